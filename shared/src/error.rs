@@ -1,0 +1,120 @@
+//! The one error type of the SDK.
+
+use serde::{Deserialize, Serialize};
+
+/// The result of an SDK call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, in a form that programs can match. Its JSON form is [`ErrorKind::code`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A setting is missing or unusable.
+    #[serde(rename = "SVC_CONFIG")]
+    Config,
+    /// An argument or a job message is malformed.
+    #[serde(rename = "SVC_INVALID_INPUT")]
+    InvalidInput,
+    /// Microsoft Entra refused to sign the application in.
+    #[serde(rename = "SVC_AUTH")]
+    Auth,
+    /// The application lacks a Graph permission.
+    #[serde(rename = "SVC_PERMISSION_DENIED")]
+    PermissionDenied,
+    /// The owner, site, drive, snapshot or job does not exist.
+    #[serde(rename = "SVC_NOT_FOUND")]
+    NotFound,
+    /// The tenant has never been backed up to this store.
+    #[serde(rename = "SVC_NO_BACKUPS")]
+    NoBackups,
+    /// The passphrase does not open the tenant's key.
+    #[serde(rename = "SVC_WRONG_PASSPHRASE")]
+    WrongPassphrase,
+    /// Stored data is missing, damaged or not what its name says.
+    #[serde(rename = "SVC_CORRUPT")]
+    Corrupt,
+    /// Stored data or a message comes from a newer release.
+    #[serde(rename = "SVC_UNSUPPORTED_VERSION")]
+    UnsupportedVersion,
+    /// The store, a queue or the ledger refused a request, and would refuse it again.
+    #[serde(rename = "SVC_STORAGE")]
+    Storage,
+    /// A service could not be reached or was busy; trying again may help.
+    #[serde(rename = "SVC_UNAVAILABLE")]
+    Unavailable,
+    /// Graph refused a request that the job cannot do without.
+    #[serde(rename = "SVC_GRAPH")]
+    Graph,
+    /// The job was cancelled.
+    #[serde(rename = "SVC_CANCELLED")]
+    Cancelled,
+    /// The job was stopped on request and can be resumed.
+    #[serde(rename = "SVC_INTERRUPTED")]
+    Interrupted,
+    /// svc itself is at fault.
+    #[serde(rename = "SVC_INTERNAL")]
+    Internal,
+}
+
+impl ErrorKind {
+    /// The stable code, such as `SVC_NOT_FOUND`.
+    pub fn code(self) -> String {
+        serde_json::to_value(self).ok().and_then(|code| code.as_str().map(str::to_owned)).unwrap_or_default()
+    }
+}
+
+/// A failure, with a message that names the cause and, where there is one, the fix.
+///
+/// Messages reach logs and the ledger, so they never hold a file name, a download URL or a secret.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+#[error("{message}")]
+pub struct Error {
+    #[serde(rename = "code")]
+    kind: ErrorKind,
+    message: String,
+}
+
+impl Error {
+    /// Makes an error of the given kind.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// Whether the same call may succeed later with nothing changed.
+    pub fn is_transient(&self) -> bool {
+        self.kind == ErrorKind::Unavailable
+    }
+
+    pub(crate) fn config(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Config, message)
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidInput, message)
+    }
+
+    pub(crate) fn not_found(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::NotFound, message)
+    }
+
+    pub(crate) fn corrupt(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Corrupt, message)
+    }
+
+    pub(crate) fn storage(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Storage, message)
+    }
+
+    pub(crate) fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Unavailable, message)
+    }
+
+    pub(crate) fn internal(cause: impl std::fmt::Display) -> Self {
+        Self::new(ErrorKind::Internal, format!("Internal error: {cause}. Please report this."))
+    }
+}

@@ -1,0 +1,55 @@
+//! A small key-value store with conditional writes. Locks, fan-in and the Graph budget are built on it.
+//!
+//! Every read sees every earlier write. Errors are `Unavailable` when trying again may help.
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+
+use crate::error::Result;
+
+/// Where a row lives. Rows of one partition can be listed in the order of their names.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RowKey {
+    pub partition: String,
+    pub name: String,
+}
+
+impl RowKey {
+    pub fn new(partition: impl Into<String>, name: impl Into<String>) -> Self {
+        Self { partition: partition.into(), name: name.into() }
+    }
+}
+
+/// A token that is new with every write of a row.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Revision(pub String);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Row {
+    pub name: String,
+    pub value: String,
+    pub revision: Revision,
+}
+
+#[async_trait]
+pub trait Ledger: Send + Sync {
+    async fn get(&self, key: &RowKey) -> Result<Option<Row>>;
+
+    /// Writes a row if it is at the `expected` revision, or absent when that is `None`. Answers the new revision, or
+    /// `None` if the row was otherwise. A retried request never loses against its own first attempt.
+    ///
+    /// Some time after `expires_at` the row may be removed; until then it reads as usual.
+    async fn put(
+        &self,
+        key: &RowKey,
+        value: String,
+        expected: Option<&Revision>,
+        expires_at: Option<Timestamp>,
+    ) -> Result<Option<Revision>>;
+
+    /// Removes a row. One that is already gone is no error.
+    async fn delete(&self, key: &RowKey) -> Result<()>;
+
+    /// Up to `limit` rows of a partition whose names sort after `after`, in byte order. Fewer means no more.
+    async fn list(&self, partition: &str, after: Option<&str>, limit: usize) -> Result<Vec<Row>>;
+}

@@ -1,0 +1,14 @@
+//! Encrypted, deduplicated backups of OneDrive and SharePoint files.
+
+mod error;
+
+#[doc(hidden)]
+pub mod clock;
+#[doc(hidden)]
+pub mod ledger;
+#[doc(hidden)]
+pub mod queue;
+#[doc(hidden)]
+pub mod store;
+
+pub use error::{Error, ErrorKind, Result};

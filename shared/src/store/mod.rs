@@ -1,0 +1,136 @@
+//! One tenant's bucket: the subset of S3 that svc needs.
+//!
+//! Errors are `Unavailable` when trying again may help, `NoBackups` when the bucket does not exist, and `Storage`
+//! otherwise. Only an object that is truly absent reads as `None`.
+
+use std::ops::Range;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+
+/// The most that S3 copies in one request.
+pub const MAX_SINGLE_COPY: u64 = 5_000_000_000;
+/// The least that any part of an upload but the last may hold.
+pub const MIN_PART_SIZE: u64 = 5 << 20;
+/// The most parts that one upload may have.
+pub const MAX_PARTS: u64 = 10_000;
+
+/// Identifies one state of an object, for conditional writes.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ETag(pub String);
+
+/// What must hold for a write to happen.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Condition {
+    Always,
+    Absent,
+    /// The object exists and is in this state.
+    Matches(ETag),
+}
+
+/// The outcome of a conditional write.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[must_use]
+pub enum Put {
+    Written(ETag),
+    /// The condition did not hold. A retried request can be rejected by its own first attempt.
+    Rejected,
+}
+
+/// An object, or the part of it that was asked for.
+#[derive(Debug, Clone)]
+pub struct Object {
+    pub bytes: Bytes,
+    pub etag: ETag,
+    /// The size of the whole object.
+    pub size: u64,
+}
+
+/// One version of an object, or a delete marker.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Version {
+    pub key: String,
+    /// `None` in a store that keeps no versions.
+    pub version_id: Option<String>,
+    pub is_delete_marker: bool,
+    pub modified_at: Timestamp,
+}
+
+/// A multipart upload that has been started.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Upload {
+    pub key: String,
+    pub id: String,
+}
+
+/// An upload that was neither completed nor aborted.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct OpenUpload {
+    pub upload: Upload,
+    pub started_at: Option<Timestamp>,
+}
+
+/// The outcome of completing an upload.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[must_use]
+pub enum Completion {
+    Completed,
+    /// The upload is gone, or a part is not the one named. An earlier attempt may have completed it.
+    Lost,
+}
+
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// Where the data is, for messages: `s3://bucket`, or a directory.
+    fn location(&self) -> String;
+
+    /// Creates the bucket if need be, and sees that it has versioning and svc's lifecycle rules. Safe to repeat.
+    async fn provision(&self) -> Result<()>;
+
+    /// Reads a whole object.
+    async fn get(&self, key: &str) -> Result<Option<Object>>;
+
+    /// Reads part of an object. The range is not empty; what lies past the object's end is left out.
+    async fn get_range(&self, key: &str, range: Range<u64>) -> Result<Option<Object>>;
+
+    /// The size of an object, without reading it.
+    async fn size(&self, key: &str) -> Result<Option<u64>>;
+
+    async fn put(&self, key: &str, bytes: Bytes, condition: Condition) -> Result<Put>;
+
+    /// Copies an object of at most [`MAX_SINGLE_COPY`] bytes. `false` if the source does not exist.
+    async fn copy(&self, from: &str, to: &str) -> Result<bool>;
+
+    /// Up to `limit` keys that start with `prefix` and sort after `after`, in byte order. Fewer means no more.
+    async fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<String>>;
+
+    /// The first `limit` versions and delete markers under `prefix`. Fewer means no more.
+    async fn list_versions(&self, prefix: &str, limit: usize) -> Result<Vec<Version>>;
+
+    /// Removes versions for good. One that is already gone is no error; one that is refused is.
+    async fn delete_versions(&self, versions: &[Version]) -> Result<()>;
+
+    async fn start_upload(&self, key: &str) -> Result<Upload>;
+
+    /// Stores part `number`, counted from 1, replacing any earlier one. `None` if the upload is gone.
+    async fn upload_part(&self, upload: &Upload, number: u32, bytes: Bytes) -> Result<Option<ETag>>;
+
+    /// Fills a part from a range of another object. `None` if the upload or the source is gone.
+    async fn copy_part(&self, upload: &Upload, number: u32, from: &str, range: Range<u64>) -> Result<Option<ETag>>;
+
+    /// Makes the object from parts 1 to `parts.len()`.
+    async fn complete_upload(&self, upload: &Upload, parts: &[ETag]) -> Result<Completion>;
+
+    /// Discards an upload. One that is already gone is no error.
+    async fn abort_upload(&self, upload: &Upload) -> Result<()>;
+
+    /// Every open upload whose key starts with `prefix`.
+    async fn list_uploads(&self, prefix: &str) -> Result<Vec<OpenUpload>>;
+
+    /// When the newest part of an upload was written; `None` if it has no parts or is gone.
+    async fn last_part_at(&self, upload: &Upload) -> Result<Option<Timestamp>>;
+}
