@@ -12,3 +12,10 @@ pub mod queue;
 pub mod store;
 
 pub use error::{Error, ErrorKind, Result};
+
+mod model;
+mod settings;
+
+pub use model::*;
+pub use secrecy::{ExposeSecret, SecretString};
+pub use settings::Settings;

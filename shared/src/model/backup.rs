@@ -1,0 +1,260 @@
+//! The options and the result of a backup.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Owner;
+use crate::error::{Error, Result};
+
+/// How many runs in a row try a failing file before it is only tried weekly.
+pub const MAX_ITEM_ATTEMPTS: u32 = 5;
+
+/// How to back up. The default is an incremental backup of everything, with every older version.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct BackupOptions {
+    /// List the drive from the start and download every file again.
+    #[serde(alias = "full")]
+    pub force_full: bool,
+    /// Back up this folder only. Drives only.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub folder: Option<String>,
+    /// Also back up every site below this one, each into a snapshot of its own. Sites only.
+    pub include_subsites: bool,
+    /// Which older versions of a changed file to store.
+    pub versions: Versions,
+}
+
+/// Which older versions of a file to store. Written as `all`, `none` or a number.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "serde_json::Value", into = "String")]
+#[non_exhaustive]
+pub enum Versions {
+    /// Every version that Microsoft 365 still has.
+    #[default]
+    All,
+    /// None, which also saves the request that lists them.
+    None,
+    /// This many before the current one.
+    Newest(u32),
+}
+
+impl FromStr for Versions {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "all" => Ok(Self::All),
+            "none" | "0" => Ok(Self::None),
+            count => count
+                .parse()
+                .map(Self::Newest)
+                .map_err(|_| Error::invalid(format!("{text:?} is not a choice of versions: use all, none or a number"))),
+        }
+    }
+}
+
+impl TryFrom<serde_json::Value> for Versions {
+    type Error = Error;
+
+    fn try_from(value: serde_json::Value) -> Result<Self> {
+        value.as_str().map_or_else(|| value.to_string().parse(), str::parse)
+    }
+}
+
+impl From<Versions> for String {
+    fn from(versions: Versions) -> Self {
+        match versions {
+            Versions::All => "all".into(),
+            Versions::None => "none".into(),
+            Versions::Newest(count) => count.to_string(),
+        }
+    }
+}
+
+/// What one backup of one owner or site did.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct BackupResult {
+    /// Whose files.
+    #[serde(flatten)]
+    pub owner: Owner,
+    /// The snapshot that was written, if any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<Snapshot>,
+    /// Whether everything that exists is stored.
+    pub healthy: bool,
+    /// Counts, warnings and failures.
+    pub summary: BackupSummary,
+    /// What the run cost in Graph requests.
+    pub graph_cost: GraphCost,
+}
+
+/// A recovery point.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Snapshot {
+    /// `drv-snap-…` or `site-snap-…`.
+    pub snapshot_id: String,
+    /// When its run began to list the files.
+    pub created_at: Timestamp,
+    /// Whether its run stored everything that existed.
+    pub healthy: bool,
+    /// The one folder that it holds, if it does not hold everything.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<String>,
+    /// How many files it can restore.
+    pub total_files: u64,
+    /// Their size.
+    pub total_bytes: u64,
+    /// How many files and folders differ from the run before.
+    pub total_changes: u64,
+}
+
+/// The counts, warnings and failures of a backup.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct BackupSummary {
+    /// Files whose content was new to the store.
+    pub files_stored: u64,
+    /// Files that were downloaded, and whose content the store already had.
+    pub files_deduplicated: u64,
+    /// Files and folders that were renamed or moved.
+    pub items_moved: u64,
+    /// Files and folders that were deleted.
+    pub items_deleted: u64,
+    /// Older versions that were downloaded.
+    pub versions_stored: u64,
+    /// Older versions that Microsoft 365 listed but no longer has.
+    pub versions_unavailable: u64,
+    /// The size of the content that was new to the store.
+    pub bytes_stored: u64,
+    /// OneNote notebooks in which this run stored or failed to store a file.
+    pub notebooks: u64,
+    /// The files of those notebooks that were stored.
+    pub notebook_files_stored: u64,
+    /// Notes that do not affect health.
+    pub warnings: Vec<String>,
+    /// How many files, drives and libraries are not fully backed up.
+    pub errors: u64,
+    /// The drives and libraries that could not be read, each with its reason.
+    pub failed_drives: Vec<String>,
+    /// The files that are not fully backed up, whichever run first failed on them.
+    pub failed_items: Vec<FailedItem>,
+    /// Why a healthy run wrote no snapshot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub no_snapshot_reason: Option<NoSnapshotReason>,
+}
+
+/// Why a healthy run wrote no snapshot.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum NoSnapshotReason {
+    /// An earlier snapshot already holds everything.
+    NoChanges,
+    /// There is nothing to back up, and no snapshot exists.
+    NoContent,
+}
+
+/// A file whose content, or one of whose older versions, is not stored. It displays as one sentence.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct FailedItem {
+    /// The drive or library that holds it.
+    pub drive_id: String,
+    /// Its id in that drive.
+    pub item_id: String,
+    /// Its name.
+    pub name: String,
+    /// Its path in that drive.
+    pub path: String,
+    /// What went wrong the last time.
+    pub reason: String,
+    /// How many runs have tried. Refusals by policy do not count.
+    pub attempts: u32,
+    /// When the first of them failed.
+    pub first_failed_at: Timestamp,
+    /// When it is tried again.
+    pub retry: Retry,
+    /// Whether it is no longer tried on every run.
+    pub permanently_skipped: bool,
+    /// Whether the current content is stored, and only older versions are missing.
+    pub versions_only: bool,
+}
+
+impl fmt::Display for FailedItem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lead = if self.versions_only { "Older versions not backed up" } else { "Not backed up" };
+        let id_prefix: String = self.item_id.chars().take(12).collect();
+        write!(f, "{lead}: {} ({id_prefix}) -- {}; ", self.name, self.reason)?;
+        match self.retry {
+            Retry::NextRun if self.versions_only => f.write_str("will retry")?,
+            Retry::NextRun => write!(f, "will retry (attempt {} of {MAX_ITEM_ATTEMPTS})", self.attempts)?,
+            Retry::GaveUp => write!(f, "permanently skipped after {MAX_ITEM_ATTEMPTS} attempts (checked weekly)")?,
+            Retry::Policy => f.write_str("permanently skipped by policy (checked weekly)")?,
+            Retry::Malware => f.write_str("permanently skipped by policy until it is cleaned or removed")?,
+        }
+        write!(f, ", first failed {:.0}", self.first_failed_at)
+    }
+}
+
+/// When a failed file is tried again. Any of them is also tried when it changes, and by a full backup.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Retry {
+    /// By the next run.
+    NextRun,
+    /// Weekly: it has used up its attempts.
+    GaveUp,
+    /// Weekly: Microsoft 365 refuses to hand it over.
+    Policy,
+    /// Not until Microsoft 365 stops marking it as malware.
+    Malware,
+}
+
+/// What a job cost in Graph requests. Every page, retry and download counts; signing in does not.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct GraphCost {
+    /// By throttling pool: `sharepoint_onedrive` or `identity`.
+    pub by_service: BTreeMap<String, PoolCost>,
+}
+
+/// The cost in one of Graph's throttling pools.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PoolCost {
+    /// HTTP requests.
+    pub requests: u64,
+    /// Their price in Graph's resource units.
+    pub resource_units: u64,
+}
+
+impl GraphCost {
+    /// The sum over all pools.
+    pub fn total(&self) -> PoolCost {
+        PoolCost {
+            requests: self.by_service.values().map(|pool| pool.requests).sum(),
+            resource_units: self.by_service.values().map(|pool| pool.resource_units).sum(),
+        }
+    }
+
+    pub(crate) fn charge(&mut self, pool: &str, cost: PoolCost) {
+        let total = self.by_service.entry(pool.to_owned()).or_default();
+        total.requests += cost.requests;
+        total.resource_units += cost.resource_units;
+    }
+
+    pub(crate) fn add(&mut self, other: &Self) {
+        for (pool, cost) in &other.by_service {
+            self.charge(pool, *cost);
+        }
+    }
+}

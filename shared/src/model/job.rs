@@ -1,0 +1,164 @@
+//! Jobs: what is asked for, how far it has got, and what came of it.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    BackupOptions, BackupResult, Owner, RestoreOptions, RestoreResult, TenantId, VerifyOptions, VerifyResult, Workload,
+};
+use crate::error::Error;
+
+/// A request to back up, restore or verify one owner or site. It travels as a flat JSON message.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Job {
+    /// The tenant.
+    pub tenant_id: TenantId,
+    /// Drive or site.
+    pub workload: Workload,
+    /// A user's address or object id, or a site's URL or id.
+    pub owner: String,
+    /// What to do.
+    pub action: Action,
+    /// The job's id. Two messages with one id are one job. Without it, svc makes one.
+    pub job_id: Option<String>,
+    /// The slot of a schedule. Two equal messages for one slot are one job.
+    pub scheduled_time: Option<String>,
+}
+
+impl Job {
+    /// Describes a job.
+    pub fn new(tenant_id: TenantId, workload: Workload, owner: impl Into<String>, action: Action) -> Self {
+        Self { tenant_id, workload, owner: owner.into(), action, job_id: None, scheduled_time: None }
+    }
+}
+
+/// What a job does.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Action {
+    /// Takes a snapshot.
+    Backup(BackupOptions),
+    /// Puts a snapshot's files back.
+    Restore(RestoreOptions),
+    /// Checks that a snapshot can be restored.
+    Verify(VerifyOptions),
+}
+
+impl Action {
+    /// The action without its options.
+    pub fn kind(&self) -> JobKind {
+        match self {
+            Self::Backup(_) => JobKind::Backup,
+            Self::Restore(_) => JobKind::Restore,
+            Self::Verify(_) => JobKind::Verify,
+        }
+    }
+}
+
+/// An [`Action`] without its options.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum JobKind {
+    /// See [`Action::Backup`].
+    Backup,
+    /// See [`Action::Restore`].
+    Restore,
+    /// See [`Action::Verify`].
+    Verify,
+}
+
+/// How far a job has got.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum JobState {
+    /// Published, and not yet picked up.
+    Queued,
+    /// Under way, waiting for its turn, or interrupted.
+    Running,
+    /// It ran to its end and has a report; the exit code says how well it went.
+    Finished,
+    /// It was stopped by an error.
+    Failed,
+    /// It was stopped on request.
+    Cancelled,
+}
+
+impl JobState {
+    /// Whether the job will do nothing more.
+    pub fn has_ended(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
+    }
+}
+
+/// The ledger's entry for a job. It holds no file names, and needs no passphrase to read.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct JobStatus {
+    /// The job's id.
+    pub job_id: String,
+    /// What it does.
+    #[serde(rename = "type")]
+    pub kind: JobKind,
+    /// The tenant.
+    pub tenant_id: TenantId,
+    /// Drive or site.
+    pub workload: Workload,
+    /// Whose files, once that has been looked up.
+    #[serde(flatten)]
+    pub owner: Option<Owner>,
+    /// How far it has got.
+    pub state: JobState,
+    /// When it was first heard of.
+    pub created_at: Timestamp,
+    /// When it ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended_at: Option<Timestamp>,
+    /// Once it has ended: 0 for success, 2 for a partial result, 1 for a failure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<u8>,
+    /// The snapshot that it wrote or read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot_id: Option<String>,
+    /// What stopped it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Error>,
+    /// How many jobs it started for subsites. Their ids are its own followed by `.1`, `.2` and so on.
+    pub child_jobs: u32,
+}
+
+/// The full result of a job that ran to its end.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum JobReport {
+    /// One result for each owner or site, the one that was asked for first.
+    Backup(Vec<BackupResult>),
+    /// A restore's result.
+    Restore(RestoreResult),
+    /// A verification's result.
+    Verify(VerifyResult),
+}
+
+impl JobReport {
+    /// 0 for success, 2 for a partial backup or restore, 1 for a snapshot that failed verification.
+    pub fn exit_code(&self) -> u8 {
+        match self {
+            Self::Backup(results) if results.iter().any(|result| !result.healthy) => 2,
+            Self::Restore(result) if !result.is_complete() => 2,
+            Self::Verify(result) if !result.is_intact() => 1,
+            _ => 0,
+        }
+    }
+
+    pub(crate) fn snapshot_id(&self) -> Option<&str> {
+        match self {
+            Self::Backup(results) => Some(&results.first()?.snapshot.as_ref()?.snapshot_id),
+            Self::Restore(result) => Some(&result.snapshot_id),
+            Self::Verify(result) => Some(&result.snapshot_id),
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! A job as the flat JSON that people type and schedules send.
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+use super::{Action, Job, Workload};
+use crate::error::{Error, ErrorKind, Result};
+
+pub(crate) const MESSAGE_VERSION: u64 = 1;
+const MAX_MESSAGE_BYTES: usize = 256 << 10;
+const MAX_JOB_ID_CHARS: usize = 80;
+
+/// Reads any message as far as its fields, and checks its version.
+pub(crate) fn parse_message(text: &str) -> Result<Map<String, Value>> {
+    if text.len() > MAX_MESSAGE_BYTES {
+        return Err(malformed(format!("it is larger than {} KiB", MAX_MESSAGE_BYTES >> 10)));
+    }
+    let value = serde_json::from_str(text.trim_start_matches('\u{feff}'));
+    let Value::Object(mut fields) = value.map_err(|error| malformed(format!("it is not JSON ({error})")))? else {
+        return Err(malformed("it is not a JSON object"));
+    };
+    match required(&mut fields, "version")? {
+        MESSAGE_VERSION => Ok(fields),
+        version => Err(Error::new(
+            ErrorKind::UnsupportedVersion,
+            format!("This release reads job messages of version {MESSAGE_VERSION}, not {version}."),
+        )),
+    }
+}
+
+impl Job {
+    /// Reads a job message. A field that the job's type does not have is an error.
+    pub fn from_json(text: &str) -> Result<Self> {
+        Self::from_fields(parse_message(text)?)
+    }
+
+    /// Writes the job as a message.
+    pub fn to_json(&self) -> String {
+        let mut message = json!(self.action);
+        message["version"] = json!(MESSAGE_VERSION);
+        message["tenant_id"] = json!(self.tenant_id);
+        message["workload"] = json!(self.workload);
+        message[self.workload.owner_noun()] = json!(self.owner);
+        for (name, value) in [("job_id", &self.job_id), ("scheduled_time", &self.scheduled_time)] {
+            if let Some(value) = value {
+                message[name] = json!(value);
+            }
+        }
+        ascii_only(&message.to_string())
+    }
+
+    pub(crate) fn from_fields(mut fields: Map<String, Value>) -> Result<Self> {
+        let kind: String = required(&mut fields, "type")?;
+        let tenant_id = required(&mut fields, "tenant_id")?;
+        let workload: Workload = required(&mut fields, "workload")?;
+        let owner_field = if fields.contains_key("owner") { "owner" } else { workload.owner_noun() };
+        let owner = required(&mut fields, owner_field)?;
+        let job_id = optional(&mut fields, "job_id")?;
+        let scheduled_time = optional(&mut fields, "scheduled_time")?;
+        let options = Value::Object(fields);
+        let action = match kind.as_str() {
+            "backup" => serde_json::from_value(options).map(Action::Backup),
+            "restore" => serde_json::from_value(options).map(Action::Restore),
+            "verify" => serde_json::from_value(options).map(Action::Verify),
+            _ => return Err(malformed(format!("its type is {kind:?}, not backup, restore or verify"))),
+        };
+        let job = Self { tenant_id, workload, owner, action: action.map_err(malformed)?, job_id, scheduled_time };
+        job.validate()?;
+        Ok(job)
+    }
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        if self.owner.trim().is_empty() {
+            return Err(Error::invalid(format!("The {} is empty. Name one.", self.workload.owner_noun())));
+        }
+        if self.job_id.as_deref().is_some_and(|id| !is_job_id(id)) {
+            return Err(Error::invalid(format!(
+                "A job id is up to {MAX_JOB_ID_CHARS} letters, digits, dots, hyphens and underscores, and starts with a \
+                 letter or digit."
+            )));
+        }
+        match (&self.action, self.workload) {
+            (Action::Backup(options), Workload::Drive) if options.include_subsites => {
+                Err(Error::invalid("Only a site has subsites. Leave out include_subsites."))
+            }
+            (Action::Backup(options), Workload::Site) if options.folder.is_some() => {
+                Err(Error::invalid("Only a drive backup can be limited to a folder. Leave out folder."))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn is_job_id(id: &str) -> bool {
+    id.len() <= MAX_JOB_ID_CHARS
+        && id.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && id.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-".contains(&b))
+}
+
+fn optional<T: DeserializeOwned>(fields: &mut Map<String, Value>, name: &str) -> Result<Option<T>> {
+    let value = fields.remove(name).unwrap_or_default();
+    serde_json::from_value(value).map_err(|error| malformed(format!("its \"{name}\" is wrong ({error})")))
+}
+
+fn required<T: DeserializeOwned>(fields: &mut Map<String, Value>, name: &str) -> Result<T> {
+    optional(fields, name)?.ok_or_else(|| malformed(format!("it has no \"{name}\"")))
+}
+
+fn malformed(why: impl std::fmt::Display) -> Error {
+    let example = r#"{"version":1,"type":"backup","tenant_id":"...","workload":"drive","owner":"ada@example.com"}"#;
+    Error::invalid(format!("Malformed job message: {why}. A good one looks like {example}"))
+}
+
+/// SQS refuses a few characters that JSON allows, so all but ASCII is escaped.
+fn ascii_only(json: &str) -> String {
+    json.encode_utf16()
+        .map(|unit| match u8::try_from(unit) {
+            Ok(byte) if byte < 0x7f => char::from(byte).to_string(),
+            _ => format!("\\u{unit:04x}"),
+        })
+        .collect()
+}

@@ -1,0 +1,29 @@
+//! The plain data of the public API: what can be asked for, and what comes back.
+
+mod backup;
+mod job;
+mod job_message;
+mod owner;
+mod progress;
+mod restore;
+mod status;
+
+pub use backup::{
+    BackupOptions, BackupResult, BackupSummary, FailedItem, GraphCost, MAX_ITEM_ATTEMPTS, NoSnapshotReason, PoolCost,
+    Retry, Snapshot, Versions,
+};
+pub use job::{Action, Job, JobKind, JobReport, JobState, JobStatus};
+pub(crate) use job_message::{MESSAGE_VERSION, parse_message};
+pub use owner::{Owner, TenantId, Workload};
+pub use progress::{Progress, WaitReason};
+pub use restore::{Conflict, FileProblem, RestoreOptions, RestoreResult, VerifyOptions, VerifyResult};
+pub use status::{DriveStatus, Status};
+
+/// The most entries in any one list of a result, so that a bad night cannot exhaust memory. Counts stay exact.
+pub const MAX_LISTED: usize = 10_000;
+
+/// Adds to a list of a result, as far as there is room.
+pub(crate) fn extend_listed<T>(list: &mut Vec<T>, more: impl IntoIterator<Item = T>) {
+    let room = MAX_LISTED.saturating_sub(list.len());
+    list.extend(more.into_iter().take(room));
+}

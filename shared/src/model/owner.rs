@@ -1,0 +1,132 @@
+//! Whose files: tenants, workloads, and the users and sites in them.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+
+/// A Microsoft 365 tenant's id, in lower case.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct TenantId(String);
+
+impl TenantId {
+    /// Checks an id: it becomes part of a bucket name, a secret's name and the key derivation.
+    pub fn new(id: &str) -> Result<Self> {
+        let id = id.trim().to_ascii_lowercase();
+        let well_formed = id.len() <= 59
+            && id.split(['.', '-']).all(|part| !part.is_empty() && part.bytes().all(|b| b.is_ascii_alphanumeric()));
+        if !well_formed {
+            return Err(Error::invalid(format!(
+                "{id:?} is not a tenant id. Use the Directory (tenant) ID shown on the app registration."
+            )));
+        }
+        Ok(Self(id))
+    }
+
+    /// The id as text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for TenantId {
+    type Error = Error;
+
+    fn try_from(id: String) -> Result<Self> {
+        Self::new(&id)
+    }
+}
+
+impl fmt::Display for TenantId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// The kind of thing that is backed up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Workload {
+    /// The drives of one OneDrive user.
+    Drive,
+    /// The document libraries of one SharePoint site.
+    Site,
+}
+
+impl Workload {
+    /// `drive` or `site`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Drive => "drive",
+            Self::Site => "site",
+        }
+    }
+
+    /// `owner` or `site`: what messages call the holder of the files.
+    pub fn owner_noun(self) -> &'static str {
+        match self {
+            Self::Drive => "owner",
+            Self::Site => "site",
+        }
+    }
+
+    /// `drive` or `library`: what messages call one tree of files.
+    pub fn drive_noun(self) -> &'static str {
+        match self {
+            Self::Drive => "drive",
+            Self::Site => "library",
+        }
+    }
+}
+
+impl fmt::Display for Workload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// A user or a site, by its id in lower case. In JSON it is an `owner_id` or a `site_id` field.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Owner {
+    /// A user's directory object id.
+    #[serde(rename = "owner_id")]
+    User(String),
+    /// A site's id: `hostname,guid,guid`.
+    #[serde(rename = "site_id")]
+    Site(String),
+}
+
+impl Owner {
+    pub(crate) fn new(workload: Workload, id: &str) -> Self {
+        let id = id.to_lowercase();
+        match workload {
+            Workload::Drive => Self::User(id),
+            Workload::Site => Self::Site(id),
+        }
+    }
+
+    /// The workload that this owner's files belong to.
+    pub fn workload(&self) -> Workload {
+        match self {
+            Self::User(_) => Workload::Drive,
+            Self::Site(_) => Workload::Site,
+        }
+    }
+
+    /// The id as text.
+    pub fn id(&self) -> &str {
+        match self {
+            Self::User(id) | Self::Site(id) => id,
+        }
+    }
+}
+
+impl fmt::Display for Owner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.workload().owner_noun(), self.id())
+    }
+}

@@ -1,0 +1,47 @@
+//! What a job that runs in this process tells its caller along the way.
+
+use jiff::Timestamp;
+
+/// One piece of news from a running job. Counts are increments, and work that is repeated is told again.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Progress {
+    /// More work was found.
+    Planned {
+        /// How many files.
+        files: u64,
+        /// Their listed size.
+        bytes: u64,
+    },
+    /// Work was done, or given up on.
+    Advanced {
+        /// How many files were finished.
+        files: u64,
+        /// How many bytes were moved.
+        bytes: u64,
+    },
+    /// A step has to wait.
+    Waiting {
+        /// When it looks again.
+        until: Timestamp,
+        /// What for.
+        reason: WaitReason,
+    },
+    /// An interrupted backup of the same owner or site is finished first.
+    Resuming {
+        /// The interrupted job.
+        job_id: String,
+    },
+}
+
+/// Why a step waits.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WaitReason {
+    /// Graph asked for a pause, or the tenant's request budget is spent.
+    Throttled,
+    /// A request failed and is tried again.
+    Retrying,
+    /// Another job holds the owner's lock.
+    Locked,
+}
