@@ -1,0 +1,28 @@
+//! A simulator of the Microsoft Graph file APIs, served over real HTTP on loopback.
+//!
+//! Start a [`Simulator`], fill it through [`Tenant`], [`User`], [`Site`] and [`Drive`] (or take the
+//! [`sample`] tenant), and point a client at [`Simulator::graph_url`]. [`Options`] chooses between the
+//! ways the real service is known to behave; a [`When`] and a [`Fault`] make chosen requests go wrong.
+
+mod api;
+mod content;
+mod error;
+mod faults;
+mod http;
+mod model;
+mod options;
+mod quickxor;
+mod random;
+mod refusal;
+pub mod sample;
+mod traffic;
+
+pub use api::{Drive, Entry, EntryKind, Rule, Simulator, Site, Tenant, User};
+pub use content::Content;
+pub use error::{Error, Result};
+pub use faults::{Fault, When};
+pub use model::{NoDrive, Quirks, Skipped, Version};
+pub use options::{DeltaOptions, Options, UploadOptions};
+pub use quickxor::QuickXor;
+pub use refusal::{Refusal, RetryAfter};
+pub use traffic::{Counters, Kind, Request, Tally};

@@ -1,0 +1,160 @@
+//! Handles to tenants, users and sites.
+
+use crate::model::Shared;
+use crate::{Drive, NoDrive};
+
+#[derive(Clone)]
+pub struct Tenant {
+    pub(super) world: Shared,
+    pub(super) index: usize,
+}
+
+#[derive(Clone)]
+pub struct User {
+    world: Shared,
+    index: usize,
+}
+
+#[derive(Clone)]
+pub struct Site {
+    world: Shared,
+    index: usize,
+}
+
+impl Tenant {
+    pub fn id(&self) -> String {
+        self.world.lock().tenants[self.index].id.clone()
+    }
+
+    pub fn client_id(&self) -> String {
+        self.world.lock().tenants[self.index].client_id.clone()
+    }
+
+    pub fn client_secret(&self) -> String {
+        self.world.lock().tenants[self.index].client_secret.clone()
+    }
+
+    /// The environment variables that point svc at this tenant.
+    pub fn settings(&self) -> [(&'static str, String); 5] {
+        let origin = self.world.lock().graph_origin.clone();
+        [
+            ("SVC_GRAPH_URL", format!("{origin}/v1.0")),
+            ("SVC_LOGIN_URL", origin),
+            ("SVC_TENANT_ID", self.id()),
+            ("SVC_CLIENT_ID", self.client_id()),
+            ("SVC_CLIENT_SECRET", self.client_secret()),
+        ]
+    }
+
+    /// Replaces the app's grants, such as `Files.Read.All`. It also affects tokens already issued.
+    pub fn set_roles(&self, roles: &[&str]) {
+        self.world.lock().tenants[self.index].roles = roles.iter().map(|&role| role.into()).collect();
+    }
+
+    pub fn set_secret_expired(&self, expired: bool) {
+        self.world.lock().tenants[self.index].secret_expired = expired;
+    }
+
+    /// A user with an empty OneDrive.
+    pub fn add_user(&self, principal_name: &str) -> User {
+        let index = self.world.lock().add_user(self.index, principal_name);
+        User { world: self.world.clone(), index }
+    }
+
+    pub fn user(&self, id_or_principal_name: &str) -> Option<User> {
+        let index = self.world.lock().find_user(self.index, id_or_principal_name)?;
+        Some(User { world: self.world.clone(), index })
+    }
+
+    pub fn root_site(&self) -> Site {
+        Site { world: self.world.clone(), index: self.world.lock().tenants[self.index].root_site }
+    }
+
+    /// A site collection at `/sites/{name}`, with an empty `Documents` library.
+    pub fn add_site(&self, name: &str) -> Site {
+        let mut world = self.world.lock();
+        let host = world.sites[world.tenants[self.index].root_site].host.clone();
+        let index = world.add_team_site(self.index, host, format!("/sites/{name}"), name, None);
+        Site { world: self.world.clone(), index }
+    }
+}
+
+impl User {
+    pub fn id(&self) -> String {
+        self.world.lock().users[self.index].id.clone()
+    }
+
+    pub fn principal_name(&self) -> String {
+        self.world.lock().users[self.index].principal_name.clone()
+    }
+
+    /// Gives the user a mail address other than the principal name.
+    pub fn set_mail(&self, mail: &str) {
+        self.world.lock().users[self.index].mail = mail.into();
+    }
+
+    pub fn set_display_name(&self, name: &str) {
+        self.world.lock().users[self.index].display_name = name.into();
+    }
+
+    /// The primary OneDrive.
+    pub fn drive(&self) -> Drive {
+        self.site().drive()
+    }
+
+    /// Another entry for `/users/{id}/drives`, such as `PersonalCacheLibrary` or `Preservation Hold Library`.
+    pub fn add_drive(&self, name: &str) -> Drive {
+        self.site().add_library(name)
+    }
+
+    /// Makes Graph deny, in the given form, that the user has a drive. `None` brings it back as it was.
+    pub fn set_no_drive(&self, form: Option<NoDrive>) {
+        let site = self.site().index;
+        self.world.lock().sites[site].no_drive = form;
+    }
+
+    /// The personal site that holds the user's drives.
+    pub fn site(&self) -> Site {
+        Site { world: self.world.clone(), index: self.world.lock().users[self.index].site }
+    }
+}
+
+impl Site {
+    pub fn id(&self) -> String {
+        self.world.lock().sites[self.index].id.clone()
+    }
+
+    /// Such as `https://example.sharepoint.com/sites/team`. It is a name only; nothing is served there.
+    pub fn url(&self) -> String {
+        self.world.lock().sites[self.index].url()
+    }
+
+    /// The default library.
+    pub fn drive(&self) -> Drive {
+        Drive { world: self.world.clone(), index: self.world.lock().sites[self.index].drives[0] }
+    }
+
+    pub fn add_library(&self, name: &str) -> Drive {
+        Drive { world: self.world.clone(), index: self.world.lock().add_drive(self.index, name, name) }
+    }
+
+    /// A library that is listed only when `$select` names `system`.
+    pub fn add_system_library(&self, name: &str) -> Drive {
+        let library = self.add_library(name);
+        self.world.lock().drives[library.index].system = true;
+        library
+    }
+
+    /// A subsite with an empty `Documents` library.
+    pub fn add_subsite(&self, name: &str) -> Site {
+        let mut world = self.world.lock();
+        let parent = &world.sites[self.index];
+        let (tenant, host, path) = (parent.tenant, parent.host.clone(), format!("{}/{name}", parent.path));
+        Site { world: self.world.clone(), index: world.add_team_site(tenant, host, path, name, Some(self.index)) }
+    }
+
+    /// A blocked site and its drives answer 423.
+    pub fn set_blocked(&self, blocked: bool) {
+        self.world.lock().sites[self.index].blocked = blocked;
+    }
+}

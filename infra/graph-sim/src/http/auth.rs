@@ -1,0 +1,93 @@
+//! Sign-in by client credentials, and the check of tokens and roles.
+
+use std::collections::HashMap;
+
+use serde_json::json;
+
+use super::call::Call;
+use super::reply::Reply;
+use crate::model::{Grant, World, later};
+use crate::{Kind, Refusal, random};
+
+const READ_USERS: &[&str] = &["User.Read.All", "User.ReadWrite.All", "Directory.Read.All"];
+const READ_SITES: &[&str] = &["Sites.Read.All", "Sites.ReadWrite.All", "Sites.FullControl.All"];
+const WRITE_FILES: &[&str] = &["Files.ReadWrite.All", "Sites.ReadWrite.All", "Sites.FullControl.All"];
+const READ_FILES: &[&str] =
+    &["Files.Read.All", "Files.ReadWrite.All", "Sites.Read.All", "Sites.ReadWrite.All", "Sites.FullControl.All"];
+
+/// Status, OAuth error, AADSTS number and explanation.
+struct Denial(u16, &'static str, u32, &'static str);
+
+pub fn sign_in(world: &mut World, tenant: &str, call: &Call) -> Reply {
+    let (now, serial) = (world.now(), world.next_serial());
+    let unique = random::uuid(random::nth(world.seed, serial));
+    match check_credentials(world, tenant, call) {
+        Ok(tenant) => {
+            let (token, lifetime) = (format!("sim.{serial}.{unique}"), world.options.token_lifetime);
+            world.tokens.insert(token.clone(), Grant { tenant, expires: later(now, lifetime) });
+            Reply::json(
+                200,
+                &json!({ "token_type": "Bearer", "expires_in": lifetime.as_secs(), "access_token": token }),
+            )
+        }
+        Err(Denial(status, error, code, explanation)) => {
+            let body = json!({
+                "error": error,
+                "error_description": format!("AADSTS{code}: {explanation}"),
+                "error_codes": [code],
+                "timestamp": now.strftime("%F %TZ").to_string(),
+                "trace_id": unique,
+                "correlation_id": unique,
+            });
+            Reply::json(status, &body)
+        }
+    }
+}
+
+fn check_credentials(world: &World, tenant: &str, call: &Call) -> Result<usize, Denial> {
+    let form: HashMap<_, _> = url::form_urlencoded::parse(&call.body).collect();
+    let field = |name: &str| {
+        let missing = Denial(400, "invalid_request", 900144, "A required form field is missing.");
+        form.get(name).map(|value| &**value).ok_or(missing)
+    };
+    let is_named = |id: &str, name: &str| {
+        tenant.eq_ignore_ascii_case(id) || tenant.eq_ignore_ascii_case(&format!("{name}.onmicrosoft.com"))
+    };
+    let index = world.tenants.iter().position(|known| is_named(&known.id, &known.name));
+    let index = index.ok_or(Denial(400, "invalid_request", 900021, "There is no such tenant."))?;
+    let app = &world.tenants[index];
+    if field("grant_type")? != "client_credentials" {
+        Err(Denial(400, "unsupported_grant_type", 70003, "Only client credentials are accepted."))
+    } else if !field("client_id")?.eq_ignore_ascii_case(&app.client_id) {
+        Err(Denial(400, "unauthorized_client", 700016, "The tenant has no application with this id."))
+    } else if form.contains_key("client_assertion") {
+        Err(Denial(401, "invalid_client", 700027, "The certificate is not registered for the application."))
+    } else if field("client_secret")? != app.client_secret {
+        Err(Denial(401, "invalid_client", 7000215, "The client secret is wrong."))
+    } else if app.secret_expired {
+        Err(Denial(401, "invalid_client", 7000222, "The client secret has expired."))
+    } else if field("scope")? != format!("{}/.default", world.graph_origin) {
+        Err(Denial(400, "invalid_scope", 70011, "The scope must be the Graph origin followed by /.default."))
+    } else {
+        Ok(index)
+    }
+}
+
+/// The tenant that the bearer token stands for, if its roles allow this kind of request.
+pub fn authorize(world: &World, call: &Call, kind: Kind) -> Result<usize, Refusal> {
+    let grant = call.bearer().and_then(|token| world.tokens.get(token)).filter(|grant| grant.expires > world.now());
+    let tenant = grant.map(|grant| grant.tenant).ok_or_else(|| {
+        Refusal::new(401, "InvalidAuthenticationToken").message("The access token is missing, unknown or expired.")
+    })?;
+    let accepted = match kind {
+        Kind::User | Kind::Users => READ_USERS,
+        Kind::Site | Kind::Sites => READ_SITES,
+        Kind::CreateFolder | Kind::Upload | Kind::CreateSession | Kind::Update | Kind::Delete => WRITE_FILES,
+        _ => READ_FILES,
+    };
+    if world.tenants[tenant].roles.iter().any(|role| accepted.contains(&role.as_str())) {
+        Ok(tenant)
+    } else {
+        Err(Refusal::status(403).message("The token lacks the roles for this request."))
+    }
+}

@@ -1,0 +1,50 @@
+//! A request that has been read in full.
+
+use axum::http::request::Parts;
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+
+use crate::Refusal;
+
+pub struct Call {
+    pub head: Parts,
+    pub body: Bytes,
+}
+
+impl Call {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.head.headers.get(name)?.to_str().ok()
+    }
+
+    pub fn bearer(&self) -> Option<&str> {
+        self.header("authorization")?.strip_prefix("Bearer ")
+    }
+
+    pub fn raw_query(&self) -> &str {
+        self.head.uri.query().unwrap_or_default()
+    }
+
+    /// A query parameter. As in Graph, its case and its `$` do not matter.
+    pub fn query(&self, name: &str) -> Option<String> {
+        let mut pairs = url::form_urlencoded::parse(self.raw_query().as_bytes());
+        pairs.find(|(key, _)| key.trim_start_matches('$').eq_ignore_ascii_case(name)).map(|(_, value)| value.into())
+    }
+
+    pub fn top(&self) -> Result<Option<usize>, Refusal> {
+        let parse = |top: String| top.parse().ok().filter(|&top| top > 0);
+        self.query("top")
+            .map(|top| parse(top).ok_or_else(|| Refusal::invalid("$top must be a positive number.")))
+            .transpose()
+    }
+
+    pub fn prefers(&self, preference: &str) -> bool {
+        let values = self.head.headers.get_all("prefer").iter().filter_map(|value| value.to_str().ok());
+        values.flat_map(|value| value.split([',', ';'])).any(|value| value.trim().eq_ignore_ascii_case(preference))
+    }
+
+    /// The JSON body; no body reads as `{}`.
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, Refusal> {
+        let body = if self.body.is_empty() { b"{}" } else { &self.body[..] };
+        serde_json::from_slice(body).map_err(|error| Refusal::invalid(format!("The body is malformed: {error}.")))
+    }
+}

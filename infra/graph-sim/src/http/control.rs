@@ -1,0 +1,86 @@
+//! The control API, for a test in another process. It needs no token and is not counted as traffic.
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::call::Call;
+use super::reply::{Outcome, Reply};
+use crate::model::{ROOT, Times, World};
+use crate::{Content, Refusal};
+
+pub const PREFIX: &str = "/_sim/";
+const MAX_FILE_BYTES: u64 = 1 << 40;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NewUser {
+    user: String,
+    tenant_id: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NewFile {
+    user: Option<String>,
+    drive_id: Option<String>,
+    tenant_id: Option<String>,
+    path: String,
+    size: u64,
+    #[serde(default)]
+    seed: u64,
+}
+
+pub fn handle(world: &mut World, call: &Call) -> Outcome {
+    match (call.head.method.as_str(), call.head.uri.path().trim_start_matches(PREFIX)) {
+        ("POST", "users") => add_user(world, call.json()?),
+        ("POST", "files") => put_file(world, call.json()?),
+        ("GET", "counters") => Ok(Reply::json(200, &json!(world.counters))),
+        ("DELETE", "counters") => {
+            world.reset_traffic();
+            Ok(Reply::empty(204))
+        }
+        _ => Err(Refusal::not_found("control request")),
+    }
+}
+
+/// The first tenant, unless one is named.
+fn tenant(world: &World, id: Option<String>) -> Result<usize, Refusal> {
+    let tenant = world.tenants.iter().position(|tenant| id.as_ref().is_none_or(|id| *id == tenant.id));
+    tenant.ok_or_else(|| Refusal::not_found("tenant"))
+}
+
+fn add_user(world: &mut World, NewUser { user, tenant_id }: NewUser) -> Outcome {
+    let tenant = tenant(world, tenant_id)?;
+    let (status, user) = match world.find_user(tenant, &user) {
+        Some(existing) => (200, existing),
+        None => (201, world.add_user(tenant, &user)),
+    };
+    let drive = &world.drives[primary_drive(world, user)];
+    Ok(Reply::json(status, &json!({ "id": world.users[user].id, "drive_id": drive.id })))
+}
+
+fn primary_drive(world: &World, user: usize) -> usize {
+    world.sites[world.users[user].site].drives[0]
+}
+
+fn put_file(world: &mut World, file: NewFile) -> Outcome {
+    let drive = match (file.user, file.drive_id) {
+        (Some(user), None) => {
+            world.find_user(tenant(world, file.tenant_id)?, &user).map(|user| primary_drive(world, user))
+        }
+        (None, Some(id)) => world.drives_by_id.get(&id).copied(),
+        _ => return Err(Refusal::invalid("Give either user or drive_id.")),
+    };
+    if file.size > MAX_FILE_BYTES {
+        return Err(Refusal::invalid("The size may be 1 TiB at most."));
+    }
+    let now = world.now();
+    let drive = &mut world.drives[drive.ok_or_else(|| Refusal::not_found("user or drive"))?];
+    let mut folders: Vec<_> = file.path.trim_start_matches('/').split('/').collect();
+    let name = folders.pop().unwrap_or_default();
+    let parent = drive.ensure_folders(ROOT, &folders, now)?;
+    let content = Content::generated(file.size, file.seed);
+    let hash = content.quick_xor_hash()?;
+    let key = drive.write(parent, name, content, Times::default(), now)?;
+    Ok(Reply::json(201, &json!({ "id": drive.item_id(key), "drive_id": drive.id, "quick_xor_hash": hash })))
+}

@@ -1,0 +1,145 @@
+//! Delta: a drive's journal, a page at a time. All state is in the links.
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::call::Call;
+use super::paging::{Selection, decode_token, encode_token};
+use super::render::{Place, View};
+use super::reply::{Outcome, Reply};
+use crate::model::{Body, DriveState, Key, ROOT, World, later};
+use crate::{DeltaOptions, Refusal};
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Cursor {
+    drive: String,
+    epoch: u64,
+    issued: Timestamp,
+    /// The last journal position delivered.
+    position: u64,
+    /// Where the journal ended when this enumeration began. `None` in a round of changes.
+    enumerating_from: Option<u64>,
+    stage: Stage,
+    top: Option<usize>,
+    selection: Selection,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+enum Stage {
+    RoundStart,
+    NextPage,
+    EmptyPage,
+}
+
+pub fn page(world: &mut World, drive: usize, call: &Call) -> Outcome {
+    let token = call.query("token");
+    let mut cursor = read_cursor(world, drive, token.as_deref(), call)?;
+    if cursor.stage == Stage::RoundStart {
+        let now = world.now();
+        world.drives[drive].rescan(world.options.delta.child_tombstones, now);
+        cursor.stage = Stage::NextPage;
+    }
+    let (state, options) = (&world.drives[drive], &world.options.delta);
+    match token.as_deref() {
+        None => cursor.enumerating_from = Some(state.journal.head()),
+        Some("latest") => cursor.position = state.journal.head(),
+        Some(_) => {}
+    }
+
+    let (changed, mut next) = advance(state, options, &cursor, options.shortcuts || wants_shortcuts(call));
+    if options.looping_links {
+        next = cursor.clone();
+    } else if next.stage == Stage::RoundStart {
+        next.issued = world.now();
+    }
+    let view = View { world, drive, selection: &cursor.selection, place: Place::Delta };
+    let keys = arrange(state, options, changed, call);
+    let link_name = if next.stage == Stage::RoundStart { "@odata.deltaLink" } else { "@odata.nextLink" };
+    let mut body = json!({ link_name: format!("{}?token={}", address(world, drive), encode_token(&next)) });
+    body["value"] = keys.into_iter().map(|key| view.item(key)).collect();
+    Ok(Reply::json(200, &body))
+}
+
+pub fn wants_shortcuts(call: &Call) -> bool {
+    call.prefers("Include-Feature=AddToOneDrive")
+}
+
+fn address(world: &World, drive: usize) -> String {
+    format!("{}/v1.0/drives/{}/root/delta", world.graph_origin, world.drives[drive].id)
+}
+
+/// A link's own `$select` and `$top` win over any that are added to it.
+fn read_cursor(world: &World, drive: usize, token: Option<&str>, call: &Call) -> Result<Cursor, Refusal> {
+    let (state, now) = (&world.drives[drive], world.now());
+    let fresh = Cursor {
+        drive: state.id.clone(),
+        epoch: state.journal.epoch,
+        issued: now,
+        position: 0,
+        enumerating_from: None,
+        stage: Stage::RoundStart,
+        top: call.top()?,
+        selection: Selection::of(call),
+    };
+    let cursor = match token.map(|token| (token, token.parse())) {
+        None | Some(("latest", _)) => fresh,
+        Some((_, Ok(time))) => Cursor { issued: time, position: state.journal.position_at(time), ..fresh },
+        Some((token, Err(_))) => decode_token(token)?,
+    };
+    if cursor.drive != state.id {
+        return Err(Refusal::invalid("The token belongs to another drive."));
+    }
+    // A position beyond the journal comes from an earlier run of the simulator.
+    let is_foreign = cursor.epoch != state.journal.epoch || cursor.position > state.journal.head();
+    if is_foreign || later(cursor.issued, world.options.delta.token_lifetime) < now {
+        let mut query = url::form_urlencoded::Serializer::new(String::new());
+        query.extend_pairs(cursor.selection.0.map(|names| ("$select", names.join(","))));
+        query.extend_pairs(cursor.top.map(|top| ("$top", top.to_string())));
+        let start_over = format!("{}?{}", address(world, drive), query.finish());
+        let gone = Refusal::new(410, &world.options.delta.resync_code).message("Enumerate the drive again.");
+        return Err(gone.header("location", start_over));
+    }
+    Ok(cursor)
+}
+
+/// The items that changed on this page, and the cursor that follows it.
+fn advance(drive: &DriveState, options: &DeltaOptions, cursor: &Cursor, shortcuts: bool) -> (Vec<Key>, Cursor) {
+    let size = match cursor.stage {
+        Stage::EmptyPage => 0,
+        _ => cursor.top.unwrap_or(options.page_size).min(options.max_page_size).max(1),
+    };
+    let is_shown = |&(_, key): &(u64, Key)| {
+        let item = &drive.items[key];
+        (!item.deleted || cursor.enumerating_from.is_none())
+            && (shortcuts || !matches!(item.body, Body::Shortcut { .. }))
+    };
+    let mut pending = drive.journal.after(cursor.position).filter(is_shown).peekable();
+    let (positions, keys): (Vec<_>, Vec<_>) = pending.by_ref().take(size).unzip();
+    let mut next = Cursor { position: positions.last().copied().unwrap_or(cursor.position), ..cursor.clone() };
+    if options.empty_pages && !keys.is_empty() {
+        next.stage = Stage::EmptyPage;
+    } else if pending.peek().is_some() {
+        next.stage = Stage::NextPage;
+    } else {
+        // An enumeration shows no tombstones, so the next round goes back over what changed during it.
+        next.position = next.enumerating_from.take().unwrap_or(drive.journal.head());
+        next.stage = Stage::RoundStart;
+    }
+    (keys, next)
+}
+
+/// Adds the ancestors, and puts the page in order.
+fn arrange(drive: &DriveState, options: &DeltaOptions, mut keys: Vec<Key>, call: &Call) -> Vec<Key> {
+    let excluded = call.header("deltaExcludeParent").is_some() || call.prefers("deltaExcludeParent");
+    let wanted = |&key: &Key| !drive.items[key].deleted && (key == ROOT || options.ancestors && !excluded);
+    let mut seen: HashSet<_> = keys.iter().copied().collect();
+    let ancestors = keys.iter().flat_map(|&key| drive.ancestors(key)).filter(wanted);
+    let ancestors: Vec<_> = ancestors.filter(|&key| seen.insert(key)).collect();
+    keys.extend(ancestors);
+    let direction = if options.parents_first { 1 } else { -1 };
+    keys.sort_by_cached_key(|&key| direction * drive.ancestors(key).count() as isize);
+    if options.repeats { keys.repeat(2) } else { keys }
+}

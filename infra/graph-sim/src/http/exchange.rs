@@ -1,0 +1,237 @@
+//! The life of one request: describe it, consult the rules, charge it, answer it, record it.
+
+use std::time::Duration;
+
+use axum::response::Response;
+
+use super::call::Call;
+use super::reply::{Outcome, Reply, http_date};
+use super::route::{Action, Route};
+use super::{Origin, auth, control, directory, download, items, upload, wire};
+use crate::faults::Script;
+use crate::model::{Shared, World};
+use crate::{Fault, Kind, Refusal, Request, RetryAfter, Tally};
+
+/// Above the largest simple upload, so that it is the upload's own check that refuses one.
+const MAX_BODY_BYTES: usize = 256 * 1024 * 1024;
+
+pub(super) async fn serve(world: Shared, origin: Origin, request: axum::extract::Request) -> Response {
+    let (head, body) = request.into_parts();
+    let Ok(body) = axum::body::to_bytes(body, MAX_BODY_BYTES).await else {
+        let refusal = Refusal::status(413).message("The body is too large, or was cut short.");
+        return wire::plain(Reply::refusing(refusal, world.lock().now()));
+    };
+    let call = Call { head, body };
+    // Hooks, delays and disk reads all block. It also means that a client who leaves cannot undo a request.
+    let task = tokio::task::spawn_blocking(move || {
+        if origin == Origin::Graph && call.head.uri.path().starts_with(control::PREFIX) {
+            let mut world = world.lock();
+            let outcome = control::handle(&mut world, &call);
+            return wire::plain(outcome.unwrap_or_else(|refusal| Reply::refusing(refusal, world.now())));
+        }
+        let exchange = Exchange::begin(&mut world.lock(), Route::parse(origin, &call), call);
+        exchange.finish(world)
+    });
+    task.await.unwrap_or_else(|_| wire::hang_up())
+}
+
+struct Exchange {
+    call: Call,
+    route: Route,
+    /// Whom the request is charged to, whether or not its credentials are still good.
+    tenant: Option<usize>,
+    request: Request,
+    script: Script,
+    delay: Duration,
+}
+
+impl Exchange {
+    fn begin(world: &mut World, route: Route, call: Call) -> Self {
+        world.sweep_sessions();
+        let tenant = match &route {
+            Route::Token { .. } => None,
+            Route::Download(ticket) | Route::Session(ticket, _) => {
+                world.drives_by_id.get(&ticket.drive).map(|&drive| world.tenant_of_drive(drive))
+            }
+            _ => call.bearer().and_then(|token| world.tokens.get(token)).map(|grant| grant.tenant),
+        };
+        let request = describe(world, &route, &call, tenant);
+        let script = Script::new(&mut world.rules, &request, &mut world.fault_rng);
+        let delay = match script.fault {
+            Some(Fault::Delay(delay)) => world.options.latency.saturating_add(delay),
+            _ => world.options.latency,
+        };
+        Self { call, route, tenant, request, script, delay }
+    }
+
+    fn finish(mut self, world: Shared) -> Response {
+        std::thread::sleep(self.delay);
+        self.script.before.iter().for_each(|hook| hook(&self.request));
+        let reply = self.decide(&mut world.lock());
+        self.script.after.iter().for_each(|hook| hook(&self.request));
+        match reply {
+            Some(reply) => wire::send(world, self.request, reply, self.script.fault, self.script.after_bytes),
+            None => wire::hang_up(),
+        }
+    }
+
+    /// `None` drops the connection.
+    fn decide(&mut self, world: &mut World) -> Option<Reply> {
+        let now = world.now();
+        let (admitted, quota_headers) = self.charge(world);
+        let outcome = match &self.script.fault {
+            Some(Fault::Disconnect) => None,
+            Some(Fault::Refuse(refusal)) => Some(Err(refusal.clone())),
+            Some(Fault::HtmlPage) => Some(Ok(Reply::html(200, "Something went wrong."))),
+            _ => Some(admitted.and_then(|()| self.dispatch(world))),
+        };
+        let reply = outcome.and_then(|outcome| {
+            let mut reply = outcome.unwrap_or_else(|refusal| Reply::refusing(refusal, now));
+            reply.headers.extend(quota_headers);
+            Some(spoil(reply, self.script.fault.as_ref(), now)?.header("date", http_date(now)))
+        });
+        self.record(world, reply.as_ref(), now);
+        reply
+    }
+
+    /// Refused requests are charged too.
+    fn charge(&self, world: &mut World) -> (Result<(), Refusal>, Vec<(&'static str, String)>) {
+        let Some(tenant) = self.tenant else { return (Ok(()), Vec::new()) };
+        let now = world.now();
+        let throttle = &mut world.tenants[tenant].throttle;
+        let (spent, reset) = throttle.spend(self.request.units, now);
+        let mut wait = if world.options.enforce_retry_after { throttle.seconds_to_wait(now) } else { 0 };
+        let mut headers = Vec::new();
+        if let Some(limit) = world.options.units_per_minute.filter(|_| self.request.units > 0) {
+            if spent > limit {
+                wait = wait.max(reset);
+            }
+            if world.options.rate_limit_headers && spent >= limit - limit / 5 {
+                headers = vec![
+                    ("ratelimit-limit", limit.to_string()),
+                    ("ratelimit-remaining", limit.saturating_sub(spent).to_string()),
+                    ("ratelimit-reset", reset.to_string()),
+                ];
+            }
+        }
+        let admitted = match wait {
+            0 => Ok(()),
+            _ => Err(Refusal::status(429).message("Too many requests.").retry_after(RetryAfter::Seconds(wait))),
+        };
+        (admitted, headers)
+    }
+
+    fn dispatch(&self, world: &mut World) -> Outcome {
+        let (call, fault) = (&self.call, self.script.fault.as_ref());
+        let caller = auth::authorize(world, call, self.request.kind);
+        match &self.route {
+            Route::Token { tenant } => Ok(auth::sign_in(world, tenant, call)),
+            Route::Download(ticket) => download::serve(world, ticket, call, matches!(fault, Some(Fault::IgnoreRange))),
+            Route::Session(ticket, action) => upload::continue_session(world, ticket, *action, call, fault),
+            Route::Unknown => Err(Refusal::new(400, "BadRequest").message("No such resource or method.")),
+            Route::Users => directory::users(world, caller?, call),
+            Route::User(key) => directory::user(world, caller?, key, call),
+            Route::AllSites => directory::all_sites(world, caller?, call),
+            Route::Site(site) => directory::site(world, caller?, site, call),
+            Route::Subsites(site) => directory::subsites(world, caller?, site, call),
+            Route::Drives(owner) => directory::drives(world, caller?, owner, call),
+            Route::Drive(address) => directory::drive(world, caller?, address, call),
+            Route::Item(address, action) => items::handle(world, caller?, address, action, call),
+        }
+    }
+
+    fn record(&mut self, world: &mut World, reply: Option<&Reply>, now: jiff::Timestamp) {
+        self.request.status = reply.map(|reply| reply.status);
+        if let Some(retry_at) = reply.and_then(|reply| reply.retry_at) {
+            self.request.retry_after = retry_at.duration_since(now).as_secs().try_into().ok();
+            if let Some(tenant) = self.tenant {
+                world.tenants[tenant].throttle.told_to_wait_until(retry_at);
+            }
+        }
+        let bytes_received = self.call.body.len() as u64;
+        let tally = Tally { requests: 1, units: self.request.units, bytes_served: 0, bytes_received };
+        world.counters.add(self.request.kind, tally);
+        if world.options.keep_log {
+            world.log.push(self.request.clone());
+        }
+    }
+}
+
+/// Applies the faults that strike after the work is done.
+fn spoil(mut reply: Reply, fault: Option<&Fault>, now: jiff::Timestamp) -> Option<Reply> {
+    match fault {
+        Some(Fault::LoseReply) => return None,
+        Some(Fault::CutHalfway) if reply.length() == 0 => return None,
+        Some(Fault::RefuseAfterwards(refusal)) => reply = Reply::refusing(refusal.clone(), now),
+        Some(Fault::ShortBody(bytes)) => reply.range.end = reply.range.start + reply.length().min(*bytes),
+        Some(Fault::Corrupt) => reply.noise ^= 0xFF,
+        Some(Fault::Header(name, value)) => reply.headers.push((name, value.clone())),
+        Some(Fault::ContentRange(value)) => {
+            reply.headers.retain(|(name, _)| *name != "content-range");
+            reply.headers.extend(value.clone().map(|value| ("content-range", value)));
+        }
+        _ => {}
+    }
+    Some(reply)
+}
+
+fn describe(world: &World, route: &Route, call: &Call, tenant: Option<usize>) -> Request {
+    let (kind, time) = (route.kind(), world.now());
+    let mut request = Request {
+        kind,
+        method: call.head.method.to_string(),
+        target: call.head.uri.to_string(),
+        drive: None,
+        item: None,
+        name: None,
+        version: None,
+        range: call.header("range").or(call.header("content-range")).map(String::from),
+        user_agent: call.header("user-agent").map(String::from),
+        time,
+        units: units(world, kind, call),
+        early: tenant.is_some_and(|tenant| world.tenants[tenant].throttle.seconds_to_wait(time) > 0),
+        status: None,
+        retry_after: None,
+    };
+    let find_drive = |address| directory::find_drive(world, tenant?, address).ok().map(|drive| &world.drives[drive]);
+    let (drive, key) = match route {
+        Route::Drive(address) => (find_drive(address), None),
+        Route::Item(address, action) => {
+            request.name = address.path.last().cloned();
+            match action {
+                Action::Version(id) | Action::VersionContent(id) => request.version = Some(id.clone()),
+                Action::CreateFolder => request.name = call.json::<items::ItemBody>().ok().and_then(|body| body.name),
+                _ => {}
+            }
+            let drive = find_drive(&address.drive);
+            (drive, drive.and_then(|drive| items::find(drive, address).ok()))
+        }
+        Route::Download(ticket) | Route::Session(ticket, _) => {
+            request.version = ticket.version.clone();
+            request.name = world.sessions.get(&ticket.session).map(|session| session.destination.name.clone());
+            let drive = world.drives_by_id.get(&ticket.drive).map(|&drive| &world.drives[drive]);
+            (drive, drive.and_then(|drive| drive.by_id(&ticket.item).ok()))
+        }
+        _ => (None, None),
+    };
+    request.drive = drive.map(|drive| drive.id.clone());
+    if let Some((drive, key)) = drive.zip(key) {
+        request.item = Some(drive.item_id(key));
+        request.name.get_or_insert_with(|| drive.items[key].name.clone());
+    }
+    request
+}
+
+/// The cost in SharePoint's resource units. Sign-in and users draw on other pools.
+fn units(world: &World, kind: Kind, call: &Call) -> u64 {
+    use Kind::*;
+    match kind {
+        Token | User | Users | Unknown => 0,
+        Site | Drive | Item | Content | VersionContent => 1,
+        Delta if call.query("token").is_some() => 1,
+        Delta | Sites | Drives | Children | Versions | CreateFolder | Upload | CreateSession | Update | Delete => 2,
+        Download | VersionDownload | Chunk | SessionStatus | CommitSession | CancelSession => {
+            world.options.charge_transfers.into()
+        }
+    }
+}

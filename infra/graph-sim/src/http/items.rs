@@ -1,0 +1,173 @@
+//! Reading and changing single items.
+
+use std::ops::Bound;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::call::Call;
+use super::paging::{self, Selection};
+use super::render::{Place, View};
+use super::reply::{Outcome, Reply};
+use super::route::{Action, ItemAddress};
+use super::{delta, directory, download, upload};
+use crate::model::{Body, Conflict, DriveState, Key, ROOT, Times, World};
+use crate::{Error, Refusal};
+
+/// The properties of an item that a client may send.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ItemBody {
+    pub name: Option<String>,
+    #[serde(rename = "@microsoft.graph.conflictBehavior")]
+    pub conflict: Option<Conflict>,
+    pub file_system_info: Option<Times>,
+    pub file_size: Option<u64>,
+    folder: Option<Value>,
+    parent_reference: Option<ParentReference>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ParentReference {
+    id: Option<String>,
+    drive_id: Option<String>,
+}
+
+pub fn handle(world: &mut World, tenant: usize, address: &ItemAddress, action: &Action, call: &Call) -> Outcome {
+    let drive = directory::find_drive(world, tenant, &address.drive)?;
+    let key = find(&world.drives[drive], address);
+    match action {
+        Action::Get => Ok(show(world, drive, key?, 200, call)),
+        Action::Children => children(world, drive, key?, call),
+        Action::Delta => match key? {
+            ROOT => delta::page(world, drive, call),
+            _ => Err(Refusal::status(501).message("Delta works at the root of a drive only.")),
+        },
+        Action::Content => download::redirect(world, drive, key?, None, call),
+        Action::VersionContent(id) => download::redirect(world, drive, key?, Some(id), call),
+        Action::Versions => versions(world, drive, key?, None, call),
+        Action::Version(id) => versions(world, drive, key?, Some(id), call),
+        Action::CreateFolder => create_folder(world, drive, key?, call),
+        Action::Upload => upload::simple(world, drive, address, call),
+        Action::CreateSession => upload::create_session(world, drive, address, call),
+        Action::Update => update(world, drive, key?, call),
+        Action::Delete => delete(world, drive, key?, call),
+    }
+}
+
+/// The item that the address's path starts from.
+pub fn anchor(drive: &DriveState, address: &ItemAddress) -> Result<Key, Error> {
+    address.id.as_ref().map_or(Ok(ROOT), |id| drive.by_id(id))
+}
+
+pub fn find(drive: &DriveState, address: &ItemAddress) -> Result<Key, Error> {
+    drive.descend(anchor(drive, address)?, &address.path)
+}
+
+pub fn show(world: &World, drive: usize, key: Key, status: u16, call: &Call) -> Reply {
+    Reply::json(status, &View { world, drive, selection: &Selection::of(call), place: Place::Alone }.item(key))
+}
+
+pub fn conflict_in_query(call: &Call) -> Result<Option<Conflict>, Refusal> {
+    let parse = |mode| serde_json::from_value(Value::String(mode));
+    let mode = call.query("@microsoft.graph.conflictBehavior").map(parse).transpose();
+    mode.map_err(|_| Refusal::invalid("The conflict behavior must be fail, replace or rename."))
+}
+
+pub fn check_unlocked(drive: &DriveState, key: Key) -> Result<(), Refusal> {
+    if drive.items[key].quirks().locked {
+        Err(Refusal::status(423).message("The file is checked out."))
+    } else {
+        Ok(())
+    }
+}
+
+pub fn check_if_match(drive: &DriveState, key: Key, call: &Call) -> Result<(), Refusal> {
+    match call.header("if-match") {
+        Some(tag) if tag != "*" && tag != drive.etag(key) && tag != drive.ctag(key) => {
+            Err(Refusal::status(412).message("The item has changed."))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn children(world: &World, drive: usize, key: Key, call: &Call) -> Outcome {
+    let items = &world.drives[drive].items;
+    let view = View { world, drive, selection: &Selection::of(call), place: Place::Children };
+    let start = paging::resume_after::<String>(call)?.map_or(Bound::Unbounded, Bound::Excluded);
+    let shortcuts = world.options.delta.shortcuts || delta::wants_shortcuts(call);
+    let children = items[key].children()?.range((start, Bound::Unbounded));
+    let shown = children.filter(|&(_, &child)| shortcuts || !matches!(items[child].body, Body::Shortcut { .. }));
+    paging::page(world, call, shown, |(name, &child)| (name, view.item(child)))
+}
+
+fn versions(world: &World, drive: usize, key: Key, only: Option<&str>, call: &Call) -> Outcome {
+    let item = &world.drives[drive].items[key];
+    item.current()?;
+    let view = View { world, drive, selection: &Selection::of(call), place: Place::Alone };
+    if let Some(id) = only {
+        return Ok(Reply::json(200, &view.version(key, download::find_version(item, id)?)));
+    }
+    let below = paging::resume_after(call)?.unwrap_or(u32::MAX);
+    let versions = item.versions().iter().rev().skip_while(|version| version.number >= below);
+    paging::page(world, call, versions, |version| (version.number, view.version(key, version)))
+}
+
+/// Times sent with a new folder are ignored.
+fn create_folder(world: &mut World, drive: usize, parent: Key, call: &Call) -> Outcome {
+    let body: ItemBody = call.json()?;
+    let (Some(mut name), Some(_)) = (body.name, body.folder) else {
+        return Err(Refusal::invalid("A new folder needs a name and a folder facet."));
+    };
+    let now = world.now();
+    let state = &mut world.drives[drive];
+    match (body.conflict.or(conflict_in_query(call)?), state.child(parent, &name)) {
+        (Some(Conflict::Rename), _) => name = state.free_name(parent, &name, |_| false),
+        (None | Some(Conflict::Replace), Some(existing))
+            if world.options.upload.reuse_folders && !state.items[existing].is_file() =>
+        {
+            return Ok(show(world, drive, existing, 200, call));
+        }
+        _ => {}
+    }
+    let key = state.create(parent, &name, Body::folder(), now)?;
+    Ok(show(world, drive, key, 201, call))
+}
+
+fn update(world: &mut World, drive: usize, key: Key, call: &Call) -> Outcome {
+    let (body, now) = (call.json::<ItemBody>()?, world.now());
+    let state = &mut world.drives[drive];
+    check_unlocked(state, key)?;
+    check_if_match(state, key, call)?;
+    let item = &state.items[key];
+    let parent = match body.parent_reference {
+        None => item.parent,
+        Some(ParentReference { drive_id: Some(other), .. }) if other != state.id => {
+            return Err(Refusal::invalid("An item cannot be moved to another drive."));
+        }
+        Some(ParentReference { id: Some(id), .. }) => state.by_id(&id)?,
+        Some(_) => return Err(Refusal::invalid("The new parent must be given by id.")),
+    };
+    let mut name = body.name.unwrap_or_else(|| item.name.clone());
+    if parent != item.parent || name != item.name {
+        let clashes = state.child(parent, &name).is_some_and(|holder| holder != key);
+        if clashes && body.conflict.or(conflict_in_query(call)?) == Some(Conflict::Rename) {
+            name = state.free_name(parent, &name, |_| false);
+        }
+        state.relocate(key, parent, &name, now)?;
+    }
+    if let Some(times) = body.file_system_info {
+        state.set_times(key, times, now)?;
+    }
+    Ok(show(world, drive, key, 200, call))
+}
+
+fn delete(world: &mut World, drive: usize, key: Key, call: &Call) -> Outcome {
+    let now = world.now();
+    let state = &mut world.drives[drive];
+    check_unlocked(state, key)?;
+    check_if_match(state, key, call)?;
+    state.delete(key, world.options.delta.child_tombstones, now)?;
+    Ok(Reply::empty(204))
+}

@@ -1,0 +1,79 @@
+//! `$select`, `$top` and next links, for every list but delta.
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::call::Call;
+use super::reply::{Outcome, Reply};
+use crate::Refusal;
+use crate::model::World;
+
+/// The properties that `$select` names, if it was given.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Selection(pub Option<Vec<String>>);
+
+impl Selection {
+    pub fn of(call: &Call) -> Self {
+        Self(call.query("select").map(|names| names.split(',').map(|name| name.trim().to_owned()).collect()))
+    }
+
+    pub fn names(&self, property: &str) -> bool {
+        self.0.iter().flatten().any(|name| name.eq_ignore_ascii_case(property))
+    }
+
+    pub fn includes(&self, property: &str) -> bool {
+        self.0.is_none() || self.names(property) || self.names("*")
+    }
+
+    pub fn apply(&self, mut value: Value) -> Value {
+        if let Value::Object(properties) = &mut value {
+            properties.retain(|property, _| self.includes(property));
+        }
+        value
+    }
+}
+
+pub fn encode_token(state: &impl Serialize) -> String {
+    URL_SAFE_NO_PAD.encode(json!(state).to_string())
+}
+
+pub fn decode_token<T: DeserializeOwned>(token: &str) -> Result<T, Refusal> {
+    let state = URL_SAFE_NO_PAD.decode(token).ok().and_then(|json| serde_json::from_slice(&json).ok());
+    state.ok_or_else(|| Refusal::invalid("The token is malformed."))
+}
+
+/// The mark of the last entry on the previous page.
+pub fn resume_after<M: DeserializeOwned>(call: &Call) -> Result<Option<M>, Refusal> {
+    call.query("skiptoken").map(|token| decode_token(&token)).transpose()
+}
+
+/// One page of `entries`, which start after [`resume_after`]. `render` gives an entry's mark and JSON.
+pub fn page<E, M: Serialize>(
+    world: &World,
+    call: &Call,
+    entries: impl Iterator<Item = E>,
+    render: impl Fn(E) -> (M, Value),
+) -> Outcome {
+    let size = call.top()?.unwrap_or(usize::MAX).min(world.options.page_size).max(1);
+    let mut entries = entries.peekable();
+    let (marks, values): (Vec<_>, Vec<_>) = entries.by_ref().take(size).map(render).unzip();
+    let mut body = json!({});
+    body["value"] = values.into();
+    if let Some(last) = marks.last().filter(|_| entries.peek().is_some()) {
+        let path = call.head.uri.path().replace("/getAllSites", "/oneDrive.getAllSites");
+        let kept = call.raw_query().split('&').filter(|pair| !pair.is_empty() && !pair.contains("skiptoken="));
+        let query: String = kept.flat_map(|pair| [pair, "&"]).collect();
+        body["@odata.nextLink"] =
+            format!("{}{path}?{query}$skiptoken={}", world.graph_origin, encode_token(last)).into();
+    }
+    Ok(Reply::json(200, &body))
+}
+
+/// One page of a list that is short enough to walk from its start.
+pub fn list<E>(world: &World, call: &Call, entries: impl Iterator<Item = E>, render: impl Fn(E) -> Value) -> Outcome {
+    let selection = Selection::of(call);
+    let rest = entries.zip(1usize..).skip(resume_after(call)?.unwrap_or(0));
+    page(world, call, rest, |(entry, count)| (count, selection.apply(render(entry))))
+}

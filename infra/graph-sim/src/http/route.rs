@@ -1,0 +1,220 @@
+//! Reads a method and path as one of the operations that the simulator knows.
+
+use percent_encoding::percent_decode_str;
+
+use super::Origin;
+use super::call::Call;
+use super::ticket::{DOWNLOAD_PATH, Ticket, UPLOAD_PATH};
+use crate::Kind;
+
+pub enum Route {
+    Token { tenant: String },
+    Users,
+    User(String),
+    AllSites,
+    Site(Owner),
+    Subsites(Owner),
+    Drives(Owner),
+    Drive(DriveAddress),
+    Item(ItemAddress, Action),
+    Download(Ticket),
+    Session(Ticket, SessionAction),
+    Unknown,
+}
+
+/// A site, or the user whose personal site is meant.
+pub enum Owner {
+    User(String),
+    Site { id_or_host: String, path: Option<Vec<String>> },
+}
+
+/// An owner's default drive, a drive by id, or a drive by id that must be the owner's.
+pub struct DriveAddress {
+    pub owner: Option<Owner>,
+    pub id: Option<String>,
+}
+
+pub struct ItemAddress {
+    pub drive: DriveAddress,
+    /// `None` is the root.
+    pub id: Option<String>,
+    /// Names to follow from there.
+    pub path: Vec<String>,
+}
+
+pub enum Action {
+    Get,
+    Children,
+    Delta,
+    Content,
+    Versions,
+    Version(String),
+    VersionContent(String),
+    CreateFolder,
+    Upload,
+    CreateSession,
+    Update,
+    Delete,
+}
+
+#[derive(Clone, Copy)]
+pub enum SessionAction {
+    Chunk,
+    Status,
+    Commit,
+    Cancel,
+}
+
+impl Route {
+    pub(super) fn parse(origin: Origin, call: &Call) -> Self {
+        let (method, path) = (call.head.method.as_str(), call.head.uri.path());
+        let route = match (origin, path.strip_prefix("/v1.0/")) {
+            (Origin::Content, _) => content_route(method, path, call),
+            (Origin::Graph, Some(rest)) => graph_route(method, rest),
+            (Origin::Graph, None) => {
+                let tenant = path.strip_suffix("/oauth2/v2.0/token").filter(|_| method == "POST");
+                tenant.map(|tenant| Self::Token { tenant: decode(tenant.trim_start_matches('/')) })
+            }
+        };
+        route.unwrap_or(Self::Unknown)
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Token { .. } => Kind::Token,
+            Self::Users => Kind::Users,
+            Self::User(_) => Kind::User,
+            Self::Site(_) => Kind::Site,
+            Self::AllSites | Self::Subsites(_) => Kind::Sites,
+            Self::Drives(_) => Kind::Drives,
+            Self::Drive(_) => Kind::Drive,
+            Self::Item(_, Action::Get) => Kind::Item,
+            Self::Item(_, Action::Children) => Kind::Children,
+            Self::Item(_, Action::Delta) => Kind::Delta,
+            Self::Item(_, Action::Content) => Kind::Content,
+            Self::Item(_, Action::Versions | Action::Version(_)) => Kind::Versions,
+            Self::Item(_, Action::VersionContent(_)) => Kind::VersionContent,
+            Self::Item(_, Action::CreateFolder) => Kind::CreateFolder,
+            Self::Item(_, Action::Upload) => Kind::Upload,
+            Self::Item(_, Action::CreateSession) => Kind::CreateSession,
+            Self::Item(_, Action::Update) => Kind::Update,
+            Self::Item(_, Action::Delete) => Kind::Delete,
+            Self::Download(Ticket { version: None, .. }) => Kind::Download,
+            Self::Download(_) => Kind::VersionDownload,
+            Self::Session(_, SessionAction::Chunk) => Kind::Chunk,
+            Self::Session(_, SessionAction::Status) => Kind::SessionStatus,
+            Self::Session(_, SessionAction::Commit) => Kind::CommitSession,
+            Self::Session(_, SessionAction::Cancel) => Kind::CancelSession,
+            Self::Unknown => Kind::Unknown,
+        }
+    }
+}
+
+fn content_route(method: &str, path: &str, call: &Call) -> Option<Route> {
+    let action = match (method, path) {
+        ("GET", DOWNLOAD_PATH) => return Some(Route::Download(Ticket::read(call))),
+        ("PUT", UPLOAD_PATH) => SessionAction::Chunk,
+        ("GET", UPLOAD_PATH) => SessionAction::Status,
+        ("POST", UPLOAD_PATH) => SessionAction::Commit,
+        ("DELETE", UPLOAD_PATH) => SessionAction::Cancel,
+        _ => return None,
+    };
+    Some(Route::Session(Ticket::read(call), action))
+}
+
+/// One piece of a Graph path.
+enum Step<'a> {
+    Word(&'a str),
+    /// The names between two colons, or from a colon to the end.
+    Names(Vec<String>),
+}
+
+use Step::{Names, Word};
+
+fn steps(path: &str) -> Vec<Step<'_>> {
+    let mut steps = Vec::new();
+    for (index, part) in path.split(':').enumerate() {
+        let segments = part.split('/').filter(|segment| !segment.is_empty());
+        if index % 2 == 0 {
+            steps.extend(segments.map(Word));
+        } else {
+            // SharePoint has been seen to read a bare plus sign as a space.
+            steps.push(Names(segments.map(|name| decode(&name.replace('+', " "))).collect()));
+        }
+    }
+    steps
+}
+
+fn decode(segment: &str) -> String {
+    percent_decode_str(segment).decode_utf8_lossy().into()
+}
+
+fn graph_route(method: &str, path: &str) -> Option<Route> {
+    let site = |id: &str, path: Option<&Vec<String>>| Owner::Site { id_or_host: decode(id), path: path.cloned() };
+    let steps = steps(path);
+    let (owner, rest) = match steps.as_slice() {
+        [Word("drives"), Word(id), rest @ ..] => {
+            return drive_route(method, DriveAddress { owner: None, id: Some(decode(id)) }, rest);
+        }
+        [Word("users")] if method == "GET" => return Some(Route::Users),
+        [Word("sites")] | [Word("sites"), Word("getAllSites" | "getAllSites()" | "oneDrive.getAllSites")] => {
+            return (method == "GET").then_some(Route::AllSites);
+        }
+        [Word("sites"), Word(host), Names(path), rest @ ..] => (site(host, Some(path)), rest),
+        [Word("sites"), Word(id), rest @ ..] => (site(id, None), rest),
+        // OData reads a segment that starts with a dollar sign as a keyword.
+        [Word("users"), Word(key), rest @ ..] if !decode(key).starts_with('$') => (Owner::User(decode(key)), rest),
+        [Word(call), rest @ ..] => {
+            (Owner::User(unquote(decode(call).strip_prefix("users(")?.strip_suffix(')')?)?), rest)
+        }
+        _ => return None,
+    };
+    match (method, owner, rest) {
+        ("GET", Owner::User(key), []) => Some(Route::User(key)),
+        ("GET", site, []) => Some(Route::Site(site)),
+        ("GET", site @ Owner::Site { .. }, [Word("sites")]) => Some(Route::Subsites(site)),
+        ("GET", owner, [Word("drives")]) => Some(Route::Drives(owner)),
+        (_, owner, [Word("drive"), rest @ ..]) => {
+            drive_route(method, DriveAddress { owner: Some(owner), id: None }, rest)
+        }
+        (_, owner, [Word("drives"), Word(id), rest @ ..]) => {
+            drive_route(method, DriveAddress { owner: Some(owner), id: Some(decode(id)) }, rest)
+        }
+        _ => None,
+    }
+}
+
+/// The value of an OData string literal, in which an apostrophe must be doubled.
+pub fn unquote(literal: &str) -> Option<String> {
+    let inside = literal.strip_prefix('\'')?.strip_suffix('\'')?;
+    (!inside.replace("''", "").contains('\'')).then(|| inside.replace("''", "'"))
+}
+
+fn drive_route(method: &str, drive: DriveAddress, steps: &[Step]) -> Option<Route> {
+    let (id, rest) = match steps {
+        [] if method == "GET" => return Some(Route::Drive(drive)),
+        [Word("root"), rest @ ..] | [Word("items"), Word("root"), rest @ ..] => (None, rest),
+        [Word("items"), Word(id), rest @ ..] => (Some(decode(id)), rest),
+        _ => return None,
+    };
+    let (path, rest) = match rest {
+        [Names(path), rest @ ..] => (path.clone(), rest),
+        _ => (Vec::new(), rest),
+    };
+    let action = match (method, rest) {
+        ("GET", []) => Action::Get,
+        ("PATCH", []) => Action::Update,
+        ("DELETE", []) => Action::Delete,
+        ("GET", [Word("children")]) => Action::Children,
+        ("POST", [Word("children")]) => Action::CreateFolder,
+        ("GET", [Word("delta" | "delta()")]) => Action::Delta,
+        ("GET", [Word("content")]) => Action::Content,
+        ("PUT", [Word("content")]) => Action::Upload,
+        ("POST", [Word("createUploadSession")]) => Action::CreateSession,
+        ("GET", [Word("versions")]) => Action::Versions,
+        ("GET", [Word("versions"), Word(version)]) => Action::Version(decode(version)),
+        ("GET", [Word("versions"), Word(version), Word("content")]) => Action::VersionContent(decode(version)),
+        _ => return None,
+    };
+    Some(Route::Item(ItemAddress { drive, id, path }, action))
+}

@@ -1,0 +1,77 @@
+//! Pre-authenticated URLs, signed over the exact text of their query.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use jiff::Timestamp;
+
+use super::call::Call;
+use crate::Refusal;
+use crate::model::{Key, World, later};
+
+pub const DOWNLOAD_PATH: &str = "/_layouts/15/download.aspx";
+pub const UPLOAD_PATH: &str = "/_api/v2.0/uploadSession";
+/// Decoding and encoding this again gives other text, whichever library does it.
+const FRAGILE_PARAMETER: &str = "Scope=%2ffiles%20a+b";
+const SIGNATURE: &str = "&tempauth=";
+
+/// What a URL claims, before its signature is checked.
+pub struct Ticket {
+    pub drive: String,
+    pub item: String,
+    pub version: Option<String>,
+    pub session: u64,
+}
+
+impl Ticket {
+    pub fn read(call: &Call) -> Self {
+        Self {
+            drive: call.query("Drive").unwrap_or_default(),
+            item: call.query("UniqueId").unwrap_or_default(),
+            version: call.query("Version"),
+            session: number(call, "Session").unwrap_or_default(),
+        }
+    }
+}
+
+/// Without a version, the URL gives whatever the file holds when it is used.
+pub fn download_url(world: &World, drive: usize, key: Key, version: Option<&str>) -> String {
+    let drive = &world.drives[drive];
+    let version = version.map(|id| format!("&Version={id}")).unwrap_or_default();
+    let claims =
+        format!("UniqueId={}&Drive={}{version}&Generation={}", drive.item_id(key), drive.id, world.url_generation);
+    sign(world, DOWNLOAD_PATH, &claims, later(world.now(), world.options.download_url_lifetime))
+}
+
+pub fn upload_url(world: &World, drive: usize, session: u64, expires: Timestamp) -> String {
+    sign(world, UPLOAD_PATH, &format!("Session={session}&Drive={}", world.drives[drive].id), expires)
+}
+
+fn sign(world: &World, path: &str, claims: &str, expires: Timestamp) -> String {
+    let query = format!("{claims}&Expires={}&{FRAGILE_PARAMETER}", expires.as_millisecond());
+    format!("{}{path}?{query}{SIGNATURE}{}", world.content_origin, signature(world, &query))
+}
+
+fn signature(world: &World, query: &str) -> String {
+    let mut hasher = DefaultHasher::new();
+    (world.seed, query).hash(&mut hasher);
+    format!("v1.{:016x}", hasher.finish())
+}
+
+pub fn verify(world: &World, call: &Call) -> Result<(), Refusal> {
+    let refuse = |message| Err(Refusal::status(401).message(message));
+    if call.header("authorization").is_some() {
+        return refuse("A pre-authenticated URL takes no Authorization header.");
+    }
+    if call.raw_query().rsplit_once(SIGNATURE).is_none_or(|(query, given)| signature(world, query) != given) {
+        return refuse("The URL does not match its signature.");
+    }
+    let revoked = number::<u64>(call, "Generation").is_some_and(|generation| generation != world.url_generation);
+    if revoked || number::<i64>(call, "Expires").is_none_or(|expires| expires <= world.now().as_millisecond()) {
+        return refuse("The URL has expired.");
+    }
+    Ok(())
+}
+
+fn number<T: std::str::FromStr>(call: &Call, name: &str) -> Option<T> {
+    call.query(name)?.parse().ok()
+}

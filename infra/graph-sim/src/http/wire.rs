@@ -1,0 +1,128 @@
+//! Puts a reply on the wire, a piece at a time, with whatever is to go wrong on the way.
+
+use std::io;
+
+use axum::body::Body;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use tokio::sync::oneshot;
+
+use super::reply::Reply;
+use crate::faults::Hook;
+use crate::model::Shared;
+use crate::{Fault, Request, Tally};
+
+const PIECE_BYTES: u64 = 256 * 1024;
+
+/// Drops the connection. The body fails before the server has flushed the head, so nothing is sent.
+pub fn hang_up() -> Response {
+    Response::new(Body::from_stream(futures::stream::iter([Err::<Bytes, _>(cut())])))
+}
+
+/// Sends a small reply that is no part of the simulated traffic.
+pub fn plain(reply: Reply) -> Response {
+    respond(&reply, reply.content.bytes().unwrap_or_default().into())
+}
+
+pub fn send(world: Shared, request: Request, reply: Reply, fault: Option<Fault>, hooks: Vec<(u64, Hook)>) -> Response {
+    let length = reply.length();
+    let (limit, stalls) = match fault {
+        Some(Fault::CutAfter(bytes)) => (bytes.min(length), false),
+        Some(Fault::CutHalfway) => (length / 2, false),
+        Some(Fault::StallAfter(bytes)) => (bytes.min(length), true),
+        _ => (length, false),
+    };
+    let mut response = respond(&reply, Body::empty());
+    let transfer = Transfer { world, request, reply, sent: 0, limit, stalls, hooks, last_piece: None };
+    *response.body_mut() = Body::from_stream(futures::stream::try_unfold(transfer, Transfer::advance));
+    response
+}
+
+fn respond(reply: &Reply, body: Body) -> Response {
+    let head = Response::builder().status(reply.status).header("content-length", reply.length());
+    let head = reply.headers.iter().fold(head, |head, (name, value)| head.header(*name, value));
+    head.body(body).unwrap_or_else(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response())
+}
+
+fn cut() -> io::Error {
+    io::ErrorKind::ConnectionAborted.into()
+}
+
+struct Transfer {
+    world: Shared,
+    request: Request,
+    reply: Reply,
+    sent: u64,
+    /// Where the body stops, which is early if it is cut or stalls.
+    limit: u64,
+    stalls: bool,
+    hooks: Vec<(u64, Hook)>,
+    /// Resolves when the server has written the latest piece to the socket and let go of it.
+    last_piece: Option<oneshot::Receiver<()>>,
+}
+
+struct TrackedPiece {
+    bytes: Bytes,
+    _on_drop: oneshot::Sender<()>,
+}
+
+impl AsRef<[u8]> for TrackedPiece {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Transfer {
+    async fn advance(mut self) -> io::Result<Option<(Bytes, Self)>> {
+        self.run_due_hooks().await?;
+        if self.sent == self.reply.length() {
+            return Ok(None);
+        }
+        if self.sent == self.limit {
+            self.flush().await;
+            return if self.stalls { std::future::pending().await } else { Err(cut()) };
+        }
+        let end = self.hooks.iter().map(|(offset, _)| *offset).fold(self.limit.min(self.sent + PIECE_BYTES), u64::min);
+        let bytes = self.read_until(end)?;
+        self.world.lock().counters.add(self.request.kind, Tally { bytes_served: end - self.sent, ..Tally::default() });
+        self.sent = end;
+        let (_on_drop, written) = oneshot::channel();
+        self.last_piece = Some(written);
+        if self.sent == self.reply.length() {
+            // The server asks for nothing more once it has the declared length.
+            self.last_piece = None;
+            self.run_due_hooks().await?;
+        }
+        Ok(Some((Bytes::from_owner(TrackedPiece { bytes, _on_drop }), self)))
+    }
+
+    fn read_until(&self, end: u64) -> io::Result<Bytes> {
+        let Reply { content, range, noise, .. } = &self.reply;
+        let bytes = content.read(range.start + self.sent..range.start + end)?;
+        if self.sent > 0 || *noise == 0 {
+            return Ok(bytes);
+        }
+        let mut altered = bytes.to_vec();
+        altered.iter_mut().zip(noise.to_le_bytes()).for_each(|(byte, noise)| *byte ^= noise);
+        Ok(altered.into())
+    }
+
+    async fn run_due_hooks(&mut self) -> io::Result<()> {
+        let due: Vec<_> = self.hooks.extract_if(.., |(offset, _)| *offset <= self.sent).collect();
+        for (_, hook) in due {
+            self.flush().await;
+            let request = self.request.clone();
+            tokio::task::spawn_blocking(move || hook(&request)).await?;
+        }
+        Ok(())
+    }
+
+    /// A failing body makes the server discard its buffer, so the bytes so far must be out first.
+    async fn flush(&mut self) {
+        if let Some(written) = self.last_piece.take() {
+            written.await.ok();
+        }
+        tokio::task::yield_now().await;
+    }
+}

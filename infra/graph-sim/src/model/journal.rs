@@ -1,0 +1,48 @@
+//! The order in which a drive's items last changed, which is what delta pages through.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+
+use jiff::Timestamp;
+
+use super::Key;
+
+/// Each item appears once. A change moves it to the end, so a reader part-way through still meets it.
+#[derive(Default)]
+pub(crate) struct Journal {
+    /// Delta tokens from an earlier epoch are dead.
+    pub epoch: u64,
+    head: u64,
+    entries: BTreeMap<u64, (Key, Timestamp)>,
+    positions: Vec<u64>,
+}
+
+impl Journal {
+    pub fn head(&self) -> u64 {
+        self.head
+    }
+
+    pub fn record(&mut self, key: Key, now: Timestamp) {
+        self.forget(key);
+        self.head += 1;
+        self.entries.insert(self.head, (key, now));
+        self.positions.resize(self.positions.len().max(key + 1), 0);
+        self.positions[key] = self.head;
+    }
+
+    pub fn forget(&mut self, key: Key) {
+        if let Some(position) = self.positions.get(key) {
+            self.entries.remove(position);
+        }
+    }
+
+    pub fn after(&self, position: u64) -> impl Iterator<Item = (u64, Key)> {
+        let later = self.entries.range((Bound::Excluded(position), Bound::Unbounded));
+        later.map(|(&position, &(key, _))| (position, key))
+    }
+
+    /// The position from which everything changed at or after `time` follows.
+    pub fn position_at(&self, time: Timestamp) -> u64 {
+        self.entries.iter().find(|(_, (_, changed))| *changed >= time).map_or(self.head, |(position, _)| position - 1)
+    }
+}

@@ -1,0 +1,124 @@
+//! Everything the simulator knows, with no notion of HTTP.
+
+mod directory;
+mod drive;
+mod item;
+mod journal;
+mod mirror;
+pub(crate) mod names;
+mod session;
+mod throttle;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+pub use directory::NoDrive;
+pub(crate) use directory::{SiteState, UserState};
+pub(crate) use drive::{Conflict, DriveState, ROOT};
+pub(crate) use item::{Body, Item, Key, Times};
+pub use item::{Quirks, Version};
+pub(crate) use mirror::Mirror;
+pub use mirror::Skipped;
+pub(crate) use session::{Destination, Session};
+
+use crate::faults::ActiveRule;
+use crate::{Counters, Options, Request, random};
+
+pub(crate) type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
+
+/// Tenants, users, sites and drives refer to each other by position, and are never taken out.
+pub(crate) struct World {
+    pub options: Options,
+    pub clock: Clock,
+    pub graph_origin: String,
+    pub content_origin: String,
+    pub tenants: Vec<directory::TenantState>,
+    pub users: Vec<UserState>,
+    pub sites: Vec<SiteState>,
+    pub drives: Vec<DriveState>,
+    pub drives_by_id: HashMap<String, usize>,
+    pub tokens: HashMap<String, Grant>,
+    pub sessions: HashMap<u64, Session>,
+    /// Download URLs signed under an earlier generation are dead.
+    pub url_generation: u64,
+    pub rules: Vec<ActiveRule>,
+    pub fault_rng: fastrand::Rng,
+    pub log: Vec<Request>,
+    pub counters: Counters,
+    pub seed: u64,
+    /// Ids have their own sequence, so that they do not depend on the traffic so far.
+    id_rng: fastrand::Rng,
+    serial: u64,
+}
+
+/// What an access token stands for.
+pub(crate) struct Grant {
+    pub tenant: usize,
+    pub expires: Timestamp,
+}
+
+impl World {
+    pub fn new(options: Options, graph_origin: String, content_origin: String) -> Self {
+        Self {
+            clock: Arc::new(Timestamp::now),
+            graph_origin,
+            content_origin,
+            tenants: Vec::new(),
+            users: Vec::new(),
+            sites: Vec::new(),
+            drives: Vec::new(),
+            drives_by_id: HashMap::new(),
+            tokens: HashMap::new(),
+            sessions: HashMap::new(),
+            url_generation: 0,
+            rules: Vec::new(),
+            fault_rng: fastrand::Rng::with_seed(random::nth(options.seed, 0)),
+            log: Vec::new(),
+            counters: Counters::default(),
+            seed: options.seed,
+            id_rng: fastrand::Rng::with_seed(random::nth(options.seed, 1)),
+            serial: 0,
+            options,
+        }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        (self.clock)()
+    }
+
+    /// A number never given out before, and never zero.
+    pub fn next_serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+
+    pub fn reset_traffic(&mut self) {
+        self.log.clear();
+        self.counters = Counters::default();
+    }
+
+    fn new_uuid(&mut self) -> String {
+        random::uuid(self.id_rng.u64(..))
+    }
+}
+
+pub(crate) fn later(time: Timestamp, by: Duration) -> Timestamp {
+    time.checked_add(by).unwrap_or(Timestamp::MAX)
+}
+
+#[derive(Clone)]
+pub(crate) struct Shared(Arc<Mutex<World>>);
+
+impl Shared {
+    pub fn new(world: World) -> Self {
+        Self(Arc::new(Mutex::new(world)))
+    }
+
+    /// A test that panics in a closure should fail once, not take every later call with it.
+    pub fn lock(&self) -> MutexGuard<'_, World> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

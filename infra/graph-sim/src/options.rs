@@ -1,0 +1,160 @@
+//! The choices between behaviours that the real service has been seen to have.
+
+use std::time::Duration;
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+/// The defaults give a client no more than Graph promises.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Decides ids, secrets and random faults. Read once, at start.
+    pub seed: u64,
+    /// Real time added to every request.
+    pub latency: Duration,
+    /// Keep every request for [`crate::Simulator::requests`]. Counters are kept regardless.
+    pub keep_log: bool,
+    pub token_lifetime: Duration,
+    pub download_url_lifetime: Duration,
+    /// The largest page of users, sites, drives, children or versions.
+    pub page_size: usize,
+    /// Report quickXorHash.
+    pub hashes: bool,
+    /// Honour `Range` on a file's current content.
+    pub ranges: bool,
+    /// Honour `Range` on older versions.
+    pub version_ranges: bool,
+    /// Honour `If-Match` and `If-Range` on download URLs.
+    pub conditional_downloads: bool,
+    /// Put download URLs in version lists.
+    pub version_download_urls: bool,
+    /// Name the download URL `@content.downloadUrl`.
+    pub legacy_download_url_name: bool,
+    /// Include the OneDrive itself in `/users/{id}/drives`.
+    pub primary_drive_listed: bool,
+    pub subsites_in_all_sites: bool,
+    /// Resource units a tenant may spend in a minute before it gets 429.
+    pub units_per_minute: Option<u64>,
+    /// Send `RateLimit-*` headers from 80% of that quota.
+    pub rate_limit_headers: bool,
+    /// Charge a unit for each request to a download or upload URL.
+    pub charge_transfers: bool,
+    /// Refuse every request of a tenant until the last `Retry-After` it was given has passed.
+    pub enforce_retry_after: bool,
+    pub delta: DeltaOptions,
+    pub upload: UploadOptions,
+}
+
+#[derive(Clone, Debug)]
+pub struct DeltaOptions {
+    /// Changes a page when `$top` is absent. Ancestors come on top.
+    pub page_size: usize,
+    /// The most that `$top` can ask for.
+    pub max_page_size: usize,
+    pub ctags: bool,
+    /// Supply `parentReference.path`, percent-encoded.
+    pub paths: bool,
+    pub download_urls: bool,
+    /// Repeat the unchanged ancestors of a page's items on that page.
+    pub ancestors: bool,
+    pub parents_first: bool,
+    /// Deleting a folder leaves a tombstone for everything in it.
+    pub child_tombstones: bool,
+    /// Restoring a folder reports everything in it.
+    pub restored_children: bool,
+    /// Send every item twice.
+    pub repeats: bool,
+    /// Follow each page, the last included, with an empty one.
+    pub empty_pages: bool,
+    /// Every next link leads back to the page it is on.
+    pub looping_links: bool,
+    /// Give notebooks a `folder` facet beside `package`.
+    pub packages_as_folders: bool,
+    /// Show shortcuts without being asked through `Prefer`.
+    pub shortcuts: bool,
+    pub token_lifetime: Duration,
+    /// The error code of a 410.
+    pub resync_code: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct UploadOptions {
+    pub simple_limit: u64,
+    pub session_lifetime: Duration,
+    /// An open session blocks other uploads to its name with 409.
+    pub sessions_hold_names: bool,
+    /// An upload in `rename` mode steps around a held name instead.
+    pub rename_avoids_held_names: bool,
+    /// An open session shows as a `~tmp` file; deleting that ends the session.
+    pub placeholders: bool,
+    /// Report a name clash on the last chunk, not when the session is created.
+    pub late_conflicts: bool,
+    /// Creating a folder that exists returns it, unless the mode is `fail` or `rename`.
+    pub reuse_folders: bool,
+    /// Store Office files with other bytes than were sent.
+    pub rewrite_office_files: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            seed: 0,
+            latency: Duration::ZERO,
+            keep_log: true,
+            token_lifetime: Duration::from_secs(3599),
+            download_url_lifetime: HOUR,
+            page_size: 200,
+            hashes: true,
+            ranges: true,
+            version_ranges: true,
+            conditional_downloads: false,
+            version_download_urls: true,
+            legacy_download_url_name: false,
+            primary_drive_listed: true,
+            subsites_in_all_sites: false,
+            units_per_minute: None,
+            rate_limit_headers: false,
+            charge_transfers: true,
+            enforce_retry_after: false,
+            delta: DeltaOptions::default(),
+            upload: UploadOptions::default(),
+        }
+    }
+}
+
+impl Default for DeltaOptions {
+    fn default() -> Self {
+        Self {
+            page_size: 200,
+            max_page_size: 1000,
+            ctags: false,
+            paths: false,
+            download_urls: true,
+            ancestors: true,
+            parents_first: false,
+            child_tombstones: false,
+            restored_children: true,
+            repeats: false,
+            empty_pages: false,
+            looping_links: false,
+            packages_as_folders: false,
+            shortcuts: false,
+            token_lifetime: 60 * 24 * HOUR,
+            resync_code: "resyncRequired".into(),
+        }
+    }
+}
+
+impl Default for UploadOptions {
+    fn default() -> Self {
+        Self {
+            simple_limit: 250_000_000,
+            session_lifetime: 24 * HOUR,
+            sessions_hold_names: true,
+            rename_avoids_held_names: false,
+            placeholders: true,
+            late_conflicts: false,
+            reuse_folders: false,
+            rewrite_office_files: false,
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! The record of what clients asked for.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// What a request is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Token,
+    User,
+    Users,
+    Site,
+    /// Subsites, or all sites.
+    Sites,
+    Drive,
+    Drives,
+    Item,
+    Children,
+    Delta,
+    /// The redirect from `/content`.
+    Content,
+    /// Current content, from the pre-authenticated origin.
+    Download,
+    /// A version list, or one entry of it.
+    Versions,
+    /// The redirect from a version's `/content`.
+    VersionContent,
+    VersionDownload,
+    CreateFolder,
+    /// A simple PUT.
+    Upload,
+    CreateSession,
+    Chunk,
+    SessionStatus,
+    CommitSession,
+    CancelSession,
+    Update,
+    Delete,
+    Unknown,
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub kind: Kind,
+    pub method: String,
+    /// Path and query, as sent.
+    pub target: String,
+    pub drive: Option<String>,
+    /// The id of the item addressed, if it exists.
+    pub item: Option<String>,
+    /// The name of that item, or of the one to be created.
+    pub name: Option<String>,
+    pub version: Option<String>,
+    /// `Range` of a download, `Content-Range` of a chunk.
+    pub range: Option<String>,
+    pub user_agent: Option<String>,
+    /// When it arrived, by the simulator's clock.
+    pub time: Timestamp,
+    pub units: u64,
+    /// It arrived before a `Retry-After` given to its tenant had passed.
+    pub early: bool,
+    /// `None` until answered, and when the connection was dropped instead.
+    pub status: Option<u16>,
+    /// The wait it was told to observe, in seconds.
+    pub retry_after: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tally {
+    pub requests: u64,
+    pub units: u64,
+    pub bytes_served: u64,
+    pub bytes_received: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counters {
+    pub total: Tally,
+    pub by_kind: BTreeMap<Kind, Tally>,
+}
+
+impl Counters {
+    pub fn of(&self, kind: Kind) -> Tally {
+        self.by_kind.get(&kind).copied().unwrap_or_default()
+    }
+
+    pub(crate) fn add(&mut self, kind: Kind, more: Tally) {
+        for tally in [&mut self.total, self.by_kind.entry(kind).or_default()] {
+            tally.requests += more.requests;
+            tally.units += more.units;
+            tally.bytes_served += more.bytes_served;
+            tally.bytes_received += more.bytes_received;
+        }
+    }
+}
