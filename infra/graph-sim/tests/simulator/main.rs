@@ -1,0 +1,15 @@
+//! The simulator as a client meets it: over HTTP.
+
+#![allow(clippy::unwrap_used, reason = "the helpers are test code too")]
+
+mod binary;
+mod content;
+mod delta;
+mod directory;
+mod download;
+mod faults;
+mod fixture;
+mod items;
+mod local_directory;
+mod sign_in;
+mod upload;
