@@ -3,6 +3,8 @@
 mod error;
 
 #[doc(hidden)]
+pub mod aws;
+#[doc(hidden)]
 pub mod clock;
 #[doc(hidden)]
 pub mod ledger;

@@ -1,0 +1,5 @@
+//! What the test binaries share.
+
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+pub mod conformance;

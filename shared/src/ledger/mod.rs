@@ -2,9 +2,15 @@
 //!
 //! Every read sees every earlier write. Errors are `Unavailable` when trying again may help.
 
+mod dynamo;
+mod rows;
+mod sqlite;
+
 use async_trait::async_trait;
 use jiff::Timestamp;
 
+pub use self::dynamo::DynamoLedger;
+pub use self::sqlite::SqliteLedger;
 use crate::error::Result;
 
 /// Where a row lives. Rows of one partition can be listed in the order of their names.

@@ -3,6 +3,9 @@
 //! Errors are `Unavailable` when trying again may help, `NoBackups` when the bucket does not exist, and `Storage`
 //! otherwise. Only an object that is truly absent reads as `None`.
 
+mod directory;
+mod s3;
+
 use std::ops::Range;
 
 use async_trait::async_trait;
@@ -10,6 +13,8 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use self::directory::DirectoryStore;
+pub use self::s3::{S3Options, S3Store};
 use crate::error::Result;
 
 /// The most that S3 copies in one request.

@@ -1,0 +1,278 @@
+//! Turns the SDK's errors into ours: one message that names the service, the cause and the fix.
+
+use std::error::Error as StdError;
+use std::iter::successors;
+
+use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
+
+use super::{SdkConfig, custom_endpoint};
+use crate::error::{Error, ErrorKind};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Service {
+    S3,
+    Sqs,
+    DynamoDb,
+    SecretsManager,
+    Sts,
+}
+
+impl Service {
+    /// The name that people use, which is also the SDK's id for the service.
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::S3 => "S3",
+            Self::Sqs => "SQS",
+            Self::DynamoDb => "DynamoDB",
+            Self::SecretsManager => "Secrets Manager",
+            Self::Sts => "STS",
+        }
+    }
+}
+
+/// Why a request failed, in the same form for every service and operation.
+#[derive(Debug)]
+pub(crate) enum Failure {
+    /// The service answered with an error.
+    Refused(Refusal),
+    /// No whole answer came.
+    Unreachable(String),
+    NoCredentials,
+    /// The request could not be put together, for example because the endpoint is no URL.
+    Unsendable(String),
+}
+
+#[derive(Debug)]
+pub(crate) struct Refusal {
+    status: Option<u16>,
+    code: String,
+    message: String,
+    /// Where S3 says that the bucket is.
+    bucket_region: Option<String>,
+}
+
+impl Failure {
+    /// The failure of one entry in a batch that succeeded as a whole.
+    pub(crate) fn of_entry(code: Option<&str>, message: Option<&str>) -> Self {
+        let (code, message) = (code.unwrap_or_default().to_owned(), message.unwrap_or_default().to_owned());
+        Self::Refused(Refusal { status: None, code, message, bucket_region: None })
+    }
+
+    /// A connection that could not be made, or that broke.
+    pub(crate) fn broken(error: &(dyn StdError + 'static)) -> Self {
+        Self::Unreachable(root_cause(error))
+    }
+
+    pub(crate) fn is(&self, code: &str) -> bool {
+        matches!(self, Self::Refused(refusal) if refusal.code == code)
+    }
+
+    pub(crate) fn status(&self) -> Option<u16> {
+        match self {
+            Self::Refused(refusal) => refusal.status,
+            _ => None,
+        }
+    }
+}
+
+impl<E: ProvideErrorMetadata + StdError + 'static> From<SdkError<E>> for Failure {
+    fn from(error: SdkError<E>) -> Self {
+        match &error {
+            SdkError::ServiceError(reply) => Self::Refused(Refusal {
+                status: Some(reply.raw().status().as_u16()),
+                code: reply.err().code().unwrap_or_default().to_owned(),
+                message: reply.err().message().unwrap_or_default().to_owned(),
+                bucket_region: reply.raw().headers().get("x-amz-bucket-region").map(str::to_owned),
+            }),
+            SdkError::TimeoutError(_) => Self::Unreachable("the request timed out".to_owned()),
+            _ if lacks_credentials(&error) => Self::NoCredentials,
+            SdkError::ConstructionFailure(_) => Self::Unsendable(root_cause(&error)),
+            SdkError::DispatchFailure(dispatch) if dispatch.is_user() => Self::Unsendable(root_cause(&error)),
+            _ => Self::broken(&error),
+        }
+    }
+}
+
+fn causes<'a>(error: &'a (dyn StdError + 'static)) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    successors(Some(error), |&error| error.source())
+}
+
+fn root_cause(error: &(dyn StdError + 'static)) -> String {
+    causes(error).last().unwrap_or(error).to_string()
+}
+
+/// The SDK has no public type for this, and wraps it differently from one release to the next.
+fn lacks_credentials(error: &(dyn StdError + 'static)) -> bool {
+    let signs = ["credential", "auth scheme"];
+    causes(error).map(ToString::to_string).any(|cause| signs.iter().any(|sign| cause.contains(sign)))
+}
+
+/// What a client talks to, for its error messages.
+#[derive(Debug, Clone)]
+pub(crate) struct Target {
+    service: Service,
+    /// Such as "the bucket backups".
+    resource: String,
+    /// `None` for AWS itself.
+    pub(crate) endpoint: Option<String>,
+}
+
+impl Target {
+    pub(crate) fn new(config: &SdkConfig, service: Service, resource: impl Into<String>) -> Self {
+        Self { service, resource: resource.into(), endpoint: custom_endpoint(config, service) }
+    }
+
+    pub(crate) fn explain(&self, operation: &str, failure: impl Into<Failure>) -> Error {
+        let (server, resource) = (self.server(), &self.resource);
+        match failure.into() {
+            Failure::Refused(refusal) => self.explain_refusal(operation, &refusal),
+            Failure::Unreachable(cause) => Error::unavailable(format!(
+                "Cannot reach {server} for {resource}: {cause}. Check the endpoint and the network, then try again."
+            )),
+            Failure::NoCredentials => Error::storage(format!(
+                "Found no usable credentials for {server}. Set {}, or choose an AWS profile.",
+                self.key_settings()
+            )),
+            Failure::Unsendable(cause) => Error::storage(format!(
+                "Cannot send {operation} to {server}: {cause}. Check the endpoint, the region and the name of {resource}."
+            )),
+        }
+    }
+
+    /// The error for a success that lacks something which the protocol promises.
+    pub(crate) fn incomplete_reply(&self, operation: &str, missing: &str) -> Error {
+        let (server, service) = (self.server(), self.service.name());
+        Error::storage(format!(
+            "{server} answered {operation} without {missing}. Check that the endpoint is {service}."
+        ))
+    }
+
+    fn explain_refusal(&self, operation: &str, refusal: &Refusal) -> Error {
+        let (kind, advice) = self.diagnose(refusal);
+        let reason = match (refusal.code.as_str(), refusal.status) {
+            ("", Some(status)) => format!("HTTP {status}"),
+            (code, _) => code.to_owned(),
+        };
+        Error::new(kind, format!("{} refused {operation} on {} ({reason}). {advice}", self.server(), self.resource))
+    }
+
+    fn diagnose(&self, refusal: &Refusal) -> (ErrorKind, String) {
+        let Refusal { status, code, message, bucket_region } = refusal;
+        let advice = match code.as_str() {
+            "NoSuchBucket" => return (ErrorKind::NoBackups, "It does not exist; the first backup creates it.".into()),
+            _ if is_transient(refusal) => {
+                return (ErrorKind::Unavailable, "The service is busy or failing; try again later.".into());
+            }
+            // A lock and a missing grant share their code, so only the wording tells them apart.
+            _ if ["object lock", "WORM protected"].iter().any(|sign| message.contains(sign)) => {
+                "Object Lock protects the object until its retention ends.".into()
+            }
+            "SignatureDoesNotMatch"
+            | "InvalidSignatureException"
+            | "InvalidAccessKeyId"
+            | "InvalidClientTokenId"
+            | "UnrecognizedClientException"
+            | "InvalidToken" => format!(
+                "The keys are wrong, or this machine's clock is more than 15 minutes off. Check {}, and the clock.",
+                self.key_settings()
+            ),
+            "RequestTimeTooSkewed" | "RequestExpired" => {
+                "This machine's clock is more than 15 minutes off. Set it right.".into()
+            }
+            "ExpiredToken" | "ExpiredTokenException" => "The credentials have expired. Renew them.".into(),
+            "BucketAlreadyExists" => "Another account owns that name. Choose a new one with SVC_STORE_BUCKET.".into(),
+            "InvalidBucketName" => {
+                "SVC_STORE_BUCKET must come to between 3 and 63 lower-case letters, digits, dots and hyphens.".into()
+            }
+            "PermanentRedirect" | "AuthorizationHeaderMalformed" | "IllegalLocationConstraintException" => {
+                format!("Set SVC_STORE_REGION to {}.", bucket_region.as_deref().unwrap_or("the bucket's region"))
+            }
+            "QueueDoesNotExist" | "AWS.SimpleQueueService.NonExistentQueue" | "ResourceNotFoundException" => {
+                "It does not exist. Check SVC_STACK and the region, and that the stack is deployed.".into()
+            }
+            "NotImplemented" => "The server lacks this feature, which svc needs.".into(),
+            _ if *status == Some(403) || code.starts_with("AccessDenied") => match self.service {
+                Service::S3 => "Access is denied. Grant the operation to these credentials or, if the bucket's name \
+                                belongs to another account, choose a new one with SVC_STORE_BUCKET."
+                    .into(),
+                _ => "Access is denied. Grant the operation to these credentials.".into(),
+            },
+            "" => format!("Check that the endpoint is {}.", self.service.name()),
+            _ => format!("It said: {}", message.chars().filter(|c| !c.is_control()).take(300).collect::<String>()),
+        };
+        (ErrorKind::Storage, advice)
+    }
+
+    fn server(&self) -> String {
+        let name = self.service.name();
+        let Some(endpoint) = &self.endpoint else { return name.to_owned() };
+        // Whatever stands before an @ may be a password.
+        format!("{name} at {}", endpoint.rsplit('@').next().unwrap_or_default())
+    }
+
+    fn key_settings(&self) -> &'static str {
+        match (self.service, &self.endpoint) {
+            (Service::S3, Some(_)) => "SVC_STORE_ACCESS_KEY and SVC_STORE_SECRET_KEY",
+            _ => "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+        }
+    }
+}
+
+fn is_transient(refusal: &Refusal) -> bool {
+    const CODES: [&str; 11] = [
+        "BadDigest",
+        "ConditionalRequestConflict",
+        "IncompleteBody",
+        "InternalError",
+        "OperationAborted",
+        "ProvisionedThroughputExceededException",
+        "RequestLimitExceeded",
+        "RequestTimeout",
+        "ServiceUnavailable",
+        "SlowDown",
+        "TransactionConflictException",
+    ];
+    matches!(refusal.status, Some(408 | 429 | 500 | 502..=504))
+        || refusal.code.contains("Throttl")
+        || CODES.contains(&refusal.code.as_str())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn explain(service: Service, status: u16, code: &str, message: &str) -> Error {
+        let target = Target { service, resource: "the thing".into(), endpoint: Some("http://me:hunter2@host".into()) };
+        let bucket_region = Some("eu-west-1".into());
+        let refusal = Refusal { status: Some(status), code: code.into(), message: message.into(), bucket_region };
+        target.explain("Call", Failure::Refused(refusal))
+    }
+
+    #[test]
+    fn each_refusal_gets_its_kind_and_its_advice() {
+        use ErrorKind::{NoBackups, Storage, Unavailable};
+        let cases = [
+            (Service::S3, 404, "NoSuchBucket", "", NoBackups, "first backup"),
+            (Service::S3, 503, "SlowDown", "", Unavailable, "try again"),
+            (Service::S3, 200, "InternalError", "", Unavailable, "try again"),
+            (Service::S3, 403, "SignatureDoesNotMatch", "", Storage, "SVC_STORE_SECRET_KEY, and the clock"),
+            (Service::S3, 403, "AccessDenied", "Access Denied", Storage, "another account"),
+            (Service::S3, 403, "AccessDenied", "object protected by object lock.", Storage, "Object Lock"),
+            (Service::S3, 400, "InvalidRequest", "Object is WORM protected", Storage, "Object Lock"),
+            (Service::S3, 409, "BucketAlreadyExists", "", Storage, "SVC_STORE_BUCKET"),
+            (Service::S3, 301, "PermanentRedirect", "", Storage, "SVC_STORE_REGION to eu-west-1"),
+            (Service::S3, 405, "", "", Storage, "(HTTP 405). Check that the endpoint is S3"),
+            (Service::Sqs, 400, "QueueDoesNotExist", "", Storage, "SVC_STACK"),
+            (Service::Sqs, 403, "RequestThrottled", "", Unavailable, "try again"),
+            (Service::DynamoDb, 400, "AccessDeniedException", "", Storage, "Grant the operation"),
+            (Service::DynamoDb, 400, "ProvisionedThroughputExceededException", "", Unavailable, "try again"),
+            (Service::DynamoDb, 400, "ValidationException", "Too\nbig", Storage, "It said: Toobig"),
+        ];
+        for (service, status, code, message, kind, advice) in cases {
+            let error = explain(service, status, code, message);
+            assert_eq!(error.kind(), kind, "{error}");
+            assert!(error.to_string().starts_with(&format!("{} at host refused", service.name())), "{error}");
+            assert!(error.to_string().contains(advice), "{error}");
+        }
+    }
+}

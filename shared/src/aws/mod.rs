@@ -1,0 +1,90 @@
+//! What the AWS back ends share: the client configuration, the caller's identity, secrets, and error messages.
+
+mod failure;
+
+use std::time::Duration;
+
+pub use aws_config::SdkConfig;
+use aws_config::environment::EnvironmentVariableRegionProvider;
+use aws_config::meta::region::RegionProviderChain;
+use aws_config::profile::ProfileFileRegionProvider;
+use aws_config::retry::RetryConfig;
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{BehaviorVersion, Region};
+use aws_types::service_config::ServiceConfigKey;
+use secrecy::SecretString;
+
+pub(crate) use self::failure::{Failure, Service, Target};
+use crate::error::{Error, Result};
+
+/// How often a request is tried, by the SDK or by us, before its failure is reported.
+pub(crate) const ATTEMPTS: u32 = 5;
+pub(crate) const DEFAULT_REGION: &str = "us-east-1";
+
+/// Loads credentials, region and endpoints from the environment and the AWS profile. Makes no request.
+pub async fn load_config() -> SdkConfig {
+    // The instance metadata service is not asked for a region: away from EC2 that would stall every command.
+    let region = RegionProviderChain::first_try(EnvironmentVariableRegionProvider::new())
+        .or_else(ProfileFileRegionProvider::new())
+        .or_else(Region::from_static(DEFAULT_REGION));
+    aws_config::defaults(BehaviorVersion::v2026_12_14())
+        .region(region)
+        .retry_config(RetryConfig::standard().with_max_attempts(ATTEMPTS))
+        .timeout_config(timeouts(Duration::from_secs(15)))
+        .load()
+        .await
+}
+
+/// The id of the account that the credentials belong to.
+pub async fn account_id(config: &SdkConfig) -> Result<String> {
+    let target = Target::new(config, Service::Sts, "the caller's identity");
+    let reply = aws_sdk_sts::Client::new(config).get_caller_identity().send().await;
+    let identity = reply.map_err(|error| target.explain("GetCallerIdentity", error))?;
+    identity.account.ok_or_else(|| target.incomplete_reply("GetCallerIdentity", "an account id"))
+}
+
+/// The text of a secret in Secrets Manager; `None` if there is no secret of that name.
+pub async fn read_secret(config: &SdkConfig, name: &str) -> Result<Option<SecretString>> {
+    let reply = aws_sdk_secretsmanager::Client::new(config).get_secret_value().secret_id(name).send().await;
+    match reply.map_err(Failure::from) {
+        Ok(secret) => match secret.secret_string {
+            Some(text) => Ok(Some(text.into())),
+            None => Err(Error::config(format!("The secret {name} is binary. Store it as JSON text."))),
+        },
+        Err(failure) if failure.is("ResourceNotFoundException") => Ok(None),
+        Err(failure) => {
+            let target = Target::new(config, Service::SecretsManager, format!("the secret {name}"));
+            Err(target.explain("GetSecretValue", failure))
+        }
+    }
+}
+
+/// Limits for one attempt, and for the whole operation, which leave room to try again after an attempt that hung.
+pub(crate) fn timeouts(attempt: Duration) -> TimeoutConfig {
+    TimeoutConfig::builder()
+        .connect_timeout(Duration::from_secs(5))
+        .disable_read_timeout()
+        .operation_attempt_timeout(attempt)
+        .operation_timeout(attempt * 2 + Duration::from_secs(15))
+        .build()
+}
+
+/// Pauses before repeating a request that the SDK does not repeat by itself. `attempt` counts from 1.
+pub(crate) async fn back_off(attempt: u32) {
+    let ceiling_ms = 100 << attempt.min(6);
+    tokio::time::sleep(Duration::from_millis(fastrand::u64(ceiling_ms / 2..ceiling_ms))).await;
+}
+
+/// The endpoint that the SDK will use in place of AWS's own, found as the SDK finds it.
+fn custom_endpoint(config: &SdkConfig, service: Service) -> Option<String> {
+    let for_all_services = config.endpoint_url().map(str::to_owned);
+    if config.get_origin("endpoint_url").is_client_config() {
+        return for_all_services;
+    }
+    let key = ServiceConfigKey::builder().service_id(service.name()).env("AWS_ENDPOINT_URL").profile("endpoint_url");
+    config
+        .service_config()
+        .zip(key.build().ok())
+        .and_then(|(settings, key)| settings.load_config(key))
+        .or(for_all_services)
+}

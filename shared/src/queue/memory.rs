@@ -1,0 +1,71 @@
+//! The queues of the embedded runner, which live and die with the process.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use tokio::sync::Notify;
+
+use super::{Function, Outgoing, Queue, limits};
+use crate::clock::{Clock, TimeExt};
+use crate::error::Result;
+
+pub struct MemoryQueue {
+    clock: Arc<dyn Clock>,
+    held: Mutex<Held>,
+    arrival: Notify,
+}
+
+#[derive(Default)]
+struct Held {
+    /// Bodies by the time they are due, then in the order they were sent.
+    queues: HashMap<Function, BTreeMap<(Timestamp, u64), String>>,
+    sent: u64,
+}
+
+impl MemoryQueue {
+    pub fn new(clock: Arc<dyn Clock>) -> Self {
+        Self { clock, held: Mutex::default(), arrival: Notify::new() }
+    }
+
+    /// Takes the message that has been due the longest.
+    pub fn try_receive(&self, from: Function) -> Option<String> {
+        let now = self.clock.now();
+        let mut held = self.held();
+        let first = held.queues.get_mut(&from)?.first_entry()?;
+        (first.key().0 <= now).then(|| first.remove())
+    }
+
+    /// The earliest time at which any message is due, which may have passed.
+    pub fn next_due(&self) -> Option<Timestamp> {
+        self.held().queues.values().filter_map(|queue| queue.keys().next()).map(|&(due, _)| due).min()
+    }
+
+    /// Resolves after a send, and at once if there was one while nobody waited. It may also resolve early.
+    pub async fn changed(&self) {
+        self.arrival.notified().await;
+    }
+
+    fn held(&self) -> MutexGuard<'_, Held> {
+        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[async_trait]
+impl Queue for MemoryQueue {
+    async fn send(&self, to: Function, messages: Vec<Outgoing>) -> Result<()> {
+        messages.iter().try_for_each(limits::check)?;
+        let now = self.clock.now();
+        let mut held = self.held();
+        for message in messages {
+            held.sent += 1;
+            let place = (now.after(message.delay), held.sent);
+            held.queues.entry(to).or_default().insert(place, message.body);
+        }
+        // The first wakes those who wait now; the second is kept for whoever waits next.
+        self.arrival.notify_waiters();
+        self.arrival.notify_one();
+        Ok(())
+    }
+}

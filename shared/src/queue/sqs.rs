@@ -1,0 +1,126 @@
+//! The queues of a deployed stack.
+
+use std::collections::HashMap;
+
+use async_trait::async_trait;
+use aws_sdk_sqs::Client;
+use aws_sdk_sqs::types::SendMessageBatchRequestEntry as Entry;
+use futures::future::try_join_all;
+use tokio::sync::OnceCell;
+
+use super::{Function, Outgoing, Queue, limits};
+use crate::aws::{ATTEMPTS, Failure, SdkConfig, Service, Target, back_off};
+use crate::error::{Error, Result};
+
+const MAX_BATCH: usize = 10;
+const PARALLEL_BATCHES: usize = 8;
+
+pub struct SqsQueue {
+    client: Client,
+    destinations: HashMap<Function, Destination>,
+}
+
+struct Destination {
+    name: String,
+    url: OnceCell<String>,
+    target: Target,
+}
+
+impl SqsQueue {
+    /// Sends to the queues named `{stack}-{function}`, each of which is looked up when it is first used.
+    pub fn new(config: &SdkConfig, stack: &str) -> Self {
+        let destinations = Function::ALL.map(|function| {
+            let name = format!("{stack}-{}", function.name());
+            let target = Target::new(config, Service::Sqs, format!("the queue {name}"));
+            (function, Destination { name, url: OnceCell::new(), target })
+        });
+        Self { client: Client::new(config), destinations: destinations.into() }
+    }
+
+    async fn url<'a>(&self, queue: &'a Destination) -> Result<&'a String> {
+        let look_up = || async {
+            let reply = self.client.get_queue_url().queue_name(&queue.name).send().await;
+            let url = reply.map_err(|error| queue.target.explain("GetQueueUrl", error))?.queue_url;
+            url.ok_or_else(|| queue.target.incomplete_reply("GetQueueUrl", "a URL"))
+        };
+        queue.url.get_or_try_init(look_up).await
+    }
+
+    /// A batch can succeed as a whole while some of its entries fail; those are sent again.
+    async fn send_batch(&self, queue: &Destination, mut unsent: Vec<Entry>) -> Result<()> {
+        const OPERATION: &str = "SendMessageBatch";
+        let url = self.url(queue).await?;
+        for attempt in 1..=ATTEMPTS {
+            let reply = self.client.send_message_batch().queue_url(url).set_entries(Some(unsent.clone())).send().await;
+            let reply = reply.map_err(|error| queue.target.explain(OPERATION, error))?;
+            if let Some(entry) = reply.failed.iter().find(|entry| entry.sender_fault) {
+                return Err(queue.target.explain(OPERATION, Failure::of_entry(Some(&entry.code), entry.message())));
+            }
+            unsent.retain(|entry| reply.successful.iter().all(|sent| sent.id != entry.id));
+            if unsent.is_empty() {
+                return Ok(());
+            }
+            back_off(attempt).await;
+        }
+        Err(Error::unavailable(format!("SQS keeps failing messages for the queue {}. Try again later.", queue.name)))
+    }
+}
+
+#[async_trait]
+impl Queue for SqsQueue {
+    async fn send(&self, to: Function, messages: Vec<Outgoing>) -> Result<()> {
+        messages.iter().try_for_each(limits::check)?;
+        let queue = &self.destinations[&to];
+        for group in into_batches(messages)?.chunks(PARALLEL_BATCHES) {
+            try_join_all(group.iter().map(|batch| self.send_batch(queue, batch.clone()))).await?;
+        }
+        Ok(())
+    }
+}
+
+fn into_batches(messages: Vec<Outgoing>) -> Result<Vec<Vec<Entry>>> {
+    let mut batches: Vec<Vec<Entry>> = Vec::new();
+    for (id, message) in messages.into_iter().enumerate() {
+        let entry = Entry::builder()
+            .id(id.to_string())
+            .message_body(message.body)
+            .message_group_id(message.group)
+            .delay_seconds(message.delay.as_secs_f64().ceil() as i32)
+            .build()
+            .map_err(Error::internal)?;
+        match batches.last_mut() {
+            Some(batch) if has_room(batch, &entry) => batch.push(entry),
+            _ => batches.push(vec![entry]),
+        }
+    }
+    Ok(batches)
+}
+
+fn has_room(batch: &[Entry], entry: &Entry) -> bool {
+    let bytes: usize = batch.iter().chain([entry]).map(|entry| entry.message_body.len()).sum();
+    batch.len() < MAX_BATCH && bytes <= limits::MAX_BYTES
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    fn batches_of(count: usize, bytes: usize) -> Vec<Vec<Entry>> {
+        let message = Outgoing { body: "x".repeat(bytes), group: "tenant".into(), delay: Duration::from_millis(1001) };
+        into_batches(vec![message; count]).unwrap()
+    }
+
+    #[test]
+    fn a_batch_holds_at_most_ten_messages_and_one_mebibyte() {
+        assert_eq!(batches_of(21, 1).iter().map(Vec::len).collect::<Vec<_>>(), [10, 10, 1]);
+        assert_eq!(batches_of(5, 512 << 10).iter().map(Vec::len).collect::<Vec<_>>(), [2, 2, 1]);
+    }
+
+    #[test]
+    fn an_entry_names_its_group_and_rounds_its_delay_up() {
+        let entry = &batches_of(1, 1)[0][0];
+        assert_eq!((entry.message_group_id(), entry.delay_seconds), (Some("tenant"), Some(2)));
+    }
+}

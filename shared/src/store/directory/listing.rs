@@ -1,0 +1,66 @@
+//! Listing keys in byte order, entering only the directories that can hold a wanted one.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::io;
+
+use super::files::{self, if_present};
+use super::root::{Root, is_key};
+use crate::store::Version;
+
+pub(super) fn keys(root: &Root, prefix: &str, after: &str, limit: usize) -> io::Result<Vec<String>> {
+    let start = prefix.rfind('/').map_or("", |slash| &prefix[..=slash]);
+    if start.strip_suffix('/').is_some_and(|directory| !is_key(directory)) {
+        return Ok(Vec::new());
+    }
+    // With its closing slash, a directory sorts just where the keys inside it do.
+    let mut waiting = BinaryHeap::from([Reverse(start.to_owned())]);
+    let mut keys = Vec::new();
+    while keys.len() < limit
+        && let Some(Reverse(path)) = waiting.pop()
+    {
+        if !path.is_empty() && !path.ends_with('/') {
+            keys.push(path);
+            continue;
+        }
+        for entry in files::entries(&root.path().join(&path))? {
+            let entry = entry?;
+            let Some(mut child) = entry.file_name().to_str().map(|name| format!("{path}{name}")) else { continue };
+            if !child.starts_with(prefix) || !is_key(&child) {
+                continue;
+            }
+            let Some(kind) = if_present(entry.file_type())? else { continue };
+            // Reads follow a link, so listings must too.
+            let is_directory = kind.is_dir() || (kind.is_symlink() && entry.path().is_dir());
+            if is_directory {
+                child.push('/');
+            }
+            if child.as_str() > after || (is_directory && after.starts_with(&child)) {
+                waiting.push(Reverse(child));
+            }
+        }
+    }
+    Ok(keys)
+}
+
+pub(super) fn versions(root: &Root, prefix: &str, limit: usize) -> io::Result<Vec<Version>> {
+    let mut versions = Vec::new();
+    let mut after = String::new();
+    // A short answer means that there are no more, so files that vanish meanwhile are made up for.
+    while versions.len() < limit {
+        let wanted = limit - versions.len();
+        let page = keys(root, prefix, &after, wanted)?;
+        let is_last_page = page.len() < wanted;
+        for key in page {
+            after.clone_from(&key);
+            if let Some(metadata) = files::metadata(&root.object(&key)?)? {
+                let modified_at = files::modified_at(&metadata)?;
+                versions.push(Version { key, version_id: None, is_delete_marker: false, modified_at });
+            }
+        }
+        if is_last_page {
+            break;
+        }
+    }
+    Ok(versions)
+}

@@ -1,0 +1,82 @@
+//! Reading, writing and deleting objects. A file is never changed in place, so readers need no lock.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::path::Path;
+
+use super::files::{self, if_present};
+use super::root::{Root, with_parent};
+use crate::store::{Condition, Object, Put};
+
+pub(super) fn read(root: &Root, key: &str, range: Range<u64>) -> io::Result<Option<Object>> {
+    let Some(mut file) = files::open(&root.object(key)?)? else { return Ok(None) };
+    let (etag, size) = (files::etag(&file)?, file.metadata()?.len());
+    let length = range.end.min(size).saturating_sub(range.start);
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(usize::try_from(length).map_err(io::Error::other)?)?;
+    file.seek(SeekFrom::Start(range.start.min(size)))?;
+    file.take(length).read_to_end(&mut bytes)?;
+    Ok(Some(Object { bytes: bytes.into(), etag, size }))
+}
+
+pub(super) fn put(root: &Root, key: &str, bytes: &[u8], condition: &Condition) -> io::Result<Put> {
+    let path = root.object(key)?;
+    // The look before the lock only saves writing in vain; the one under the lock decides.
+    let mut outcome = Put::Rejected;
+    if holds(condition, &path)? {
+        let draft = root.draft(|file| file.write_all(bytes))?;
+        let _lock = root.lock(key)?;
+        if holds(condition, &path)? {
+            outcome = Put::Written(draft.publish(&path)?);
+        }
+    }
+    // The loser goes on to rely on the winner's file, which the winner may not have made durable yet.
+    files::sync_parent(&path)?;
+    Ok(outcome)
+}
+
+fn holds(condition: &Condition, path: &Path) -> io::Result<bool> {
+    Ok(match condition {
+        Condition::Always => true,
+        Condition::Absent => files::metadata(path)?.is_none(),
+        Condition::Matches(etag) => files::open(path)?.as_ref().map(files::etag).transpose()?.as_ref() == Some(etag),
+    })
+}
+
+pub(super) fn copy(root: &Root, from: &str, to: &str) -> io::Result<bool> {
+    let (source_path, path) = (root.object(from)?, root.object(to)?);
+    let Some(mut source) = files::open(&source_path)? else { return Ok(false) };
+    // A second name for the file is as good as a copy, where the file system allows it and the name is free.
+    let linked = root.lock(to).and_then(|_lock| with_parent(&path, || fs::hard_link(&source_path, &path)));
+    if linked.is_err() {
+        let draft = root.draft(|file| io::copy(&mut source, file).map(drop))?;
+        let _lock = root.lock(to)?;
+        draft.publish(&path)?;
+    }
+    files::sync_parent(&path)?;
+    Ok(true)
+}
+
+pub(super) fn delete(root: &Root, keys: &[String]) -> io::Result<()> {
+    let mut one_per_directory = BTreeMap::new();
+    for key in keys {
+        let path = root.object(key)?;
+        let _lock = root.lock(key)?;
+        if files::metadata(&path)?.is_some() {
+            if_present(fs::remove_file(&path))?;
+        }
+        one_per_directory.insert(path.parent().map(Path::to_owned), path);
+    }
+    for path in one_per_directory.values() {
+        files::sync_parent(path)?;
+        // Removing a directory fails unless it is empty.
+        for directory in path.ancestors().skip(1).take_while(|&directory| directory != root.path()) {
+            if fs::remove_dir(directory).is_err() {
+                break;
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,102 @@
+//! svc's lifecycle rules, and how they join those that the bucket's owner has set.
+
+use aws_sdk_s3::types::{
+    AbortIncompleteMultipartUpload, ExpirationStatus, LifecycleExpiration, LifecycleRule, LifecycleRuleFilter,
+    NoncurrentVersionExpiration,
+};
+
+pub(super) const ALL_RULES: [Rule; 9] = [
+    Rule { id: "svc-noncurrent-versions", prefix: "", action: Action::ExpireNoncurrent { days: 30 } },
+    Rule { id: "svc-expired-markers", prefix: "", action: Action::RemoveLoneMarkers },
+    Rule { id: "svc-drive-staging", prefix: "drive/staging/", action: Action::Expire { days: 7 } },
+    Rule { id: "svc-site-staging", prefix: "site/staging/", action: Action::Expire { days: 7 } },
+    Rule { id: "svc-drive-runs", prefix: "drive/runs/", action: Action::Expire { days: 30 } },
+    Rule { id: "svc-site-runs", prefix: "site/runs/", action: Action::Expire { days: 30 } },
+    Rule { id: "svc-drive-reports", prefix: "drive/reports/", action: Action::Expire { days: 30 } },
+    Rule { id: "svc-site-reports", prefix: "site/reports/", action: Action::Expire { days: 30 } },
+    Rule { id: "svc-incomplete-uploads", prefix: "", action: Action::AbortUploads { days: 7 } },
+];
+
+/// Every rule but the last, which some servers refuse.
+pub(super) const EXPIRY_RULES: &[Rule] = ALL_RULES.split_at(ALL_RULES.len() - 1).0;
+
+pub(super) struct Rule {
+    id: &'static str,
+    prefix: &'static str,
+    action: Action,
+}
+
+#[derive(Clone, Copy)]
+enum Action {
+    Expire { days: i32 },
+    ExpireNoncurrent { days: i32 },
+    RemoveLoneMarkers,
+    AbortUploads { days: i32 },
+}
+
+/// The configuration with our rules in place of any that have their ids; `None` if it already has them all.
+pub(super) fn merge(current: &[LifecycleRule], ours: &[Rule]) -> Option<Vec<LifecycleRule>> {
+    let ours: Vec<_> = ours.iter().filter_map(Rule::to_sdk).collect();
+    if ours.iter().all(|rule| current.iter().any(|existing| essence(existing) == essence(rule))) {
+        return None;
+    }
+    let theirs = current.iter().filter(|existing| ours.iter().all(|rule| rule.id != existing.id)).cloned();
+    Some(theirs.chain(ours.iter().cloned()).collect())
+}
+
+impl Rule {
+    fn to_sdk(&self) -> Option<LifecycleRule> {
+        let filter = LifecycleRuleFilter::builder().prefix(self.prefix).build();
+        let rule = LifecycleRule::builder().id(self.id).filter(filter).status(ExpirationStatus::Enabled);
+        let rule = match self.action {
+            Action::Expire { days } => rule.expiration(LifecycleExpiration::builder().days(days).build()),
+            Action::ExpireNoncurrent { days } => {
+                rule.noncurrent_version_expiration(NoncurrentVersionExpiration::builder().noncurrent_days(days).build())
+            }
+            Action::RemoveLoneMarkers => {
+                rule.expiration(LifecycleExpiration::builder().expired_object_delete_marker(true).build())
+            }
+            Action::AbortUploads { days } => rule.abort_incomplete_multipart_upload(
+                AbortIncompleteMultipartUpload::builder().days_after_initiation(days).build(),
+            ),
+        };
+        rule.build().ok()
+    }
+}
+
+/// What a rule does. Servers hand rules back with empty and false fields added or dropped.
+fn essence(rule: &LifecycleRule) -> impl PartialEq {
+    (
+        rule.id(),
+        rule.status(),
+        rule.filter().and_then(|filter| filter.prefix()).unwrap_or_default(),
+        rule.expiration().and_then(|expiry| expiry.days).unwrap_or_default(),
+        rule.expiration().and_then(|expiry| expiry.expired_object_delete_marker).unwrap_or_default(),
+        rule.noncurrent_version_expiration().and_then(|expiry| expiry.noncurrent_days),
+        rule.abort_incomplete_multipart_upload().and_then(|abort| abort.days_after_initiation),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rules_that_are_in_place_are_not_written_again() {
+        let mut current = merge(&[], &ALL_RULES).unwrap();
+        current.reverse();
+        current[0].filter = Some(LifecycleRuleFilter::builder().build());
+        assert_eq!(merge(&current, &ALL_RULES), None);
+    }
+
+    #[test]
+    fn an_altered_rule_is_put_right_and_the_owners_rules_stay() {
+        let theirs = Rule { id: "logs", prefix: "logs/", action: Action::Expire { days: 1 } }.to_sdk().unwrap();
+        let wanted = merge(std::slice::from_ref(&theirs), &ALL_RULES).unwrap();
+        assert_eq!(wanted[0], theirs);
+
+        let mut altered = wanted.clone();
+        altered[1].status = ExpirationStatus::Disabled;
+        assert_eq!(merge(&altered, &ALL_RULES), Some(wanted));
+    }
+}

@@ -1,0 +1,174 @@
+//! The store on S3, or on any server that speaks its protocol.
+
+mod bucket;
+mod lifecycle;
+mod listing;
+mod multipart;
+mod read;
+mod write;
+
+use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use aws_sdk_s3::Client;
+use aws_sdk_s3::config::{
+    Credentials, Region, RequestChecksumCalculation, ResponseChecksumValidation, StalledStreamProtectionConfig,
+};
+use aws_sdk_s3::primitives::DateTime;
+use bytes::Bytes;
+use jiff::Timestamp;
+use secrecy::{ExposeSecret, SecretString};
+
+use super::{Completion, Condition, ETag, Object, OpenUpload, Put, Store, Upload, Version};
+use crate::aws::{SdkConfig, Service, Target, timeouts};
+use crate::error::Result;
+
+/// The time allowed for an attempt that carries no data.
+const REQUEST_TIME: Duration = Duration::from_secs(30);
+/// The SDK's own five seconds are too few for a busy server.
+const LONGEST_STALL: Duration = Duration::from_secs(20);
+
+/// Which bucket to use, and whatever differs from the AWS configuration.
+#[derive(Debug, Clone, Default)]
+pub struct S3Options {
+    pub bucket: String,
+    pub endpoint: Option<String>,
+    pub region: Option<String>,
+    /// An access key and its secret.
+    pub keys: Option<(String, SecretString)>,
+    /// The account that must own the bucket. Bucket names are global, so a stranger could have taken ours first.
+    pub expected_owner: Option<String>,
+}
+
+pub struct S3Store {
+    client: Client,
+    bucket: String,
+    owner: Option<String>,
+    target: Target,
+    /// Whether a reply has shown that the bucket exists, which a 404 to a HEAD request leaves open.
+    bucket_seen: AtomicBool,
+}
+
+impl S3Store {
+    pub fn new(config: &SdkConfig, options: S3Options) -> Self {
+        let S3Options { bucket, endpoint, region, keys, expected_owner } = options;
+        let mut target = Target::new(config, Service::S3, format!("the bucket {bucket}"));
+        target.endpoint = endpoint.or(target.endpoint);
+
+        let mut settings = aws_sdk_s3::config::Builder::from(config)
+            .force_path_style(target.endpoint.is_some())
+            // Content-MD5 guards writes and our own encryption guards reads. Some servers refuse a second checksum.
+            .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
+            .response_checksum_validation(ResponseChecksumValidation::WhenRequired)
+            .stalled_stream_protection(StalledStreamProtectionConfig::enabled().grace_period(LONGEST_STALL).build())
+            .timeout_config(timeouts(REQUEST_TIME));
+        settings.set_endpoint_url(target.endpoint.clone());
+        if let Some(region) = region {
+            settings = settings.region(Region::new(region));
+        }
+        if let Some((access_key, secret_key)) = keys {
+            let credentials = Credentials::new(access_key, secret_key.expose_secret(), None, None, "svc");
+            settings = settings.credentials_provider(credentials);
+        }
+        let client = Client::from_conf(settings.build());
+        Self { client, bucket, owner: expected_owner, target, bucket_seen: AtomicBool::new(false) }
+    }
+
+    /// Other servers depart from S3 in places, and get the requests that make up for it.
+    fn is_aws(&self) -> bool {
+        self.target.endpoint.is_none()
+    }
+
+    fn etag(&self, operation: &str, etag: Option<String>) -> Result<ETag> {
+        etag.map(ETag).ok_or_else(|| self.target.incomplete_reply(operation, "an ETag"))
+    }
+}
+
+/// Starts a request to the store's bucket. Going through here, no request can forget the expected owner.
+macro_rules! request {
+    ($store:expr, $operation:ident) => {
+        $store.client.$operation().bucket(&$store.bucket).set_expected_bucket_owner($store.owner.clone())
+    };
+}
+use request;
+
+fn timestamp(time: Option<DateTime>) -> Option<Timestamp> {
+    Timestamp::from_nanosecond(time?.as_nanos()).ok()
+}
+
+fn range_header(range: &Range<u64>) -> String {
+    format!("bytes={}-{}", range.start, range.end.saturating_sub(1))
+}
+
+#[async_trait]
+impl Store for S3Store {
+    fn location(&self) -> String {
+        format!("s3://{}", self.bucket)
+    }
+
+    async fn provision(&self) -> Result<()> {
+        bucket::provision(self).await
+    }
+
+    async fn get(&self, key: &str) -> Result<Option<Object>> {
+        read::get(self, key, None).await
+    }
+
+    async fn get_range(&self, key: &str, range: Range<u64>) -> Result<Option<Object>> {
+        read::get(self, key, Some(range)).await
+    }
+
+    async fn size(&self, key: &str) -> Result<Option<u64>> {
+        read::size(self, key).await
+    }
+
+    async fn put(&self, key: &str, bytes: Bytes, condition: Condition) -> Result<Put> {
+        write::put(self, key, bytes, condition).await
+    }
+
+    async fn copy(&self, from: &str, to: &str) -> Result<bool> {
+        write::copy(self, from, to).await
+    }
+
+    async fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<String>> {
+        listing::keys(self, prefix, after, limit).await
+    }
+
+    async fn list_versions(&self, prefix: &str, limit: usize) -> Result<Vec<Version>> {
+        listing::versions(self, prefix, limit).await
+    }
+
+    async fn delete_versions(&self, versions: &[Version]) -> Result<()> {
+        write::delete_versions(self, versions).await
+    }
+
+    async fn start_upload(&self, key: &str) -> Result<Upload> {
+        multipart::start(self, key).await
+    }
+
+    async fn upload_part(&self, upload: &Upload, number: u32, bytes: Bytes) -> Result<Option<ETag>> {
+        multipart::upload_part(self, upload, number, bytes).await
+    }
+
+    async fn copy_part(&self, upload: &Upload, number: u32, from: &str, range: Range<u64>) -> Result<Option<ETag>> {
+        multipart::copy_part(self, upload, number, from, range).await
+    }
+
+    async fn complete_upload(&self, upload: &Upload, parts: &[ETag]) -> Result<Completion> {
+        multipart::complete(self, upload, parts).await
+    }
+
+    async fn abort_upload(&self, upload: &Upload) -> Result<()> {
+        multipart::abort(self, upload).await
+    }
+
+    async fn list_uploads(&self, prefix: &str) -> Result<Vec<OpenUpload>> {
+        listing::uploads(self, prefix).await
+    }
+
+    async fn last_part_at(&self, upload: &Upload) -> Result<Option<Timestamp>> {
+        listing::last_part_at(self, upload).await
+    }
+}

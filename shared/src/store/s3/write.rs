@@ -1,0 +1,132 @@
+//! Writing, copying and deleting whole objects.
+
+use std::time::Duration;
+
+use aws_sdk_s3::config::{Builder, StalledStreamProtectionConfig};
+use aws_sdk_s3::types::{Delete, ObjectIdentifier};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use futures::future::try_join_all;
+use md5::{Digest, Md5};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::{REQUEST_TIME, S3Store, read, request};
+use crate::aws::{ATTEMPTS, Failure, back_off, timeouts};
+use crate::error::{Error, Result};
+use crate::store::{Condition, Put, Version};
+
+/// Larger bodies are hashed on a blocking thread.
+const MAX_INLINE_HASH: usize = 128 << 10;
+/// In bytes a second. An upload slower than this is taken to have hung.
+const SLOWEST_UPLOAD: u64 = 256 << 10;
+/// The time allowed for work that happens on the server, such as a copy.
+const SERVER_WORK_TIME: Duration = Duration::from_secs(120);
+const MAX_BATCH_DELETE: usize = 1000;
+const PARALLEL_DELETES: usize = 16;
+
+pub(super) async fn put(store: &S3Store, key: &str, bytes: Bytes, condition: Condition) -> Result<Put> {
+    // MinIO lets If-Match pass when there is nothing to match.
+    if matches!(condition, Condition::Matches(_)) && !store.is_aws() && read::size(store, key).await?.is_none() {
+        return Ok(Put::Rejected);
+    }
+    let md5 = content_md5(&bytes).await?;
+    let mut attempt = 1;
+    loop {
+        let request = request!(store, put_object).key(key).content_md5(&md5).body(bytes.clone().into());
+        let request = match &condition {
+            Condition::Always => request,
+            Condition::Absent => request.if_none_match("*"),
+            Condition::Matches(etag) => request.if_match(&etag.0),
+        };
+        let request = request.customize().config_override(for_upload_of(&bytes));
+        let request = if uses_tls(store) { request.disable_payload_signing() } else { request };
+        match request.send().await.map_err(Failure::from) {
+            Ok(reply) => return store.etag("PutObject", reply.e_tag).map(Put::Written),
+            Err(failure) if failure.status() == Some(412) || failure.is("NoSuchKey") => return Ok(Put::Rejected),
+            // Another conditional write was under way. Once it has settled, ours gets a plain yes or no.
+            Err(failure) if failure.status() == Some(409) && attempt < ATTEMPTS => back_off(attempt).await,
+            Err(failure) => return Err(store.target.explain("PutObject", failure)),
+        }
+        attempt += 1;
+    }
+}
+
+pub(super) async fn copy(store: &S3Store, from: &str, to: &str) -> Result<bool> {
+    let request = request!(store, copy_object)
+        .key(to)
+        .copy_source(copy_source(store, from))
+        .set_expected_source_bucket_owner(store.owner.clone());
+    match request.customize().config_override(for_server_work()).send().await.map_err(Failure::from) {
+        Ok(_) => Ok(true),
+        Err(failure) if failure.is("NoSuchKey") => Ok(false),
+        Err(failure) => Err(store.target.explain("CopyObject", failure)),
+    }
+}
+
+pub(super) async fn delete_versions(store: &S3Store, versions: &[Version]) -> Result<()> {
+    for batch in versions.chunks(MAX_BATCH_DELETE) {
+        let objects = batch.iter().map(|version| {
+            ObjectIdentifier::builder().key(&version.key).set_version_id(version.version_id.clone()).build()
+        });
+        let objects = objects.collect::<Result<_, _>>().map_err(Error::internal)?;
+        let delete = Delete::builder().set_objects(Some(objects)).quiet(true).build().map_err(Error::internal)?;
+        let request = request!(store, delete_objects).delete(delete).customize().config_override(for_server_work());
+        match request.send().await.map_err(Failure::from) {
+            // The request succeeds as a whole even when every key in it is refused.
+            Ok(reply) => {
+                let mut failures = reply.errors().iter().map(|entry| Failure::of_entry(entry.code(), entry.message()));
+                if let Some(failure) = failures.find(|failure| !is_already_gone(failure)) {
+                    return Err(store.target.explain("DeleteObjects", failure));
+                }
+            }
+            // Some servers lack the operation, and others refuse the checksum that the SDK puts on it.
+            Err(failure) if !store.is_aws() && matches!(failure.status(), Some(400 | 405 | 501)) => {
+                for group in batch.chunks(PARALLEL_DELETES) {
+                    try_join_all(group.iter().map(|version| delete_one(store, version))).await?;
+                }
+            }
+            Err(failure) => return Err(store.target.explain("DeleteObjects", failure)),
+        }
+    }
+    Ok(())
+}
+
+async fn delete_one(store: &S3Store, version: &Version) -> Result<()> {
+    let request = request!(store, delete_object).key(&version.key).set_version_id(version.version_id.clone());
+    match request.send().await.map_err(Failure::from) {
+        Err(failure) if !is_already_gone(&failure) => Err(store.target.explain("DeleteObject", failure)),
+        _ => Ok(()),
+    }
+}
+
+fn is_already_gone(failure: &Failure) -> bool {
+    failure.is("NoSuchKey") || failure.is("NoSuchVersion")
+}
+
+pub(super) async fn content_md5(bytes: &Bytes) -> Result<String> {
+    let bytes = bytes.clone();
+    let is_small = bytes.len() <= MAX_INLINE_HASH;
+    let hash = move || BASE64_STANDARD.encode(Md5::digest(&bytes));
+    if is_small { Ok(hash()) } else { tokio::task::spawn_blocking(hash).await.map_err(Error::internal) }
+}
+
+/// Under TLS the signed Content-MD5 is guard enough, and signing the body too would hash it a second time.
+pub(super) fn uses_tls(store: &S3Store) -> bool {
+    store.target.endpoint.as_ref().is_none_or(|endpoint| endpoint.starts_with("https://"))
+}
+
+pub(super) fn copy_source(store: &S3Store, key: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.');
+    format!("{}/{}", store.bucket, utf8_percent_encode(key, ESCAPED))
+}
+
+pub(super) fn for_upload_of(bytes: &Bytes) -> Builder {
+    Builder::new().timeout_config(timeouts(REQUEST_TIME + Duration::from_secs(bytes.len() as u64 / SLOWEST_UPLOAD)))
+}
+
+/// While the server works it sends next to nothing, which must not be taken for a stall.
+pub(super) fn for_server_work() -> Builder {
+    Builder::new()
+        .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
+        .timeout_config(timeouts(SERVER_WORK_TIME))
+}

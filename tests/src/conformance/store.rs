@@ -1,0 +1,249 @@
+//! Checks of a [`Store`]'s objects. Each is given a bucket that does not exist yet.
+
+use bytes::Bytes;
+use futures::future::join_all;
+use jiff::{SignedDuration, Timestamp};
+use svc_shared::ErrorKind;
+use svc_shared::store::{Condition, ETag, Put, Store};
+
+use super::RACERS;
+
+/// Makes a test of every store check, multipart uploads included.
+#[macro_export]
+macro_rules! store_conformance {
+    ($fixture:expr) => {
+        $crate::conformance_tests!(
+            store,
+            $fixture,
+            [
+                a_missing_bucket_means_no_backups,
+                provisioning_can_race_and_be_repeated,
+                objects_come_back_as_written,
+                ranges_stop_at_the_end_of_the_object,
+                conditions_decide_whether_a_write_happens,
+                one_racer_creates_an_object,
+                one_racer_replaces_an_object,
+                copies_outlive_their_source,
+                keys_are_listed_in_byte_order,
+                listings_and_deletes_go_past_one_page,
+                deleting_every_version_leaves_nothing,
+            ]
+        );
+        $crate::conformance_tests!(
+            multipart,
+            $fixture,
+            [
+                parts_join_in_the_order_of_their_numbers,
+                parts_can_be_copied_from_an_object,
+                a_wrong_or_missing_part_loses_the_upload,
+                only_the_last_part_may_be_small,
+                an_aborted_upload_is_gone,
+                open_uploads_are_listed_by_prefix,
+            ]
+        );
+    };
+}
+
+pub async fn a_missing_bucket_means_no_backups(store: &dyn Store) {
+    // The write comes first, to show that it does not create the bucket.
+    let errors = [
+        ("put", store.put("a/b", "x".into(), Condition::Always).await.err()),
+        ("size", store.size("a/b").await.err()),
+        ("get", store.get("a/b").await.err()),
+        ("get_range", store.get_range("a/b", 0..1).await.err()),
+        ("list", store.list("", None, 1).await.err()),
+        ("list_versions", store.list_versions("", 1).await.err()),
+        ("list_uploads", store.list_uploads("").await.err()),
+    ];
+    for (call, error) in errors {
+        assert_eq!(error.as_ref().map(|error| error.kind()), Some(ErrorKind::NoBackups), "{call}: {error:?}");
+    }
+}
+
+pub async fn provisioning_can_race_and_be_repeated(store: &dyn Store) {
+    for outcome in join_all([store.provision(), store.provision()]).await {
+        outcome.unwrap();
+    }
+    write(store, "kept", "x").await;
+    store.provision().await.unwrap();
+    assert_eq!(store.list("", None, 10).await.unwrap(), ["kept"]);
+}
+
+pub async fn objects_come_back_as_written(store: &dyn Store) {
+    store.provision().await.unwrap();
+    for (key, bytes) in [("a/empty", noise(0)), ("a/b!c,d e+f%20é.json", noise(100)), ("a/large", noise(1 << 20))] {
+        assert!(store.get(key).await.unwrap().is_none());
+        assert_eq!(store.size(key).await.unwrap(), None);
+
+        let etag = write(store, key, bytes.clone()).await;
+        let object = store.get(key).await.unwrap().unwrap();
+        assert!(object.bytes == bytes, "{key} came back altered");
+        assert_eq!((object.etag, object.size), (etag, bytes.len() as u64));
+        assert_eq!(store.size(key).await.unwrap(), Some(object.size));
+    }
+    for absent in ["a", "a/empty/below"] {
+        assert!(store.get(absent).await.unwrap().is_none(), "{absent}");
+        assert_eq!(store.size(absent).await.unwrap(), None, "{absent}");
+    }
+}
+
+pub async fn ranges_stop_at_the_end_of_the_object(store: &dyn Store) {
+    store.provision().await.unwrap();
+    let etag = write(store, "digits", "0123456789").await;
+    for (range, expected) in
+        [(0..1, "0"), (2..5, "234"), (0..10, "0123456789"), (8..99, "89"), (10..11, ""), (50..60, "")]
+    {
+        let part = store.get_range("digits", range.clone()).await.unwrap().unwrap();
+        assert_eq!((part.bytes, part.size, &part.etag), (expected.into(), 10, &etag), "{range:?}");
+    }
+    let etag = write(store, "empty", "").await;
+    let part = store.get_range("empty", 0..64).await.unwrap().unwrap();
+    assert_eq!((part.bytes.len(), part.size, part.etag), (0, 0, etag));
+    assert!(store.get_range("absent", 0..64).await.unwrap().is_none());
+}
+
+pub async fn conditions_decide_whether_a_write_happens(store: &dyn Store) {
+    store.provision().await.unwrap();
+    let put = async |key, text: &'static str, condition| store.put(key, text.into(), condition).await.unwrap();
+
+    let Put::Written(first) = put("cursor", "one", Condition::Absent).await else { panic!("not created") };
+    assert_eq!(put("cursor", "two", Condition::Absent).await, Put::Rejected);
+    let Put::Written(second) = put("cursor", "two", Condition::Matches(first.clone())).await else { panic!("kept") };
+    assert_ne!(first, second);
+    assert_eq!(put("cursor", "six", Condition::Matches(first.clone())).await, Put::Rejected);
+    assert_eq!(read(store, "cursor").await.unwrap(), "two");
+
+    assert_eq!(put("absent", "one", Condition::Matches(first)).await, Put::Rejected);
+    assert_eq!(read(store, "absent").await, None);
+
+    erase(store, "cursor").await;
+    assert_eq!(put("cursor", "ten", Condition::Matches(second)).await, Put::Rejected);
+    assert_ne!(put("cursor", "ten", Condition::Absent).await, Put::Rejected);
+}
+
+pub async fn one_racer_creates_an_object(store: &dyn Store) {
+    store.provision().await.unwrap();
+    for round in 0..5 {
+        race(store, &format!("race/{round}/key"), Condition::Absent).await;
+    }
+}
+
+pub async fn one_racer_replaces_an_object(store: &dyn Store) {
+    store.provision().await.unwrap();
+    let mut etag = write(store, "cursor", "first").await;
+    for _ in 0..5 {
+        etag = race(store, "cursor", Condition::Matches(etag)).await;
+    }
+}
+
+/// Checks that exactly one of many writers wins and that its bytes are the ones stored.
+async fn race(store: &dyn Store, key: &str, condition: Condition) -> ETag {
+    let racers = (0..RACERS).map(|_| async {
+        let bytes = noise(20 << 10);
+        match store.put(key, bytes.clone(), condition.clone()).await.unwrap() {
+            Put::Written(etag) => Some((etag, bytes)),
+            Put::Rejected => None,
+        }
+    });
+    let winners: Vec<_> = join_all(racers).await.into_iter().flatten().collect();
+    let [(etag, bytes)] = &winners[..] else { panic!("{} racers won", winners.len()) };
+    assert!(read(store, key).await.as_ref() == Some(bytes), "a loser's bytes were stored");
+    etag.clone()
+}
+
+pub async fn copies_outlive_their_source(store: &dyn Store) {
+    store.provision().await.unwrap();
+    let source = "staging/a!b,c d+e%41é";
+    write(store, source, "new").await;
+    write(store, "data/taken", "old").await;
+    assert!(store.copy(source, "data/free").await.unwrap());
+    assert!(store.copy(source, "data/taken").await.unwrap());
+
+    write(store, source, "newer").await;
+    erase(store, "staging/").await;
+    assert_eq!(read(store, "data/free").await.unwrap(), "new");
+    assert_eq!(read(store, "data/taken").await.unwrap(), "new");
+
+    assert!(!store.copy(source, "data/never").await.unwrap());
+    assert_eq!(read(store, "data/never").await, None);
+}
+
+pub async fn keys_are_listed_in_byte_order(store: &dyn Store) {
+    store.provision().await.unwrap();
+    let keys = ["_meta/key", "d/B", "d/a-1", "d/a.1", "d/a/1", "d/a/2/x", "d/a0", "d/é", "dd"];
+    for key in keys.iter().rev() {
+        write(store, key, "x").await;
+    }
+    for prefix in ["", "d", "d/", "d/a", "d/a/", "d/a0", "none/"] {
+        for after in [None, Some("a"), Some("d/a.1"), Some("d/a/1"), Some("d/a/15"), Some("z")] {
+            for limit in [2, 100] {
+                let wanted = keys.into_iter().filter(|&key| key.starts_with(prefix) && Some(key) > after).take(limit);
+                let listed = store.list(prefix, after, limit).await.unwrap();
+                assert_eq!(listed, wanted.collect::<Vec<_>>(), "{limit} under {prefix:?} after {after:?}");
+            }
+        }
+    }
+}
+
+pub async fn listings_and_deletes_go_past_one_page(store: &dyn Store) {
+    store.provision().await.unwrap();
+    let keys: Vec<_> = (0..1005).map(|number| format!("many/{number:04}")).collect();
+    for group in keys.chunks(32) {
+        join_all(group.iter().map(|key| write(store, key, "x"))).await;
+    }
+    assert_eq!(store.list("many/", None, usize::MAX).await.unwrap(), keys);
+    assert_eq!(store.list("many/", Some(&keys[1]), 1002).await.unwrap(), keys[2..1004]);
+
+    let versions = store.list_versions("many/", 2000).await.unwrap();
+    assert!(versions.iter().map(|version| &version.key).eq(&keys));
+    store.delete_versions(&versions).await.unwrap();
+    assert_eq!(store.list_versions("", 1).await.unwrap(), []);
+}
+
+pub async fn deleting_every_version_leaves_nothing(store: &dyn Store) {
+    store.provision().await.unwrap();
+    for (key, text) in [("run/a", "1"), ("run/a", "2"), ("run/b", "3"), ("runs", "4")] {
+        write(store, key, text).await;
+    }
+    let versions = store.list_versions("run/", 100).await.unwrap();
+    let keeps_versions = versions[0].version_id.is_some();
+    let keys: Vec<_> = versions.iter().map(|version| version.key.as_str()).collect();
+    assert_eq!(keys, ["run/a", "run/a", "run/b"][usize::from(!keeps_versions)..]);
+    assert!(versions.iter().all(|version| !version.is_delete_marker && is_recent(Some(version.modified_at))));
+    assert_eq!(store.list_versions("run/", 1).await.unwrap(), versions[..1]);
+
+    store.delete_versions(&versions).await.unwrap();
+    store.delete_versions(&versions).await.unwrap();
+    store.delete_versions(&[]).await.unwrap();
+    assert_eq!(store.list_versions("run/", 100).await.unwrap(), []);
+    assert_eq!(store.list("", None, 100).await.unwrap(), ["runs"]);
+}
+
+/// Writes an object whatever was there.
+pub async fn write(store: &dyn Store, key: &str, bytes: impl Into<Bytes>) -> ETag {
+    match store.put(key, bytes.into(), Condition::Always).await.unwrap() {
+        Put::Written(etag) => etag,
+        Put::Rejected => panic!("an unconditional write of {key} was rejected"),
+    }
+}
+
+pub async fn read(store: &dyn Store, key: &str) -> Option<Bytes> {
+    store.get(key).await.unwrap().map(|object| object.bytes)
+}
+
+/// Deletes every version under a prefix.
+pub async fn erase(store: &dyn Store, prefix: &str) {
+    store.delete_versions(&store.list_versions(prefix, usize::MAX).await.unwrap()).await.unwrap();
+}
+
+/// Random bytes, quick to make even without optimisation. The period is prime, so no two parts of it are alike.
+pub(super) fn noise(length: usize) -> Bytes {
+    let mut period = [0; 4099];
+    fastrand::fill(&mut period);
+    Bytes::from(period.repeat(length.div_ceil(period.len()))).slice(..length)
+}
+
+/// Whether a time is of today, as opposed to missing or in the wrong unit.
+pub(super) fn is_recent(time: Option<Timestamp>) -> bool {
+    time.is_some_and(|time| time.duration_until(Timestamp::now()).abs() < SignedDuration::from_hours(24))
+}

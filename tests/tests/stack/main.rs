@@ -1,0 +1,27 @@
+//! Tests against the local stack. `infra/local-stack test` starts one and runs them; without one they fail.
+
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+mod dynamodb;
+mod s3;
+mod secrets;
+mod sqs;
+
+use svc_shared::aws::{self, SdkConfig};
+
+/// A variable that `infra/local-stack env` exports.
+fn setting(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run these tests with `infra/local-stack test`"))
+}
+
+/// The configuration for the local stack. Insisting on its endpoints keeps the tests away from a real account.
+async fn aws_config() -> SdkConfig {
+    setting("AWS_ENDPOINT_URL");
+    setting("AWS_ENDPOINT_URL_DYNAMODB");
+    aws::load_config().await
+}
+
+/// A name for a bucket or a stack that no other test uses.
+fn unique_name() -> String {
+    format!("test-{:016x}", fastrand::u64(..))
+}
