@@ -85,7 +85,8 @@ impl<E: ProvideErrorMetadata + StdError + 'static> From<SdkError<E>> for Failure
                 bucket_region: reply.raw().headers().get("x-amz-bucket-region").map(str::to_owned),
             }),
             SdkError::TimeoutError(_) => Self::Unreachable("the request timed out".to_owned()),
-            _ if lacks_credentials(&error) => Self::NoCredentials,
+            _ if mentions(&error, "valid URI") => Self::Unsendable(root_cause(&error)),
+            _ if mentions(&error, "credential") => Self::NoCredentials,
             SdkError::ConstructionFailure(_) => Self::Unsendable(root_cause(&error)),
             SdkError::DispatchFailure(dispatch) if dispatch.is_user() => Self::Unsendable(root_cause(&error)),
             _ => Self::broken(&error),
@@ -101,10 +102,9 @@ fn root_cause(error: &(dyn StdError + 'static)) -> String {
     causes(error).last().unwrap_or(error).to_string()
 }
 
-/// The SDK has no public type for this, and wraps it differently from one release to the next.
-fn lacks_credentials(error: &(dyn StdError + 'static)) -> bool {
-    let signs = ["credential", "auth scheme"];
-    causes(error).map(ToString::to_string).any(|cause| signs.iter().any(|sign| cause.contains(sign)))
+/// The SDK reports a bad endpoint and missing credentials as it does a lost connection, so only the wording tells.
+fn mentions(error: &(dyn StdError + 'static), words: &str) -> bool {
+    causes(error).any(|cause| cause.to_string().contains(words))
 }
 
 /// What a client talks to, for its error messages.

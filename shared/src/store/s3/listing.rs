@@ -64,18 +64,40 @@ pub(super) async fn versions(store: &S3Store, prefix: &str, limit: usize) -> Res
 }
 
 pub(super) async fn uploads(store: &S3Store, prefix: &str) -> Result<Vec<OpenUpload>> {
+    if store.is_aws() {
+        return listed_uploads(store, Some(prefix)).await;
+    }
+    // MinIO takes a prefix for a whole key, and so finds nothing. Without one it lists the uploads of every bucket.
+    let mut uploads = Vec::new();
+    for open in listed_uploads(store, None).await? {
+        if open.upload.key.starts_with(prefix) && is_open_here(store, &open.upload).await? {
+            uploads.push(open);
+        }
+    }
+    Ok(uploads)
+}
+
+async fn is_open_here(store: &S3Store, upload: &Upload) -> Result<bool> {
+    let reply = request!(store, list_parts).key(&upload.key).upload_id(&upload.id).max_parts(1).send().await;
+    match reply.map_err(Failure::from) {
+        Ok(_) => Ok(true),
+        Err(failure) if failure.is("NoSuchUpload") => Ok(false),
+        Err(failure) => Err(store.target.explain("ListParts", failure)),
+    }
+}
+
+async fn listed_uploads(store: &S3Store, prefix: Option<&str>) -> Result<Vec<OpenUpload>> {
     const OPERATION: &str = "ListMultipartUploads";
     let mut uploads = Vec::new();
     let mut markers = (None, None);
     loop {
         let request = request!(store, list_multipart_uploads)
-            // MinIO takes a prefix for a whole key, and so finds nothing.
-            .set_prefix(store.is_aws().then(|| prefix.to_owned()))
+            .set_prefix(prefix.map(str::to_owned))
             .set_key_marker(markers.0.clone())
             .set_upload_id_marker(markers.1.clone());
         let page = request.send().await.map_err(|error| store.target.explain(OPERATION, error))?;
         uploads.extend(page.uploads.into_iter().flatten().filter_map(|open| {
-            let upload = Upload { key: open.key.filter(|key| key.starts_with(prefix))?, id: open.upload_id? };
+            let upload = Upload { key: open.key?, id: open.upload_id? };
             Some(OpenUpload { upload, started_at: timestamp(open.initiated) })
         }));
         let next = (page.next_key_marker, page.next_upload_id_marker);
