@@ -1,1 +1,83 @@
-fn main() {}
+//! The part of `infra/local-stack` that reads `template.yaml`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Parser, Subcommand};
+use futures::future::try_join_all;
+use svc_shared::aws;
+use svc_stack_tool::runtime::Runtime;
+use svc_stack_tool::template::{Deployment, Template};
+use svc_stack_tool::{provision, triggers};
+
+/// Provisions and runs the local stack. Its settings are the variables that `infra/local-stack env` prints.
+#[derive(Parser)]
+struct Arguments {
+    #[arg(long, default_value = "template.yaml")]
+    template: PathBuf,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Creates the queues and the table, and stores the tenant's secret
+    Provision,
+    /// Keeps the functions running and feeds them from their queues, until it is killed
+    Run {
+        /// The directory of the function binaries
+        #[arg(long)]
+        binaries: PathBuf,
+        /// The address of `cargo lambda watch --only-lambda-apis`
+        #[arg(long)]
+        lambda_url: String,
+    },
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let arguments = Arguments::parse();
+    let config = aws::load_config().await;
+    ensure!(config.endpoint_url().is_some(), "AWS_ENDPOINT_URL is not set, and this tool is not for a real account");
+
+    let mut deployment = Deployment::new(&setting("SVC_STACK")?, &setting("SVC_STORE_BUCKET_OWNER")?);
+    for (parameter, variable) in PARAMETERS {
+        deployment.parameters.extend(std::env::var(variable).map(|value| (parameter.to_owned(), value)));
+    }
+    let template = Template::load(&arguments.template, &deployment)?;
+
+    match arguments.command {
+        Command::Provision => {
+            provision::queues(&config, &template).await?;
+            provision::tables(&config, &template).await?;
+            let secret = serde_json::json!({
+                "client_id": setting("SVC_CLIENT_ID")?,
+                "client_secret": setting("SVC_CLIENT_SECRET")?,
+                "encryption_passphrase": setting("SVC_ENCRYPTION_PASSPHRASE")?,
+            });
+            let name = format!("{}/tenants/{}", deployment.stack, setting("SVC_TENANT_ID")?.to_lowercase());
+            provision::secret(&config, &name, &secret.to_string()).await
+        }
+        Command::Run { binaries, lambda_url } => {
+            let sqs = &aws_sdk_sqs::Client::new(&config);
+            let runtimes = template.functions()?.into_iter().map(|f| Runtime::new(f, &binaries, &lambda_url));
+            let runtimes = runtimes.collect::<Result<Vec<_>>>()?;
+            let schedules = template.schedules()?;
+            println!("Running {} functions", runtimes.len());
+            tokio::try_join!(
+                try_join_all(runtimes.iter().map(Runtime::keep_running)),
+                try_join_all(runtimes.iter().map(|runtime| triggers::poll(sqs, runtime))),
+                try_join_all(schedules.iter().map(|schedule| triggers::tick(sqs, schedule))),
+            )?;
+            Ok(())
+        }
+    }
+}
+
+/// The template's parameters that the environment can set.
+const PARAMETERS: [(&str, &str); 3] =
+    [("GraphUrl", "SVC_GRAPH_URL"), ("LoginUrl", "SVC_LOGIN_URL"), ("GraphUnitsPerMinute", "SVC_GRAPH_RU_PER_MINUTE")];
+
+fn setting(name: &str) -> Result<String> {
+    std::env::var(name).ok().with_context(|| format!("{name} is not set"))
+}

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod dynamodb;
+mod eventbridge;
 mod s3;
 mod secrets;
 mod sqs;

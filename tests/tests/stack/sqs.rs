@@ -8,15 +8,15 @@ use svc_shared::ErrorKind;
 use svc_shared::queue::{Function, Queue, SqsQueue};
 use svc_tests::conformance::queue::{BothEnds, message};
 
-use crate::{aws_config, unique_name};
+use crate::{aws_config, setting, unique_name};
 
-struct Ends {
+pub struct Ends {
     queue: SqsQueue,
     client: Client,
-    stack: String,
+    pub stack: String,
 }
 
-async fn ends() -> Box<Ends> {
+pub async fn ends() -> Box<Ends> {
     let (config, stack) = (aws_config().await, unique_name());
     let client = Client::new(&config);
     for function in Function::ALL {
@@ -57,4 +57,17 @@ async fn a_missing_queue_is_named() {
     let error = queue.send(Function::Plan, vec![message("job", Duration::ZERO)]).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Storage);
     assert!(["the queue absent-plan", "SVC_STACK"].iter().all(|part| error.to_string().contains(part)), "{error}");
+}
+
+#[tokio::test]
+async fn the_stacks_queues_are_set_up_as_the_template_says() {
+    let client = Client::new(&aws_config().await);
+    for function in Function::ALL {
+        let name = format!("{}-{}", setting("SVC_STACK"), function.name());
+        let url = client.get_queue_url().queue_name(&name).send().await.unwrap().queue_url;
+        let reply = client.get_queue_attributes().set_queue_url(url).attribute_names("All".into()).send().await;
+        let attributes = reply.unwrap().attributes.unwrap();
+        assert_eq!(attributes[&"VisibilityTimeout".into()], "1800");
+        assert!(attributes[&"RedrivePolicy".into()].contains(&format!(":{name}-dead\"")), "{attributes:?}");
+    }
 }

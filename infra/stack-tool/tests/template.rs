@@ -1,0 +1,244 @@
+//! What `template.yaml` must say for the stack to work on AWS. An emulator would notice none of it.
+
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+use std::path::Path;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use svc_stack_tool::template::{Deployment, Template};
+
+const FUNCTIONS: &str = "commit maintain plan restore transfer";
+const BUCKET: &str = "arn:aws:s3:::svc-tenant";
+const FOURTEEN_DAYS: u64 = 14 * 24 * 3600;
+
+fn template_with(parameters: &[(&str, &str)]) -> Template {
+    let mut deployment = Deployment::new("prod", "123456789012");
+    deployment.parameters.extend(parameters.iter().map(|&(name, value)| (name.into(), value.into())));
+    Template::load(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../template.yaml"), &deployment).unwrap()
+}
+
+fn template() -> Template {
+    template_with(&[])
+}
+
+fn queue_arn(name: &str) -> String {
+    format!("arn:aws:sqs:us-east-1:123456789012:prod-{name}")
+}
+
+fn queue<'a>(template: &'a Template, name: &str) -> &'a Value {
+    template.all("AWS::SQS::Queue").find(|queue| queue["QueueName"] == format!("prod-{name}")).unwrap()
+}
+
+/// The functions that may do something, in the order of their names.
+fn who_may(template: &Template, action: &str, resource: &str) -> String {
+    let functions = template.functions().unwrap().into_iter();
+    let allowed = functions.filter(|function| template.allows(&function.role, action, resource));
+    allowed.map(|function| function.name).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn the_functions_are_those_that_the_engine_sends_to() {
+    let mut expected = svc_shared::queue::Function::ALL.map(|function| function.name());
+    expected.sort();
+    let functions = template().functions().unwrap();
+    assert_eq!(functions.iter().map(|function| &function.name).collect::<Vec<_>>(), expected);
+    for function in functions {
+        assert_eq!(function.queue_arn, queue_arn(&function.name));
+    }
+}
+
+#[test]
+fn functions_can_loop_and_deploy_to_a_new_account() {
+    let template = template();
+    for function in template.all("AWS::Serverless::Function") {
+        assert_eq!(function["Runtime"], "provided.al2023");
+        assert_eq!(function["Handler"], "bootstrap");
+        assert_eq!(function["Architectures"], json!(["arm64"]));
+        assert_eq!(function["RecursiveLoop"], "Allow");
+        assert!(function["MemorySize"].as_u64().unwrap() <= 3008);
+        assert_eq!((&function["ReservedConcurrentExecutions"], &function["VpcConfig"]), (&Value::Null, &Value::Null));
+        assert_eq!(function["Events"]["Queue"]["Properties"]["MaximumBatchingWindowInSeconds"], Value::Null);
+    }
+    assert_eq!(template.properties("TransferFunction")["MemorySize"], 1769);
+    assert_eq!(template.document["Parameters"]["TransferMemory"]["MaxValue"], 10240);
+}
+
+#[test]
+fn a_failed_message_returns_and_ends_in_a_dead_letter_queue() {
+    let template = template();
+    for function in template.functions().unwrap() {
+        assert!(function.reports_item_failures && function.batch_size == 1 && function.concurrency >= 2);
+        assert_eq!(function.timeout, Duration::from_secs(300));
+
+        let (source, dead_name) = (queue(&template, &function.name), format!("{}-dead", function.name));
+        assert!(source["VisibilityTimeout"].as_u64().unwrap() >= 6 * function.timeout.as_secs());
+        assert!(source["MessageRetentionPeriod"].as_u64().unwrap() < FOURTEEN_DAYS);
+        assert_eq!(source["FifoQueue"], Value::Null, "FIFO queues cannot delay single messages");
+        assert!(source["RedrivePolicy"]["maxReceiveCount"].as_u64().unwrap() >= 5);
+        assert_eq!(source["RedrivePolicy"]["deadLetterTargetArn"], queue_arn(&dead_name));
+        assert_eq!(queue(&template, &dead_name)["MessageRetentionPeriod"], FOURTEEN_DAYS);
+    }
+}
+
+#[test]
+fn the_environment_holds_settings_and_no_secret() {
+    let expected = json!({
+        "SVC_STACK": "prod",
+        "SVC_STORE_BUCKET": "svc-{tenant_id}",
+        "SVC_STORE_BUCKET_OWNER": "123456789012",
+        "SVC_GRAPH_RU_PER_MINUTE": "1250",
+        "SVC_GRAPH_URL": "https://graph.microsoft.com/v1.0",
+        "SVC_LOGIN_URL": "https://login.microsoftonline.com",
+    });
+    for function in template().functions().unwrap() {
+        assert_eq!(json!(function.environment), expected);
+    }
+}
+
+#[test]
+fn the_table_is_the_one_that_the_ledger_expects() {
+    let template = template();
+    let table = template.properties("Ledger");
+    assert_eq!(table["TableName"], "prod-ledger");
+    assert_eq!(table["KeySchema"][0], json!({ "AttributeName": "pk", "KeyType": "HASH" }));
+    assert_eq!(table["KeySchema"][1], json!({ "AttributeName": "sk", "KeyType": "RANGE" }));
+    assert_eq!(table["TimeToLiveSpecification"], json!({ "AttributeName": "expires_at", "Enabled": true }));
+}
+
+#[test]
+fn schedules_only_enqueue_and_backups_name_their_slot() {
+    let template = template_with(&[("TenantId", "t"), ("BackupOwner", "ada@example.com"), ("BackupSite", "s")]);
+    let backup = |workload: &str, field: &str, value: &str| {
+        json!({
+            "version": 1, "type": "backup", "tenant_id": "t", "workload": workload, field: value,
+            "scheduled_time": "<aws.scheduler.scheduled-time>",
+        })
+    };
+    let expected = [
+        ("DriveSchedule", "plan", backup("drive", "owner", "ada@example.com")),
+        ("SiteSchedule", "plan", backup("site", "site", "s")),
+        ("SweepSchedule", "maintain", json!({ "version": 1, "type": "sweep" })),
+    ];
+    for (id, queue, message) in expected {
+        let target = &template.properties(id)["Target"];
+        assert_eq!(target["Arn"], queue_arn(queue));
+        assert_eq!(serde_json::from_str::<Value>(target["Input"].as_str().unwrap()).unwrap(), message);
+        for destination in [&target["Arn"], &target["DeadLetterConfig"]["Arn"]] {
+            assert!(template.allows(
+                target["RoleArn"].as_str().unwrap(),
+                "sqs:SendMessage",
+                destination.as_str().unwrap()
+            ));
+        }
+    }
+}
+
+#[test]
+fn by_default_only_the_sweep_is_scheduled() {
+    let template = template();
+    assert_eq!(template.all("AWS::Scheduler::Schedule").count(), 1);
+    assert_eq!(template.schedules().unwrap()[0].every, Duration::from_mins(10));
+    assert!(template.properties("NoBackupAlarm").is_null());
+}
+
+#[test]
+fn an_alarm_watches_every_queue() {
+    let template = template_with(&[("AlarmTopicArn", "topic"), ("TenantId", "t"), ("BackupSite", "s")]);
+    for queue in template.all("AWS::SQS::Queue") {
+        let alarm = if queue["RedrivePolicy"].is_null() { "DeadLetterAlarm" } else { "OldMessageAlarm" };
+        let watches = |metric: &Value| metric["MetricStat"]["Metric"]["Dimensions"][0]["Value"] == queue["QueueName"];
+        assert!(template.properties(alarm)["Metrics"].as_array().unwrap().iter().any(watches), "{queue}");
+    }
+    assert_eq!(template.properties("NoBackupAlarm")["TreatMissingData"], "breaching");
+    assert!(template.all("AWS::CloudWatch::Alarm").all(|alarm| alarm["AlarmActions"] == json!(["topic"])));
+}
+
+#[test]
+fn each_function_writes_only_its_own_part_of_the_bucket() {
+    const BACKUP: &str = "commit maintain plan transfer";
+    // The directory, and who may put, delete versions and clear away uploads in it.
+    let rights = [
+        ("data", "transfer", "", BACKUP),
+        ("staging", "transfer", BACKUP, BACKUP),
+        ("tree", "commit plan", "", ""),
+        ("manifests", "commit plan", "", ""),
+        ("index", "commit plan", "", ""),
+        ("_meta", BACKUP, "", ""),
+        ("runs", FUNCTIONS, FUNCTIONS, ""),
+        ("reports", FUNCTIONS, "", ""),
+    ];
+    let template = template();
+    for workload in ["drive", "site"] {
+        for (directory, put, delete, uploads) in rights {
+            let object = format!("{BUCKET}/{workload}/{directory}/owner/name");
+            let actions = ["GetObject", "PutObject", "DeleteObjectVersion", "DeleteObject"];
+            let actions = actions.into_iter().chain(["AbortMultipartUpload", "ListMultipartUploadParts"]);
+            for (action, expected) in actions.zip([FUNCTIONS, put, delete, "", uploads, uploads]) {
+                assert_eq!(who_may(&template, &format!("s3:{action}"), &object), expected, "{action} on {object}");
+            }
+        }
+    }
+    let key = format!("{BUCKET}/_meta/dek.enc");
+    assert_eq!(who_may(&template, "s3:PutObject", &key), "plan");
+    assert_eq!(who_may(&template, "s3:DeleteObjectVersion", &key), "");
+}
+
+#[test]
+fn all_functions_list_the_bucket_and_only_plan_provisions_it() {
+    let template = template();
+    for action in ["s3:ListBucket", "s3:ListBucketVersions", "s3:ListBucketMultipartUploads"] {
+        assert_eq!(who_may(&template, action, BUCKET), FUNCTIONS);
+        assert_eq!(who_may(&template, action, "arn:aws:s3:::payroll"), "");
+    }
+    let settings =
+        ["GetBucketVersioning", "PutBucketVersioning", "GetLifecycleConfiguration", "PutLifecycleConfiguration"];
+    for action in settings.into_iter().chain(["CreateBucket"]) {
+        assert_eq!(who_may(&template, &format!("s3:{action}"), BUCKET), "plan");
+    }
+}
+
+#[test]
+fn messages_flow_only_along_the_pipeline() {
+    let senders = [
+        ("plan", "maintain plan"),
+        ("transfer", "commit maintain plan transfer"),
+        ("commit", "commit maintain plan transfer"),
+        ("restore", "maintain restore"),
+        ("maintain", "maintain"),
+    ];
+    let template = template();
+    for (queue, senders) in senders {
+        for action in ["sqs:GetQueueUrl", "sqs:SendMessage"] {
+            assert_eq!(who_may(&template, action, &queue_arn(queue)), senders, "{action} on {queue}");
+        }
+        for action in ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"] {
+            assert_eq!(who_may(&template, action, &queue_arn(queue)), queue);
+        }
+    }
+}
+
+#[test]
+fn all_functions_keep_the_ledger_log_and_read_only_tenant_secrets() {
+    let template = template();
+    let arn = |service: &str, resource: &str| format!("arn:aws:{service}:us-east-1:123456789012:{resource}");
+    for action in ["dynamodb:GetItem", "dynamodb:PutItem", "dynamodb:DeleteItem", "dynamodb:Query"] {
+        assert_eq!(who_may(&template, action, &arn("dynamodb", "table/prod-ledger")), FUNCTIONS);
+    }
+    assert_eq!(who_may(&template, "logs:PutLogEvents", &arn("logs", "log-group:/svc/prod:log-stream:1")), FUNCTIONS);
+    let readers = |secret| who_may(&template, "secretsmanager:GetSecretValue", &arn("secretsmanager", secret));
+    assert_eq!(readers("secret:prod/tenants/t-AbCdEf"), FUNCTIONS);
+    assert_eq!(readers("secret:prod/database-AbCdEf"), "");
+}
+
+#[test]
+fn every_statement_is_a_plain_grant_of_named_actions_on_named_resources() {
+    let template = template();
+    for function in template.functions().unwrap() {
+        for statement in template.statements(&function.role) {
+            assert_eq!((&statement["Effect"], statement.as_object().unwrap().len()), (&json!("Allow"), 3));
+            assert!(!statement["Action"].to_string().contains('*'), "{statement}");
+            assert!(!statement["Resource"].to_string().contains("\"*"), "{statement}");
+        }
+    }
+}

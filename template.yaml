@@ -1,0 +1,479 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: svc, which backs up OneDrive and SharePoint files to S3
+
+# docs/deploying.md explains the figures. Buckets and secrets are not part of the stack, so they outlive it.
+Parameters:
+  BucketPrefix:
+    Description: A tenant's bucket is named this, followed by the tenant id
+    Type: String
+    Default: svc-
+    AllowedPattern: "[a-z0-9][a-z0-9-]{0,26}"
+  TenantId: {Description: The tenant of the scheduled backups, Type: String, Default: "", AllowedPattern: "[A-Za-z0-9.-]*"}
+  BackupOwner: {Description: A drive owner to back up on schedule, Type: String, Default: "", AllowedPattern: '[^"\\]*'}
+  BackupSite: {Description: A site to back up on schedule, Type: String, Default: "", AllowedPattern: '[^"\\]*'}
+  BackupSchedule: {Description: When the backups start (UTC), Type: String, Default: "cron(0 2 * * ? *)"}
+  GraphUnitsPerMinute: {Description: Each tenant's Graph budget, Type: Number, Default: 1250, MinValue: 0}
+  GraphUrl: {Type: String, Default: "https://graph.microsoft.com/v1.0"}
+  LoginUrl: {Type: String, Default: "https://login.microsoftonline.com"}
+  TransferMemory: {Description: In MB, Type: Number, Default: 1769, MinValue: 512, MaxValue: 10240}
+  TransferConcurrency: {Description: Most transfers at once, Type: Number, Default: 4, MinValue: 2, MaxValue: 1000}
+  JobConcurrency: {Description: The same for each other function, Type: Number, Default: 2, MinValue: 2, MaxValue: 1000}
+  AlarmTopicArn: {Description: An SNS topic for the alarms, Type: String, Default: ""}
+
+Rules:
+  ScheduledBackupsNeedATenant:
+    RuleCondition: !Equals [!Ref TenantId, ""]
+    Assertions:
+      - Assert: !And [!Equals [!Ref BackupOwner, ""], !Equals [!Ref BackupSite, ""]]
+        AssertDescription: BackupOwner and BackupSite need a TenantId
+
+Conditions:
+  HasOwner: !Not [!Equals [!Ref BackupOwner, ""]]
+  HasSite: !Not [!Equals [!Ref BackupSite, ""]]
+  HasBackupSchedule: !Or [!Condition HasOwner, !Condition HasSite]
+  HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
+
+Globals:
+  Function:
+    Runtime: provided.al2023
+    Handler: bootstrap
+    Architectures: [arm64]
+    Timeout: 300
+    MemorySize: 1024
+    # Every function continues long work by sending itself a message, which Lambda would stop after 16 rounds.
+    RecursiveLoop: Allow
+    LoggingConfig: {LogGroup: !Ref Logs}
+    Environment:
+      Variables:
+        SVC_STACK: !Ref AWS::StackName
+        SVC_STORE_BUCKET: !Sub "${BucketPrefix}{tenant_id}"
+        SVC_STORE_BUCKET_OWNER: !Ref AWS::AccountId
+        SVC_GRAPH_RU_PER_MINUTE: !Ref GraphUnitsPerMinute
+        SVC_GRAPH_URL: !Ref GraphUrl
+        SVC_LOGIN_URL: !Ref LoginUrl
+
+Resources:
+  Ledger:
+    Type: AWS::DynamoDB::Table
+    Properties:
+      TableName: !Sub ${AWS::StackName}-ledger
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions: [{AttributeName: pk, AttributeType: S}, {AttributeName: sk, AttributeType: S}]
+      KeySchema: [{AttributeName: pk, KeyType: HASH}, {AttributeName: sk, KeyType: RANGE}]
+      TimeToLiveSpecification: {AttributeName: expires_at, Enabled: true}
+  Logs:
+    Type: AWS::Logs::LogGroup
+    Properties: {LogGroupName: !Sub "/svc/${AWS::StackName}", RetentionInDays: 30}
+
+  PlanFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-plan
+      Description: Takes the owner's lock and turns what changed into work items
+      CodeUri: target/lambda/plan/bootstrap.zip
+      Role: !GetAtt PlanRole.Arn
+      Events:
+        Queue:
+          Type: SQS
+          Properties: {Queue: !GetAtt PlanQueue.Arn, BatchSize: 1, FunctionResponseTypes: [ReportBatchItemFailures],
+            ScalingConfig: {MaximumConcurrency: !Ref JobConcurrency}}
+  PlanQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-plan
+      VisibilityTimeout: 1800
+      MessageRetentionPeriod: 345600
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt PlanDeadQueue.Arn, maxReceiveCount: 5}
+  PlanDeadQueue:
+    Type: AWS::SQS::Queue
+    Properties: {QueueName: !Sub "${AWS::StackName}-plan-dead", MessageRetentionPeriod: 1209600}
+  PlanRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
+      ManagedPolicyArns: [!Ref JobPolicy, !Ref BackupPolicy, !Ref SnapshotPolicy]
+      Policies:
+        - PolicyName: plan
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"]
+                Resource: !GetAtt PlanQueue.Arn
+              - Effect: Allow
+                Action: ["sqs:GetQueueUrl", "sqs:SendMessage"]
+                Resource: [!GetAtt PlanQueue.Arn, !GetAtt TransferQueue.Arn, !GetAtt CommitQueue.Arn]
+              - Effect: Allow
+                Action: ["s3:CreateBucket", "s3:GetBucketVersioning", "s3:PutBucketVersioning",
+                  "s3:GetLifecycleConfiguration", "s3:PutLifecycleConfiguration"]
+                Resource: !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource: !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/_meta/dek.enc
+
+  TransferFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-transfer
+      Description: Downloads, encrypts and stores files
+      CodeUri: target/lambda/transfer/bootstrap.zip
+      Role: !GetAtt TransferRole.Arn
+      MemorySize: !Ref TransferMemory
+      Events:
+        Queue:
+          Type: SQS
+          Properties: {Queue: !GetAtt TransferQueue.Arn, BatchSize: 1, FunctionResponseTypes: [ReportBatchItemFailures],
+            ScalingConfig: {MaximumConcurrency: !Ref TransferConcurrency}}
+  TransferQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-transfer
+      VisibilityTimeout: 1800
+      MessageRetentionPeriod: 345600
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt TransferDeadQueue.Arn, maxReceiveCount: 5}
+  TransferDeadQueue:
+    Type: AWS::SQS::Queue
+    Properties: {QueueName: !Sub "${AWS::StackName}-transfer-dead", MessageRetentionPeriod: 1209600}
+  TransferRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
+      ManagedPolicyArns: [!Ref JobPolicy, !Ref BackupPolicy]
+      Policies:
+        - PolicyName: transfer
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"]
+                Resource: !GetAtt TransferQueue.Arn
+              - Effect: Allow
+                Action: ["sqs:GetQueueUrl", "sqs:SendMessage"]
+                Resource: [!GetAtt TransferQueue.Arn, !GetAtt CommitQueue.Arn]
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource:
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/data/*
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/data/*
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/staging/*
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/staging/*
+
+  CommitFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-commit
+      Description: Writes a run's snapshot, index and cursor
+      CodeUri: target/lambda/commit/bootstrap.zip
+      Role: !GetAtt CommitRole.Arn
+      Events:
+        Queue:
+          Type: SQS
+          Properties: {Queue: !GetAtt CommitQueue.Arn, BatchSize: 1, FunctionResponseTypes: [ReportBatchItemFailures],
+            ScalingConfig: {MaximumConcurrency: !Ref JobConcurrency}}
+  CommitQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-commit
+      VisibilityTimeout: 1800
+      MessageRetentionPeriod: 345600
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt CommitDeadQueue.Arn, maxReceiveCount: 5}
+  CommitDeadQueue:
+    Type: AWS::SQS::Queue
+    Properties: {QueueName: !Sub "${AWS::StackName}-commit-dead", MessageRetentionPeriod: 1209600}
+  CommitRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
+      ManagedPolicyArns: [!Ref JobPolicy, !Ref BackupPolicy, !Ref SnapshotPolicy]
+      Policies:
+        - PolicyName: commit
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"]
+                Resource: !GetAtt CommitQueue.Arn
+              - Effect: Allow
+                Action: ["sqs:GetQueueUrl", "sqs:SendMessage"]
+                Resource: [!GetAtt CommitQueue.Arn, !GetAtt TransferQueue.Arn]
+
+  RestoreFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-restore
+      Description: Restores and verifies snapshots
+      CodeUri: target/lambda/restore/bootstrap.zip
+      Role: !GetAtt RestoreRole.Arn
+      MemorySize: !Ref TransferMemory
+      Events:
+        Queue:
+          Type: SQS
+          Properties: {Queue: !GetAtt RestoreQueue.Arn, BatchSize: 1, FunctionResponseTypes: [ReportBatchItemFailures],
+            ScalingConfig: {MaximumConcurrency: !Ref JobConcurrency}}
+  RestoreQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-restore
+      VisibilityTimeout: 1800
+      MessageRetentionPeriod: 345600
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt RestoreDeadQueue.Arn, maxReceiveCount: 5}
+  RestoreDeadQueue:
+    Type: AWS::SQS::Queue
+    Properties: {QueueName: !Sub "${AWS::StackName}-restore-dead", MessageRetentionPeriod: 1209600}
+  RestoreRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
+      ManagedPolicyArns: [!Ref JobPolicy]
+      Policies:
+        - PolicyName: restore
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"]
+                Resource: !GetAtt RestoreQueue.Arn
+              - Effect: Allow
+                Action: ["sqs:GetQueueUrl", "sqs:SendMessage"]
+                Resource: [!GetAtt RestoreQueue.Arn]
+
+  MaintainFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-maintain
+      Description: Sends lost messages again and ends dead runs
+      CodeUri: target/lambda/maintain/bootstrap.zip
+      Role: !GetAtt MaintainRole.Arn
+      Events:
+        Queue:
+          Type: SQS
+          Properties: {Queue: !GetAtt MaintainQueue.Arn, BatchSize: 1, FunctionResponseTypes: [ReportBatchItemFailures],
+            ScalingConfig: {MaximumConcurrency: !Ref JobConcurrency}}
+  MaintainQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-maintain
+      VisibilityTimeout: 1800
+      MessageRetentionPeriod: 345600
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt MaintainDeadQueue.Arn, maxReceiveCount: 5}
+  MaintainDeadQueue:
+    Type: AWS::SQS::Queue
+    Properties: {QueueName: !Sub "${AWS::StackName}-maintain-dead", MessageRetentionPeriod: 1209600}
+  MaintainRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
+      ManagedPolicyArns: [!Ref JobPolicy, !Ref BackupPolicy]
+      Policies:
+        - PolicyName: maintain
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"]
+                Resource: !GetAtt MaintainQueue.Arn
+              - Effect: Allow
+                Action: ["sqs:GetQueueUrl", "sqs:SendMessage"]
+                Resource: [!GetAtt PlanQueue.Arn, !GetAtt TransferQueue.Arn, !GetAtt CommitQueue.Arn,
+                  !GetAtt RestoreQueue.Arn, !GetAtt MaintainQueue.Arn]
+
+  JobPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Read the backups, keep the ledger and end a run
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
+            Resource: !GetAtt Logs.Arn
+          - Effect: Allow
+            Action: secretsmanager:GetSecretValue
+            Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/tenants/*
+          - Effect: Allow
+            Action: ["dynamodb:GetItem", "dynamodb:PutItem", "dynamodb:DeleteItem", "dynamodb:Query"]
+            Resource: !GetAtt Ledger.Arn
+          # Without ListBucket, S3 answers a read of a missing key with 403.
+          - Effect: Allow
+            Action: ["s3:ListBucket", "s3:ListBucketVersions", "s3:ListBucketMultipartUploads", "s3:GetObject"]
+            Resource: !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*
+          - Effect: Allow
+            Action: s3:PutObject
+            Resource:
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/reports/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/reports/*
+          - Effect: Allow
+            Action: ["s3:PutObject", "s3:DeleteObjectVersion"]
+            Resource:
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/runs/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/runs/*
+  BackupPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Keep leases and cursors, and clear away unfinished uploads
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: s3:PutObject
+            Resource:
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/_meta/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/_meta/*
+          - Effect: Allow
+            Action: ["s3:ListMultipartUploadParts", "s3:AbortMultipartUpload", "s3:DeleteObjectVersion"]
+            Resource:
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/staging/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/staging/*
+          - Effect: Allow
+            Action: ["s3:ListMultipartUploadParts", "s3:AbortMultipartUpload"]
+            Resource:
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/data/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/data/*
+  SnapshotPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Write snapshots
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: s3:PutObject
+            Resource:
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/tree/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/tree/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/manifests/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/manifests/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/index/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/index/*
+
+  DriveSchedule:
+    Type: AWS::Scheduler::Schedule
+    Condition: HasOwner
+    Properties:
+      ScheduleExpression: !Ref BackupSchedule
+      FlexibleTimeWindow: {Mode: "OFF"}
+      Target:
+        Arn: !GetAtt PlanQueue.Arn
+        RoleArn: !GetAtt ScheduleRole.Arn
+        DeadLetterConfig: {Arn: !GetAtt ScheduleDeadQueue.Arn}
+        Input: !Sub >-
+          {"version":1,"type":"backup","tenant_id":"${TenantId}","workload":"drive","owner":"${BackupOwner}",
+          "scheduled_time":"<aws.scheduler.scheduled-time>"}
+  SiteSchedule:
+    Type: AWS::Scheduler::Schedule
+    Condition: HasSite
+    Properties:
+      ScheduleExpression: !Ref BackupSchedule
+      FlexibleTimeWindow: {Mode: "OFF"}
+      Target:
+        Arn: !GetAtt PlanQueue.Arn
+        RoleArn: !GetAtt ScheduleRole.Arn
+        DeadLetterConfig: {Arn: !GetAtt ScheduleDeadQueue.Arn}
+        Input: !Sub >-
+          {"version":1,"type":"backup","tenant_id":"${TenantId}","workload":"site","site":"${BackupSite}",
+          "scheduled_time":"<aws.scheduler.scheduled-time>"}
+  SweepSchedule:
+    Type: AWS::Scheduler::Schedule
+    Properties:
+      ScheduleExpression: rate(10 minutes)
+      FlexibleTimeWindow: {Mode: "OFF"}
+      Target:
+        Arn: !GetAtt MaintainQueue.Arn
+        RoleArn: !GetAtt ScheduleRole.Arn
+        DeadLetterConfig: {Arn: !GetAtt ScheduleDeadQueue.Arn}
+        Input: '{"version":1,"type":"sweep"}'
+  ScheduleDeadQueue:
+    Type: AWS::SQS::Queue
+    Properties: {QueueName: !Sub "${AWS::StackName}-schedule-dead", MessageRetentionPeriod: 1209600}
+  ScheduleRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: sts:AssumeRole
+            Principal: {Service: scheduler.amazonaws.com}
+            Condition: {StringEquals: {"aws:SourceAccount": !Ref "AWS::AccountId"}}
+      Policies:
+        - PolicyName: enqueue
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: sqs:SendMessage
+                Resource: [!GetAtt PlanQueue.Arn, !GetAtt MaintainQueue.Arn, !GetAtt ScheduleDeadQueue.Arn]
+
+  DeadLetterAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A message kept failing and is in a dead-letter queue
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      EvaluationPeriods: 1
+      TreatMissingData: notBreaching
+      Metrics:
+        - {Id: worst, Expression: MAX(METRICS())}
+        - {Id: plan, ReturnData: false, MetricStat: {Stat: Maximum, Period: 300, Metric: {Namespace: AWS/SQS,
+            MetricName: ApproximateNumberOfMessagesVisible, Dimensions: [{Name: QueueName, Value: !GetAtt PlanDeadQueue.QueueName}]}}}
+        - {Id: transfer, ReturnData: false, MetricStat: {Stat: Maximum, Period: 300, Metric: {Namespace: AWS/SQS,
+            MetricName: ApproximateNumberOfMessagesVisible, Dimensions: [{Name: QueueName, Value: !GetAtt TransferDeadQueue.QueueName}]}}}
+        - {Id: commit, ReturnData: false, MetricStat: {Stat: Maximum, Period: 300, Metric: {Namespace: AWS/SQS,
+            MetricName: ApproximateNumberOfMessagesVisible, Dimensions: [{Name: QueueName, Value: !GetAtt CommitDeadQueue.QueueName}]}}}
+        - {Id: restore, ReturnData: false, MetricStat: {Stat: Maximum, Period: 300, Metric: {Namespace: AWS/SQS,
+            MetricName: ApproximateNumberOfMessagesVisible, Dimensions: [{Name: QueueName, Value: !GetAtt RestoreDeadQueue.QueueName}]}}}
+        - {Id: maintain, ReturnData: false, MetricStat: {Stat: Maximum, Period: 300, Metric: {Namespace: AWS/SQS,
+            MetricName: ApproximateNumberOfMessagesVisible, Dimensions: [{Name: QueueName, Value: !GetAtt MaintainDeadQueue.QueueName}]}}}
+        - {Id: schedule, ReturnData: false, MetricStat: {Stat: Maximum, Period: 300, Metric: {Namespace: AWS/SQS,
+            MetricName: ApproximateNumberOfMessagesVisible, Dimensions: [{Name: QueueName, Value: !GetAtt ScheduleDeadQueue.QueueName}]}}}
+  OldMessageAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A message has waited for a day; after four it expires
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 86400
+      EvaluationPeriods: 1
+      TreatMissingData: notBreaching
+      Metrics:
+        - {Id: worst, Expression: MAX(METRICS())}
+        - {Id: plan, ReturnData: false, MetricStat: {Stat: Maximum, Period: 300, Metric: {Namespace: AWS/SQS,
+            MetricName: ApproximateAgeOfOldestMessage, Dimensions: [{Name: QueueName, Value: !GetAtt PlanQueue.QueueName}]}}}
+        - {Id: transfer, ReturnData: false, MetricStat: {Stat: Maximum, Period: 300, Metric: {Namespace: AWS/SQS,
+            MetricName: ApproximateAgeOfOldestMessage, Dimensions: [{Name: QueueName, Value: !GetAtt TransferQueue.QueueName}]}}}
+        - {Id: commit, ReturnData: false, MetricStat: {Stat: Maximum, Period: 300, Metric: {Namespace: AWS/SQS,
+            MetricName: ApproximateAgeOfOldestMessage, Dimensions: [{Name: QueueName, Value: !GetAtt CommitQueue.QueueName}]}}}
+        - {Id: restore, ReturnData: false, MetricStat: {Stat: Maximum, Period: 300, Metric: {Namespace: AWS/SQS,
+            MetricName: ApproximateAgeOfOldestMessage, Dimensions: [{Name: QueueName, Value: !GetAtt RestoreQueue.QueueName}]}}}
+        - {Id: maintain, ReturnData: false, MetricStat: {Stat: Maximum, Period: 300, Metric: {Namespace: AWS/SQS,
+            MetricName: ApproximateAgeOfOldestMessage, Dimensions: [{Name: QueueName, Value: !GetAtt MaintainQueue.QueueName}]}}}
+  NoBackupAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasBackupSchedule
+    Properties:
+      AlarmDescription: No backup has succeeded for two days
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      Namespace: svc
+      MetricName: BackupSucceeded
+      Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}]
+      Statistic: Sum
+      Period: 3600
+      EvaluationPeriods: 48
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+
+Outputs:
+  JobQueueUrl: {Description: Where backup jobs are sent, Value: !Ref PlanQueue}

@@ -1,0 +1,182 @@
+//! How the AWS back ends meet the faults that the real services have and the emulators lack.
+
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+use std::time::Duration;
+
+use aws_credential_types::credential_fn::provide_credentials_fn;
+use aws_credential_types::provider::SharedCredentialsProvider;
+use aws_credential_types::provider::error::CredentialsError;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use svc_shared::ErrorKind;
+use svc_shared::ledger::{DynamoLedger, Ledger, RowKey};
+use svc_shared::queue::{Function, Queue, SqsQueue};
+use svc_shared::store::{Completion, Condition, ETag, Put, S3Options, S3Store, Store, Upload, Version};
+use svc_tests::conformance::queue::message;
+use svc_tests::scripted_aws::{Reply, ScriptedAws};
+
+const OWNER: &str = "123456789012";
+
+async fn s3<const N: usize>(replies: [Reply; N]) -> (S3Store, ScriptedAws) {
+    let server = ScriptedAws::start(replies).await;
+    let options = S3Options { bucket: "bucket".into(), expected_owner: Some(OWNER.into()), ..S3Options::default() };
+    (S3Store::new(&server.config, options), server)
+}
+
+fn upload() -> Upload {
+    Upload { key: "key".into(), id: "id".into() }
+}
+
+fn version(key: &str) -> Version {
+    Version { key: key.into(), version_id: Some("v1".into()), is_delete_marker: false, modified_at: Timestamp::MIN }
+}
+
+#[tokio::test]
+async fn uploads_carry_their_md5_and_the_owner_and_no_other_checksum() {
+    let (store, server) = s3([Reply::ok(""), Reply::ok("")]).await;
+    assert_ne!(store.put("key", "abc".into(), Condition::Always).await.unwrap(), Put::Rejected);
+    store.upload_part(&upload(), 1, "abc".into()).await.unwrap().unwrap();
+    for request in server.requests() {
+        assert!(request.head.starts_with("put /bucket/key?"), "{}", request.head);
+        assert!(request.head.contains("content-md5: kafqmdzst7dwlj99kof/cg=="), "{}", request.head);
+        assert!(request.head.contains(&format!("x-amz-expected-bucket-owner: {OWNER}")), "{}", request.head);
+        assert!(!request.head.contains("checksum"), "{}", request.head);
+    }
+}
+
+#[tokio::test]
+async fn a_write_that_meets_a_conflict_or_a_slowdown_is_repeated() {
+    let conflict = Reply::s3_error(409, "ConditionalRequestConflict");
+    let (store, _) = s3([conflict, Reply::s3_error(503, "SlowDown"), Reply::s3_error(412, "PreconditionFailed")]).await;
+    assert_eq!(store.put("key", "abc".into(), Condition::Absent).await.unwrap(), Put::Rejected);
+}
+
+#[tokio::test]
+async fn a_body_that_breaks_off_is_read_again() {
+    let (store, _) = s3([Reply::ok("whole").cut_short(), Reply::ok("whole")]).await;
+    assert_eq!(store.get("key").await.unwrap().unwrap().bytes, "whole");
+}
+
+#[tokio::test]
+async fn a_range_is_cut_from_a_longer_answer_and_never_taken_from_a_wrong_one() {
+    let wrong = Reply::new(206, &["etag: \"tag\"", "content-range: bytes 3-5/10"], "345");
+    let (store, _) = s3([Reply::ok("0123456789"), wrong]).await;
+    let part = store.get_range("key", 2..5).await.unwrap().unwrap();
+    assert_eq!((part.bytes, part.size), ("234".into(), 10));
+    assert_eq!(store.get_range("key", 2..5).await.unwrap_err().kind(), ErrorKind::Storage);
+}
+
+#[tokio::test]
+async fn neither_a_denial_nor_a_strangers_404_is_absence() {
+    let denied = Reply::s3_error(403, "AccessDenied");
+    let (store, _) = s3([Reply::new(403, &[], ""), denied.clone(), denied, Reply::new(404, &[], "<html/>")]).await;
+    for error in [store.size("key").await.unwrap_err(), store.get("key").await.unwrap_err()] {
+        assert!(error.kind() == ErrorKind::Storage && error.to_string().contains("Access is denied"), "{error}");
+    }
+    assert_eq!(store.get("key").await.unwrap_err().kind(), ErrorKind::Storage);
+}
+
+#[tokio::test]
+async fn an_error_inside_a_success_is_an_error() {
+    let late_error = Reply::s3_error(200, "InternalError");
+    let (store, _) =
+        s3([late_error.clone(), late_error.clone(), late_error, Reply::s3_error(404, "NoSuchUpload")]).await;
+    assert_eq!(store.copy("from", "to").await.unwrap_err().kind(), ErrorKind::Unavailable);
+    assert_eq!(store.complete_upload(&upload(), &[ETag("tag".into())]).await.unwrap(), Completion::Lost);
+}
+
+#[tokio::test]
+async fn a_key_refused_inside_a_batch_fails_the_delete() {
+    let errors = "<Error><Code>NoSuchVersion</Code></Error><Error><Code>AccessDenied</Code></Error>";
+    let (store, _) = s3([Reply::ok(&format!("<DeleteResult>{errors}</DeleteResult>"))]).await;
+    let error = store.delete_versions(&[version("a"), version("b")]).await.unwrap_err();
+    assert!(error.to_string().contains("Access is denied"), "{error}");
+}
+
+#[tokio::test]
+async fn a_server_without_batch_deletes_gets_single_ones() {
+    let gone = Reply::s3_error(404, "NoSuchVersion");
+    let (store, server) = s3([Reply::s3_error(400, "MissingContentMD5"), Reply::new(204, &[], ""), gone]).await;
+    store.delete_versions(&[version("a"), version("b")]).await.unwrap();
+    let is_single = |head: &str| head.starts_with("delete /bucket/") && head.contains("versionid=v1");
+    assert_eq!(server.requests().iter().filter(|request| is_single(&request.head)).count(), 2);
+}
+
+#[tokio::test]
+async fn a_listing_goes_on_past_an_empty_page_and_fails_if_it_cannot() {
+    let page = |content: &str| Reply::ok(&format!("<ListBucketResult>{content}</ListBucketResult>"));
+    let (store, _) = s3([
+        page("<IsTruncated>true</IsTruncated><NextContinuationToken>next</NextContinuationToken>"),
+        page("<IsTruncated>false</IsTruncated><Contents><Key>a</Key></Contents>"),
+        page("<IsTruncated>true</IsTruncated><Contents><Key>a</Key></Contents>"),
+    ])
+    .await;
+    assert_eq!(store.list("", None, 10).await.unwrap(), ["a"]);
+    assert_eq!(store.list("", None, 10).await.unwrap_err().kind(), ErrorKind::Storage);
+}
+
+#[tokio::test]
+async fn a_bucket_name_that_is_taken_stops_provisioning() {
+    let (store, _) = s3([Reply::s3_error(404, "NoSuchBucket"), Reply::s3_error(409, "BucketAlreadyExists")]).await;
+    let error = store.provision().await.unwrap_err();
+    assert!(error.kind() == ErrorKind::Storage && error.to_string().contains("SVC_STORE_BUCKET"), "{error}");
+}
+
+#[tokio::test]
+async fn an_unreachable_store_is_named() {
+    let (store, server) = s3([Reply(String::new()), Reply(String::new())]).await;
+    let error = store.get("key").await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unavailable);
+    let expected = format!("Cannot reach S3 at {} for the bucket bucket: ", server.config.endpoint_url().unwrap());
+    assert!(error.to_string().starts_with(&expected), "{error}");
+}
+
+#[tokio::test]
+async fn missing_credentials_and_a_malformed_endpoint_are_not_worth_retrying() {
+    let (_, server) = s3([]).await;
+    let options = S3Options { bucket: "bucket".into(), ..S3Options::default() };
+
+    let empty_chain = provide_credentials_fn(|| async { Err(CredentialsError::not_loaded("none found")) });
+    let without_keys = server.config.to_builder().credentials_provider(SharedCredentialsProvider::new(empty_chain));
+    let error = S3Store::new(&without_keys.build(), options.clone()).get("key").await.unwrap_err();
+    assert!(error.kind() == ErrorKind::Storage && error.to_string().contains("SVC_STORE_ACCESS_KEY"), "{error}");
+
+    let options = S3Options { endpoint: Some("not a URL".into()), ..options };
+    let error = S3Store::new(&server.config, options).get("key").await.unwrap_err();
+    assert!(error.kind() == ErrorKind::Storage && error.to_string().contains("Check the endpoint"), "{error}");
+}
+
+#[tokio::test]
+async fn only_the_failed_entries_of_a_batch_are_sent_again() {
+    let sent = |id| json!({ "Id": id, "MessageId": id, "MD5OfMessageBody": "" });
+    let failed = json!({ "Id": "1", "SenderFault": false, "Code": "InternalError" });
+    let replies = [
+        json!({ "QueueUrl": "http://127.0.0.1/queue" }),
+        json!({ "Successful": [sent("0")], "Failed": [failed] }),
+        json!({ "Successful": [sent("1")], "Failed": [] }),
+    ];
+    let server = ScriptedAws::start(replies.map(|reply| Reply::ok(&reply.to_string()))).await;
+    let messages = vec![message("a", Duration::ZERO), message("b", Duration::ZERO)];
+    SqsQueue::new(&server.config, "stack").send(Function::Plan, messages).await.unwrap();
+
+    let again: Value = serde_json::from_str(&server.requests()[2].body).unwrap();
+    assert_eq!(
+        again["Entries"],
+        json!([{ "Id": "1", "MessageBody": "b", "DelaySeconds": 0, "MessageGroupId": "tenant" }])
+    );
+}
+
+#[tokio::test]
+async fn a_ledger_write_whose_reply_is_lost_accepts_its_own_row() {
+    let server = ScriptedAws::start([Reply(String::new()), Reply::ok("{}")]).await;
+    let ledger = DynamoLedger::new(&server.config, "stack");
+    let revision = ledger.put(&RowKey::new("a", "b"), String::new(), None, None).await.unwrap().unwrap();
+
+    let requests = server.requests();
+    assert_eq!(requests[0].body, requests[1].body);
+    let repeat: Value = serde_json::from_str(&requests[1].body).unwrap();
+    assert!(repeat["ConditionExpression"].as_str().unwrap().ends_with("OR revision = :own"));
+    assert_eq!(repeat["ExpressionAttributeValues"][":own"]["S"], revision.0);
+    assert_eq!(repeat["Item"]["revision"]["S"], revision.0);
+}
