@@ -1,0 +1,69 @@
+//! Settings in `svc.config.json`.
+
+use std::fmt;
+
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::Value;
+
+use super::key::{self, Key};
+use super::{Entry, refuse};
+use crate::error::{Error, Result};
+
+pub(super) const NAME: &str = "svc.config.json";
+
+pub(super) fn parse(text: &str) -> Result<Vec<Entry>> {
+    if text.trim().is_empty() {
+        return Ok(Vec::new());
+    }
+    let Fields(fields) = serde_json::from_str(text).map_err(malformed)?;
+    fields.iter().filter_map(|(name, value)| entry(name, value).transpose()).collect()
+}
+
+fn entry(name: &str, value: &Value) -> Result<Option<Entry>> {
+    // Cut at the first odd character: a missing pair of quotes puts the value into the name.
+    let name = name.trim();
+    let shown: String = name.chars().take_while(|c| c.is_alphanumeric() || "_-$ ".contains(*c)).take(40).collect();
+    let origin = format!("\"{shown}\" in {NAME}");
+    let key = Key::from_name(name)
+        .ok_or_else(|| key::unknown(&origin, Key::nearest(&shown), |key| format!("\"{}\"", key.name())))?;
+    match value {
+        Value::Null => Ok(None),
+        Value::String(text) => Ok(Entry::new(key, text, origin)),
+        Value::Number(number) if !key.is_secret() => Ok(Entry::new(key, &number.to_string(), origin)),
+        _ => Err(refuse(&origin, "must be text in double quotes")),
+    }
+}
+
+fn malformed(error: serde_json::Error) -> Error {
+    // Unlike a syntax error, an error about a type quotes what it found.
+    if error.is_data() {
+        return refuse(NAME, r#"must hold one JSON object, such as {"tenant_id": "..."}"#);
+    }
+    let advice =
+        r"JSON takes straight double quotes, \\ for a backslash, no comments and no comma after the last value";
+    refuse(NAME, &format!("is not valid JSON: {error}. {advice}"))
+}
+
+/// An object's fields, repeated names included, of which a map would silently keep the last.
+struct Fields(Vec<(String, Value)>);
+
+impl<'de> Deserialize<'de> for Fields {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Fields {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(field) = map.next_entry()? {
+            self.0.push(field);
+        }
+        Ok(self)
+    }
+}

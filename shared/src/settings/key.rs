@@ -1,0 +1,76 @@
+//! The names of the settings, and which of them a misspelt name stands for.
+
+use crate::error::Error;
+
+pub(super) const VARIABLE_PREFIX: &str = "SVC_";
+
+const SECRETS: [&str; 3] = ["client_secret", "encryption_passphrase", "store_secret_key"];
+const OTHERS: [&str; 12] = [
+    "tenant_id",
+    "client_id",
+    "store_endpoint",
+    "store_bucket",
+    "store_bucket_owner",
+    "store_access_key",
+    "store_region",
+    "graph_url",
+    "login_url",
+    "graph_ru_per_minute",
+    "state_dir",
+    "stack",
+];
+
+/// One of the settings.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Key(&'static str);
+
+impl Key {
+    pub(super) fn all() -> impl Iterator<Item = Self> {
+        SECRETS.into_iter().chain(OTHERS).map(Self)
+    }
+
+    pub(super) fn from_name(name: &str) -> Option<Self> {
+        Self::all().find(|key| key.0.eq_ignore_ascii_case(name))
+    }
+
+    pub(super) fn from_variable(variable: &str) -> Option<Self> {
+        Self::all().find(|key| key.variable().eq_ignore_ascii_case(variable))
+    }
+
+    /// The setting that `variable` misses by a slip of the finger. Anything further off may be another program's.
+    pub(super) fn mistyped_as(variable: &str) -> Option<Self> {
+        let variable = variable.to_ascii_uppercase();
+        Self::all().find(|key| strsim::damerau_levenshtein(&key.variable(), &variable) == 1)
+    }
+
+    /// The setting whose name is most like `name`, however that is prefixed, capitalised or shortened.
+    pub(super) fn nearest(name: &str) -> Option<Self> {
+        let name = name.to_ascii_lowercase();
+        let name = name.strip_prefix("svc_").unwrap_or(&name);
+        let likeness = |key: Self| strsim::sorensen_dice(key.0, name);
+        Self::all().filter(|key| likeness(*key) >= 0.4).max_by(|a, b| likeness(*a).total_cmp(&likeness(*b)))
+    }
+
+    /// Its name in the configuration file: `tenant_id`.
+    pub(super) fn name(self) -> &'static str {
+        self.0
+    }
+
+    /// Its name in the environment: `SVC_TENANT_ID`.
+    pub(super) fn variable(self) -> String {
+        format!("{VARIABLE_PREFIX}{}", self.0.to_ascii_uppercase())
+    }
+
+    pub(super) fn is_secret(self) -> bool {
+        SECRETS.contains(&self.0)
+    }
+}
+
+/// A name that is ignored could send backups to the wrong place, so it is an error.
+pub(super) fn unknown(origin: &str, nearest: Option<Key>, spell: impl Fn(Key) -> String) -> Error {
+    let advice = match nearest {
+        Some(key) => format!("Did you mean {}?", spell(key)),
+        None => format!("The settings are {}.", Key::all().map(spell).collect::<Vec<_>>().join(", ")),
+    };
+    Error::config(format!("{origin} is not a setting. {advice}"))
+}

@@ -1,0 +1,148 @@
+//! The settings of the SDK, the CLI and the functions.
+
+mod config_file;
+mod env_file;
+mod environment;
+mod file;
+mod key;
+#[cfg(test)]
+mod tests;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use secrecy::SecretString;
+
+use self::key::Key;
+use crate::error::{Error, Result};
+use crate::model::TenantId;
+
+/// Every setting. One that an operation needs and does not find is reported by name when the operation starts.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Settings {
+    /// `SVC_TENANT_ID`: the directory id of the Microsoft 365 tenant.
+    pub tenant_id: Option<TenantId>,
+    /// `SVC_CLIENT_ID`: the application id of the app registration.
+    pub client_id: Option<String>,
+    /// `SVC_CLIENT_SECRET`: the value of one of its client secrets.
+    pub client_secret: Option<SecretString>,
+    /// `SVC_ENCRYPTION_PASSPHRASE`: protects the tenant's key. At least 14 bytes.
+    pub encryption_passphrase: Option<SecretString>,
+    /// `SVC_STORE_ENDPOINT`: `http(s)://…` for an S3 server, `file://DIR` for a directory, or `s3://` for AWS.
+    pub store_endpoint: Option<String>,
+    /// `SVC_STORE_BUCKET`: the bucket's name, in which `{tenant_id}` is replaced. The default is `svc-{tenant_id}`.
+    pub store_bucket: Option<String>,
+    /// `SVC_STORE_BUCKET_OWNER`: the AWS account that must own the bucket. The default is the caller's.
+    pub store_bucket_owner: Option<String>,
+    /// `SVC_STORE_ACCESS_KEY`: with the secret key, replaces the usual AWS credential chain for the store.
+    pub store_access_key: Option<String>,
+    /// `SVC_STORE_SECRET_KEY`.
+    pub store_secret_key: Option<SecretString>,
+    /// `SVC_STORE_REGION`.
+    pub store_region: Option<String>,
+    /// `SVC_GRAPH_URL`: Graph's address, `/v1.0` included. The default is the global cloud's.
+    pub graph_url: Option<String>,
+    /// `SVC_LOGIN_URL`: the sign-in address. The default is the global cloud's.
+    pub login_url: Option<String>,
+    /// `SVC_GRAPH_RU_PER_MINUTE`: the tenant's budget of resource units. The default is 1250; 0 turns pacing off.
+    pub graph_ru_per_minute: Option<u32>,
+    /// `SVC_STATE_DIR`: where the embedded ledger lives. The default is under the platform's data directory.
+    pub state_dir: Option<PathBuf>,
+    /// `SVC_STACK`: the name of a deployed stack, whose queues and table are then used.
+    pub stack: Option<String>,
+}
+
+impl Settings {
+    /// Reads the environment, and nothing else.
+    pub fn from_env() -> Result<Self> {
+        Self::from_entries(&environment::read(std::env::vars_os())?)
+    }
+
+    /// Reads the environment, then `.env`, then `svc.config.json`, both in the working directory. The first value
+    /// that is not empty wins.
+    pub fn load() -> Result<Self> {
+        Self::load_from(std::env::vars_os(), Path::new(""))
+    }
+
+    fn load_from(variables: impl Iterator<Item = (OsString, OsString)>, directory: &Path) -> Result<Self> {
+        let mut entries = environment::read(variables)?;
+        entries.extend(file::read(&directory.join(env_file::NAME), env_file::parse)?);
+        entries.extend(file::read(&directory.join(config_file::NAME), config_file::parse)?);
+        Self::from_entries(&entries)
+    }
+
+    fn from_entries(entries: &[Entry]) -> Result<Self> {
+        let entry = |name| entries.iter().find(|entry| entry.key.name() == name);
+        let text = |name| entry(name).map(|entry| entry.value.clone());
+        let secret = |name| entry(name).map(Entry::secret);
+        Ok(Self {
+            tenant_id: entry("tenant_id").map(Entry::tenant_id).transpose()?,
+            client_id: text("client_id"),
+            client_secret: secret("client_secret"),
+            encryption_passphrase: secret("encryption_passphrase"),
+            store_endpoint: text("store_endpoint"),
+            store_bucket: text("store_bucket"),
+            store_bucket_owner: text("store_bucket_owner"),
+            store_access_key: text("store_access_key"),
+            store_secret_key: secret("store_secret_key"),
+            store_region: text("store_region"),
+            graph_url: text("graph_url"),
+            login_url: text("login_url"),
+            graph_ru_per_minute: entry("graph_ru_per_minute").map(Entry::number).transpose()?,
+            state_dir: entry("state_dir").map(Entry::path),
+            stack: text("stack"),
+        })
+    }
+}
+
+/// A value that one source gives to one setting. No error repeats it: any value may be a misplaced secret.
+struct Entry {
+    key: Key,
+    value: String,
+    /// Names it in a message: `SVC_STACK on line 3 of .env`.
+    origin: String,
+}
+
+impl Entry {
+    /// An empty value is no entry. A secret keeps the spaces around it, because they are part of it.
+    fn new(key: Key, value: &str, origin: String) -> Option<Self> {
+        let kept = if key.is_secret() { value } else { value.trim() };
+        (!value.trim().is_empty()).then(|| Self { key, value: kept.to_owned(), origin })
+    }
+
+    /// Never mended, since backups may already depend on it, but what nobody would type again is pointed out.
+    fn secret(&self) -> SecretString {
+        let is_unseen = |c: char| c != ' ' && (c.is_control() || env_file::is_blank(c));
+        if self.value.trim() != self.value || self.value.contains(is_unseen) {
+            tracing::warn!("{} has an invisible character, or a space at one end. It is used as it is.", self.origin);
+        }
+        self.value.as_str().into()
+    }
+
+    fn tenant_id(&self) -> Result<TenantId> {
+        TenantId::new(&self.value)
+            .map_err(|_| self.refuse("is not a tenant id. Use the Directory (tenant) ID shown on the app registration"))
+    }
+
+    fn number(&self) -> Result<u32> {
+        self.value.parse().map_err(|_| self.refuse("is not a whole number. Write digits only, such as 1250"))
+    }
+
+    /// No shell has seen a value from a file, so `~` is still there.
+    fn path(&self) -> PathBuf {
+        let path = Path::new(&self.value);
+        match (path.strip_prefix("~"), dirs::home_dir()) {
+            (Ok(below_home), Some(home)) => home.join(below_home),
+            _ => path.to_owned(),
+        }
+    }
+
+    fn refuse(&self, problem: &str) -> Error {
+        refuse(&self.origin, problem)
+    }
+}
+
+fn refuse(subject: &str, problem: &str) -> Error {
+    Error::config(format!("{subject} {problem}."))
+}
