@@ -1,5 +1,7 @@
 //! Time, behind a trait so that tests can let hours pass in an instant.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -42,5 +44,31 @@ impl TimeExt for Timestamp {
 
     fn wait_until(self, later: Timestamp) -> Duration {
         self.duration_until(later).try_into().unwrap_or_default()
+    }
+}
+
+/// When a step has to be over, and whether it has been asked to stop sooner.
+#[derive(Clone)]
+pub struct Deadline {
+    clock: Arc<dyn Clock>,
+    wrap_up_at: Timestamp,
+    ends_at: Timestamp,
+    interrupted: Arc<AtomicBool>,
+}
+
+impl Deadline {
+    /// Allows `budget` from now, the last quarter of which is for finishing what is in flight and checkpointing.
+    pub fn after(clock: Arc<dyn Clock>, budget: Duration, interrupted: Arc<AtomicBool>) -> Self {
+        let now = clock.now();
+        Self { wrap_up_at: now.after(budget - budget / 4), ends_at: now.after(budget), clock, interrupted }
+    }
+
+    /// Whether it is too late to start more work.
+    pub(crate) fn is_near(&self) -> bool {
+        self.interrupted.load(Ordering::Relaxed) || self.clock.now() >= self.wrap_up_at
+    }
+
+    pub(crate) fn ends_at(&self) -> Timestamp {
+        self.ends_at
     }
 }

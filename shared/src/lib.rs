@@ -1,23 +1,40 @@
-//! Encrypted, deduplicated backups of OneDrive and SharePoint files.
+//! Encrypted, deduplicated backups of OneDrive and SharePoint files, with their version history, in your own bucket.
+//!
+//! Start at [`Svc`].
 
+mod aws;
+mod backup;
+mod clock;
+mod crypto;
 mod error;
-
-#[doc(hidden)]
-pub mod aws;
-#[doc(hidden)]
-pub mod clock;
-#[doc(hidden)]
-pub mod ledger;
-#[doc(hidden)]
-pub mod queue;
-#[doc(hidden)]
-pub mod store;
+mod graph;
+mod jobs;
+mod ledger;
+mod maintain;
+mod model;
+mod queue;
+mod repository;
+mod restore;
+mod runtime;
+mod sdk;
+mod settings;
+mod store;
+mod util;
 
 pub use error::{Error, ErrorKind, Result};
-
-mod model;
-mod settings;
-
 pub use model::*;
+pub use sdk::{Drive, Files, Jobs, Site, Svc};
 pub use secrecy::{ExposeSecret, SecretString};
 pub use settings::Settings;
+
+/// For this workspace's functions, tools and tests. Not part of the SDK: anything here may change in any release.
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::runtime::{Configured, Wiring, handle, run_function, workflow};
+    pub use crate::sdk::Overrides;
+
+    macro_rules! expose {
+        ($($module:ident),*) => { $(pub mod $module { pub use crate::$module::*; })* };
+    }
+    expose!(aws, clock, crypto, jobs, ledger, queue, repository, store);
+}

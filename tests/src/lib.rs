@@ -2,5 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+pub mod clock;
 pub mod conformance;
 pub mod scripted_aws;
+pub mod world;

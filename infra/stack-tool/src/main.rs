@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, Subcommand};
 use futures::future::try_join_all;
-use svc_shared::aws;
+use svc_shared::internals::aws;
 use svc_stack_tool::runtime::Runtime;
 use svc_stack_tool::template::{Deployment, Template};
 use svc_stack_tool::{provision, triggers};

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use aws_sdk_dynamodb::types::{AttributeDefinition, KeySchemaElement, TimeToLiveSpecification};
-use svc_shared::aws::SdkConfig;
+use svc_shared::internals::aws::SdkConfig;
 
 use crate::template::{Template, text};
 

@@ -39,7 +39,7 @@ fn who_may(template: &Template, action: &str, resource: &str) -> String {
 
 #[test]
 fn the_functions_are_those_that_the_engine_sends_to() {
-    let mut expected = svc_shared::queue::Function::ALL.map(|function| function.name());
+    let mut expected = svc_shared::internals::queue::Function::ALL.map(|function| function.name());
     expected.sort();
     let functions = template().functions().unwrap();
     assert_eq!(functions.iter().map(|function| &function.name).collect::<Vec<_>>(), expected);

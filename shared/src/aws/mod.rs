@@ -11,8 +11,9 @@ use aws_config::profile::ProfileFileRegionProvider;
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, Region};
+use aws_sdk_sts::config::Credentials;
 use aws_types::service_config::ServiceConfigKey;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 
 pub(crate) use self::failure::{Failure, Service, Target};
 use crate::error::{Error, Result};
@@ -35,12 +36,20 @@ pub async fn load_config() -> SdkConfig {
         .await
 }
 
-/// The id of the account that the credentials belong to.
-pub async fn account_id(config: &SdkConfig) -> Result<String> {
+/// The id of the account that the `keys`, or else the usual credentials, belong to.
+pub async fn account_id(config: &SdkConfig, keys: Option<&(String, SecretString)>) -> Result<String> {
     let target = Target::new(config, Service::Sts, "the caller's identity");
-    let reply = aws_sdk_sts::Client::new(config).get_caller_identity().send().await;
+    let mut sts = aws_sdk_sts::config::Builder::from(config);
+    if let Some(keys) = keys {
+        sts = sts.credentials_provider(credentials(keys));
+    }
+    let reply = aws_sdk_sts::Client::from_conf(sts.build()).get_caller_identity().send().await;
     let identity = reply.map_err(|error| target.explain("GetCallerIdentity", error))?;
     identity.account.ok_or_else(|| target.incomplete_reply("GetCallerIdentity", "an account id"))
+}
+
+pub(crate) fn credentials((access_key, secret_key): &(String, SecretString)) -> Credentials {
+    Credentials::new(access_key, secret_key.expose_secret(), None, None, "svc")
 }
 
 /// The text of a secret in Secrets Manager; `None` if there is no secret of that name.

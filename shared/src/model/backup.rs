@@ -51,10 +51,9 @@ impl FromStr for Versions {
         match text.trim().to_ascii_lowercase().as_str() {
             "all" => Ok(Self::All),
             "none" | "0" => Ok(Self::None),
-            count => count
-                .parse()
-                .map(Self::Newest)
-                .map_err(|_| Error::invalid(format!("{text:?} is not a choice of versions: use all, none or a number"))),
+            count => count.parse().map(Self::Newest).map_err(|_| {
+                Error::invalid(format!("{text:?} is not a choice of versions: use all, none or a number"))
+            }),
         }
     }
 }
@@ -93,6 +92,34 @@ pub struct BackupResult {
     pub summary: BackupSummary,
     /// What the run cost in Graph requests.
     pub graph_cost: GraphCost,
+}
+
+impl BackupResult {
+    /// The result of a subsite whose job failed.
+    pub(crate) fn failed(owner: Owner, error: &Error) -> Self {
+        let summary = BackupSummary { errors: 1, failed_drives: vec![error.to_string()], ..BackupSummary::default() };
+        Self { owner, snapshot: None, healthy: false, summary, graph_cost: GraphCost::default() }
+    }
+
+    /// Adds the work of an interrupted run that was finished just before this one. Health and failures are this run's.
+    pub(crate) fn count_in(&mut self, earlier: Self) {
+        let (ours, theirs) = (&mut self.summary, earlier.summary);
+        ours.files_stored += theirs.files_stored;
+        ours.files_deduplicated += theirs.files_deduplicated;
+        ours.items_moved += theirs.items_moved;
+        ours.items_deleted += theirs.items_deleted;
+        ours.versions_stored += theirs.versions_stored;
+        ours.versions_unavailable += theirs.versions_unavailable;
+        ours.bytes_stored += theirs.bytes_stored;
+        ours.notebooks = ours.notebooks.max(theirs.notebooks);
+        ours.notebook_files_stored += theirs.notebook_files_stored;
+        let unheard: Vec<String> =
+            theirs.warnings.into_iter().filter(|warning| !ours.warnings.contains(warning)).collect();
+        super::extend_listed(&mut ours.warnings, unheard);
+        self.graph_cost.add(&earlier.graph_cost);
+        self.snapshot = self.snapshot.take().or(earlier.snapshot);
+        ours.no_snapshot_reason.take_if(|_| self.snapshot.is_some());
+    }
 }
 
 /// A recovery point.

@@ -95,7 +95,7 @@ impl JobState {
 }
 
 /// The ledger's entry for a job. It holds no file names, and needs no passphrase to read.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct JobStatus {
     /// The job's id.

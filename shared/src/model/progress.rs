@@ -2,6 +2,8 @@
 
 use jiff::Timestamp;
 
+use super::JobStatus;
+
 /// One piece of news from a running job. Counts are increments, and work that is repeated is told again.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -32,6 +34,8 @@ pub enum Progress {
         /// The interrupted job.
         job_id: String,
     },
+    /// A job, or a child of it, has ended.
+    Ended(Box<JobStatus>),
 }
 
 /// Why a step waits.

@@ -3,7 +3,7 @@
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use svc_shared::ErrorKind;
-use svc_shared::ledger::{Ledger, Revision, Row, RowKey};
+use svc_shared::internals::ledger::{Ledger, Revision, Row, RowKey};
 
 use super::RACERS;
 

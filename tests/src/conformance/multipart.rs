@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use svc_shared::ErrorKind;
-use svc_shared::store::{Completion, ETag, MIN_PART_SIZE, Store, Upload};
+use svc_shared::internals::store::{Completion, ETag, MIN_PART_SIZE, Store, Upload};
 
 use super::store::{is_recent, noise, read, write};
 

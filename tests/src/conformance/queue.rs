@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::future::join_all;
 use svc_shared::ErrorKind;
-use svc_shared::queue::{Function, MAX_DELAY, Outgoing, Queue};
+use svc_shared::internals::queue::{Function, MAX_DELAY, Outgoing, Queue};
 
 use super::RACERS;
 

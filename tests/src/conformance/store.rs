@@ -4,7 +4,7 @@ use bytes::Bytes;
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use svc_shared::ErrorKind;
-use svc_shared::store::{Condition, ETag, Put, Store};
+use svc_shared::internals::store::{Condition, ETag, Put, Store};
 
 use super::RACERS;
 

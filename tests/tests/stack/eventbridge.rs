@@ -1,7 +1,7 @@
 //! Starting a job the way a schedule does: EventBridge puts a fixed message on a queue.
 
 use serde_json::{Value, json};
-use svc_shared::queue::Function;
+use svc_shared::internals::queue::Function;
 use svc_tests::conformance::queue::BothEnds;
 
 use crate::{setting, sqs, unique_name};

@@ -8,7 +8,7 @@ mod s3;
 mod secrets;
 mod sqs;
 
-use svc_shared::aws::{self, SdkConfig};
+use svc_shared::internals::aws::{self, SdkConfig};
 
 /// A variable that `infra/local-stack env` exports.
 fn setting(name: &str) -> String {

@@ -5,7 +5,7 @@ use aws_sdk_s3::config::{Builder, Region};
 use aws_sdk_s3::types::{BucketLifecycleConfiguration, ExpirationStatus, LifecycleExpiration, LifecycleRule};
 use aws_sdk_s3::types::{LifecycleRuleFilter, ObjectLockLegalHold, ObjectLockLegalHoldStatus};
 use svc_shared::ErrorKind;
-use svc_shared::store::{S3Options, S3Store, Store};
+use svc_shared::internals::store::{S3Options, S3Store, Store};
 use svc_tests::conformance::store::{erase, read, write};
 
 use crate::{aws_config, setting, unique_name};

@@ -1,7 +1,7 @@
 //! Secrets Manager and STS.
 
 use secrecy::ExposeSecret;
-use svc_shared::aws;
+use svc_shared::internals::aws;
 
 use crate::{aws_config, setting};
 
@@ -19,5 +19,5 @@ async fn the_tenants_secret_is_read_and_an_absent_one_is_none() {
 
 #[tokio::test]
 async fn the_account_is_the_one_that_owns_the_buckets() {
-    assert_eq!(aws::account_id(&aws_config().await).await.unwrap(), setting("SVC_STORE_BUCKET_OWNER"));
+    assert_eq!(aws::account_id(&aws_config().await, None).await.unwrap(), setting("SVC_STORE_BUCKET_OWNER"));
 }

@@ -14,12 +14,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use aws_sdk_s3::Client;
 use aws_sdk_s3::config::{
-    Credentials, Region, RequestChecksumCalculation, ResponseChecksumValidation, StalledStreamProtectionConfig,
+    Region, RequestChecksumCalculation, ResponseChecksumValidation, StalledStreamProtectionConfig,
 };
 use aws_sdk_s3::primitives::DateTime;
 use bytes::Bytes;
 use jiff::Timestamp;
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::SecretString;
 
 use super::{Completion, Condition, ETag, Object, OpenUpload, Put, Store, Upload, Version};
 use crate::aws::{SdkConfig, Service, Target, timeouts};
@@ -68,9 +68,8 @@ impl S3Store {
         if let Some(region) = region {
             settings = settings.region(Region::new(region));
         }
-        if let Some((access_key, secret_key)) = keys {
-            let credentials = Credentials::new(access_key, secret_key.expose_secret(), None, None, "svc");
-            settings = settings.credentials_provider(credentials);
+        if let Some(keys) = &keys {
+            settings = settings.credentials_provider(crate::aws::credentials(keys));
         }
         let client = Client::from_conf(settings.build());
         Self { client, bucket, owner: expected_owner, target, bucket_seen: AtomicBool::new(false) }

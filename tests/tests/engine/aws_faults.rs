@@ -1,7 +1,5 @@
 //! How the AWS back ends meet the faults that the real services have and the emulators lack.
 
-#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
-
 use std::time::Duration;
 
 use aws_credential_types::credential_fn::provide_credentials_fn;
@@ -10,9 +8,9 @@ use aws_credential_types::provider::error::CredentialsError;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use svc_shared::ErrorKind;
-use svc_shared::ledger::{DynamoLedger, Ledger, RowKey};
-use svc_shared::queue::{Function, Queue, SqsQueue};
-use svc_shared::store::{Completion, Condition, ETag, Put, S3Options, S3Store, Store, Upload, Version};
+use svc_shared::internals::ledger::{DynamoLedger, Ledger, RowKey};
+use svc_shared::internals::queue::{Function, Queue, SqsQueue};
+use svc_shared::internals::store::{Completion, Condition, ETag, Put, S3Options, S3Store, Store, Upload, Version};
 use svc_tests::conformance::queue::message;
 use svc_tests::scripted_aws::{Reply, ScriptedAws};
 

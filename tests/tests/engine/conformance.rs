@@ -1,7 +1,5 @@
 //! The conformance suites on the back ends that need no server, and what is particular to each of those.
 
-#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
-
 use std::ops::Deref;
 use std::path::Path;
 
@@ -33,7 +31,7 @@ mod directory_store {
 
     use futures::future::join_all;
     use svc_shared::ErrorKind;
-    use svc_shared::store::{Condition, DirectoryStore, Store, Upload};
+    use svc_shared::internals::store::{Condition, DirectoryStore, Store, Upload};
     use svc_tests::conformance::store::{erase, read, write};
 
     use super::Scratch;
@@ -129,8 +127,8 @@ mod memory_queue {
     use async_trait::async_trait;
     use futures::FutureExt;
     use jiff::Timestamp;
-    use svc_shared::clock::Clock;
-    use svc_shared::queue::{Function, MemoryQueue, Queue};
+    use svc_shared::internals::clock::Clock;
+    use svc_shared::internals::queue::{Function, MemoryQueue, Queue};
     use svc_tests::conformance::queue::{BothEnds, message};
 
     /// A clock that moves only when someone sleeps.
@@ -203,7 +201,7 @@ mod memory_queue {
 mod sqlite_ledger {
     use futures::future::join_all;
     use jiff::Timestamp;
-    use svc_shared::ledger::{Ledger, RowKey, SqliteLedger};
+    use svc_shared::internals::ledger::{Ledger, RowKey, SqliteLedger};
     use tempfile::TempDir;
 
     use super::Scratch;

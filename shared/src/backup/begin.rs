@@ -1,0 +1,176 @@
+//! The start of a backup: checking the request, taking the lock, and fixing what the run builds on.
+
+use std::time::Duration;
+
+use super::publish;
+use super::state::{Fate, Findings, Pass, Phase, Run, Stage, Terms, Underway};
+use crate::clock::TimeExt;
+use crate::error::{Error, ErrorKind};
+use crate::graph::{Drive, GraphError};
+use crate::jobs::{self, Admission, Admitted, JobRecord, Step, StepResult, child_id, lock};
+use crate::model::{Action, BackupOptions, BackupSummary, Job, Owner, Workload};
+use crate::repository::{DriveCursor, DriveTree, RunObjects, Scope, new_snapshot_id};
+
+/// Graph now and then loses a tombstone, which only a full listing makes up for.
+const ENUMERATE_EVERY: Duration = Duration::from_secs(30 * 24 * 3600);
+const DISCOVERY_LIFE: Duration = Duration::from_secs(60);
+
+/// Everything that can be wrong with the request shows before the bucket or the key is made.
+pub async fn admit(admission: &Admission<'_>, options: &BackupOptions) -> StepResult<Admitted> {
+    let Admission { services, job, tenant, graph } = admission;
+    let key = tenant.vault.find(&*tenant.store).await?;
+    let owner = graph.resolve(job.workload, &job.owner).await?;
+    let discovered_at = services.now();
+    let discovery = match (graph.drives(&owner).await, &key) {
+        (Err(GraphError::Fatal(error)), Some(key))
+            if error.kind() == ErrorKind::NotFound
+                && admission.repository(key.clone(), owner.clone()).cursor().await?.is_some() =>
+        {
+            let message = format!(
+                "{error} This {} has been backed up before; its snapshots are kept.",
+                job.workload.owner_noun()
+            );
+            return Err(Error::not_found(message).into());
+        }
+        (discovery, _) => discovery?,
+    };
+    let mut summary = BackupSummary::default();
+    let subsites = match &owner {
+        Owner::Site(site) => match graph.subsites(site).await {
+            Err(error) if error.is_local() => {
+                let problem = format!("The subsites could not be listed: {error}.");
+                if options.include_subsites {
+                    summary.fail(problem)
+                } else {
+                    summary.warn(problem)
+                }
+                Vec::new()
+            }
+            subsites => subsites?,
+        },
+        Owner::User(_) => Vec::new(),
+    };
+    let key = match key {
+        Some(key) => key,
+        None => tenant.vault.create(&*tenant.store).await?,
+    };
+    let run = Run { options: options.clone(), discovery, discovered_at, subsites, summary, phase: Phase::Waiting };
+    Ok(Admitted::new(admission.repository(key, owner), &run)?)
+}
+
+pub async fn begin(step: &Step<'_>, run: &mut Run) -> StepResult<()> {
+    take_lock(step).await?;
+    let (cursor, cursor_etag) = step.repository.cursor().await?.unzip();
+    // After a wait for the lock, the list of drives may be older than the cursor, and would then lack some.
+    let is_outdated = cursor.as_ref().is_some_and(|cursor| cursor.updated_at > run.discovered_at);
+    if is_outdated || run.discovered_at.after(DISCOVERY_LIFE) < step.now() {
+        (run.discovery, run.discovered_at) = (step.graph.drives(step.repository.owner()).await?, step.now());
+    }
+
+    let scope = run.options.folder.as_deref().and_then(Scope::parse);
+    let scope_has_changed = cursor.as_ref().is_some_and(|cursor| cursor.scope != scope);
+    let (last_snapshot, known) = cursor.map(|cursor| (cursor.snapshot, cursor.drives)).unwrap_or_default();
+    // Snapshots sort by time, even if this clock is behind the last run's.
+    let earliest = last_snapshot.as_ref().map(|last| last.created_at.after(Duration::from_millis(1)));
+    let started_at = earliest.unwrap_or_default().max(step.now());
+    let snapshot_id = new_snapshot_id(step.job.status.workload, started_at)?;
+    let terms = Terms { snapshot_id, started_at, scope, scope_has_changed, cursor_etag, last_snapshot };
+
+    let passes = passes(step, run, &terms, known).await?;
+    start_subsites(step, run).await?;
+    let undated = step.repository.clear_stale_staging(step.now()).await?;
+
+    if undated > 0 {
+        run.summary.warn(format!("{undated} unfinished upload(s) in staging have no start time, and were left alone."));
+    }
+    warn_of_what_is_left_out(run);
+    run.phase = Phase::Underway(Box::new(Underway { terms, passes, next_page: 0, findings: Findings::default() }));
+    Ok(())
+}
+
+/// A run that died holding the lock is first finished, if it had begun to publish, or barred from ever doing so.
+async fn take_lock(step: &Step<'_>) -> StepResult<()> {
+    let opening = lock::wait_for_turn(step).await?;
+    let Some(predecessor) = opening.predecessor(step) else { return opening.take(step).await };
+    let objects = RunObjects::new(step.repository.clone(), &predecessor);
+    if objects.report().await?.is_none()
+        && let Some(mut unfinished) = publish::abandon(step, &objects).await?
+    {
+        objects.write_report(&publish::publish(step, &mut unfinished).await?).await?;
+    }
+    step.repository.clear_staging(&predecessor).await?;
+    objects.remove_all().await?;
+    opening.take(step).await
+}
+
+async fn passes(step: &Step<'_>, run: &Run, terms: &Terms, mut known: Vec<DriveCursor>) -> StepResult<Vec<Pass>> {
+    let mut passes = Vec::new();
+    for drive in &run.discovery.covered {
+        let base = known.iter().position(|base| base.tree.drive.id == drive.id).map(|index| known.remove(index));
+        passes.push(pass(drive.clone(), base, run, terms));
+    }
+    // A drive that is missing from the list has only been deleted if Graph says so of the drive itself.
+    for base in known {
+        let mut pass = pass(base.tree.drive.clone(), Some(base), run, terms);
+        if step.graph.is_drive_gone(&pass.tree.drive.id).await? {
+            (pass.fate, pass.stage, pass.tree.root_page) = (Fate::Gone, Stage::Planned, None);
+        }
+        passes.push(pass);
+    }
+    Ok(passes)
+}
+
+fn pass(drive: Drive, base: Option<DriveCursor>, run: &Run, terms: &Terms) -> Pass {
+    let is_new = base.is_none();
+    let base = base.unwrap_or_else(|| DriveCursor {
+        tree: DriveTree::empty(drive.clone()),
+        delta_link: None,
+        enumerated_at: None,
+    });
+    let is_recent = base.enumerated_at.is_some_and(|at| terms.started_at < at.after(ENUMERATE_EVERY));
+    let is_incremental = base.delta_link.is_some() && is_recent && !run.options.force_full && !terms.scope_has_changed;
+    let mut pass = Pass {
+        tree: DriveTree { drive, stale: None, scope_totals: None, ..base.tree.clone() },
+        base,
+        is_new,
+        stage: Stage::Retrying { after: None },
+        enumerating: false,
+        restarts: 0,
+        folded: 0,
+        valid_from: 0,
+        end: 0,
+        fate: Fate::Unknown,
+    };
+    if !is_incremental {
+        pass.enumerate();
+    }
+    pass
+}
+
+/// Each subsite is a job of its own, which in turn starts those below it.
+async fn start_subsites(step: &Step<'_>, run: &Run) -> StepResult<()> {
+    if !run.options.include_subsites || run.subsites.is_empty() {
+        return Ok(());
+    }
+    for (number, site) in (1..).zip(&run.subsites) {
+        let job =
+            Job::new(step.job.status.tenant_id.clone(), Workload::Site, &site.id, Action::Backup(run.options.clone()));
+        jobs::publish(step, &child_id(step.job.id(), number), &job, Some(Owner::new(Workload::Site, &site.id))).await?;
+    }
+    JobRecord::update(step, step.job.id(), |job| job.status.child_jobs = run.subsites.len() as u32).await?;
+    Ok(())
+}
+
+fn warn_of_what_is_left_out(run: &mut Run) {
+    if !run.discovery.left_out.is_empty() {
+        let names: Vec<&str> = run.discovery.left_out.iter().map(|drive| drive.name.as_str()).collect();
+        run.summary.warn(format!("System libraries are not backed up: {}.", names.join(", ")));
+    }
+    if !run.options.include_subsites && !run.subsites.is_empty() {
+        let urls: Vec<&str> = run.subsites.iter().map(|site| site.web_url.as_deref().unwrap_or(&site.id)).collect();
+        let (count, urls) = (urls.len(), urls.join(", "));
+        run.summary
+            .warn(format!("{count} subsite(s) are not backed up: {urls}. Add --include-subsites to cover them."));
+    }
+    (run.discovery, run.subsites) = Default::default();
+}

@@ -1,0 +1,292 @@
+//! Fetching one file: its content, then its older versions. What goes wrong with it alone goes into its record.
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::history::History;
+use super::listing::{fail, relist};
+use super::plan::missing_grant;
+use super::transfer::{Blob, Connection, Transfer};
+use crate::graph::{GraphError, Interruption, Source};
+use crate::jobs::{Halt, Saver, Step, StepResult, Weighed, Worker};
+use crate::model::{MAX_ITEM_ATTEMPTS, Retry, Versions};
+use crate::repository::{Content, Edit, Novelty, Record, StoredVersion, Tags};
+
+/// How often a file may change under its download before it is left to the next run.
+const MAX_RESTARTS: u32 = 3;
+/// After this many, the rest of a file's versions are left to the next run.
+const MAX_VERSION_ERRORS: usize = 3;
+
+/// One file's work.
+#[derive(Serialize, Deserialize)]
+pub struct Fetch {
+    pub drive_id: String,
+    pub snapshot_id: String,
+    pub record: Record,
+    pub url: Option<String>,
+    /// Whether the record is from an earlier run, so that the item has to be looked up first.
+    pub relist: bool,
+    /// Whether to download content that is stored already.
+    pub force: bool,
+    pub versions: Versions,
+}
+
+impl Weighed for Fetch {
+    fn bytes(&self) -> u64 {
+        self.record.seen.size
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Fetched {
+    pub edit: Edit,
+    /// The size of the content that the file had before.
+    pub replaced_size: Option<u64>,
+    pub haul: Haul,
+}
+
+/// What has been stored for a file.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Haul {
+    pub content: Option<Novelty>,
+    pub versions: Vec<StoredVersion>,
+    pub new_bytes: u64,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Progress {
+    record: Record,
+    url: Option<String>,
+    must_relist: bool,
+    restarts: u32,
+    history: Option<History>,
+    /// Of the content, or else of the last pending version.
+    transfer: Option<Transfer>,
+    haul: Haul,
+}
+
+impl Progress {
+    fn new(fetch: &Fetch) -> Self {
+        let (record, url, haul) = (fetch.record.clone(), fetch.url.clone(), Haul::default());
+        Self { record, url, must_relist: fetch.relist, restarts: 0, history: None, transfer: None, haul }
+    }
+
+    fn into_outcome(self, fetch: &Fetch, exists: bool) -> Fetched {
+        let id = self.record.id.clone();
+        let edit = if exists { Edit::Put(Box::new(self.record)) } else { Edit::Remove { id, is_folder: false } };
+        Fetched { edit, replaced_size: fetch.record.stored_size(), haul: self.haul }
+    }
+}
+
+pub struct Fetcher<'a> {
+    pub step: &'a Step<'a>,
+}
+
+/// How fetching something ends other than well.
+enum Setback {
+    /// The file has been edited or deleted meanwhile.
+    Changed,
+    Failed(GraphError),
+    Halted(Halt),
+}
+
+impl From<GraphError> for Setback {
+    fn from(error: GraphError) -> Self {
+        if error.is_local() { Self::Failed(error) } else { Self::Halted(error.into()) }
+    }
+}
+
+impl From<Halt> for Setback {
+    fn from(halt: Halt) -> Self {
+        Self::Halted(halt)
+    }
+}
+
+#[async_trait]
+impl Worker for Fetcher<'_> {
+    type File = Fetch;
+    type Progress = Option<Progress>;
+    type Outcome = Fetched;
+
+    async fn work(
+        &self,
+        fetch: &Fetch,
+        progress: &mut Option<Progress>,
+        saver: &Saver<'_, Self>,
+    ) -> StepResult<Fetched> {
+        let progress = progress.get_or_insert_with(|| Progress::new(fetch));
+        let exists = loop {
+            let error = match self.fetch(fetch, progress, saver).await {
+                Ok(exists) => break exists,
+                Err(Setback::Halted(halt)) => return Err(halt),
+                Err(Setback::Failed(error)) if error.status() != Some(404) || progress.restarts > 0 => error,
+                Err(Setback::Changed) if progress.restarts >= MAX_RESTARTS => {
+                    GraphError::Broken("it kept changing while it was downloaded".into())
+                }
+                Err(Setback::Changed | Setback::Failed(_)) => {
+                    (progress.must_relist, progress.history, progress.restarts) = (true, None, progress.restarts + 1);
+                    continue;
+                }
+            };
+            self.note_failure(fetch, &mut progress.record, &error).await?;
+            break true;
+        };
+        Ok(progress.clone().into_outcome(fetch, exists))
+    }
+
+    async fn give_up(&self, fetch: &Fetch, progress: Option<Progress>, reason: &str) -> StepResult<Fetched> {
+        let mut progress = progress.unwrap_or_else(|| Progress::new(fetch));
+        self.note_failure(fetch, &mut progress.record, &GraphError::Broken(reason.to_owned())).await?;
+        Ok(progress.into_outcome(fetch, true))
+    }
+}
+
+impl Fetcher<'_> {
+    /// Answers whether the file still exists.
+    async fn fetch(&self, fetch: &Fetch, progress: &mut Progress, saver: &Saver<'_, Self>) -> Result<bool, Setback> {
+        if progress.must_relist {
+            let Some(item) = self.step.graph.item(&fetch.drive_id, &fetch.record.id).await? else { return Ok(false) };
+            relist(&mut progress.record, &item, self.step.now());
+            (progress.url, progress.must_relist) = (item.download_url().map(str::to_owned), false);
+            if item.is_malware() {
+                return Ok(true);
+            }
+        }
+        if progress.history.is_none() {
+            progress.history = Some(History::read(self.step, fetch).await?);
+        }
+        if progress.haul.content.is_none() && (fetch.force || !progress.record.is_current()) {
+            self.fetch_content(fetch, progress, saver).await?;
+        }
+        self.fetch_versions(fetch, progress, saver).await?;
+
+        match progress.history.take().and_then(|history| history.errors.into_iter().next()) {
+            Some(reason) => fail(&mut progress.record, reason, Retry::NextRun, self.step.now()).versions_only = true,
+            None => progress.record.failure = None,
+        }
+        Ok(true)
+    }
+
+    async fn fetch_content(
+        &self,
+        fetch: &Fetch,
+        progress: &mut Progress,
+        saver: &Saver<'_, Self>,
+    ) -> Result<(), Setback> {
+        let seen = progress.record.seen.clone();
+        let source = fetch.source(None, seen.size, progress.url.clone());
+        let blob =
+            self.transfer(Transfer::new(source, Some(seen.clone()), &fetch.record.name), progress, saver).await?;
+        if blob.is_misreported {
+            let (name, listed, size) = (&fetch.record.name, seen.size, blob.size);
+            let warning =
+                format!("{name} was stored as served ({size} bytes), which is not as listed ({listed} bytes).");
+            progress.haul.warnings.push(warning);
+        }
+        let version = progress.history.as_ref().and_then(|history| history.current.clone());
+        let snapshot_id = fetch.snapshot_id.clone();
+        progress.record.content = Some(Content {
+            checksum: blob.checksum,
+            size: blob.size,
+            quick_xor_hash: blob.quick_xor_hash,
+            tags: seen,
+            version,
+            snapshot_id,
+        });
+        progress.haul.content = Some(blob.novelty);
+        Ok(())
+    }
+
+    async fn fetch_versions(&self, fetch: &Fetch, progress: &mut Progress, saver: &Saver<'_, Self>) -> StepResult<()> {
+        while let Some(history) = progress.history.as_ref().filter(|history| history.errors.len() < MAX_VERSION_ERRORS)
+            && let Some(older) = history.pending.last().cloned()
+        {
+            let (id, size) = (&older.mark.version_id, older.mark.listed_size);
+            let source = fetch.source(Some(id.clone()), size.unwrap_or(0), older.url);
+            let transfer = Transfer::new(source, size.map(|size| Tags { size, ..Tags::default() }), &fetch.record.name);
+            let outcome = match self.transfer(transfer, progress, saver).await {
+                Ok(blob) => Ok(Some(blob)),
+                Err(Setback::Failed(error)) if matches!(error.status(), Some(404 | 410)) => Ok(None),
+                Err(Setback::Failed(error)) => Err(error.to_string()),
+                Err(Setback::Changed) => Err("it changed while it was downloaded".to_owned()),
+                Err(Setback::Halted(halt)) => return Err(halt),
+            };
+            let history = progress.history.get_or_insert_default();
+            history.pending.pop();
+            match outcome {
+                Err(why) => history.errors.push(format!("Version {id} of {}: {why}", fetch.record.name)),
+                Ok(blob) => progress.haul.versions.push(StoredVersion {
+                    drive_id: fetch.drive_id.clone(),
+                    version: older.mark,
+                    last_modified_by: older.last_modified_by,
+                    checksum: blob.as_ref().map(|blob| blob.checksum),
+                    size: blob.map(|blob| blob.size),
+                }),
+            }
+            self.step.yield_if_late()?;
+        }
+        Ok(())
+    }
+
+    /// Goes on with the transfer that is under way, or starts `fresh`. Only a halt leaves one under way.
+    async fn transfer(
+        &self,
+        fresh: Transfer,
+        progress: &mut Progress,
+        saver: &Saver<'_, Self>,
+    ) -> Result<Blob, Setback> {
+        let mut transfer = progress.transfer.take().unwrap_or(fresh);
+        let mut connection = Connection::default();
+        loop {
+            let outcome = transfer.advance(self.step, &mut connection).await;
+            progress.transfer = Some(transfer.clone());
+            let setback = match outcome {
+                Ok(None) => {
+                    saver.checkpoint(&Some(progress.clone()), transfer.bytes_done()).await?;
+                    continue;
+                }
+                Ok(Some(blob)) => {
+                    progress.transfer = None;
+                    progress.haul.new_bytes += if blob.novelty == Novelty::New { blob.size } else { 0 };
+                    return Ok(blob);
+                }
+                Err(Interruption::Changed) => Setback::Changed,
+                Err(Interruption::Failed(error)) => error.into(),
+            };
+            if !matches!(setback, Setback::Halted(_)) {
+                transfer.discard(&self.step.repository).await.map_err(Halt::from)?;
+                progress.transfer = None;
+            }
+            return Err(setback);
+        }
+    }
+
+    async fn note_failure(&self, fetch: &Fetch, record: &mut Record, error: &GraphError) -> StepResult<()> {
+        let now = self.step.now();
+        let Some(refusal) = error.refusal().filter(|refusal| refusal.status == 403 || refusal.is_malware()) else {
+            let failure = fail(record, error.to_string(), Retry::NextRun, now);
+            failure.attempts = MAX_ITEM_ATTEMPTS.min(failure.attempts + 1);
+            if failure.attempts == MAX_ITEM_ATTEMPTS {
+                failure.retry = Retry::GaveUp;
+            }
+            return Ok(());
+        };
+        // One closed item and a missing grant have the same code. Only the drive itself can tell them apart.
+        if refusal.has_code("accessDenied") {
+            match self.step.graph.root_id(&fetch.drive_id).await {
+                Err(error) if error.status() == Some(403) => return Err(missing_grant().into()),
+                Err(error) if !error.is_local() => return Err(error.into()),
+                _ => {}
+            }
+        }
+        fail(record, error.to_string(), Retry::Policy, now);
+        Ok(())
+    }
+}
+
+impl Fetch {
+    fn source(&self, version: Option<String>, listed_size: u64, url: Option<String>) -> Source {
+        Source { drive: self.drive_id.clone(), item: self.record.id.clone(), version, listed_size, url }
+    }
+}

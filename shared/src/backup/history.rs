@@ -1,0 +1,67 @@
+//! Which older versions of a file are still to be stored.
+
+use serde::{Deserialize, Serialize};
+
+use super::fetch::Fetch;
+use crate::graph::{GraphResult, Identity, ItemVersion};
+use crate::jobs::Step;
+use crate::model::Versions;
+use crate::repository::VersionMark;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct History {
+    /// The version that the file's content is.
+    pub current: Option<VersionMark>,
+    /// The oldest is last.
+    pub pending: Vec<Older>,
+    /// Why versions could not be listed or stored.
+    pub errors: Vec<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Older {
+    pub mark: VersionMark,
+    pub last_modified_by: Option<Identity>,
+    pub url: Option<String>,
+}
+
+impl History {
+    /// To be read before the content is downloaded. The download is checked against a listing that is older still,
+    /// which proves that no save came in between, and so that the content is the version listed as current.
+    pub async fn read(step: &Step<'_>, fetch: &Fetch) -> GraphResult<Self> {
+        let wanted = match fetch.versions {
+            Versions::None => return Ok(Self::default()),
+            Versions::Newest(count) => count as usize,
+            Versions::All => usize::MAX,
+        };
+        let mut listed = match step.graph.versions(&fetch.drive_id, &fetch.record.id).await {
+            Err(error) if matches!(error.status(), Some(404 | 410)) => return Ok(Self::default()),
+            Err(error) if error.is_local() => {
+                return Ok(Self {
+                    errors: vec![format!("Versions of {}: {error}", fetch.record.name)],
+                    ..Self::default()
+                });
+            }
+            listed => listed?.into_iter().map(Older::from),
+        };
+        let current = listed.next().map(|current| current.mark);
+        let stored = fetch.record.content.as_ref().and_then(|content| content.version.as_ref());
+        let mut pending: Vec<Older> = listed.take(wanted).filter(|older| Some(&older.mark) != stored).collect();
+        if !pending.is_empty() {
+            let index = step.repository.index(&fetch.record.id).await?;
+            pending.retain(|older| !index.has_captured(&fetch.drive_id, &older.mark));
+        }
+        Ok(Self { current, pending, errors: Vec::new() })
+    }
+}
+
+impl From<ItemVersion> for Older {
+    fn from(version: ItemVersion) -> Self {
+        let mark = VersionMark {
+            version_id: version.id,
+            listed_size: version.size,
+            last_modified_at: version.last_modified_at,
+        };
+        Self { mark, last_modified_by: version.last_modified_by, url: version.download_url }
+    }
+}

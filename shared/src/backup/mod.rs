@@ -1,0 +1,90 @@
+//! Backup. `plan` lists what has changed, `fetch` stores content, and `commit` makes a snapshot of it.
+
+mod begin;
+mod commit;
+mod fetch;
+mod fold;
+mod history;
+mod listing;
+mod plan;
+mod publish;
+mod state;
+mod status;
+mod survey;
+mod transfer;
+
+use async_trait::async_trait;
+
+pub use self::status::check_status;
+
+use self::state::{Phase, Run};
+use crate::error::{Error, Result};
+use crate::jobs::{Admission, Admitted, BatchId, Checkpoint, Step, StepResult, Workflow, lock, run_batch};
+use crate::model::{Action, BackupOptions, JobReport, JobState};
+use crate::repository::{Scope, Slot};
+
+pub struct Backup;
+
+#[async_trait]
+impl Workflow for Backup {
+    async fn admit(&self, admission: &Admission<'_>) -> StepResult<Admitted> {
+        match &admission.job.action {
+            Action::Backup(options) => begin::admit(admission, options).await,
+            _ => Err(Error::internal("a backup was handed another kind of job").into()),
+        }
+    }
+
+    async fn plan(&self, step: &Step<'_>) -> StepResult<()> {
+        let mut run = Checkpoint::<Run>::load(step).await?;
+        if matches!(run.state.phase, Phase::Waiting) {
+            let begun = begin::begin(step, &mut run.state).await;
+            run.save_after(step, begun).await?;
+        }
+        let planned = plan::plan(step, &mut run).await;
+        run.save_after(step, planned).await
+    }
+
+    async fn work(&self, step: &Step<'_>, batch: BatchId) -> StepResult<()> {
+        run_batch(step, batch, &fetch::Fetcher { step }).await
+    }
+
+    async fn finish(&self, step: &Step<'_>) -> StepResult<Option<JobReport>> {
+        let mut run = Checkpoint::<Run>::load(step).await?;
+        let prepared = commit::prepare(step, &mut run).await;
+        // Saving a publication is the point of no return: nothing is published before it, and everything is after it.
+        if !run.save_after(step, prepared).await? {
+            return Ok(None);
+        }
+        publish::publish(step, &mut run).await.map(Some)
+    }
+
+    async fn abandon(&self, step: &Step<'_>) -> Result<bool> {
+        Ok(publish::abandon(step, &step.objects).await?.is_none())
+    }
+
+    async fn release(&self, step: &Step<'_>) -> Result<()> {
+        let is_unfinished = step.job.status.state != JobState::Finished && !self.abandon(step).await?;
+        step.repository.clear_staging(step.job.id()).await?;
+        if lock::is_held(step).await? {
+            step.repository.abort_promotions().await?;
+            lock::release(step, is_unfinished).await?;
+            if is_unfinished {
+                return Ok(());
+            }
+        }
+        step.objects.remove_all().await
+    }
+}
+
+/// Whether an interrupted backup is doing what `options` ask for, so that it is worth finishing.
+pub async fn is_worth_resuming(step: &Step<'_>, options: &BackupOptions) -> Result<bool> {
+    let scope = |options: &BackupOptions| options.folder.as_deref().and_then(Scope::parse);
+    let run = Checkpoint::<Run>::find(&step.objects, Slot::State).await?;
+    Ok(run.is_some_and(|run| match &run.state.phase {
+        Phase::Waiting | Phase::Abandoned => false,
+        Phase::Underway(_) => {
+            scope(&run.state.options) == scope(options) && run.state.options.versions == options.versions
+        }
+        Phase::Publishing(_) => true,
+    }))
+}

@@ -1,0 +1,80 @@
+//! Publishing a run: manifest, then index, then cursor. Every write can be repeated, by the run or by its successor.
+
+use super::fetch::Fetched;
+use super::state::{Phase, Publication, Run};
+use crate::error::{Error, Result};
+use crate::jobs::{Checkpoint, Outcomes, Step, StepResult};
+use crate::model::{BackupResult, JobReport};
+use crate::repository::{ChangeType, FileIndex, IndexRow, Manifest, RunObjects, Slot};
+use crate::util::in_parallel;
+
+pub async fn publish(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<JobReport> {
+    let objects = run.objects().clone();
+    let Phase::Publishing(publication) = &mut run.state.phase else {
+        return Err(Error::internal("a run was published before it was ready").into());
+    };
+    if let Err(halt) = write(step, &objects, publication).await {
+        return run.save_after(step, Err(halt)).await;
+    }
+    Ok(JobReport::Backup(vec![BackupResult {
+        owner: step.repository.owner().clone(),
+        snapshot: publication.snapshot(),
+        healthy: run.state.summary.errors == 0,
+        summary: run.state.summary.clone(),
+        graph_cost: run.cost.clone(),
+    }]))
+}
+
+/// Bars a run from publishing. If it has begun to, it is answered instead, since it has to be finished.
+pub async fn abandon(step: &Step<'_>, objects: &RunObjects) -> Result<Option<Checkpoint<Run>>> {
+    while let Some(mut run) = Checkpoint::<Run>::find(objects, Slot::State).await? {
+        if matches!(run.state.phase, Phase::Publishing(_)) {
+            return Ok(Some(run));
+        }
+        run.state.phase = Phase::Abandoned;
+        if run.try_save(step).await? {
+            break;
+        }
+    }
+    Ok(None)
+}
+
+async fn write(step: &Step<'_>, objects: &RunObjects, publication: &mut Publication) -> StepResult<()> {
+    if let Some(manifest) = &publication.manifest {
+        if publication.next_change_page == 0 {
+            step.repository.publish(manifest).await?;
+        }
+        while index_changes(step, manifest, publication.next_change_page).await? {
+            publication.next_change_page += 1;
+            step.yield_if_late()?;
+        }
+    }
+    while let Some(id) = publication.batches_with_versions.last() {
+        let (outcomes, _) = objects.require(Slot::Outcomes(id.page, id.batch)).await?;
+        index_versions(step, outcomes).await?;
+        publication.batches_with_versions.pop();
+        step.yield_if_late()?;
+    }
+    // If the cursor has moved, then this write was made already, and a later run may have built on it.
+    let _ours_or_later = step.repository.advance_cursor(&publication.cursor, publication.cursor_etag.clone()).await?;
+    Ok(())
+}
+
+/// `false` if there is no such page of changes.
+async fn index_changes(step: &Step<'_>, manifest: &Manifest, page: usize) -> Result<bool> {
+    let Some(changes) = manifest.changes.page(&step.repository, page).await? else { return Ok(false) };
+    let writes = changes.iter().filter(|change| change.record.is_file()).map(|change| async move {
+        let row = FileIndex { rows: vec![IndexRow::new(&manifest.snapshot_id, change)], ..FileIndex::default() };
+        step.repository.add_to_index(&change.record.id, &row, change.change_type == ChangeType::Created).await
+    });
+    in_parallel(step.limits.requests_at_once, writes).await?;
+    Ok(true)
+}
+
+async fn index_versions(step: &Step<'_>, outcomes: Outcomes<Fetched>) -> Result<()> {
+    let writes = outcomes.files.into_iter().filter(|file| !file.haul.versions.is_empty()).map(|file| async move {
+        let versions = FileIndex { versions: file.haul.versions, ..FileIndex::default() };
+        step.repository.add_to_index(file.edit.id(), &versions, false).await
+    });
+    in_parallel(step.limits.requests_at_once, writes).await.map(drop)
+}

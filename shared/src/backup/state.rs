@@ -1,0 +1,178 @@
+//! A backup's checkpoint, from admission to publication.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::graph::{Discovery, Site};
+use crate::jobs::BatchId;
+use crate::model::{BackupOptions, BackupSummary, Snapshot, extend_listed};
+use crate::repository::{ChangeLog, Cursor, DriveCursor, DriveTree, LastSnapshot, Manifest, Scope, Totals, Walk};
+use crate::store::ETag;
+
+#[derive(Serialize, Deserialize)]
+pub struct Run {
+    pub options: BackupOptions,
+    pub discovery: Discovery,
+    pub discovered_at: Timestamp,
+    pub subsites: Vec<Site>,
+    pub summary: BackupSummary,
+    pub phase: Phase,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    /// For the owner's lock.
+    Waiting,
+    Underway(Box<Underway>),
+    /// Can only go forward, by whoever holds the lock.
+    Publishing(Box<Publication>),
+    Abandoned,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Underway {
+    pub terms: Terms,
+    pub passes: Vec<Pass>,
+    pub next_page: u32,
+    pub findings: Findings,
+}
+
+/// What is fixed when the run gets the lock.
+#[derive(Serialize, Deserialize)]
+pub struct Terms {
+    pub snapshot_id: String,
+    pub started_at: Timestamp,
+    pub scope: Option<Scope>,
+    pub scope_has_changed: bool,
+    /// The state of the cursor that the run builds on, and will replace.
+    pub cursor_etag: Option<ETag>,
+    pub last_snapshot: Option<LastSnapshot>,
+}
+
+/// The run's pass over one drive.
+#[derive(Serialize, Deserialize)]
+pub struct Pass {
+    /// The drive as the last run left it.
+    pub base: DriveCursor,
+    pub is_new: bool,
+    /// The drive with every page before `folded` in it.
+    pub tree: DriveTree,
+    pub stage: Stage,
+    /// Whether the whole drive is listed. The tree is then built from nothing, so whatever is not seen is gone.
+    pub enumerating: bool,
+    pub restarts: u32,
+    /// The pages from `folded` up to `end` are this drive's. Those before `valid_from` are of a listing that was
+    /// given up, and only count for their cost.
+    pub folded: u32,
+    pub valid_from: u32,
+    pub end: u32,
+    pub fate: Fate,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fate {
+    Unknown,
+    Listed {
+        delta_link: String,
+    },
+    Failed {
+        reason: String,
+        is_denied: bool,
+    },
+    /// The drive no longer exists.
+    Gone,
+}
+
+/// In order. Planning takes a pass as far as `Planned`, and committing does the rest.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    /// Handing out the files that earlier runs failed on.
+    Retrying {
+        after: Option<String>,
+    },
+    Listing(Position),
+    /// With a scope only: what is in it is not known until the tree is, so files are handed out from the tree.
+    Selecting {
+        walk: Option<Walk<()>>,
+        totals: Totals,
+        found: bool,
+    },
+    Planned,
+    Surveying {
+        position: Option<String>,
+    },
+    Reporting {
+        after: Option<String>,
+    },
+    Done,
+}
+
+/// Where delta has got to, and enough of the way there to notice a loop.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Position {
+    pub link: Option<String>,
+    pub recent_links: VecDeque<String>,
+    pub pages_without_news: u32,
+}
+
+impl Pass {
+    pub fn is_planned(&self) -> bool {
+        !matches!(self.stage, Stage::Retrying { .. } | Stage::Listing(_) | Stage::Selecting { .. })
+    }
+
+    /// Goes on from nothing, listing the whole drive.
+    pub fn enumerate(&mut self) {
+        (self.enumerating, self.stage) = (true, Stage::Listing(Position::default()));
+        self.tree.root_page = None;
+    }
+}
+
+/// What committing has found so far.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Findings {
+    pub changes: ChangeLog,
+    pub batches_with_versions: Vec<BatchId>,
+    /// By drive id and path.
+    pub notebooks: BTreeMap<String, Notebook>,
+    pub scope_was_found: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Notebook {
+    pub path: String,
+    pub stored: u64,
+    pub failed: Vec<String>,
+}
+
+/// Everything that is left to write, in the order manifest, index, cursor.
+#[derive(Serialize, Deserialize)]
+pub struct Publication {
+    pub manifest: Option<Manifest>,
+    pub next_change_page: usize,
+    pub batches_with_versions: Vec<BatchId>,
+    pub cursor: Cursor,
+    pub cursor_etag: Option<ETag>,
+}
+
+impl Publication {
+    pub fn snapshot(&self) -> Option<Snapshot> {
+        self.manifest.as_ref().map(Manifest::summary)
+    }
+}
+
+impl BackupSummary {
+    pub(super) fn warn(&mut self, warning: impl Into<String>) {
+        extend_listed(&mut self.warnings, [warning.into()]);
+    }
+
+    /// Notes a failure that is not one file's.
+    pub(super) fn fail(&mut self, what: String) {
+        self.errors += 1;
+        extend_listed(&mut self.failed_drives, [what]);
+    }
+}

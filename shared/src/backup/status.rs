@@ -1,0 +1,124 @@
+//! Counting what a backup would find, without moving the cursor.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::Timestamp;
+
+use super::listing::record_of;
+use crate::error::Result;
+use crate::graph::{Graph, GraphError, GraphResult, Item};
+use crate::model::{DriveStatus, Retry, Status};
+use crate::repository::{DriveCursor, Paths, Record, Repository, Scope};
+
+const FAILURES_PER_ROUND: usize = 1000;
+
+pub async fn check_status(repository: &Repository, graph: &Graph, now: Timestamp) -> Result<Status> {
+    let (scope, mut known) =
+        repository.cursor().await?.map(|(cursor, _)| (cursor.scope, cursor.drives)).unwrap_or_default();
+    let mut drives = Vec::new();
+    for drive in graph.drives(repository.owner()).await?.covered {
+        let base = known.iter().position(|base| base.tree.drive.id == drive.id).map(|index| known.remove(index));
+        let mut status = DriveStatus { name: drive.name, has_backup: false, pending_changes: 0, error: None };
+        if let Some(base) = base.filter(|base| base.enumerated_at.is_some()) {
+            status.has_backup = true;
+            let peek =
+                Peek { repository, base: &base, paths: Paths::new(repository, &base.tree), scope: scope.as_ref(), now };
+            match peek.count(graph).await {
+                Err(error) if error.is_local() => status.error = Some(error.to_string()),
+                count => status.pending_changes = count?,
+            }
+        }
+        drives.push(status);
+    }
+    drives.extend(known.into_iter().map(|base| DriveStatus {
+        name: base.tree.drive.name,
+        has_backup: true,
+        pending_changes: 0,
+        error: Some("Graph no longer lists it".to_owned()),
+    }));
+    let last = match repository.snapshot_ids().await?.pop() {
+        Some(id) => Some(repository.manifest(&id).await?),
+        None => None,
+    };
+    let (last_backup_at, last_snapshot_id) = last.map(|last| (last.created_at, last.snapshot_id)).unzip();
+    Ok(Status {
+        owner: repository.owner().clone(),
+        last_backup_at,
+        last_snapshot_id,
+        drives,
+        graph_cost: graph.take_cost(),
+    })
+}
+
+struct Peek<'a> {
+    repository: &'a Repository,
+    base: &'a DriveCursor,
+    paths: Paths<'a>,
+    scope: Option<&'a Scope>,
+    now: Timestamp,
+}
+
+impl Peek<'_> {
+    /// Delta also lists ancestors and repeats, so each item is held against the tree.
+    async fn count(mut self, graph: &Graph) -> GraphResult<u64> {
+        let mut pending = self.retries().await?;
+        let must_enumerate = || GraphError::Broken("the next backup has to list it in full".to_owned());
+        let mut link = self.base.delta_link.clone().ok_or_else(must_enumerate)?;
+        let mut followed = HashSet::new();
+        while followed.insert(link.clone()) {
+            let page = graph.delta(&self.base.tree.drive.id, Some(&link)).await?.ok_or_else(must_enumerate)?;
+            for item in page.items.iter().filter(|item| !item.is_root() && !item.is_shortcut()) {
+                let differs = self.differs(item).await?;
+                pending.insert(item.id.clone(), differs);
+            }
+            if page.is_last {
+                return Ok(pending.into_values().filter(|differs| *differs).count() as u64);
+            }
+            link = page.link;
+        }
+        Err(must_enumerate())
+    }
+
+    async fn retries(&mut self) -> Result<HashMap<String, bool>> {
+        let mut retries = HashMap::new();
+        let mut after = None;
+        loop {
+            let records =
+                self.repository.tree(self.base.tree.root_page).failures(after.as_deref(), FAILURES_PER_ROUND).await?;
+            for record in &records {
+                retries.insert(record.id.clone(), is_retried(record) && self.is_in_scope(record).await?);
+            }
+            match records.into_iter().nth(FAILURES_PER_ROUND - 1) {
+                Some(last) => after = Some(last.id),
+                None => return Ok(retries),
+            }
+        }
+    }
+
+    async fn differs(&mut self, item: &Item) -> Result<bool> {
+        let old = self.repository.tree(self.base.tree.root_page).get(&item.id).await?;
+        let new = if item.is_deleted() { None } else { record_of(item, old.as_ref(), self.now) };
+        let is_same = old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| {
+            (&old.name, &old.parent_id, old.file_system_info) == (&new.name, &new.parent_id, new.file_system_info)
+                && (!new.is_file() || old.seen.is_same_content(&new.seen))
+                && !is_retried(new)
+        });
+        for record in old.iter().chain(&new).filter(|_| !is_same).collect::<Vec<_>>() {
+            if self.is_in_scope(record).await? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// An item in a folder that the tree does not know yet might be.
+    async fn is_in_scope(&mut self, record: &Record) -> Result<bool> {
+        let Some(scope) = self.scope else { return Ok(true) };
+        let place = self.paths.of(record).await?;
+        Ok(place.lost_under.is_some() || scope.touches(&place.path))
+    }
+}
+
+fn is_retried(record: &Record) -> bool {
+    record.failure.as_ref().is_some_and(|failure| failure.retry == Retry::NextRun)
+}

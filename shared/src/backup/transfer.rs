@@ -1,0 +1,271 @@
+//! One revision's way from Graph into a blob: download, check against the listing, encrypt, store.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use tokio::sync::SemaphorePermit;
+
+use super::listing::tags_of;
+use crate::crypto::{Checksum, Unsealed};
+use crate::error::Error;
+use crate::graph::{Download, GraphError, Interruption, QuickXor, Revision, Source};
+use crate::jobs::Step;
+use crate::repository::{Novelty, Promotion, Repository, STREAMING_THRESHOLD, Staging, Tags};
+use crate::util::crunch;
+
+const PARTS_PER_CHECKPOINT: u32 = 4;
+
+/// It is its own checkpoint.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Transfer {
+    source: Source,
+    /// What the content should be. `None` for a version that is listed without a size.
+    listed: Option<Tags>,
+    /// Whether the file's name allows for it to be a web page.
+    may_be_html: bool,
+    large: Option<Large>,
+    /// An earlier download that was whole, and yet not what is listed.
+    misfit: Option<(Checksum, u64)>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Large {
+    staging: Staging,
+    revision: Revision,
+    quick_xor: QuickXor,
+    verdict: Option<Verdict>,
+}
+
+/// What cannot be checkpointed: the open response, and the memory that goes with it.
+#[derive(Default)]
+pub struct Connection<'a> {
+    download: Option<Download<'a>>,
+    unread: Bytes,
+    memory: Option<SemaphorePermit<'a>>,
+}
+
+pub struct Blob {
+    pub checksum: Checksum,
+    pub size: u64,
+    pub quick_xor_hash: String,
+    pub novelty: Novelty,
+    /// Whether it is not what the listing describes.
+    pub is_misreported: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Verdict {
+    AsListed,
+    Misreported,
+    /// To be downloaded once more.
+    Doubtful,
+}
+
+impl Transfer {
+    pub fn new(source: Source, listed: Option<Tags>, name: &str) -> Self {
+        let extension = name.rsplit('.').next().unwrap_or_default().to_ascii_lowercase();
+        let may_be_html = matches!(extension.as_str(), "htm" | "html" | "aspx" | "mht" | "mhtml");
+        Self { source, listed, may_be_html, large: None, misfit: None }
+    }
+
+    pub fn bytes_done(&self) -> u64 {
+        self.large.as_ref().map_or(0, |large| large.staging.size())
+    }
+
+    /// Goes on until the blob is stored or, for a large one, until a checkpoint is due.
+    pub async fn advance<'a>(
+        &mut self,
+        step: &'a Step<'a>,
+        connection: &mut Connection<'a>,
+    ) -> Result<Option<Blob>, Interruption> {
+        let outcome = match &self.large {
+            Some(large) if large.staging.is_filling() => self.fill(step, connection).await.map(|()| None),
+            Some(_) => self.promote(step, connection).await,
+            None => self.start(step, connection).await,
+        };
+        if let Some(download) = &connection.download {
+            self.source.url = download.url();
+        }
+        outcome
+    }
+
+    /// Removes whatever has been staged.
+    pub async fn discard(&mut self, repository: &Repository) -> Result<(), Error> {
+        if let Some(large) = &self.large {
+            large.staging.discard(repository).await?;
+        }
+        self.large = None;
+        Ok(())
+    }
+
+    /// The size that the response gives decides the way, since the listing may be wrong.
+    async fn start<'a>(
+        &mut self,
+        step: &'a Step<'a>,
+        connection: &mut Connection<'a>,
+    ) -> Result<Option<Blob>, Interruption> {
+        let listed_size = self.source.listed_size;
+        *connection = Connection::default();
+        let held = if listed_size < STREAMING_THRESHOLD { listed_size } else { Staging::memory_for(listed_size) };
+        connection.memory = Some(step.reserve_memory(held).await?);
+        let download = connection.download.insert(Download::new(&step.graph, self.source.clone(), None));
+        let revision = download.open().await?;
+        let size = revision.size.unwrap_or(listed_size);
+        if size >= STREAMING_THRESHOLD {
+            let staging = Staging::start(&step.repository, step.job.id(), &self.source.item, size).await?;
+            self.large = Some(Large { staging, revision, quick_xor: QuickXor::default(), verdict: None });
+            return Ok(None);
+        }
+
+        let mut content = Unsealed::with_capacity(size as usize);
+        while let Some(chunk) = download.next().await? {
+            content.extend(&chunk);
+            if content.plaintext().len() as u64 >= STREAMING_THRESHOLD {
+                return Err(broken("the download is far longer than listed, and does not say how long"));
+            }
+        }
+        let (content, checksum, quick_xor) = crunch(size as usize, move || {
+            let mut quick_xor = QuickXor::default();
+            quick_xor.update(content.plaintext());
+            let checksum = Checksum::of(content.plaintext());
+            (content, checksum, quick_xor)
+        })
+        .await?;
+        let size = content.plaintext().len() as u64;
+        let verdict = self.judge(step, checksum, size, &quick_xor, &revision).await?;
+        if verdict == Verdict::Doubtful {
+            return Ok(None);
+        }
+        let novelty = step.repository.put_blob(&checksum, content).await?;
+        Ok(Some(Blob {
+            checksum,
+            size,
+            quick_xor_hash: quick_xor.to_base64(),
+            novelty,
+            is_misreported: verdict == Verdict::Misreported,
+        }))
+    }
+
+    async fn fill<'a>(&mut self, step: &'a Step<'a>, connection: &mut Connection<'a>) -> Result<(), Interruption> {
+        let Some(large) = &mut self.large else { return Ok(()) };
+        let download = match &mut connection.download {
+            Some(download) => download,
+            vacant => {
+                connection.memory = Some(step.reserve_memory(large.staging.part_size() as u64).await?);
+                let known = Some((large.revision.clone(), large.staging.size()));
+                let download = vacant.insert(Download::new(&step.graph, self.source.clone(), known));
+                download.open().await?;
+                download
+            }
+        };
+        for _ in 0..PARTS_PER_CHECKPOINT {
+            let (mut part, mut quick_xor) = (large.staging.part_buffer(), large.quick_xor.clone());
+            while part.len() < large.staging.part_size() {
+                if connection.unread.is_empty() {
+                    let Some(chunk) = download.next().await? else { break };
+                    connection.unread = chunk;
+                }
+                let piece =
+                    connection.unread.split_to(connection.unread.len().min(large.staging.part_size() - part.len()));
+                quick_xor.update(&piece);
+                part.extend_from_slice(&piece);
+            }
+            if !large.staging.write_part(&step.repository, part).await? {
+                return Err(Interruption::Changed);
+            }
+            large.quick_xor = quick_xor;
+            if !large.staging.is_filling() || step.yield_if_late().is_err() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn promote(
+        &mut self,
+        step: &Step<'_>,
+        connection: &mut Connection<'_>,
+    ) -> Result<Option<Blob>, Interruption> {
+        connection.memory = None;
+        let Some(mut large) = self.large.clone() else { return Ok(None) };
+        let (checksum, size) = (large.staging.checksum(), large.staging.size());
+        let verdict = match large.verdict {
+            Some(verdict) => verdict,
+            None => self.judge(step, checksum, size, &large.quick_xor, &large.revision).await?,
+        };
+        large.verdict = Some(verdict);
+        let large = self.large.insert(large);
+        if verdict == Verdict::Doubtful {
+            self.discard(&step.repository).await?;
+            return Ok(None);
+        }
+        match large.staging.promote(&step.repository, step.limits.max_single_copy).await? {
+            Promotion::Underway => Ok(None),
+            Promotion::Lost => Err(Interruption::Changed),
+            Promotion::Done(novelty) => {
+                let quick_xor_hash = large.quick_xor.to_base64();
+                self.large = None;
+                Ok(Some(Blob {
+                    checksum,
+                    size,
+                    quick_xor_hash,
+                    novelty,
+                    is_misreported: verdict == Verdict::Misreported,
+                }))
+            }
+        }
+    }
+
+    /// Decides whether a whole download is the listed revision. SharePoint misreports some files for good, so one that
+    /// does not fit is believed if the item has not changed and a second download says the same.
+    async fn judge(
+        &mut self,
+        step: &Step<'_>,
+        checksum: Checksum,
+        size: u64,
+        quick_xor: &QuickXor,
+        revision: &Revision,
+    ) -> Result<Verdict, Interruption> {
+        let Some(listed) = &self.listed else { return Ok(Verdict::AsListed) };
+        let fits =
+            size == listed.size && listed.quick_xor_hash.as_ref().is_none_or(|hash| *hash == quick_xor.to_base64());
+        if self.source.version.is_none() && !(fits && vouches_for(revision, listed)) {
+            let item = step.graph.item(&self.source.drive, &self.source.item).await?;
+            if item.is_none_or(|item| !listed.is_same_content(&tags_of(&item))) {
+                return Err(Interruption::Changed);
+            }
+        }
+        if fits {
+            return Ok(Verdict::AsListed);
+        }
+        // Rights management encrypts anew for each download, so then only the length repeats.
+        let repeats = |(earlier, earlier_size)| earlier == checksum || (earlier_size == size && size != listed.size);
+        match self.misfit.replace((checksum, size)) {
+            None => Ok(Verdict::Doubtful),
+            Some(_) if revision.is_html && !self.may_be_html => Err(broken("a web page came in place of the file")),
+            Some(earlier) if repeats(earlier) => Ok(Verdict::Misreported),
+            Some(_) => Err(broken("two downloads differ from each other and from the listing")),
+        }
+    }
+}
+
+/// Whether a response that fits the listing needs no second look at the item. Tags read `"{GUID},n"`; a download's is
+/// only held against the listing's when it has the same GUID, since nothing promises that it does.
+fn vouches_for(revision: &Revision, listed: &Tags) -> bool {
+    let parts = |tag: &String| {
+        let (guid, count) = tag.trim_matches('"').trim_start_matches("c:").split_once(',')?;
+        Some((guid.to_lowercase(), count.to_owned()))
+    };
+    let served = revision.etag.as_ref().and_then(parts);
+    let mut comparable = listed.etag.iter().chain(&listed.ctag).filter_map(parts).peekable();
+    match served {
+        Some(served) if comparable.peek().is_some_and(|(guid, _)| *guid == served.0) => {
+            comparable.any(|tag| tag == served)
+        }
+        _ => listed.quick_xor_hash.is_some() || listed.size == 0,
+    }
+}
+
+fn broken(why: &str) -> Interruption {
+    GraphError::Broken(why.to_owned()).into()
+}

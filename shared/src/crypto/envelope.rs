@@ -1,0 +1,74 @@
+//! Envelope version 1, one GCM message bound to its directory, and the headerless objects that came before it.
+
+use bytes::Bytes;
+
+use super::DataKey;
+use super::gcm::PREFIX_LEN;
+use crate::error::{Error, ErrorKind, Result};
+
+pub(super) const MAGIC: &[u8; 4] = b"SVCE";
+const HEADER: [u8; 5] = [MAGIC[0], MAGIC[1], MAGIC[2], MAGIC[3], 1];
+pub(super) const NEWEST_VERSION: u8 = 2;
+
+/// How much longer an envelope is than its plaintext.
+pub const OVERHEAD: usize = HEADER.len() + PREFIX_LEN;
+
+/// Plaintext with room ahead of it for the envelope, so that it is sealed where it lies.
+pub struct Unsealed(Vec<u8>);
+
+impl Unsealed {
+    pub fn with_capacity(capacity: usize) -> Self {
+        let mut buffer = Vec::with_capacity(OVERHEAD + capacity);
+        buffer.extend_from_slice(&HEADER);
+        buffer.resize(OVERHEAD, 0);
+        Self(buffer)
+    }
+
+    pub fn extend(&mut self, plaintext: &[u8]) {
+        self.0.extend_from_slice(plaintext);
+    }
+
+    pub fn plaintext(&self) -> &[u8] {
+        &self.0[OVERHEAD..]
+    }
+
+    /// Encrypts for storage in the directory `scope`.
+    pub fn seal(mut self, key: &DataKey, scope: &str) -> Result<Bytes> {
+        key.cipher.seal(&associated_data(scope), &mut self.0[HEADER.len()..])?;
+        Ok(self.0.into())
+    }
+}
+
+impl From<&[u8]> for Unsealed {
+    fn from(plaintext: &[u8]) -> Self {
+        let mut unsealed = Self::with_capacity(plaintext.len());
+        unsealed.extend(plaintext);
+        unsealed
+    }
+}
+
+/// Authenticates and decrypts a whole object that was read from the directory `scope`.
+pub fn open(key: &DataKey, scope: &str, mut object: Vec<u8>) -> Result<Bytes> {
+    if object.starts_with(&HEADER) && key.cipher.open(&associated_data(scope), &mut object[HEADER.len()..]) {
+        return Ok(Bytes::from(object).slice(OVERHEAD..));
+    }
+    // Tried even when there seems to be a header: a legacy object starts with a random IV, which can look like one.
+    if key.cipher.open(&[], &mut object) {
+        return Ok(Bytes::from(object).slice(PREFIX_LEN..));
+    }
+    match object.strip_prefix(MAGIC) {
+        Some([version, ..]) if *version > NEWEST_VERSION => Err(Error::new(
+            ErrorKind::UnsupportedVersion,
+            format!("An object in {scope} has envelope version {version}. Upgrade svc to read it."),
+        )),
+        _ => Err(not_authentic(scope)),
+    }
+}
+
+pub(super) fn not_authentic(scope: &str) -> Error {
+    Error::corrupt(format!("Decryption failed: an object in {scope} is damaged, or was written for another place"))
+}
+
+fn associated_data(scope: &str) -> Vec<u8> {
+    [&HEADER[..], scope.as_bytes()].concat()
+}

@@ -1,0 +1,44 @@
+//! AES-256-GCM in place, over the `[nonce][tag][text]` layout that every format of ours uses.
+
+use aes_gcm::aead::{AeadInOut, KeyInit};
+use aes_gcm::{Aes256Gcm, Key};
+
+use super::random;
+use crate::error::{Error, Result};
+
+const NONCE_LEN: usize = 12;
+const TAG_LEN: usize = 16;
+/// The room that a message needs ahead of its text.
+pub(super) const PREFIX_LEN: usize = NONCE_LEN + TAG_LEN;
+
+/// Its key schedule is wiped when it is dropped.
+pub(super) struct Gcm(Aes256Gcm);
+
+impl Gcm {
+    pub fn new(key: &[u8; 32]) -> Self {
+        Self(Aes256Gcm::new(<&Key<Aes256Gcm>>::from(key)))
+    }
+
+    /// Encrypts what follows the prefix, under a fresh nonce, and fills the prefix in.
+    pub fn seal(&self, associated: &[u8], message: &mut [u8]) -> Result<()> {
+        let (nonce, tag, text) = split(message).ok_or_else(|| Error::internal("no room for a nonce and a tag"))?;
+        *nonce = random()?;
+        let sealed = self.0.encrypt_inout_detached(&(*nonce).into(), associated, text.into());
+        *tag = sealed.map_err(Error::internal)?.into();
+        Ok(())
+    }
+
+    /// Decrypts what follows the prefix if it is authentic, and leaves it untouched otherwise.
+    #[must_use]
+    pub fn open(&self, associated: &[u8], message: &mut [u8]) -> bool {
+        split(message).is_some_and(|(nonce, tag, text)| {
+            self.0.decrypt_inout_detached(&(*nonce).into(), associated, text.into(), &(*tag).into()).is_ok()
+        })
+    }
+}
+
+fn split(message: &mut [u8]) -> Option<(&mut [u8; NONCE_LEN], &mut [u8; TAG_LEN], &mut [u8])> {
+    let (nonce, rest) = message.split_first_chunk_mut()?;
+    let (tag, text) = rest.split_first_chunk_mut()?;
+    Some((nonce, tag, text))
+}

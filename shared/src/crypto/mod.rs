@@ -1,0 +1,28 @@
+//! Envelopes, key wrapping and hashing. `docs/format.md` gives the byte layouts.
+
+mod checksum;
+mod envelope;
+mod frames;
+mod gcm;
+mod key;
+#[cfg(test)]
+mod tests;
+
+pub use checksum::{Checksum, Hasher};
+pub use envelope::{OVERHEAD, Unsealed, open};
+pub use frames::{FRAME_SIZE, FrameCipher, FrameHeader};
+pub use key::DataKey;
+
+use crate::error::{Error, Result};
+
+/// Bytes from the operating system's generator. There is deliberately no way to seed it.
+pub fn random<const N: usize>() -> Result<[u8; N]> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map_err(Error::internal)?;
+    Ok(bytes)
+}
+
+/// `2 * N` random hexadecimal digits.
+pub fn random_hex<const N: usize>() -> Result<String> {
+    random::<N>().map(hex::encode)
+}

@@ -1,0 +1,230 @@
+//! Sending one request: pacing, the token, the cost, and what the answer says about throttling.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use reqwest::{Method, RequestBuilder, Response};
+use secrecy::ExposeSecret;
+use serde::de::DeserializeOwned;
+
+use super::auth::{Credentials, Token};
+use super::error::Refusal;
+use super::retry::{self, Attempts, Policy};
+use super::{Endpoints, GraphError, GraphResult, headers};
+use crate::clock::{Clock, Deadline, TimeExt};
+use crate::error::{Error, Result};
+use crate::model::{GraphCost, PoolCost, TenantId, WaitReason};
+use crate::util::lock;
+
+/// Microsoft gives priority to traffic that names itself in this form.
+const USER_AGENT: &str = concat!("NONISV|svc|svc/", env!("CARGO_PKG_VERSION"));
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
+/// The tenant-wide pause after a 429 that names no time.
+const UNTIMED_THROTTLE: Duration = Duration::from_secs(1);
+const MAX_ANSWER_BYTES: usize = 64 << 20;
+
+/// Who goes first when the budget is short.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Priority {
+    Background,
+    Urgent,
+}
+
+/// A tenant's request budget and throttle fence.
+#[async_trait]
+pub trait Pacer: Send + Sync {
+    /// Takes `units` from the budget, or says when to ask again.
+    async fn admit(&self, units: u32, priority: Priority) -> Result<Option<Timestamp>>;
+
+    /// Holds back all of the tenant's requests.
+    async fn fence(&self, until: Timestamp) -> Result<()>;
+}
+
+/// One tenant's connections and token. It is kept between invocations.
+pub struct GraphClient {
+    pub(super) http: reqwest::Client,
+    pub(super) tenant: TenantId,
+    pub(super) endpoints: Endpoints,
+    pub(super) credentials: Result<Credentials>,
+    pub(super) token: tokio::sync::Mutex<Option<Token>>,
+    pub(super) clock: Arc<dyn Clock>,
+    pacer: Arc<dyn Pacer>,
+}
+
+impl GraphClient {
+    /// Missing `credentials` are reported by the first request, since some operations make none.
+    pub fn new(
+        tenant: TenantId,
+        endpoints: Endpoints,
+        credentials: Result<Credentials>,
+        pacer: Arc<dyn Pacer>,
+        clock: Arc<dyn Clock>,
+    ) -> Result<Self> {
+        let http = reqwest::Client::builder()
+            .user_agent(USER_AGENT)
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .build()
+            .map_err(|error| Error::config(format!("Cannot set up HTTPS: {}.", GraphError::from(error))))?;
+        Ok(Self { http, tenant, endpoints, credentials, token: tokio::sync::Mutex::default(), clock, pacer })
+    }
+}
+
+/// One step's use of Graph: its deadline, what it has cost, and its calls that are being retried.
+pub struct Graph {
+    pub(super) client: Arc<GraphClient>,
+    pub(super) deadline: Option<Deadline>,
+    pub(super) attempts: Mutex<Attempts>,
+    priority: Priority,
+    cost: Mutex<GraphCost>,
+}
+
+/// What a request is charged, in resource units.
+#[derive(Clone, Copy)]
+pub(super) enum Price {
+    /// One item, a download, or delta with a token.
+    Read,
+    Listing,
+    Write,
+    /// The directory has a far larger budget of its own, which is not paced.
+    Identity,
+}
+
+impl Graph {
+    /// Without a deadline, every wait is slept through.
+    pub fn new(client: Arc<GraphClient>, priority: Priority, deadline: Option<Deadline>, attempts: Attempts) -> Self {
+        Self { client, deadline, attempts: Mutex::new(attempts), priority, cost: Mutex::default() }
+    }
+
+    /// What the step's continuation needs to go on counting attempts.
+    pub fn attempts(&self) -> Attempts {
+        lock(&self.attempts).clone()
+    }
+
+    /// The cost since this was last called.
+    pub fn take_cost(&self) -> GraphCost {
+        std::mem::take(&mut lock(&self.cost))
+    }
+
+    pub(super) fn now(&self) -> Timestamp {
+        self.client.clock.now()
+    }
+
+    pub(super) fn url(&self, path: &str) -> String {
+        self.client.endpoints.graph_url(path)
+    }
+
+    pub(super) async fn get<T: DeserializeOwned>(&self, url: &str, price: Price) -> GraphResult<T> {
+        self.call(Method::GET, url, price, |request| request).await
+    }
+
+    /// Makes a Graph call under the retry policy. `fill` adds the body.
+    pub(super) async fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        url: &str,
+        price: Price,
+        fill: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> GraphResult<T> {
+        let policy = if method == Method::GET { Policy::READ } else { Policy::WRITE };
+        let attempt = || async { read_json(self.send_to_graph(method.clone(), url, price, &fill).await?).await };
+        self.retrying(&format!("{method} {url}"), policy, attempt).await
+    }
+
+    /// One attempt with the bearer token, which is renewed once if it is refused.
+    pub(super) async fn send_to_graph(
+        &self,
+        method: Method,
+        url: &str,
+        price: Price,
+        fill: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> GraphResult<Response> {
+        if !self.client.endpoints.is_graph(url) {
+            return Err(GraphError::broken("Graph gave a link to another host"));
+        }
+        let mut may_renew = true;
+        loop {
+            let token = self.token().await?;
+            let request = self.client.http.request(method.clone(), url).bearer_auth(token.expose_secret());
+            match self.send(fill(request).timeout(ANSWER_TIMEOUT), price, ANSWER_TIMEOUT).await {
+                Err(error) if error.status() == Some(401) && may_renew => self.forget_token(&token).await,
+                outcome => return outcome,
+            }
+            may_renew = false;
+        }
+    }
+
+    /// Starts a request to a pre-authenticated URL, which must never see the bearer token.
+    pub(super) fn transfer_request(&self, method: Method, url: &str) -> GraphResult<RequestBuilder> {
+        self.client.endpoints.check_transfer_url(url)?;
+        Ok(self.client.http.request(method, url))
+    }
+
+    /// One attempt, as far as the response's headers. Redirects are answers; 4xx and 5xx are refusals.
+    pub(super) async fn send(
+        &self,
+        request: RequestBuilder,
+        price: Price,
+        patience: Duration,
+    ) -> GraphResult<Response> {
+        self.pay(price).await?;
+        let response = tokio::time::timeout(patience, request.send()).await;
+        let response = response.map_err(|_| GraphError::broken("the request was not answered in time"))??;
+
+        let status = response.status().as_u16();
+        let resume_at = headers::resume_at(response.headers(), status == 429, self.now());
+        let fence = match status {
+            429 => resume_at.or(Some(self.now().after(UNTIMED_THROTTLE))),
+            200..400 | 503 | 509 => resume_at,
+            _ => None,
+        };
+        if let Some(until) = fence {
+            self.client.pacer.fence(until).await?;
+        }
+        let infected = response.headers().contains_key("x-virus-infected");
+        if status < 400 && !infected {
+            return Ok(response);
+        }
+        let body = tokio::time::timeout(patience, read_body(response)).await;
+        let mut refusal = Refusal::new(status, &body.ok().and_then(Result::ok).unwrap_or_default());
+        refusal.retry_at = resume_at.filter(|_| retry::is_passing(&refusal));
+        if infected && !refusal.is_malware() {
+            refusal.codes.push("malwareDetected".to_owned());
+        }
+        Err(GraphError::Refused(refusal))
+    }
+
+    async fn pay(&self, price: Price) -> GraphResult<()> {
+        let (pool, units, paced_units) = match price {
+            Price::Read => ("sharepoint_onedrive", 1, 1),
+            Price::Listing | Price::Write => ("sharepoint_onedrive", 2, 2),
+            Price::Identity => ("identity", 1, 0),
+        };
+        while let Some(until) = self.client.pacer.admit(paced_units, self.priority).await? {
+            self.wait(until, WaitReason::Throttled).await?;
+        }
+        lock(&self.cost).charge(pool, PoolCost { requests: 1, resource_units: units });
+        Ok(())
+    }
+}
+
+pub(super) async fn read_json<T: DeserializeOwned>(response: Response) -> GraphResult<T> {
+    let status = response.status();
+    let body = read_body(response).await?;
+    // The parser's own message could quote a file name.
+    serde_json::from_slice(&body).map_err(|_| GraphError::broken(format!("the answer (HTTP {status}) is unreadable")))
+}
+
+async fn read_body(mut response: Response) -> GraphResult<Vec<u8>> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        body.extend_from_slice(&chunk);
+        if body.len() > MAX_ANSWER_BYTES {
+            return Err(GraphError::broken("the answer is too long"));
+        }
+    }
+    Ok(body)
+}

@@ -1,0 +1,180 @@
+//! Finding users, sites and their drives. This is the only place where the two workloads differ.
+
+use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::client::{Graph, Price};
+use super::endpoints::{encode, encode_id};
+use super::{GraphError, GraphResult};
+use crate::error::Error;
+use crate::model::{Owner, Workload};
+
+/// Naming `system` is what makes Graph list hidden libraries at all.
+const DRIVE_FIELDS: &str = "id,name,driveType,webUrl,system";
+const USER_FIELDS: &str = "id,displayName,mail,userPrincipalName";
+
+/// Libraries that SharePoint fills by itself, by the last part of their URL.
+const MACHINE_LIBRARIES: [&str; 2] = ["PersonalCacheLibrary", "PreservationHoldLibrary"];
+/// The one hidden library that holds people's work: notebooks and the images of pages.
+const COVERED_SYSTEM_LIBRARY: &str = "SiteAssets";
+
+/// A OneDrive or a document library.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Drive {
+    pub id: String,
+    pub name: String,
+    /// The last part of its URL, which unlike its name is the same in every language.
+    pub url_name: String,
+    /// Whether it is its user's OneDrive.
+    pub is_primary: bool,
+}
+
+/// An owner's drives.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Discovery {
+    pub covered: Vec<Drive>,
+    pub left_out: Vec<Drive>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Site {
+    pub id: String,
+    pub web_url: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct User {
+    id: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ListedDrive {
+    id: String,
+    name: Option<String>,
+    drive_type: Option<String>,
+    web_url: Option<String>,
+    system: Option<serde::de::IgnoredAny>,
+}
+
+impl ListedDrive {
+    fn into_drive(self, is_primary: bool) -> Drive {
+        let last_part = self.web_url.as_deref().and_then(|url| url.trim_end_matches('/').rsplit('/').next());
+        let url_name = percent_decode_str(last_part.unwrap_or_default()).decode_utf8_lossy().into_owned();
+        Drive { name: self.name.unwrap_or_else(|| url_name.clone()), id: self.id, url_name, is_primary }
+    }
+}
+
+impl Graph {
+    /// Turns an address or a site's URL into an id. An id is taken as it is, without a request.
+    pub async fn resolve(&self, workload: Workload, reference: &str) -> GraphResult<Owner> {
+        let reference = reference.trim();
+        let id = match workload {
+            Workload::Drive if reference.contains('@') => self.user_id(reference).await?,
+            Workload::Site if reference.contains('/') || !reference.contains(',') => self.site_id(reference).await?,
+            _ => reference.to_owned(),
+        };
+        if !id.starts_with(|c: char| c.is_alphanumeric()) || id.contains(|c: char| c.is_whitespace() || c == '/') {
+            let noun = workload.owner_noun();
+            return Err(
+                Error::invalid(format!("{reference:?} is not an address, URL or id that names a {noun}.")).into()
+            );
+        }
+        Ok(Owner::new(workload, &id))
+    }
+
+    async fn user_id(&self, address: &str) -> GraphResult<String> {
+        let quoted = encode(&format!("'{}'", address.replace('\'', "''")));
+        let path =
+            if address.starts_with('$') { format!("/users({quoted})") } else { format!("/users/{}", encode(address)) };
+        let users = match self.get::<User>(&self.url(&format!("{path}?$select={USER_FIELDS}")), Price::Identity).await {
+            // An address that is not the sign-in name can only be found by a search.
+            Err(error) if error.status() == Some(404) => {
+                self.list(&format!("/users?$select={USER_FIELDS}&$filter=mail%20eq%20{quoted}"), Price::Identity).await
+            }
+            user => user.map(|user| vec![user]),
+        };
+        let doing = format!("resolve owner {address}");
+        match &users.map_err(|error| error.essential(&doing, "User.Read.All"))?[..] {
+            [user] => Ok(user.id.clone()),
+            [] => Err(Error::not_found(format!("Failed to {doing}: user not found. Check the address.")).into()),
+            _ => Err(Error::invalid(format!("Failed to {doing}: several users have it. Give the object id.")).into()),
+        }
+    }
+
+    async fn site_id(&self, reference: &str) -> GraphResult<String> {
+        let with_scheme = if reference.contains("://") { reference.to_owned() } else { format!("https://{reference}") };
+        let url = Url::parse(&with_scheme.replacen(".com:/", ".com/", 1)).ok();
+        let Some((host, path)) = url.as_ref().and_then(|url| Some((url.host_str()?, url.path()))) else {
+            return Err(Error::invalid(format!("{reference:?} is not a site's URL or id.")).into());
+        };
+        let names = path.split('/').filter(|name| !name.is_empty());
+        let path: String =
+            names.map(|name| format!("/{}", encode(&percent_decode_str(name).decode_utf8_lossy()))).collect();
+        let path = if path.is_empty() { format!("/sites/{host}") } else { format!("/sites/{host}:{path}") };
+        let site = self.get::<Site>(&self.url(&path), Price::Read).await;
+        Ok(site.map_err(|error| error.essential(&format!("resolve site {reference}"), "Sites.Read.All"))?.id)
+    }
+
+    /// Every drive of a user, the OneDrive first, or every document library of a site.
+    pub async fn drives(&self, owner: &Owner) -> GraphResult<Discovery> {
+        let (primary, path, grants) = match owner {
+            Owner::User(id) => {
+                (Some(self.primary_drive(id).await?), format!("/users/{}", encode_id(id)), "Files.Read.All")
+            }
+            Owner::Site(id) => (None, format!("/sites/{}", encode_id(id)), "Sites.Read.All and Files.Read.All"),
+        };
+        let listed = self.list::<ListedDrive>(&format!("{path}/drives?$select={DRIVE_FIELDS}"), Price::Listing).await;
+        let listed = listed.map_err(|error| error.essential(&format!("list the drives of {owner}"), grants))?;
+
+        let mut discovery = Discovery { covered: primary.into_iter().collect(), left_out: Vec::new() };
+        for listed in listed {
+            let is_system = listed.system.is_some();
+            let is_library =
+                listed.drive_type.as_deref().is_none_or(|kind| kind == "documentLibrary" || kind == "business");
+            let drive = listed.into_drive(false);
+            if discovery.covered.iter().any(|known| known.id == drive.id) {
+                continue;
+            }
+            let is_named = |name: &str| drive.url_name.eq_ignore_ascii_case(name);
+            let is_covered = is_library
+                && !MACHINE_LIBRARIES.into_iter().any(is_named)
+                && (!is_system || is_named(COVERED_SYSTEM_LIBRARY));
+            if is_covered { &mut discovery.covered } else { &mut discovery.left_out }.push(drive);
+        }
+        Ok(discovery)
+    }
+
+    /// A user's OneDrive, which the list of their drives does not mark and may not even hold.
+    pub async fn primary_drive(&self, user: &str) -> GraphResult<Drive> {
+        let url = self.url(&format!("/users/{}/drive?$select={DRIVE_FIELDS}", encode_id(user)));
+        match self.get::<ListedDrive>(&url, Price::Read).await {
+            Ok(drive) => Ok(drive.into_drive(true)),
+            Err(GraphError::Refused(refusal))
+                if refusal.status == 404
+                    || (refusal.status == 400 && refusal.message.to_lowercase().contains("mysite")) =>
+            {
+                Err(Error::not_found(format!(
+                    "Owner {user} has no OneDrive: the user does not exist, has no licence, or has never opened it."
+                ))
+                .into())
+            }
+            Err(error) => Err(error.essential(&format!("find the OneDrive of owner {user}"), "Files.Read.All")),
+        }
+    }
+
+    /// Whether Graph says of this very drive that it does not exist.
+    pub async fn is_drive_gone(&self, drive: &str) -> GraphResult<bool> {
+        match self.root_id(drive).await {
+            Err(error) if !error.is_local() => Err(error),
+            outcome => Ok(outcome.is_err_and(|error| error.status() == Some(404))),
+        }
+    }
+
+    /// The sites directly below a site.
+    pub async fn subsites(&self, site: &str) -> GraphResult<Vec<Site>> {
+        self.list(&format!("/sites/{}/sites?$select=id,webUrl", encode_id(site)), Price::Listing).await
+    }
+}

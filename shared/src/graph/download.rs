@@ -1,0 +1,247 @@
+//! Downloading one revision of a file: one long response if all goes well, resumed from the last good byte if not.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use reqwest::header::{ACCEPT, RANGE};
+use reqwest::{Method, Response};
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, timeout};
+
+use super::client::{Graph, Price};
+use super::endpoints::{encode, item_path};
+use super::headers::{self, ContentRange};
+use super::retry::Policy;
+use super::{GraphError, GraphResult};
+use crate::error::Error;
+
+/// Attempts and the stall budget are per segment. A file of one segment is asked for without a range.
+const SEGMENT: u64 = 4 << 20;
+/// A segment takes 16 s at the slowest tolerated 256 KB/s, so the floor of 30 s is what applies.
+const STALL_BUDGET: Duration = Duration::from_secs(30);
+const MAX_REDIRECTS: u32 = 4;
+
+/// What to download.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Source {
+    pub drive: String,
+    pub item: String,
+    /// An older version, or `None` for the current content.
+    pub version: Option<String>,
+    pub listed_size: u64,
+    /// The pre-authenticated URL, while one is known and alive.
+    pub url: Option<String>,
+}
+
+impl Source {
+    fn content_path(&self) -> String {
+        let version = self.version.as_deref().map(|id| format!("/versions/{}", encode(id))).unwrap_or_default();
+        format!("{}{version}/content", item_path(&self.drive, &self.item))
+    }
+}
+
+/// What a response says of its file. A URL names a file, not a revision, so every later response must agree.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Revision {
+    pub etag: Option<String>,
+    pub size: Option<u64>,
+    pub is_html: bool,
+}
+
+/// How a download ended early.
+pub enum Interruption {
+    /// The file was edited between two responses; the bytes so far are of no use.
+    Changed,
+    Failed(GraphError),
+}
+
+impl From<GraphError> for Interruption {
+    fn from(error: GraphError) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<Error> for Interruption {
+    fn from(error: Error) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+pub struct Download<'a> {
+    graph: &'a Graph,
+    source: Source,
+    call: String,
+    revision: Option<Revision>,
+    response: Option<Response>,
+    offset: u64,
+    /// Bytes that are coming a second time, because a small file is asked for whole.
+    repeated: u64,
+    time_left: Duration,
+    /// Whether the URL was given out since the last byte arrived, so that renewing it again would not help.
+    url_is_fresh: bool,
+}
+
+impl<'a> Download<'a> {
+    /// Prepares to read from an offset of a `known` revision, or from the start.
+    pub fn new(graph: &'a Graph, source: Source, known: Option<(Revision, u64)>) -> Self {
+        let (revision, offset) = known.map_or((None, 0), |(revision, offset)| (Some(revision), offset));
+        let (call, time_left) = (source.content_path(), STALL_BUDGET);
+        Self { graph, source, call, revision, response: None, offset, repeated: 0, time_left, url_is_fresh: false }
+    }
+
+    /// Makes the first request.
+    pub async fn open(&mut self) -> Result<Revision, Interruption> {
+        if !self.is_complete() {
+            self.connect().await?;
+        }
+        Ok(self.revision.clone().unwrap_or_default())
+    }
+
+    /// The newest URL, for whoever goes on later.
+    pub fn url(&self) -> Option<String> {
+        self.source.url.clone()
+    }
+
+    /// The next bytes, or `None` after the last of a whole response.
+    pub async fn next(&mut self) -> Result<Option<Bytes>, Interruption> {
+        loop {
+            match self.read().await {
+                Ok(Some(chunk)) => return Ok(Some(chunk)),
+                Ok(None) => {
+                    self.graph.clear_failures(&self.segment_call());
+                    return Ok(None);
+                }
+                Err(error) => {
+                    self.response = None;
+                    self.back_off(error).await?;
+                    self.connect().await?;
+                }
+            }
+        }
+    }
+
+    fn size(&self) -> Option<u64> {
+        self.revision.as_ref()?.size
+    }
+
+    fn is_complete(&self) -> bool {
+        self.size() == Some(self.offset)
+    }
+
+    /// Names the segment being read, so that progress earns new attempts, also after a pause.
+    fn segment_call(&self) -> String {
+        format!("{} {}", self.call, self.offset / SEGMENT)
+    }
+
+    async fn read(&mut self) -> GraphResult<Option<Bytes>> {
+        while !self.is_complete() {
+            let response = self.response.as_mut().ok_or_else(|| GraphError::broken("the download is not open"))?;
+            let started = Instant::now();
+            let chunk = timeout(self.time_left, response.chunk()).await;
+            let chunk = chunk.map_err(|_| GraphError::broken("the download stalled"))??;
+            self.time_left = self.time_left.saturating_sub(started.elapsed());
+            let Some(mut chunk) = chunk else {
+                if self.size().is_some() || self.repeated > 0 {
+                    return Err(GraphError::broken("the download is shorter than its response said"));
+                }
+                return Ok(None);
+            };
+            self.repeated -= chunk.split_to(chunk.len().min(self.repeated as usize)).len() as u64;
+            let end = self.offset + chunk.len() as u64;
+            if self.size().is_some_and(|size| end > size) {
+                return Err(GraphError::broken("the download is longer than its response said"));
+            }
+            if end / SEGMENT > self.offset / SEGMENT {
+                self.graph.clear_failures(&self.segment_call());
+                self.time_left = STALL_BUDGET;
+            }
+            if !chunk.is_empty() {
+                (self.offset, self.url_is_fresh) = (end, false);
+                return Ok(Some(chunk));
+            }
+        }
+        // Reading the end of the body lets the connection be used again.
+        if let Some(mut response) = self.response.take() {
+            let _ = timeout(self.time_left, response.chunk()).await;
+        }
+        Ok(None)
+    }
+
+    async fn connect(&mut self) -> Result<(), Interruption> {
+        loop {
+            match self.request().await {
+                Ok(response) => return self.accept(response),
+                Err(error) if self.may_have_expired(&error) => self.source.url = None,
+                Err(error) if error.status() == Some(416) && self.offset > 0 => return Err(Interruption::Changed),
+                Err(error) => self.back_off(error).await?,
+            }
+        }
+    }
+
+    fn may_have_expired(&self, error: &GraphError) -> bool {
+        !self.url_is_fresh
+            && self.source.url.is_some()
+            && error.refusal().is_some_and(|refusal| matches!(refusal.status, 401 | 403) && !refusal.is_malware())
+    }
+
+    async fn back_off(&mut self, error: GraphError) -> GraphResult<()> {
+        let call = self.segment_call();
+        if error.is_local() && Policy::DOWNLOAD.is_past_first_round(self.graph.failures(&call) + 1) {
+            self.source.url = None;
+        }
+        self.graph.back_off(&call, Policy::DOWNLOAD, error).await
+    }
+
+    /// Asks the known URL, or the content endpoint, and follows redirects without the bearer token.
+    async fn request(&mut self) -> GraphResult<Response> {
+        let is_ranged = self.size().unwrap_or(self.source.listed_size) > SEGMENT;
+        let range = format!("bytes={}-", self.offset);
+        for _ in 0..MAX_REDIRECTS {
+            let response = match &self.source.url {
+                Some(url) => {
+                    let request = self.graph.transfer_request(Method::GET, url)?.header(ACCEPT, "*/*");
+                    let request = if is_ranged { request.header(RANGE, &range) } else { request };
+                    self.graph.send(request, Price::Read, STALL_BUDGET).await?
+                }
+                None => {
+                    let url = self.graph.url(&self.call);
+                    self.graph.send_to_graph(Method::GET, &url, Price::Read, |request| request).await?
+                }
+            };
+            if !response.status().is_redirection() {
+                return Ok(response);
+            }
+            self.source.url = headers::text(response.headers(), "location").map(str::to_owned);
+            self.url_is_fresh = true;
+        }
+        Err(GraphError::broken("the download is redirected without end"))
+    }
+
+    /// Checks that a response carries the rest of the same revision. Asking again would not mend one that does not.
+    fn accept(&mut self, response: Response) -> Result<(), Interruption> {
+        let header = |name| headers::text(response.headers(), name);
+        let (first, size) = match response.status().as_u16() {
+            200 => (0, response.content_length()),
+            206 => {
+                let range = header("content-range").and_then(ContentRange::parse);
+                let range = range.filter(|range| range.first == self.offset && range.last + 1 == range.total);
+                let range = range.ok_or_else(|| GraphError::broken("the Content-Range is not the range asked for"))?;
+                if response.content_length().is_some_and(|length| length != range.total - range.first) {
+                    return Err(GraphError::broken("the body is not as long as its Content-Range").into());
+                }
+                (range.first, Some(range.total))
+            }
+            status => return Err(GraphError::broken(format!("the download answered HTTP {status}")).into()),
+        };
+        let is_html = header("content-type").is_some_and(|kind| kind.to_ascii_lowercase().starts_with("text/html"));
+        let revision = Revision { etag: header("etag").map(str::to_owned), size, is_html };
+        if *self.revision.get_or_insert_with(|| revision.clone()) != revision {
+            return Err(Interruption::Changed);
+        }
+        if first != self.offset && size.unwrap_or(self.source.listed_size) > SEGMENT {
+            return Err(GraphError::broken("the source stopped honouring Range in mid-download").into());
+        }
+        (self.repeated, self.time_left, self.response) = (self.offset - first, STALL_BUDGET, Some(response));
+        Ok(())
+    }
+}

@@ -1,0 +1,93 @@
+//! Reading a drive: delta, single items and version lists.
+
+use std::collections::HashSet;
+
+use serde::de::DeserializeOwned;
+
+use super::client::{Graph, Price};
+use super::endpoints::{encode, encode_id, item_path};
+use super::item::{ITEM_FIELDS, Listing};
+use super::{GraphError, GraphResult, Item, ItemVersion};
+
+const DELTA_PAGE_SIZE: u32 = 1000;
+
+/// One page of changes.
+pub struct DeltaPage {
+    pub items: Vec<Item>,
+    /// Where to go on: at once, or in the next run if this page is the last.
+    pub link: String,
+    pub is_last: bool,
+}
+
+impl Graph {
+    /// Reads the page at `link`, or the first page of a full enumeration. `None` if the link is dead.
+    pub async fn delta(&self, drive: &str, link: Option<&str>) -> GraphResult<Option<DeltaPage>> {
+        let listing = match link {
+            Some(link) if !self.client.endpoints.is_graph(link) => return Ok(None),
+            Some(link) => self.get(link, Price::Read).await,
+            None => {
+                let path =
+                    format!("/drives/{}/root/delta?$select={ITEM_FIELDS}&$top={DELTA_PAGE_SIZE}", encode_id(drive));
+                self.get(&self.url(&path), Price::Listing).await
+            }
+        };
+        let listing: Listing<Item> = match listing {
+            Err(GraphError::Refused(refusal))
+                if refusal.status == 410
+                    || refusal.has_code("syncStateNotFound")
+                    || (refusal.status == 400 && link.is_some()) =>
+            {
+                return Ok(None);
+            }
+            listing => listing?,
+        };
+        let is_last = listing.next_link.is_none();
+        let link = listing.next_link.or(listing.delta_link);
+        let link = link.ok_or_else(|| GraphError::broken("a page of changes has no link to the next"))?;
+        Ok(Some(DeltaPage { items: listing.value, link, is_last }))
+    }
+
+    /// An item as it is now. `None` if it no longer exists.
+    pub async fn item(&self, drive: &str, item: &str) -> GraphResult<Option<Item>> {
+        // Without a selection, a single item comes with its download URL.
+        self.optional_item(&item_path(drive, item)).await
+    }
+
+    /// The item of that name, in any case, in a folder.
+    pub async fn child(&self, drive: &str, parent: &str, name: &str) -> GraphResult<Option<Item>> {
+        self.optional_item(&format!("{}:/{}", item_path(drive, parent), encode(name))).await
+    }
+
+    pub async fn root_id(&self, drive: &str) -> GraphResult<String> {
+        let url = self.url(&format!("/drives/{}/root?$select=id", encode_id(drive)));
+        Ok(self.get::<Item>(&url, Price::Read).await?.id)
+    }
+
+    /// A file's versions, from the current one back.
+    pub async fn versions(&self, drive: &str, item: &str) -> GraphResult<Vec<ItemVersion>> {
+        self.list(&format!("{}/versions", item_path(drive, item)), Price::Listing).await
+    }
+
+    async fn optional_item(&self, path: &str) -> GraphResult<Option<Item>> {
+        match self.get::<Item>(&self.url(path), Price::Read).await {
+            Err(error) if error.status() == Some(404) => Ok(None),
+            item => Ok(Some(item?).filter(|item| !item.is_deleted())),
+        }
+    }
+
+    /// Every page of a listing, or an error: a partial listing would read as deletions.
+    pub(super) async fn list<T: DeserializeOwned>(&self, path: &str, price: Price) -> GraphResult<Vec<T>> {
+        let mut entries = Vec::new();
+        let mut followed = HashSet::new();
+        let mut next = Some(self.url(path));
+        while let Some(url) = next {
+            let page: Listing<T> = self.get(&url, price).await?;
+            if !followed.insert(url) {
+                return Err(GraphError::broken("the pages of a listing go round in a loop"));
+            }
+            entries.extend(page.value);
+            next = page.next_link;
+        }
+        Ok(entries)
+    }
+}

@@ -1,0 +1,158 @@
+//! Drive items and their versions, as Graph sends them.
+
+use jiff::Timestamp;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer, Serialize};
+
+/// Graph strips whatever is not selected, `deleted` included, and builds the selection into its delta links.
+pub(super) const ITEM_FIELDS: &str = "id,name,size,eTag,cTag,file,folder,package,root,deleted,remoteItem,malware,\
+    parentReference,fileSystemInfo,lastModifiedDateTime,createdBy,lastModifiedBy,content.downloadUrl";
+
+/// A file, folder, notebook, shortcut or tombstone.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Item {
+    pub id: String,
+    pub name: Option<String>,
+    #[serde(default, deserialize_with = "lenient")]
+    pub size: Option<u64>,
+    pub e_tag: Option<String>,
+    pub c_tag: Option<String>,
+    #[serde(rename = "lastModifiedDateTime", default, deserialize_with = "lenient")]
+    pub last_modified_at: Option<Timestamp>,
+    pub file_system_info: Option<FileSystemInfo>,
+    #[serde(default, deserialize_with = "identity")]
+    pub created_by: Option<Identity>,
+    #[serde(default, deserialize_with = "identity")]
+    pub last_modified_by: Option<Identity>,
+    #[serde(rename = "@microsoft.graph.downloadUrl")]
+    download_url: Option<String>,
+    #[serde(rename = "@content.downloadUrl")]
+    content_download_url: Option<String>,
+    parent_reference: Option<ParentReference>,
+    file: Option<FileFacet>,
+    folder: Option<IgnoredAny>,
+    package: Option<IgnoredAny>,
+    root: Option<IgnoredAny>,
+    deleted: Option<IgnoredAny>,
+    remote_item: Option<IgnoredAny>,
+    malware: Option<IgnoredAny>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+struct ParentReference {
+    id: Option<String>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+struct FileFacet {
+    hashes: Option<Hashes>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Hashes {
+    quick_xor_hash: Option<String>,
+}
+
+impl Item {
+    pub fn parent_id(&self) -> Option<&str> {
+        self.parent_reference.as_ref()?.id.as_deref()
+    }
+
+    pub fn quick_xor_hash(&self) -> Option<&str> {
+        self.file.as_ref()?.hashes.as_ref()?.quick_xor_hash.as_deref()
+    }
+
+    pub fn download_url(&self) -> Option<&str> {
+        self.download_url.as_deref().or(self.content_download_url.as_deref())
+    }
+
+    pub fn is_file(&self) -> bool {
+        self.file.is_some()
+    }
+
+    pub fn is_folder(&self) -> bool {
+        self.folder.is_some()
+    }
+
+    pub fn is_notebook(&self) -> bool {
+        self.package.is_some()
+    }
+
+    pub fn is_root(&self) -> bool {
+        self.root.is_some()
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.deleted.is_some()
+    }
+
+    /// A pointer into another drive, which is backed up with that drive.
+    pub fn is_shortcut(&self) -> bool {
+        self.remote_item.is_some()
+    }
+
+    pub fn is_malware(&self) -> bool {
+        self.malware.is_some()
+    }
+}
+
+/// The times that the user's device reported. It is stored with its own field names, and read with either.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileSystemInfo {
+    #[serde(alias = "createdDateTime", default, deserialize_with = "lenient")]
+    pub created_at: Option<Timestamp>,
+    #[serde(alias = "lastModifiedDateTime", default, deserialize_with = "lenient")]
+    pub modified_at: Option<Timestamp>,
+}
+
+/// The user or application that made a change.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    #[serde(alias = "displayName", skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub email: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+}
+
+/// One entry of a file's history.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ItemVersion {
+    pub id: String,
+    #[serde(default, deserialize_with = "lenient")]
+    pub size: Option<u64>,
+    #[serde(rename = "lastModifiedDateTime", default, deserialize_with = "lenient")]
+    pub last_modified_at: Option<Timestamp>,
+    #[serde(default, deserialize_with = "identity")]
+    pub last_modified_by: Option<Identity>,
+    #[serde(rename = "@microsoft.graph.downloadUrl")]
+    pub download_url: Option<String>,
+}
+
+/// One page of any listing.
+#[derive(Debug, Deserialize)]
+pub struct Listing<T> {
+    pub value: Vec<T>,
+    #[serde(rename = "@odata.nextLink")]
+    pub next_link: Option<String>,
+    #[serde(rename = "@odata.deltaLink")]
+    pub delta_link: Option<String>,
+}
+
+/// An odd time or size on one item must not make the whole page unreadable.
+fn lenient<'de, D: Deserializer<'de>, T: serde::de::DeserializeOwned>(deserializer: D) -> Result<Option<T>, D::Error> {
+    Ok(serde_json::from_value(serde_json::Value::deserialize(deserializer)?).ok())
+}
+
+fn identity<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Identity>, D::Error> {
+    #[derive(Deserialize)]
+    struct IdentitySet {
+        user: Option<Identity>,
+        application: Option<Identity>,
+    }
+    Ok(lenient::<D, IdentitySet>(deserializer)?.and_then(|set| set.user.or(set.application)))
+}

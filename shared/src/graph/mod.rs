@@ -1,0 +1,25 @@
+//! The Microsoft Graph client: sign-in, the one retry policy, and the calls that svc makes.
+
+mod auth;
+mod client;
+mod directory;
+mod download;
+mod drive;
+mod endpoints;
+mod error;
+mod headers;
+mod item;
+mod quickxor;
+mod retry;
+mod upload;
+
+pub use auth::Credentials;
+pub use client::{Graph, GraphClient, Pacer, Priority};
+pub use directory::{Discovery, Drive, Site};
+pub use download::{Download, Interruption, Revision, Source};
+pub use endpoints::Endpoints;
+pub use error::{GraphError, GraphResult};
+pub use item::{FileSystemInfo, Identity, Item, ItemVersion};
+pub use quickxor::QuickXor;
+pub use retry::Attempts;
+pub use upload::{ChunkReply, Placement, UPLOAD_CHUNK};

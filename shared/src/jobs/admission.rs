@@ -1,0 +1,153 @@
+//! From a job message to a running job. After this, the request rests encrypted and only pointers travel.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::checkpoint::Stored;
+use super::message::function_for;
+use super::runner::{MAX_FAILURES, retry_delay};
+use super::step::{priority, run_objects};
+use super::{Context, Halt, JobRecord, Services, StepResult, TaskId, Tasks, Tenant, ending};
+use crate::clock::TimeExt;
+use crate::crypto::{Checksum, DataKey};
+use crate::error::{Error, Result};
+use crate::graph::Graph;
+use crate::model::{Job, JobKind, JobState, Owner, Progress};
+use crate::repository::{Repository, Slot};
+
+/// What a workflow needs to check a request.
+pub struct Admission<'a> {
+    pub services: &'a Services,
+    pub job: &'a Job,
+    pub tenant: &'a Tenant,
+    pub graph: &'a Graph,
+}
+
+impl Admission<'_> {
+    pub fn repository(&self, key: Arc<DataKey>, owner: Owner) -> Repository {
+        Repository::new(self.tenant.store.clone(), key, owner, self.services.limits.requests_at_once)
+    }
+}
+
+pub struct Admitted {
+    repository: Repository,
+    state: Box<RawValue>,
+}
+
+impl Admitted {
+    pub fn new(repository: Repository, state: &impl Serialize) -> Result<Self> {
+        Ok(Self { repository, state: serde_json::value::to_raw_value(state).map_err(Error::internal)? })
+    }
+}
+
+/// Records a job and puts its message on the queue. Safe to repeat.
+pub async fn publish(services: &Services, job_id: &str, job: &Job, owner: Option<Owner>) -> Result<JobRecord> {
+    let record = JobRecord::register(services, job_id, job, owner).await?;
+    if record.status.state == JobState::Queued {
+        send(services, job_id, job, Duration::ZERO).await?;
+    }
+    Ok(record)
+}
+
+/// Handles a job message. `delivery` is the same for every delivery of one message.
+pub async fn admit(context: &Context<'_>, job: &Job, delivery: &str) -> Result<()> {
+    let job_id = job_id_for(context, job, delivery).await?;
+    let record = JobRecord::register(context, &job_id, job, None).await?;
+    let record =
+        if record.status.state == JobState::Queued { try_to_start(context, job, record).await? } else { record };
+    match record.status.state {
+        JobState::Queued => Ok(()),
+        JobState::Running => Tasks::new(context, &record).announce(&[TaskId::Plan], Duration::ZERO).await,
+        _ => ending::wind_up(context, &record).await,
+    }
+}
+
+async fn job_id_for(services: &Services, job: &Job, delivery: &str) -> Result<String> {
+    if let Some(id) = &job.job_id {
+        return Ok(id.clone());
+    }
+    let occasion = job.scheduled_time.as_deref().unwrap_or(delivery);
+    let mut id = format!("job-{}", Checksum::of(format!("{occasion} {}", job.to_json()).as_bytes()).short());
+    // Someone who invokes a function twice with one event file means two jobs. Only a restore is not safe to repeat.
+    while job.scheduled_time.is_none()
+        && job.action.kind() != JobKind::Restore
+        && JobRecord::find(services, &id).await?.is_some_and(|known| known.wound_up)
+    {
+        id = format!("job-{}", Checksum::of(id.as_bytes()).short());
+    }
+    Ok(id)
+}
+
+/// Answers the job's row as it then stands. If that is still queued, its message has been sent again.
+async fn try_to_start(context: &Context<'_>, job: &Job, record: JobRecord) -> Result<JobRecord> {
+    let mut tries = record.admission.clone();
+    let outcome = async {
+        let tenant = context.tenants.get(&job.tenant_id).await?;
+        let deadline = Some(context.deadline.clone());
+        let graph = Graph::new(tenant.graph.clone(), priority(record.status.kind), deadline, tries.attempts.clone());
+        let admission = Admission { services: context, job, tenant: &tenant, graph: &graph };
+        let admitted = (context.workflows)(record.status.kind).admit(&admission).await;
+        tries.attempts = graph.attempts();
+        tries.cost.add(&graph.take_cost());
+        let admitted = admitted?;
+        StepResult::Ok(
+            start(
+                context,
+                record.id(),
+                admitted.repository,
+                Stored { state: admitted.state, cost: tries.cost.clone() },
+            )
+            .await?,
+        )
+    };
+    let delay = match outcome.await {
+        Ok(record) => return Ok(record),
+        Err(Halt::Wait { until, reason }) => {
+            context.tell(Progress::Waiting { until, reason });
+            context.now().wait_until(until)
+        }
+        // Someone who is waiting at a terminal would rather hear of a bad address at once.
+        Err(Halt::Failed(error))
+            if error.is_transient() && context.runner.is_none() && tries.failures < MAX_FAILURES =>
+        {
+            tracing::warn!(job_id = record.id(), %error, "a job could not be started, and is tried again");
+            tries.failures += 1;
+            retry_delay(tries.failures)
+        }
+        Err(Halt::Failed(error)) => return ending::refuse(context, &record, error).await,
+        Err(Halt::Continue | Halt::Poll(_)) => Duration::ZERO,
+    };
+    let record = JobRecord::update(context, record.id(), |record| record.admission = tries.clone()).await?;
+    send(context, record.id(), job, delay).await?;
+    Ok(record)
+}
+
+async fn start(
+    services: &Services,
+    job_id: &str,
+    repository: Repository,
+    first: Stored<Box<RawValue>>,
+) -> Result<JobRecord> {
+    // The owner goes first, so that whatever follows can be found and removed.
+    let record =
+        JobRecord::update(services, job_id, |record| record.status.owner = Some(repository.owner().clone())).await?;
+    if record.status.state != JobState::Queued {
+        return Ok(record);
+    }
+    let _ours_or_a_twins = run_objects(services, &record, &repository).await?.write(Slot::State, &first, None).await?;
+    Tasks::new(services, &record).create(TaskId::Plan).await?;
+    JobRecord::update(services, job_id, |record| {
+        if record.status.state == JobState::Queued {
+            (record.status.state, record.admission) = (JobState::Running, Default::default());
+        }
+    })
+    .await
+}
+
+async fn send(services: &Services, job_id: &str, job: &Job, delay: Duration) -> Result<()> {
+    let body = Job { job_id: Some(job_id.to_owned()), ..job.clone() }.to_json();
+    services.send(function_for(job.action.kind(), TaskId::Plan), job.tenant_id.as_str(), vec![body], delay).await
+}

@@ -1,0 +1,201 @@
+//! One Graph budget and one throttle fence per tenant, in a ledger row that all of its workers share.
+//!
+//! Workers take units in short-lived blocks. The row remembers the grants of the last minute and of the last day, so
+//! that no window of either length holds more than its share, wherever Graph happens to start counting.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::rows;
+use crate::clock::{Clock, TimeExt};
+use crate::error::Result;
+use crate::graph::{Pacer, Priority};
+use crate::ledger::{Ledger, RowKey};
+use crate::model::TenantId;
+use crate::util::lock;
+
+/// Also the longest that a worker goes without hearing of a fence that another has put up.
+const BLOCK_LIFE: Duration = Duration::from_secs(2);
+const SMALLEST_BLOCK: u32 = 4;
+/// A grant counts until the last request that it can pay for has left the window.
+const MINUTE: i64 = 60 + BLOCK_LIFE.as_secs() as i64 + 1;
+const HOUR: i64 = 3600;
+const DAY: i64 = 25 * HOUR;
+/// Graph's daily budget, in minutes of the budget per minute.
+const MINUTES_PER_DAY: u32 = 960;
+/// While a restore is asking, backups only get units when less than this part of the minute is spent.
+const BACKGROUND_DIVISOR: u32 = 4;
+
+pub struct Budget {
+    ledger: Arc<dyn Ledger>,
+    clock: Arc<dyn Clock>,
+    key: RowKey,
+    /// 0 turns pacing off.
+    per_minute: u32,
+    fence: Mutex<Timestamp>,
+    background: tokio::sync::Mutex<Block>,
+    urgent: tokio::sync::Mutex<Block>,
+}
+
+#[derive(Default)]
+struct Block {
+    size: u32,
+    left: u32,
+    good_until: Timestamp,
+    /// The ledger has said that there is nothing before then.
+    denied_until: Timestamp,
+}
+
+#[derive(Default, Clone, PartialEq, Serialize, Deserialize)]
+struct Account {
+    /// Units granted, by the Unix second or hour in which they were.
+    seconds: BTreeMap<i64, u32>,
+    hours: BTreeMap<i64, u32>,
+    fence: Timestamp,
+    urgent_until: i64,
+}
+
+impl Account {
+    /// Between `least` and `most` units, or the second at which to ask again.
+    fn grant(&mut self, least: u32, most: u32, per_minute: u32, priority: Priority, now: i64) -> Result<u32, i64> {
+        self.seconds.retain(|second, _| second + MINUTE > now);
+        self.hours.retain(|hour, _| hour + DAY > now);
+        let mut minute_limit = per_minute;
+        match priority {
+            Priority::Urgent => self.urgent_until = now + MINUTE,
+            Priority::Background if self.urgent_until > now => minute_limit /= BACKGROUND_DIVISOR,
+            Priority::Background => {}
+        }
+        let day_limit = per_minute.saturating_mul(MINUTES_PER_DAY);
+        let mut units = most;
+        for (spent, limit, window) in [(&self.hours, day_limit, DAY), (&self.seconds, minute_limit, MINUTE)] {
+            units = units.min(limit.max(least).saturating_sub(spent.values().sum()));
+            if units < least {
+                return Err(spent.keys().next().map_or(now, |oldest| oldest + window));
+            }
+        }
+        *self.seconds.entry(now).or_default() += units;
+        *self.hours.entry(now - now.rem_euclid(HOUR)).or_default() += units;
+        Ok(units)
+    }
+}
+
+impl Budget {
+    pub fn new(ledger: Arc<dyn Ledger>, clock: Arc<dyn Clock>, tenant: &TenantId, per_minute: u32) -> Self {
+        let (fence, background, urgent) = Default::default();
+        Self { ledger, clock, key: RowKey::new("budget", tenant.as_str()), per_minute, fence, background, urgent }
+    }
+
+    fn fenced_until(&self) -> Option<Timestamp> {
+        Some(*lock(&self.fence)).filter(|until| *until > self.clock.now())
+    }
+
+    /// Answers whether that is later than was known.
+    fn raise_fence(&self, until: Timestamp) -> bool {
+        let mut fence = lock(&self.fence);
+        let is_later = until > *fence;
+        *fence = until.max(*fence);
+        is_later
+    }
+
+    async fn refill(&self, block: &mut Block, least: u32, priority: Priority) -> Result<()> {
+        let now = self.clock.now();
+        // A block that ran out in its lifetime was too small; what is left of one that did not is wasted.
+        let size =
+            if now < block.good_until { block.size.saturating_mul(2) } else { block.size - block.left.min(block.size) };
+        let size = size.min(self.per_minute / 20).max(SMALLEST_BLOCK);
+        let granted = self.update(|account| match self.per_minute {
+            0 => Ok(u32::MAX),
+            _ if least == 0 || account.fence > now => Ok(0),
+            per_minute => account.grant(least, size, per_minute, priority, now.as_second()),
+        });
+        match granted.await? {
+            Ok(left) => {
+                let carried = if now < block.good_until { block.left } else { 0 };
+                *block =
+                    Block { size, left: left.saturating_add(carried), good_until: now.after(BLOCK_LIFE), ..*block };
+            }
+            Err(second) => block.denied_until = Timestamp::from_second(second).unwrap_or(now),
+        }
+        Ok(())
+    }
+
+    async fn update<T>(&self, change: impl Fn(&mut Account) -> T) -> Result<T> {
+        for _ in 0..rows::MAX_RACES {
+            let (before, revision) = rows::read::<Account>(&*self.ledger, &self.key).await?.unzip();
+            let before = before.unwrap_or_default();
+            let mut account = before.clone();
+            let answer = change(&mut account);
+            self.raise_fence(account.fence);
+            if account == before
+                || self.ledger.put(&self.key, rows::encode(&account)?, revision.as_ref(), None).await?.is_some()
+            {
+                return Ok(answer);
+            }
+        }
+        Err(rows::contended(&self.key))
+    }
+}
+
+#[async_trait]
+impl Pacer for Budget {
+    async fn admit(&self, units: u32, priority: Priority) -> Result<Option<Timestamp>> {
+        let mut block = if priority == Priority::Urgent { &self.urgent } else { &self.background }.lock().await;
+        if self.fenced_until().is_none()
+            && self.clock.now() >= block.denied_until
+            && (block.left < units || self.clock.now() >= block.good_until)
+        {
+            self.refill(&mut block, units, priority).await?;
+        }
+        let now = self.clock.now();
+        let is_spent = units > 0 && (block.left < units || (now >= block.good_until && now < block.denied_until));
+        let wait = self.fenced_until().or(is_spent.then_some(block.denied_until.max(now)));
+        if wait.is_none() {
+            block.left -= units;
+        }
+        Ok(wait)
+    }
+
+    async fn fence(&self, until: Timestamp) -> Result<()> {
+        if self.raise_fence(until) {
+            self.update(|account| account.fence = account.fence.max(until)).await?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What a worker that asks for 50 units as often as it may is granted in each second.
+    fn greedy(account: &mut Account, priority: Priority, seconds: std::ops::Range<i64>) -> Vec<u32> {
+        seconds.map(|now| std::iter::from_fn(|| account.grant(1, 50, 1250, priority, now).ok()).sum()).collect()
+    }
+
+    #[test]
+    fn no_minute_exceeds_the_budget_and_little_of_it_is_left_unused() {
+        let granted = greedy(&mut Account::default(), Priority::Background, 0..3600);
+        assert!(granted.windows(62).all(|window| window.iter().sum::<u32>() <= 1250));
+        assert!(granted.iter().sum::<u32>() >= 1250 * 60 * 95 / 100);
+    }
+
+    #[test]
+    fn no_day_exceeds_the_daily_budget() {
+        let granted = greedy(&mut Account::default(), Priority::Background, 0..24 * HOUR);
+        assert_eq!(granted.iter().sum::<u32>(), 1_200_000);
+    }
+
+    #[test]
+    fn backups_leave_three_quarters_to_a_restore() {
+        let mut account = Account::default();
+        assert_eq!(account.grant(1, 2, 1250, Priority::Urgent, 0), Ok(2));
+        assert_eq!(greedy(&mut account, Priority::Background, 1..2), [310]);
+        assert_eq!(greedy(&mut account, Priority::Urgent, 2..3), [938]);
+    }
+}

@@ -1,0 +1,135 @@
+//! Everything that a step is given.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::Workflow;
+use crate::clock::{Clock, Deadline};
+use crate::error::{Error, Result};
+use crate::graph::GraphClient;
+use crate::ledger::Ledger;
+use crate::model::{JobKind, Progress, TenantId};
+use crate::queue::Queue;
+use crate::repository::Vault;
+use crate::store::Store;
+
+/// How much file content a process holds at once. One file that needs more is let through alone.
+const CONTENT_BUDGET_KIB: u32 = 40 << 10;
+
+pub type Observer = Arc<dyn Fn(Progress) + Send + Sync>;
+
+/// Sizes and widths. Tests lower them to reach with a few files what otherwise takes millions.
+#[derive(Debug, Clone)]
+pub struct Limits {
+    /// Files in flight in one batch.
+    pub files_at_once: usize,
+    /// Store requests in flight in one step.
+    pub requests_at_once: usize,
+    pub batch_files: usize,
+    pub batch_bytes: u64,
+    /// Planning waits while this many batches are pending, so that download URLs are fresh when they are used.
+    pub pending_batches: usize,
+    /// Items that planning and committing deal with between two looks at the deadline.
+    pub items_per_round: usize,
+    /// Edits that are held before the tree is rewritten.
+    pub edits_per_flush: usize,
+    /// A larger object is copied in parts, so that no one request outlasts an invocation.
+    pub max_single_copy: u64,
+    /// The longest that a waiting step goes without looking again.
+    pub max_poll: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            files_at_once: 8,
+            requests_at_once: 32,
+            batch_files: 64,
+            batch_bytes: 32 << 20,
+            pending_batches: 64,
+            items_per_round: 1000,
+            edits_per_flush: 10_000,
+            max_single_copy: 1 << 30,
+            max_poll: Duration::from_secs(60),
+        }
+    }
+}
+
+/// One tenant's store, key and Graph client.
+pub struct Tenant {
+    pub store: Arc<dyn Store>,
+    pub vault: Vault,
+    pub graph: Arc<GraphClient>,
+}
+
+#[async_trait]
+pub trait Tenants: Send + Sync {
+    async fn get(&self, id: &TenantId) -> Result<Arc<Tenant>>;
+
+    /// Says that a tenant's secrets were refused, and should be read again.
+    fn forget(&self, _id: &TenantId) {}
+}
+
+/// What outlives an invocation.
+pub struct Services {
+    pub ledger: Arc<dyn Ledger>,
+    pub queue: Arc<dyn Queue>,
+    pub clock: Arc<dyn Clock>,
+    pub tenants: Arc<dyn Tenants>,
+    pub workflows: fn(JobKind) -> &'static dyn Workflow,
+    pub limits: Limits,
+    /// Names the embedded runner that admits jobs here. `None` in a function.
+    pub runner: Option<String>,
+    /// Holds the run objects of an embedded verify, which may only read the tenant's store.
+    pub scratch: Option<Arc<dyn Store>>,
+    pub observer: Option<Observer>,
+    memory: Semaphore,
+}
+
+impl Services {
+    pub fn new(
+        ledger: Arc<dyn Ledger>,
+        queue: Arc<dyn Queue>,
+        clock: Arc<dyn Clock>,
+        tenants: Arc<dyn Tenants>,
+        workflows: fn(JobKind) -> &'static dyn Workflow,
+    ) -> Self {
+        let (limits, memory) = (Limits::default(), Semaphore::new(CONTENT_BUDGET_KIB as usize));
+        Self { ledger, queue, clock, tenants, workflows, limits, runner: None, scratch: None, observer: None, memory }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.clock.now()
+    }
+
+    pub fn tell(&self, progress: Progress) {
+        if let Some(observer) = &self.observer {
+            observer(progress);
+        }
+    }
+
+    /// Waits until `bytes` of file content may be held.
+    pub async fn reserve_memory(&self, bytes: u64) -> Result<SemaphorePermit<'_>> {
+        let kib = u32::try_from(bytes >> 10).map_or(CONTENT_BUDGET_KIB, |kib| kib.min(CONTENT_BUDGET_KIB));
+        self.memory.acquire_many(kib).await.map_err(Error::internal)
+    }
+}
+
+/// One invocation.
+pub struct Context<'a> {
+    pub services: &'a Services,
+    pub deadline: Deadline,
+}
+
+impl Deref for Context<'_> {
+    type Target = Services;
+
+    fn deref(&self) -> &Services {
+        self.services
+    }
+}

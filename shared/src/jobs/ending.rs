@@ -1,0 +1,111 @@
+//! How a job ends. The verdict is one write to its row; winding up follows, and can be repeated by anyone.
+
+use std::time::Duration;
+
+use super::{Context, JobRecord, Services, Step, TaskId, Tasks};
+use crate::error::{Error, ErrorKind, Result};
+use crate::model::{JobReport, JobState, JobStatus, Progress};
+
+pub(super) async fn finish(services: &Services, job_id: &str, report: &JobReport) -> Result<JobRecord> {
+    tracing::info!(job_id, exit_code = report.exit_code(), "job finished");
+    end(services, job_id, |status| {
+        (status.state, status.exit_code) = (JobState::Finished, Some(report.exit_code()));
+        status.snapshot_id = report.snapshot_id().map(str::to_owned);
+    })
+    .await
+}
+
+/// Ends a running job on an error, unless it turns out that a twin or a successor has finished it.
+pub(super) async fn fail(context: &Context<'_>, job: &JobRecord, error: Error) -> Result<()> {
+    let report = async { Step::open(context, job).await?.objects.report().await };
+    match unless_permanent(report.await)?.flatten() {
+        Some(report) => finish(context, job.id(), &report).await.map(drop),
+        None => end_in_error(context, job, error, JobState::Running).await.map(drop),
+    }
+}
+
+/// Ends a job that has not been admitted.
+pub(super) async fn refuse(services: &Services, job: &JobRecord, error: Error) -> Result<JobRecord> {
+    end_in_error(services, job, error, JobState::Queued).await
+}
+
+/// Asks a job to stop with this error. A running job does so when it handles the message that this sends.
+pub async fn request_stop(services: &Services, job: &JobRecord, why: Error) -> Result<JobRecord> {
+    let job = refuse(services, job, why.clone()).await?;
+    let job = JobRecord::update(services, job.id(), |job| {
+        if job.status.state == JobState::Running {
+            job.stop.get_or_insert_with(|| why.clone());
+        }
+    })
+    .await?;
+    Tasks::new(services, &job).announce(&[TaskId::Plan], Duration::ZERO).await?;
+    Ok(job)
+}
+
+/// Acts on a request to stop. A job that is past its point of no return goes on, and the request is dropped.
+pub(super) async fn stop(context: &Context<'_>, job: JobRecord) -> Result<JobRecord> {
+    let abandoned = async { (context.workflows)(job.status.kind).abandon(&Step::open(context, &job).await?).await };
+    match (unless_permanent(abandoned.await)?, job.stop.clone()) {
+        (Some(true) | None, Some(why)) => end_in_error(context, &job, why, JobState::Running).await,
+        _ => JobRecord::update(context, job.id(), |job| job.stop = None).await,
+    }
+}
+
+/// Releases everything that an ended job holds.
+pub async fn wind_up(context: &Context<'_>, job: &JobRecord) -> Result<()> {
+    if job.status.owner.is_some() {
+        let released = async { (context.workflows)(job.status.kind).release(&Step::open(context, job).await?).await };
+        if let Err(error) = released.await {
+            if error.is_transient() {
+                return Err(error);
+            }
+            tracing::warn!(job_id = job.id(), %error, "a job's working objects could not be removed");
+        }
+    }
+    Tasks::new(context, job).clear().await?;
+    let job = JobRecord::update(context, job.id(), |job| job.wound_up = true).await?;
+    // A worker that was only taken for dead may yet write something, so the sweep winds such a job up once more.
+    if job.contested && job.runner.is_none() { Ok(()) } else { JobRecord::retire(context, job.id()).await }
+}
+
+/// Ends the job if it is in the state `from`.
+async fn end_in_error(services: &Services, job: &JobRecord, error: Error, from: JobState) -> Result<JobRecord> {
+    if matches!(error.kind(), ErrorKind::Auth | ErrorKind::WrongPassphrase | ErrorKind::PermissionDenied) {
+        services.tenants.forget(&job.status.tenant_id);
+    }
+    let state = if error.kind() == ErrorKind::Cancelled { JobState::Cancelled } else { JobState::Failed };
+    let job = end(services, job.id(), |status| {
+        if status.state == from {
+            (status.state, status.exit_code, status.error) = (state, Some(1), Some(error.clone()));
+        }
+    })
+    .await?;
+    if job.status.state == JobState::Failed {
+        tracing::error!(job_id = job.id(), code = error.kind().code(), %error, "job failed");
+    }
+    Ok(job)
+}
+
+/// The first verdict stands.
+async fn end(services: &Services, job_id: &str, verdict: impl Fn(&mut JobStatus)) -> Result<JobRecord> {
+    let now = services.now();
+    let job = JobRecord::update(services, job_id, |job| {
+        if !job.status.state.has_ended() {
+            verdict(&mut job.status);
+            job.status.ended_at = job.status.state.has_ended().then_some(now);
+        }
+    })
+    .await?;
+    if job.status.ended_at == Some(now) {
+        services.tell(Progress::Ended(Box::new(job.status.clone())));
+    }
+    Ok(job)
+}
+
+/// A job must be able to end even when its store cannot be opened any more.
+fn unless_permanent<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.is_transient() => Err(error),
+        outcome => Ok(outcome.ok()),
+    }
+}

@@ -1,0 +1,93 @@
+//! The owner lock: a lease in the store, so that runs respect each other even when they share no ledger.
+//!
+//! A holder that is in our ledger keeps the lock until its job ends; any other, until the lease runs out. The lock
+//! only saves wasted work. What keeps a former holder from doing harm is that its writes are conditional.
+
+use std::time::Duration;
+
+use super::{Halt, JobRecord, Step, StepResult};
+use crate::clock::TimeExt;
+use crate::error::{Error, Result};
+use crate::model::WaitReason;
+use crate::repository::{Holder, Lease};
+use crate::store::{ETag, Put};
+
+/// Longer than the longest delay of a message, whose handler renews it.
+const LEASE: Duration = Duration::from_secs(45 * 60);
+const RENEW_AFTER: Duration = Duration::from_secs(5 * 60);
+
+/// The lock at a moment when this job may take it.
+pub struct Opening {
+    lease: Lease,
+    etag: Option<ETag>,
+}
+
+/// Halts the step, to look again later, while another job holds the lock.
+pub async fn wait_for_turn(step: &Step<'_>) -> StepResult<Opening> {
+    let (lease, etag) = step.repository.lease().await?;
+    if let Some(holder) = lease.holder.as_ref().filter(|holder| holder.job_id != step.job.id()) {
+        let is_alive = match JobRecord::find(step, &holder.job_id).await? {
+            Some(job) => !job.status.state.has_ended(),
+            None => holder.expires_at > step.now(),
+        };
+        if is_alive {
+            return Err(Halt::Poll(Some(WaitReason::Locked)));
+        }
+    }
+    Ok(Opening { lease, etag })
+}
+
+impl Opening {
+    /// The job that lost the lock without releasing it.
+    pub fn predecessor(&self, step: &Step<'_>) -> Option<String> {
+        self.lease.holder.as_ref().map(|holder| holder.job_id.clone()).filter(|id| id != step.job.id())
+    }
+
+    pub async fn take(self, step: &Step<'_>) -> StepResult<()> {
+        if hold(step, self.lease.epoch + 1, self.etag).await? { Ok(()) } else { Err(Halt::Continue) }
+    }
+}
+
+/// Renews the lease of a job that holds the lock, if that is due.
+pub(super) async fn keep(step: &Step<'_>) -> Result<()> {
+    if step.job.lease_renewed_at.is_none_or(|at| step.now() < at.after(RENEW_AFTER)) {
+        return Ok(());
+    }
+    let (lease, etag) = ours(step).await?.ok_or_else(taken_over)?;
+    // Whoever wins a race for the lease is another step of this job, or a successor that the next look will find.
+    hold(step, lease.epoch, etag).await.map(drop)
+}
+
+pub fn taken_over() -> Error {
+    Error::storage("This backup was silent for too long, and another has taken its place. Nothing is lost.")
+}
+
+pub async fn is_held(step: &Step<'_>) -> Result<bool> {
+    Ok(ours(step).await?.is_some())
+}
+
+/// Lets go. With `unfinished`, the next holder is left this job's id, to finish what it began.
+pub async fn release(step: &Step<'_>, unfinished: bool) -> Result<()> {
+    while let Some((lease, etag)) = ours(step).await? {
+        let holder = unfinished.then(|| Holder { job_id: step.job.id().to_owned(), expires_at: step.now() });
+        if step.repository.replace_lease(&Lease { holder, ..lease }, etag).await? != Put::Rejected {
+            break;
+        }
+    }
+    Ok(())
+}
+
+async fn ours(step: &Step<'_>) -> Result<Option<(Lease, Option<ETag>)>> {
+    let (lease, etag) = step.repository.lease().await?;
+    Ok(lease.holder.as_ref().is_some_and(|holder| holder.job_id == step.job.id()).then_some((lease, etag)))
+}
+
+async fn hold(step: &Step<'_>, epoch: u64, from: Option<ETag>) -> Result<bool> {
+    let now = step.now();
+    let holder = Some(Holder { job_id: step.job.id().to_owned(), expires_at: now.after(LEASE) });
+    if step.repository.replace_lease(&Lease { epoch, holder }, from).await? == Put::Rejected {
+        return Ok(false);
+    }
+    JobRecord::update(step, step.job.id(), |job| job.lease_renewed_at = Some(now)).await?;
+    Ok(true)
+}

@@ -1,0 +1,68 @@
+//! What travels on the queues.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Services, TaskId};
+use crate::error::{Error, Result};
+use crate::model::{Job, JobKind, MESSAGE_VERSION, parse_message};
+use crate::queue::{Function, MAX_DELAY, Outgoing};
+
+#[derive(Debug, PartialEq)]
+pub enum Message {
+    Job(Job),
+    Internal(Internal),
+}
+
+/// A message that holds ids only.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Internal {
+    Task {
+        job_id: String,
+        task: TaskId,
+    },
+    /// Looks after the active jobs whose ids come after `after`.
+    Sweep {
+        after: Option<String>,
+    },
+}
+
+impl Message {
+    pub fn parse(body: &str) -> Result<Self> {
+        let fields = parse_message(body)?;
+        if !matches!(fields.get("type").and_then(Value::as_str), Some("task" | "sweep")) {
+            return Job::from_fields(fields).map(Self::Job);
+        }
+        let internal = serde_json::from_value(Value::Object(fields));
+        internal.map(Self::Internal).map_err(|error| Error::invalid(format!("Malformed internal message: {error}.")))
+    }
+}
+
+impl Internal {
+    pub fn to_json(&self) -> String {
+        let mut message = json!(self);
+        message["version"] = json!(MESSAGE_VERSION);
+        message.to_string()
+    }
+}
+
+impl Services {
+    /// A longer delay than a queue allows is made up of several: the receiver sees that it is early.
+    pub(crate) async fn send(&self, to: Function, group: &str, bodies: Vec<String>, delay: Duration) -> Result<()> {
+        let outgoing = |body| Outgoing { body, group: group.to_owned(), delay: delay.min(MAX_DELAY) };
+        self.queue.send(to, bodies.into_iter().map(outgoing).collect()).await
+    }
+}
+
+/// The function that does a task. A job message goes to the one that plans it.
+pub(super) fn function_for(kind: JobKind, task: TaskId) -> Function {
+    match (kind, task) {
+        (JobKind::Backup, TaskId::Plan) => Function::Plan,
+        (JobKind::Backup, TaskId::Batch(_)) => Function::Transfer,
+        (JobKind::Backup, TaskId::Finish) => Function::Commit,
+        (JobKind::Restore | JobKind::Verify, _) => Function::Restore,
+    }
+}

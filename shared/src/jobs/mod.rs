@@ -1,0 +1,34 @@
+//! What every job shares: admission, tasks and their claims, fan-in, continuation, the owner lock and the Graph budget.
+//!
+//! A job is one `Plan` task, the `Batch` tasks that it hands out, and one `Finish` task that starts when no other is
+//! left. A task is a ledger row, and a message only points at it, so a message may be lost, late or doubled.
+
+mod admission;
+mod batch;
+mod budget;
+mod checkpoint;
+mod context;
+mod ending;
+mod halt;
+pub mod lock;
+mod message;
+mod pages;
+mod record;
+mod rows;
+mod runner;
+mod step;
+mod tasks;
+
+pub use admission::{Admission, Admitted, admit, publish};
+pub use batch::{Outcomes, Saver, Worker, run_batch};
+pub use budget::Budget;
+pub use checkpoint::Checkpoint;
+pub use context::{Context, Limits, Observer, Services, Tenant, Tenants};
+pub use ending::{request_stop, wind_up};
+pub use halt::{Halt, StepResult};
+pub use message::{Internal, Message};
+pub use pages::{Page, Pager, Weighed};
+pub use record::{JobRecord, child_id};
+pub use runner::run_task;
+pub use step::{Step, Workflow};
+pub use tasks::{BatchId, TaskId, Tasks};

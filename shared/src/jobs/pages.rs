@@ -1,0 +1,101 @@
+//! Planned work, a page at a time. Planning cannot be repeated with the same result, so the first version of a page
+//! to be stored is the page, and a planner that is second adopts it.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{BatchId, Halt, Limits, Step, StepResult, TaskId};
+use crate::model::Progress;
+use crate::repository::Slot;
+use crate::store::Put;
+
+/// One file's work.
+pub trait Weighed {
+    fn bytes(&self) -> u64;
+}
+
+/// Batches of work `W`, and whatever else `N` the planner has to say.
+#[derive(Serialize, Deserialize)]
+pub struct Page<W, N> {
+    pub batches: Vec<Vec<W>>,
+    pub notes: N,
+}
+
+impl<W: Weighed, N> Page<W, N> {
+    /// A batch is many small files, or one large one.
+    pub fn new(work: Vec<W>, notes: N, limits: &Limits) -> Self {
+        let (large, small): (Vec<W>, Vec<W>) = work.into_iter().partition(|file| file.bytes() >= limits.batch_bytes);
+        let mut batches: Vec<Vec<W>> = Vec::new();
+        let mut bytes = 0;
+        for file in small {
+            bytes += file.bytes();
+            match batches.last_mut() {
+                Some(batch) if batch.len() < limits.batch_files && bytes <= limits.batch_bytes => batch.push(file),
+                _ => {
+                    bytes = file.bytes();
+                    batches.push(vec![file]);
+                }
+            }
+        }
+        batches.extend(large.into_iter().map(|file| vec![file]));
+        Self { batches, notes }
+    }
+}
+
+impl<W, N> Page<W, N> {
+    pub fn batch_ids(&self, page: u32) -> impl Iterator<Item = BatchId> + use<W, N> {
+        (0..self.batches.len() as u32).map(move |batch| BatchId { page, batch })
+    }
+}
+
+/// Stores pages and hands their batches out.
+pub struct Pager<'a> {
+    step: &'a Step<'a>,
+    /// An earlier invocation may have stored pages beyond its checkpoint.
+    may_be_behind: bool,
+    may_be_ahead_of_workers: bool,
+}
+
+impl<'a> Pager<'a> {
+    pub fn new(step: &'a Step<'a>) -> Self {
+        Self { step, may_be_behind: true, may_be_ahead_of_workers: true }
+    }
+
+    /// Page `number`: the stored one if there is one, and otherwise what `compose` makes.
+    pub async fn page<W, N>(
+        &mut self,
+        number: u32,
+        compose: impl Future<Output = StepResult<Page<W, N>>>,
+    ) -> StepResult<Page<W, N>>
+    where
+        W: Weighed + Serialize + DeserializeOwned,
+        N: Serialize + DeserializeOwned,
+    {
+        let (step, slot) = (self.step, Slot::Page(number));
+        // The planner's own task is one of those pending.
+        if self.may_be_ahead_of_workers && step.tasks().has_at_least(step.limits.pending_batches + 1).await? {
+            return Err(Halt::Poll(None));
+        }
+        let stored = if self.may_be_behind { step.objects.read(slot).await? } else { None };
+        self.may_be_behind = stored.is_some();
+        let page: Page<W, N> = match stored {
+            Some((page, _)) => page,
+            None => {
+                let page = compose.await?;
+                match step.objects.write(slot, &page, None).await? {
+                    Put::Written(_) => page,
+                    Put::Rejected => step.objects.require(slot).await?.0,
+                }
+            }
+        };
+        let tasks: Vec<TaskId> = page.batch_ids(number).map(TaskId::Batch).collect();
+        self.may_be_ahead_of_workers = !tasks.is_empty();
+        if !tasks.is_empty() {
+            let files = page.batches.iter().flatten();
+            let bytes = files.clone().fold(0, |sum: u64, file| sum.saturating_add(file.bytes()));
+            step.tell(Progress::Planned { files: files.count() as u64, bytes });
+            step.tasks().start(&tasks).await?;
+        }
+        Ok(page)
+    }
+}

@@ -1,0 +1,138 @@
+//! A job's row in the ledger.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Services, rows};
+use crate::clock::TimeExt;
+use crate::error::{Error, Result};
+use crate::graph::Attempts;
+use crate::ledger::RowKey;
+use crate::model::{GraphCost, Job, JobState, JobStatus, Owner};
+
+const JOBS: &str = "jobs";
+/// An empty row for each job that may still need attention, so that the sweep need not read a month of history.
+const ACTIVE: &str = "active";
+const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct JobRecord {
+    pub status: JobStatus,
+    /// The embedded runner that is driving it, if one is.
+    pub runner: Option<String>,
+    /// Set once it holds the owner's lock.
+    pub lease_renewed_at: Option<Timestamp>,
+    /// Why it has been asked to stop.
+    pub stop: Option<Error>,
+    /// Whether a claim has been taken from a worker that may not really be dead.
+    pub contested: bool,
+    /// Whether it has ended and everything it held has been released.
+    pub wound_up: bool,
+    /// What admission carries from one try to the next.
+    pub admission: AdmissionTries,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct AdmissionTries {
+    pub failures: u32,
+    pub attempts: Attempts,
+    pub cost: GraphCost,
+}
+
+/// The id of a job's `number`th child, counted from 1.
+pub fn child_id(parent: &str, number: u32) -> String {
+    format!("{parent}.{number}")
+}
+
+impl JobRecord {
+    pub fn id(&self) -> &str {
+        &self.status.job_id
+    }
+
+    /// Records a job as queued, unless it is known already. Answers the row as it stands.
+    pub async fn register(services: &Services, job_id: &str, job: &Job, owner: Option<Owner>) -> Result<Self> {
+        if let Some(known) = Self::find(services, job_id).await? {
+            return Ok(known);
+        }
+        let status = JobStatus {
+            job_id: job_id.to_owned(),
+            kind: job.action.kind(),
+            tenant_id: job.tenant_id.clone(),
+            workload: job.workload,
+            owner,
+            state: JobState::Queued,
+            created_at: services.now(),
+            ended_at: None,
+            exit_code: None,
+            snapshot_id: None,
+            error: None,
+            child_jobs: 0,
+        };
+        let (runner, admission) = (services.runner.clone(), AdmissionTries::default());
+        let record =
+            Self { status, runner, lease_renewed_at: None, stop: None, contested: false, wound_up: false, admission };
+        services.ledger.put(&RowKey::new(ACTIVE, job_id), rows::encode(&services.now())?, None, None).await?;
+        match services.ledger.put(&RowKey::new(JOBS, job_id), rows::encode(&record)?, None, None).await? {
+            Some(_) => Ok(record),
+            None => Self::load(services, job_id).await,
+        }
+    }
+
+    pub async fn find(services: &Services, job_id: &str) -> Result<Option<Self>> {
+        Ok(rows::read(&*services.ledger, &RowKey::new(JOBS, job_id)).await?.map(|(record, _)| record))
+    }
+
+    pub async fn load(services: &Services, job_id: &str) -> Result<Self> {
+        Self::find(services, job_id).await?.ok_or_else(|| unknown(job_id))
+    }
+
+    /// Applies `change` to the newest state of the row, and answers the row as it then stands.
+    pub async fn update(services: &Services, job_id: &str, change: impl Fn(&mut Self)) -> Result<Self> {
+        let key = RowKey::new(JOBS, job_id);
+        for _ in 0..rows::MAX_RACES {
+            let (before, revision) =
+                rows::read::<Self>(&*services.ledger, &key).await?.ok_or_else(|| unknown(job_id))?;
+            let mut record = before.clone();
+            change(&mut record);
+            let expires_at = record.status.ended_at.map(|at| at.after(KEPT_FOR));
+            if record == before
+                || services.ledger.put(&key, rows::encode(&record)?, Some(&revision), expires_at).await?.is_some()
+            {
+                return Ok(record);
+            }
+        }
+        Err(rows::contended(&key))
+    }
+
+    /// A job, and then its descendants, each before its own children.
+    pub async fn family(services: &Services, job_id: &str) -> Result<Vec<Self>> {
+        let (mut family, mut ids) = (Vec::new(), vec![job_id.to_owned()]);
+        while let Some(id) = ids.pop() {
+            let job = Self::load(services, &id).await?;
+            ids.extend((1..=job.status.child_jobs).rev().map(|number| child_id(&id, number)));
+            family.push(job);
+        }
+        Ok(family)
+    }
+
+    pub async fn all(services: &Services) -> Result<Vec<Self>> {
+        rows::read_partition(&*services.ledger, JOBS).await?.iter().map(rows::decode).collect()
+    }
+
+    /// Up to `limit` ids of jobs that may need attention, each with the time it was first heard of.
+    pub async fn active(services: &Services, after: Option<&str>, limit: usize) -> Result<Vec<(String, Timestamp)>> {
+        let rows = services.ledger.list(ACTIVE, after, limit).await?;
+        rows.into_iter().map(|row| Ok((row.name.clone(), rows::decode(&row)?))).collect()
+    }
+
+    /// Takes a job off the list of those that may need attention.
+    pub async fn retire(services: &Services, job_id: &str) -> Result<()> {
+        services.ledger.delete(&RowKey::new(ACTIVE, job_id)).await
+    }
+}
+
+fn unknown(job_id: &str) -> Error {
+    Error::not_found(format!("There is no job {job_id:?}. `svc jobs list` shows those of the last 30 days."))
+}

@@ -1,0 +1,136 @@
+//! Handling a task's message: claim the task, take its step, and act on how the step ended.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use super::tasks::{Claim, TaskRow};
+use super::{Context, Halt, JobRecord, Step, StepResult, TaskId, Tasks, ending, lock};
+use crate::clock::TimeExt;
+use crate::error::{Error, ErrorKind, Result};
+use crate::ledger::Revision;
+use crate::model::{JobReport, JobState, Progress, WaitReason};
+
+/// After this many transient errors in a row, the message is failed and left to the queue and the sweep.
+pub(super) const MAX_FAILURES: u32 = 4;
+/// Functions may call themselves without limit, so these two are what ends a job that goes nowhere.
+const MAX_STALLS: u32 = 100;
+const MAX_CRASHES: u32 = 20;
+
+pub(super) fn retry_delay(failures: u32) -> Duration {
+    Duration::from_secs(1 << failures.min(6))
+}
+
+/// An error means that the message should be delivered again.
+pub async fn run_task(context: &Context<'_>, job_id: &str, task: TaskId) -> Result<()> {
+    let Some(mut job) = JobRecord::find(context, job_id).await? else {
+        tracing::info!(job_id, "dropping a message for a job that is not in the ledger");
+        return Ok(());
+    };
+    if job.status.state == JobState::Running && job.stop.is_some() {
+        job = ending::stop(context, job).await?;
+    }
+    if job.status.state == JobState::Running {
+        let tasks = Tasks::new(context, &job);
+        match tasks.claim(task, context.deadline.ends_at()).await? {
+            Claim::Granted(row, revision) => Claimed { context, job: &job, tasks, task, row, revision }.run().await?,
+            // The holder may die, and the queue may take this delivery for the holder's own.
+            Claim::Busy => return tasks.announce(&[task], context.limits.max_poll).await,
+            Claim::Done => tasks.fan_in(true).await?,
+        }
+        // If the job has ended meanwhile, this step may have written things after the clean-up.
+        job = JobRecord::load(context, job_id).await?;
+    }
+    if job.status.state.has_ended() { ending::wind_up(context, &job).await } else { Ok(()) }
+}
+
+struct Claimed<'a> {
+    context: &'a Context<'a>,
+    job: &'a JobRecord,
+    tasks: Tasks<'a>,
+    task: TaskId,
+    row: TaskRow,
+    revision: Revision,
+}
+
+impl Claimed<'_> {
+    async fn run(mut self) -> Result<()> {
+        if self.row.crashes > 0 && !self.job.contested {
+            JobRecord::update(self.context, self.job.id(), |job| job.contested = true).await?;
+        }
+        match self.take_step().await {
+            Ok(Some(report)) => ending::finish(self.context, self.job.id(), &report).await.map(drop),
+            Ok(None) => {
+                self.tasks.complete(self.task).await?;
+                self.tasks.fan_in(false).await
+            }
+            Err(Halt::Failed(error)) if !error.is_transient() => ending::fail(self.context, self.job, error).await,
+            Err(halt) => self.continue_later(halt).await,
+        }
+    }
+
+    async fn take_step(&mut self) -> StepResult<Option<JobReport>> {
+        if self.row.crashes >= MAX_CRASHES || self.row.stalls >= MAX_STALLS {
+            let message = format!("The job was ended: its task {} makes no progress. The logs say why.", self.task);
+            return Err(Error::new(ErrorKind::Internal, message).into());
+        }
+        let step = Step::for_task(self.context, self.job, &self.row).await?;
+        lock::keep(&step).await?;
+        if self.row.due_at > step.now() {
+            return Err(Halt::Wait { until: self.row.due_at, reason: WaitReason::Throttled });
+        }
+        let workflow = (step.workflows)(self.job.status.kind);
+        let outcome = match self.task {
+            TaskId::Plan => workflow.plan(&step).await.map(|()| None),
+            TaskId::Batch(batch) => workflow.work(&step, batch).await.map(|()| None),
+            TaskId::Finish => workflow.finish(&step).await,
+        };
+        self.row.attempts = step.graph.attempts();
+        if step.progressed.load(Ordering::Relaxed) {
+            (self.row.stalls, self.row.polls) = (0, 0);
+        }
+        if let Ok(Some(report)) = &outcome {
+            step.objects.write_report(report).await?;
+        }
+        outcome
+    }
+
+    /// Gives the claim back, and sends the task's next message.
+    async fn continue_later(mut self, halt: Halt) -> Result<()> {
+        let (now, row) = (self.context.now(), &mut self.row);
+        let failures = std::mem::take(&mut row.failures);
+        let (delay, reason) = match &halt {
+            Halt::Continue => {
+                row.stalls += 1;
+                (Duration::ZERO, None)
+            }
+            Halt::Wait { until, reason } => {
+                // A message that is merely early must not wipe out what the next real attempt needs to know.
+                row.failures = if *until == row.due_at { failures } else { 0 };
+                (now.wait_until(*until), Some(*reason))
+            }
+            Halt::Poll(reason) => {
+                row.polls += 1;
+                (retry_delay(row.polls - 1).min(self.context.limits.max_poll), *reason)
+            }
+            Halt::Failed(error) => {
+                tracing::warn!(job_id = self.job.id(), task = %self.task, %error, "a step failed, and is tried again");
+                (row.failures, row.stalls) = (failures + 1, row.stalls + 1);
+                (retry_delay(row.failures), Some(WaitReason::Retrying))
+            }
+        };
+        (row.due_at, row.claimed_until, row.crashes) = (now.after(delay), None, 0);
+        if self.tasks.write(self.task, &self.row, Some(&self.revision)).await?.is_none() {
+            // The sweep has touched the row, or the claim ran out; either way another message is on its way.
+            return Ok(());
+        }
+        if let Halt::Failed(error) = halt
+            && self.row.failures > MAX_FAILURES
+        {
+            return Err(error);
+        }
+        if let Some(reason) = reason {
+            self.context.tell(Progress::Waiting { until: self.row.due_at, reason });
+        }
+        self.tasks.announce(&[self.task], delay).await
+    }
+}

@@ -1,0 +1,108 @@
+//! The steps that make up a kind of job, and what each is handed.
+
+use std::ops::Deref;
+use std::sync::atomic::AtomicBool;
+
+use async_trait::async_trait;
+
+use super::tasks::TaskRow;
+use super::{Admission, Admitted, BatchId, Context, Halt, JobRecord, Services, StepResult, Tasks};
+use crate::error::{Error, Result};
+use crate::graph::{Graph, Priority};
+use crate::model::{JobKind, JobReport};
+use crate::repository::{Repository, RunObjects};
+
+/// Any of these may be cut short at any await, and may run twice, late, or beside its twin.
+#[async_trait]
+pub trait Workflow: Send + Sync {
+    /// Checks the request, changing nothing if it is bad, and makes the job's first checkpoint.
+    async fn admit(&self, admission: &Admission<'_>) -> StepResult<Admitted>;
+
+    /// Hands out batches until there is no more work.
+    async fn plan(&self, step: &Step<'_>) -> StepResult<()>;
+
+    async fn work(&self, step: &Step<'_>, batch: BatchId) -> StepResult<()>;
+
+    /// Draws the result together. `None` if it has found work undone, and has handed that out again.
+    async fn finish(&self, step: &Step<'_>) -> StepResult<Option<JobReport>>;
+
+    /// Makes sure that the job will never take effect. `false` if it is too late for that.
+    async fn abandon(&self, _step: &Step<'_>) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// Gives up whatever a job that has ended still holds.
+    async fn release(&self, step: &Step<'_>) -> Result<()> {
+        step.objects.remove_all().await
+    }
+}
+
+pub struct Step<'a> {
+    pub context: &'a Context<'a>,
+    pub job: &'a JobRecord,
+    pub repository: Repository,
+    pub objects: RunObjects,
+    pub graph: Graph,
+    /// How many invocations in a row have died at this task.
+    pub crashes: u32,
+    /// Whether the last invocation may have done things that its checkpoint does not show.
+    pub follows_a_fault: bool,
+    pub(super) progressed: AtomicBool,
+}
+
+impl<'a> Step<'a> {
+    /// Opens a job's repository, for something other than one of its tasks.
+    pub async fn open(context: &'a Context<'a>, job: &'a JobRecord) -> Result<Self> {
+        Self::for_task(context, job, &TaskRow::default()).await
+    }
+
+    pub(super) async fn for_task(context: &'a Context<'a>, job: &'a JobRecord, task: &TaskRow) -> Result<Self> {
+        let owner = job.status.owner.clone().ok_or_else(|| Error::internal("a job has begun without an owner"))?;
+        let tenant = context.tenants.get(&job.status.tenant_id).await?;
+        let key = tenant.vault.open(&*tenant.store).await?;
+        let repository = Repository::new(tenant.store.clone(), key, owner, context.limits.requests_at_once);
+        let deadline = Some(context.deadline.clone());
+        Ok(Self {
+            context,
+            job,
+            objects: run_objects(context, job, &repository).await?,
+            repository,
+            graph: Graph::new(tenant.graph.clone(), priority(job.status.kind), deadline, task.attempts.clone()),
+            crashes: task.crashes,
+            follows_a_fault: task.crashes + task.failures > 0,
+            progressed: AtomicBool::new(false),
+        })
+    }
+
+    pub fn tasks(&self) -> Tasks<'a> {
+        Tasks::new(self.context, self.job)
+    }
+
+    /// To be called after each piece of work, never before the first, so that every invocation gets somewhere.
+    pub fn yield_if_late(&self) -> StepResult<()> {
+        if self.context.deadline.is_near() { Err(Halt::Continue) } else { Ok(()) }
+    }
+}
+
+impl Deref for Step<'_> {
+    type Target = Services;
+
+    fn deref(&self) -> &Services {
+        self.context
+    }
+}
+
+pub(super) async fn run_objects(services: &Services, job: &JobRecord, repository: &Repository) -> Result<RunObjects> {
+    let home = match &services.scratch {
+        Some(scratch) if job.status.kind == JobKind::Verify && job.runner.is_some() => {
+            scratch.provision().await?;
+            repository.in_store(scratch.clone())
+        }
+        _ => repository.clone(),
+    };
+    Ok(RunObjects::new(home, job.id()))
+}
+
+pub(super) fn priority(kind: JobKind) -> Priority {
+    if kind == JobKind::Restore { Priority::Urgent } else { Priority::Background }
+}

@@ -1,0 +1,206 @@
+//! A job's pending tasks: one ledger row each, which is also the claim on it. No row left means fan-in.
+
+use std::fmt;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::message::function_for;
+use super::{Internal, JobRecord, Services, rows};
+use crate::clock::TimeExt;
+use crate::error::{Error, Result};
+use crate::graph::Attempts;
+use crate::ledger::{Revision, RowKey};
+use crate::util::in_parallel;
+
+/// Added to an invocation's deadline, for clocks that disagree.
+const CLAIM_MARGIN: Duration = Duration::from_secs(30);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BatchId {
+    pub page: u32,
+    pub batch: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub enum TaskId {
+    Plan,
+    Batch(BatchId),
+    Finish,
+}
+
+/// `plan` sorts first. A listing that finds it gone therefore goes on to find every row that planning made.
+impl fmt::Display for TaskId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Plan => f.write_str("plan"),
+            Self::Batch(BatchId { page, batch }) => write!(f, "work-{page:07}-{batch:04}"),
+            Self::Finish => f.write_str("wrap-up"),
+        }
+    }
+}
+
+impl From<TaskId> for String {
+    fn from(task: TaskId) -> Self {
+        task.to_string()
+    }
+}
+
+impl TryFrom<String> for TaskId {
+    type Error = Error;
+
+    fn try_from(name: String) -> Result<Self> {
+        let batch = || {
+            let (page, batch) = name.strip_prefix("work-")?.split_once('-')?;
+            Some(Self::Batch(BatchId { page: page.parse().ok()?, batch: batch.parse().ok()? }))
+        };
+        let fixed = [Self::Plan, Self::Finish].into_iter().find(|task| task.to_string() == name);
+        fixed.or_else(batch).ok_or_else(|| Error::invalid(format!("{name:?} is not a task")))
+    }
+}
+
+/// What a task carries from one invocation to the next.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct TaskRow {
+    /// When a message for it should arrive.
+    pub due_at: Timestamp,
+    pub claimed_until: Option<Timestamp>,
+    /// Invocations in a row that never came back.
+    pub crashes: u32,
+    /// Invocations in a row that met a transient error.
+    pub failures: u32,
+    /// Invocations since the last that made progress, not counting waits.
+    pub stalls: u32,
+    /// Polls in a row.
+    pub polls: u32,
+    pub attempts: Attempts,
+}
+
+pub(super) enum Claim {
+    Granted(TaskRow, Revision),
+    /// Someone else is at it.
+    Busy,
+    Done,
+}
+
+pub struct Tasks<'a> {
+    services: &'a Services,
+    job: &'a JobRecord,
+    partition: String,
+}
+
+impl<'a> Tasks<'a> {
+    pub fn new(services: &'a Services, job: &'a JobRecord) -> Self {
+        Self { services, job, partition: format!("tasks/{}", job.id()) }
+    }
+
+    /// Makes the tasks pending and sends their messages. Safe to repeat.
+    pub async fn start(&self, tasks: &[TaskId]) -> Result<()> {
+        in_parallel(self.services.limits.requests_at_once, tasks.iter().map(|task| self.create(*task))).await?;
+        self.announce(tasks, Duration::ZERO).await
+    }
+
+    /// Answers whether the row is new.
+    pub(super) async fn create(&self, task: TaskId) -> Result<bool> {
+        Ok(self.write(task, &TaskRow { due_at: self.services.now(), ..TaskRow::default() }, None).await?.is_some())
+    }
+
+    /// Sends messages for tasks of one kind.
+    pub async fn announce(&self, tasks: &[TaskId], delay: Duration) -> Result<()> {
+        let Some(first) = tasks.first() else { return Ok(()) };
+        let status = &self.job.status;
+        let bodies =
+            tasks.iter().map(|&task| Internal::Task { job_id: status.job_id.clone(), task }.to_json()).collect();
+        self.services.send(function_for(status.kind, *first), status.tenant_id.as_str(), bodies, delay).await
+    }
+
+    pub(super) async fn claim(&self, task: TaskId, until: Timestamp) -> Result<Claim> {
+        let Some((mut row, revision)) = rows::read::<TaskRow>(&*self.services.ledger, &self.key(task)).await? else {
+            return Ok(Claim::Done);
+        };
+        match row.claimed_until.replace(until.after(CLAIM_MARGIN)) {
+            Some(until) if until > self.services.now() => return Ok(Claim::Busy),
+            Some(_) => row.crashes += 1,
+            None => {}
+        }
+        Ok(self.write(task, &row, Some(&revision)).await?.map_or(Claim::Busy, |revision| Claim::Granted(row, revision)))
+    }
+
+    pub(super) async fn write(
+        &self,
+        task: TaskId,
+        row: &TaskRow,
+        expected: Option<&Revision>,
+    ) -> Result<Option<Revision>> {
+        self.services.ledger.put(&self.key(task), rows::encode(row)?, expected, None).await
+    }
+
+    pub(super) async fn complete(&self, task: TaskId) -> Result<()> {
+        self.services.ledger.delete(&self.key(task)).await
+    }
+
+    /// Starts the last task if no other is left. With `again`, its message is sent even if it was started before,
+    /// since whoever started it may have died before sending.
+    pub(super) async fn fan_in(&self, again: bool) -> Result<()> {
+        let first = self.services.ledger.list(&self.partition, None, 1).await?.pop();
+        let is_due = match first {
+            None => self.create(TaskId::Finish).await? || again,
+            Some(row) => again && row.name == TaskId::Finish.to_string(),
+        };
+        if is_due { self.announce(&[TaskId::Finish], Duration::ZERO).await } else { Ok(()) }
+    }
+
+    /// Whether at least `count` tasks are pending.
+    pub async fn has_at_least(&self, count: usize) -> Result<bool> {
+        Ok(self.services.ledger.list(&self.partition, None, count).await?.len() >= count)
+    }
+
+    /// Sends a new message for each task that has been silent for longer than `grace`.
+    pub async fn resend_overdue(&self, grace: Duration) -> Result<()> {
+        let now = self.services.now();
+        self.resend(|row| {
+            let is_overdue = row.claimed_until.unwrap_or(row.due_at).max(row.due_at).after(grace) <= now;
+            if is_overdue {
+                row.due_at = now;
+            }
+            is_overdue
+        })
+        .await
+    }
+
+    /// Sends a new message for every task, and voids its claim. For a job whose runner is known to be dead.
+    pub async fn revive(&self) -> Result<()> {
+        self.resend(|row| {
+            (row.claimed_until, row.failures) = (None, 0);
+            true
+        })
+        .await
+    }
+
+    async fn resend(&self, wants_message: impl Fn(&mut TaskRow) -> bool) -> Result<()> {
+        let pending = rows::read_partition(&*self.services.ledger, &self.partition).await?;
+        if pending.is_empty() {
+            return self.fan_in(true).await;
+        }
+        for stored in pending {
+            let (task, mut row) = (TaskId::try_from(stored.name.clone())?, rows::decode(&stored)?);
+            if wants_message(&mut row) && self.write(task, &row, Some(&stored.revision)).await?.is_some() {
+                self.announce(&[task], Duration::ZERO).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn clear(&self) -> Result<()> {
+        for row in rows::read_partition(&*self.services.ledger, &self.partition).await? {
+            self.services.ledger.delete(&RowKey::new(&self.partition, row.name)).await?;
+        }
+        Ok(())
+    }
+
+    fn key(&self, task: TaskId) -> RowKey {
+        RowKey::new(&self.partition, task)
+    }
+}

@@ -1,0 +1,5 @@
+//! Housekeeping that no job asks for.
+
+mod sweep;
+
+pub use sweep::sweep;

@@ -1,0 +1,166 @@
+//! Blobs: file content under the name of its checksum.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::Repository;
+use crate::crypto::{self, Checksum, FRAME_SIZE, FrameCipher, FrameHeader, Hasher, Unsealed};
+use crate::error::{Error, Result};
+use crate::store::{Condition, Put};
+use crate::util::crunch;
+
+/// From this size up, content is stored in frames and never held whole.
+pub const STREAMING_THRESHOLD: u64 = 64 << 20;
+/// From this size up, asking whether a blob exists is cheaper than sending it in vain.
+const ASK_FIRST_SIZE: usize = 256 << 10;
+const READ_RANGE: u64 = 8 << 20;
+
+/// Whether the store had the content already.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Novelty {
+    New,
+    Duplicate,
+}
+
+impl Repository {
+    /// Stores content that is held whole.
+    pub async fn put_blob(&self, checksum: &Checksum, content: Unsealed) -> Result<Novelty> {
+        let size = content.plaintext().len();
+        if size >= ASK_FIRST_SIZE && self.has_blob(checksum).await? {
+            return Ok(Novelty::Duplicate);
+        }
+        let (key, scope) = (self.key.clone(), self.layout.blobs());
+        let sealed = crunch(size, move || content.seal(&key, &scope)).await??;
+        Ok(match self.store.put(&self.layout.blob(checksum), sealed, Condition::Absent).await? {
+            Put::Written(_) => Novelty::New,
+            Put::Rejected => Novelty::Duplicate,
+        })
+    }
+
+    pub(super) async fn has_blob(&self, checksum: &Checksum) -> Result<bool> {
+        Ok(self.store.size(&self.layout.blob(checksum)).await?.is_some())
+    }
+}
+
+/// How far a blob has been read, in a form that another invocation can go on from.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct ReadPosition {
+    pub offset: u64,
+    hasher: Hasher,
+}
+
+/// Reads a blob in pieces. Each is authenticated, and the last is only handed out once the whole has the right hash.
+pub struct BlobReader<'a> {
+    repository: &'a Repository,
+    checksum: Checksum,
+    size: u64,
+    position: ReadPosition,
+    source: Source,
+    finished: bool,
+}
+
+enum Source {
+    /// Opened and checked.
+    Whole(Bytes),
+    Framed(Arc<FrameCipher>),
+}
+
+impl<'a> BlobReader<'a> {
+    /// How much memory reading a blob of `size` bytes in pieces of `piece` takes.
+    pub fn memory_for(size: u64, piece: usize) -> u64 {
+        if size < STREAMING_THRESHOLD { size + size.min(READ_RANGE) } else { 2 * piece as u64 }
+    }
+
+    /// Damage is a `Corrupt` error, here or from [`Self::next`].
+    pub async fn open(repository: &'a Repository, checksum: Checksum, size: u64, from: ReadPosition) -> Result<Self> {
+        let key = repository.layout.blob(&checksum);
+        let first = if size < STREAMING_THRESHOLD { READ_RANGE } else { FrameHeader::LEN as u64 };
+        let head = repository.store.get_range(&key, 0..first).await?.ok_or_else(missing)?;
+        let source = match FrameHeader::parse(&head.bytes).filter(|_| head.size == FrameHeader::object_size(size)) {
+            Some(header) => {
+                Source::Framed(FrameCipher::new(&repository.key, &header, &repository.layout.blobs())?.into())
+            }
+            None if (size..=size + crypto::OVERHEAD as u64).contains(&head.size) => {
+                Source::Whole(read_whole(repository, checksum, head.bytes, head.size).await?)
+            }
+            None => return Err(Error::corrupt("its stored object is not of the recorded size")),
+        };
+        Ok(Self { repository, checksum, size, position: from, source, finished: false })
+    }
+
+    pub fn position(&self) -> &ReadPosition {
+        &self.position
+    }
+
+    /// Whether some of the blob has yet to be read from the store and checked.
+    pub fn has_more_to_fetch(&self) -> bool {
+        !self.finished && matches!(self.source, Source::Framed(_))
+    }
+
+    /// The next `piece` bytes, which is a whole number of frames, or the rest. An empty blob is one empty piece.
+    pub async fn next(&mut self, piece: usize) -> Result<Option<Bytes>> {
+        if self.finished {
+            return Ok(None);
+        }
+        let start = self.position.offset;
+        let end = self.size.min(start + piece as u64);
+        let bytes = match &self.source {
+            Source::Whole(content) if content.len() as u64 == self.size => content.slice(start as usize..end as usize),
+            Source::Whole(_) => return Err(mismatch()),
+            Source::Framed(cipher) => self.read_frames(cipher.clone(), start, end).await?,
+        };
+        self.position.offset = end;
+        self.finished = end == self.size;
+        Ok(Some(bytes))
+    }
+
+    async fn read_frames(&mut self, cipher: Arc<FrameCipher>, start: u64, end: u64) -> Result<Bytes> {
+        let first = start / FRAME_SIZE as u64;
+        let stop = if end == self.size {
+            FrameHeader::object_size(end)
+        } else {
+            FrameHeader::offset_of(end / FRAME_SIZE as u64)
+        };
+        let key = self.repository.layout.blob(&self.checksum);
+        let frames =
+            self.repository.store.get_range(&key, FrameHeader::offset_of(first)..stop).await?.ok_or_else(missing)?;
+        let mut hasher = self.position.hasher.clone();
+        let (plaintext, hasher) = crunch(frames.bytes.len(), move || {
+            let plaintext = cipher.open(first, frames.bytes.into())?;
+            hasher.update(&plaintext);
+            Ok::<_, Error>((plaintext, hasher))
+        })
+        .await??;
+        if plaintext.len() as u64 != end - start || (end == self.size && hasher.checksum() != self.checksum) {
+            return Err(mismatch());
+        }
+        self.position.hasher = hasher;
+        Ok(plaintext.into())
+    }
+}
+
+async fn read_whole(repository: &Repository, checksum: Checksum, head: Bytes, size: u64) -> Result<Bytes> {
+    let mut object = Vec::from(head);
+    object.reserve_exact((size as usize).saturating_sub(object.len()));
+    for start in (object.len() as u64..size).step_by(READ_RANGE as usize) {
+        let range = repository.store.get_range(&repository.layout.blob(&checksum), start..start + READ_RANGE).await?;
+        object.extend_from_slice(&range.ok_or_else(missing)?.bytes);
+    }
+    let (key, scope) = (repository.key.clone(), repository.layout.blobs());
+    crunch(object.len(), move || {
+        let content = crypto::open(&key, &scope, object)?;
+        if Checksum::of(&content) == checksum { Ok(content) } else { Err(mismatch()) }
+    })
+    .await?
+}
+
+fn missing() -> Error {
+    Error::corrupt("its stored object is missing")
+}
+
+fn mismatch() -> Error {
+    Error::corrupt("its stored content does not match the recorded checksum")
+}

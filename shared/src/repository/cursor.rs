@@ -1,0 +1,51 @@
+//! The cursor: where the next backup starts. It is the last thing that a run writes.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{DriveTree, Repository, Scope};
+use crate::error::Result;
+use crate::store::{Condition, ETag, Put};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Cursor {
+    /// The job that wrote it.
+    pub job_id: String,
+    pub updated_at: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<Scope>,
+    /// The snapshot that holds every change up to here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<LastSnapshot>,
+    pub drives: Vec<DriveCursor>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct LastSnapshot {
+    pub snapshot_id: String,
+    pub created_at: Timestamp,
+    pub healthy: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct DriveCursor {
+    /// The drive as of the link.
+    pub tree: DriveTree,
+    /// `None` makes the next run list the whole drive.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delta_link: Option<String>,
+    /// When the whole drive was last listed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub enumerated_at: Option<Timestamp>,
+}
+
+impl Repository {
+    pub async fn cursor(&self) -> Result<Option<(Cursor, ETag)>> {
+        self.read(&self.layout.cursor()).await
+    }
+
+    /// Replaces the cursor that the run started from, and no other.
+    pub async fn advance_cursor(&self, cursor: &Cursor, from: Option<ETag>) -> Result<Put> {
+        self.write(&self.layout.cursor(), cursor, from.map_or(Condition::Absent, Condition::Matches)).await
+    }
+}

@@ -1,0 +1,128 @@
+//! Documents: JSON that names its own format and place, compressed, in an envelope.
+
+use std::io::Read;
+
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::Repository;
+use super::layout::scope_of;
+use crate::crypto::{self, Checksum, Unsealed};
+use crate::error::{Error, ErrorKind, Result};
+use crate::store::{Condition, ETag, Put};
+
+const FORMAT: u32 = 1;
+const COMPRESSION_LEVEL: i32 = 1;
+const MAX_DOCUMENT_BYTES: u64 = 256 << 20;
+const DELETE_BATCH: usize = 1000;
+
+#[derive(Serialize, Deserialize)]
+struct Document<K, B> {
+    format: u32,
+    /// The object's own key. A page, whose key is the hash of this JSON, names its directory.
+    key: K,
+    body: B,
+}
+
+impl Repository {
+    pub(super) async fn read<T: DeserializeOwned>(&self, key: &str) -> Result<Option<(T, ETag)>> {
+        let Some(object) = self.store.get(key).await? else { return Ok(None) };
+        Ok(Some((parse(key, key, &self.unseal(key, object.bytes)?)?, object.etag)))
+    }
+
+    pub(super) async fn write<T: Serialize>(&self, key: &str, body: &T, condition: Condition) -> Result<Put> {
+        let sealed = self.seal(key, &to_json(key, body)?)?;
+        self.store.put(key, sealed, condition).await
+    }
+
+    /// Reads an immutable page by its hash.
+    pub(super) async fn read_page<T: DeserializeOwned>(&self, hash: &Checksum) -> Result<T> {
+        let directory = self.layout.pages();
+        let key = format!("{directory}{hash}");
+        let object =
+            self.store.get(&key).await?.ok_or_else(|| Error::corrupt(format!("The page {key} is missing.")))?;
+        let json = self.unseal(&key, object.bytes)?;
+        if Checksum::of(&json) != *hash {
+            return Err(Error::corrupt(format!("The page {key} is corrupt: it is not the page of that name.")));
+        }
+        parse(&key, &directory, &json)
+    }
+
+    pub(super) async fn write_page<T: Serialize>(&self, body: &T) -> Result<Checksum> {
+        let directory = self.layout.pages();
+        let json = to_json(&directory, body)?;
+        let hash = Checksum::of(&json);
+        let key = format!("{directory}{hash}");
+        let _written_or_shared = self.store.put(&key, self.seal(&key, &json)?, Condition::Absent).await?;
+        Ok(hash)
+    }
+
+    /// Removes every version of every object under a prefix. A plain delete would leave them to be paid for.
+    pub(super) async fn erase(&self, prefix: &str) -> Result<()> {
+        loop {
+            let mut versions = self.store.list_versions(prefix, DELETE_BATCH).await?;
+            // Oldest first, so that an old version does not become the current one on the way.
+            versions.reverse();
+            if !versions.is_empty() {
+                self.store.delete_versions(&versions).await?;
+            }
+            if versions.len() < DELETE_BATCH {
+                return Ok(());
+            }
+        }
+    }
+
+    fn seal(&self, key: &str, json: &[u8]) -> Result<Bytes> {
+        let compressed = zstd::bulk::compress(json, COMPRESSION_LEVEL).map_err(Error::internal)?;
+        Unsealed::from(&compressed[..]).seal(&self.key, scope_of(key))
+    }
+
+    fn unseal(&self, key: &str, object: Bytes) -> Result<Vec<u8>> {
+        let compressed = crypto::open(&self.key, scope_of(key), object.into())
+            .map_err(|error| Error::new(error.kind(), format!("Cannot read {key}. {error}.")))?;
+        let mut json = Vec::new();
+        zstd::Decoder::with_buffer(&compressed[..])
+            .and_then(|decoder| decoder.take(MAX_DOCUMENT_BYTES).read_to_end(&mut json))
+            .map_err(|error| Error::corrupt(format!("{key} is corrupt: {error}.")))?;
+        Ok(json)
+    }
+}
+
+fn to_json<T: Serialize>(key: &str, body: &T) -> Result<Vec<u8>> {
+    serde_json::to_vec(&Document { format: FORMAT, key, body }).map_err(Error::internal)
+}
+
+fn parse<T: DeserializeOwned>(key: &str, identity: &str, json: &[u8]) -> Result<T> {
+    // The parser's own message could quote a file name.
+    let unreadable = |error: serde_json::Error| Error::corrupt(format!("{key} is corrupt at byte {}.", error.column()));
+    let document: Document<String, &RawValue> = serde_json::from_slice(json).map_err(unreadable)?;
+    if document.format > FORMAT {
+        let message = format!("{key} has format version {}. Upgrade svc to read it.", document.format);
+        return Err(Error::new(ErrorKind::UnsupportedVersion, message));
+    }
+    if document.key != identity {
+        return Err(Error::corrupt(format!("{key} is corrupt: it was written as {}.", document.key)));
+    }
+    serde_json::from_str(document.body.get()).map_err(unreadable)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_newer_format_is_refused_by_name() {
+        let error = parse::<u32>("a/b", "a/b", br#"{"format":2,"key":"a/b","body":{"new":true}}"#).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::UnsupportedVersion);
+        assert!(error.to_string().contains("format version 2"));
+    }
+
+    #[test]
+    fn a_document_under_another_name_is_corrupt() {
+        let json = to_json("a/b", &7).unwrap();
+        assert_eq!(parse::<u32>("a/b", "a/b", &json).unwrap(), 7);
+        assert_eq!(parse::<u32>("a/c", "a/c", &json).unwrap_err().kind(), ErrorKind::Corrupt);
+    }
+}

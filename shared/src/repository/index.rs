@@ -1,0 +1,137 @@
+//! The version index: one object per file id, with the file's history across snapshots.
+//!
+//! An id is only unique within a drive, so every entry names its drive.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Change, ChangeType, Repository};
+use crate::crypto::Checksum;
+use crate::error::{Error, Result};
+use crate::graph::Identity;
+use crate::store::{Condition, Put};
+
+/// Only twins of one run ever race for an index, and they want the same thing.
+const MAX_RACES: u32 = 8;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct FileIndex {
+    /// One for each snapshot in which the file changed.
+    pub rows: Vec<IndexRow>,
+    /// Versions that were no longer current when a backup first saw them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub versions: Vec<StoredVersion>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct IndexRow {
+    pub snapshot_id: String,
+    pub drive_id: String,
+    pub change_type: ChangeType,
+    pub path: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checksum: Option<Checksum>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<VersionMark>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_modified_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_modified_by: Option<Identity>,
+}
+
+impl IndexRow {
+    pub fn new(snapshot_id: &str, change: &Change) -> Self {
+        let content = change.record.content.as_ref();
+        Self {
+            snapshot_id: snapshot_id.to_owned(),
+            drive_id: change.drive_id.clone(),
+            change_type: change.change_type,
+            path: change.path.clone(),
+            checksum: content.map(|content| content.checksum),
+            size: content.map(|content| content.size),
+            version: content.and_then(|content| content.version.clone()),
+            last_modified_at: change.record.last_modified_at,
+            last_modified_by: change.record.last_modified_by.clone(),
+        }
+    }
+}
+
+/// A version as Graph listed it. The id alone does not identify content: the current version can be saved over.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VersionMark {
+    pub version_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub listed_size: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_modified_at: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StoredVersion {
+    pub drive_id: String,
+    pub version: VersionMark,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_modified_by: Option<Identity>,
+    /// `None` if Microsoft 365 no longer had the content.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checksum: Option<Checksum>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size: Option<u64>,
+}
+
+impl FileIndex {
+    pub fn row(&self, drive_id: &str, snapshot_id: &str) -> Option<&IndexRow> {
+        self.rows.iter().find(|row| row.drive_id == drive_id && row.snapshot_id == snapshot_id)
+    }
+
+    /// Whether there is no need to download a version: it was downloaded, or was stored while it was current.
+    pub fn has_captured(&self, drive_id: &str, version: &VersionMark) -> bool {
+        self.has_downloaded(drive_id, &version.version_id)
+            || self.rows.iter().any(|row| row.drive_id == drive_id && row.version.as_ref() == Some(version))
+    }
+
+    fn has_downloaded(&self, drive_id: &str, version_id: &str) -> bool {
+        self.versions.iter().any(|stored| stored.drive_id == drive_id && stored.version.version_id == version_id)
+    }
+
+    /// Answers whether anything was new.
+    fn merge(&mut self, more: &Self) -> bool {
+        let before = self.rows.len() + self.versions.len();
+        for row in &more.rows {
+            if self.row(&row.drive_id, &row.snapshot_id).is_none() {
+                self.rows.push(row.clone());
+            }
+        }
+        for stored in &more.versions {
+            if !self.has_downloaded(&stored.drive_id, &stored.version.version_id) {
+                self.versions.push(stored.clone());
+            }
+        }
+        self.rows.len() + self.versions.len() > before
+    }
+}
+
+impl Repository {
+    pub async fn index(&self, file_id: &str) -> Result<FileIndex> {
+        Ok(self.read(&self.layout.index(file_id)).await?.map(|(index, _)| index).unwrap_or_default())
+    }
+
+    /// Adds what an index lacks. Safe to repeat. `likely_new` saves the first read when the guess is right.
+    pub async fn add_to_index(&self, file_id: &str, more: &FileIndex, likely_new: bool) -> Result<()> {
+        let key = self.layout.index(file_id);
+        let mut current = if likely_new { None } else { self.read::<FileIndex>(&key).await? };
+        for _ in 0..MAX_RACES {
+            let (mut index, condition) = match current {
+                Some((index, etag)) => (index, Condition::Matches(etag)),
+                None => (FileIndex::default(), Condition::Absent),
+            };
+            if !index.merge(more) || self.write(&key, &index, condition).await? != Put::Rejected {
+                return Ok(());
+            }
+            current = self.read(&key).await?;
+        }
+        Err(Error::unavailable(format!("{key} keeps being changed by another writer.")))
+    }
+}

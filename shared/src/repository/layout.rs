@@ -1,0 +1,85 @@
+//! The key of every object.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::crypto::Checksum;
+use crate::model::Owner;
+
+pub(super) const DATA_KEY: &str = "_meta/dek.enc";
+pub(super) const WORKLOAD_PREFIXES: [&str; 2] = ["drive/", "site/"];
+
+/// Ids come from outside, so whatever could change a key's shape is escaped. Graph's own ids pass unchanged.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b',').remove(b'!');
+
+#[derive(Clone)]
+pub(super) struct Layout {
+    workload: &'static str,
+    owner: String,
+}
+
+impl Layout {
+    pub fn new(owner: &Owner) -> Self {
+        Self { workload: owner.workload().name(), owner: segment(owner.id()) }
+    }
+
+    fn directory(&self, purpose: &str) -> String {
+        format!("{}/{purpose}/{}/", self.workload, self.owner)
+    }
+
+    pub fn blobs(&self) -> String {
+        self.directory("data")
+    }
+
+    pub fn blob(&self, checksum: &Checksum) -> String {
+        format!("{}{checksum}", self.blobs())
+    }
+
+    pub fn pages(&self) -> String {
+        self.directory("tree")
+    }
+
+    pub fn manifests(&self) -> String {
+        self.directory("manifests")
+    }
+
+    pub fn manifest(&self, snapshot_id: &str) -> String {
+        format!("{}{}.json", self.manifests(), segment(snapshot_id))
+    }
+
+    pub fn index(&self, file_id: &str) -> String {
+        format!("{}files/{}.json", self.directory("index"), segment(file_id))
+    }
+
+    pub fn staging(&self) -> String {
+        self.directory("staging")
+    }
+
+    pub fn staged(&self, item_id: &str, unique: &str) -> String {
+        format!("{}{}-{unique}", self.staging(), segment(item_id))
+    }
+
+    pub fn cursor(&self) -> String {
+        format!("{}delta.json", self.directory("_meta"))
+    }
+
+    pub fn lease(&self) -> String {
+        format!("{}lease.json", self.directory("_meta"))
+    }
+
+    pub fn run(&self, job_id: &str) -> String {
+        format!("{}{}/", self.directory("runs"), segment(job_id))
+    }
+
+    pub fn report(&self, job_id: &str) -> String {
+        format!("{}{}.json", self.directory("reports"), segment(job_id))
+    }
+}
+
+/// What an object's encryption is bound to: its directory.
+pub(super) fn scope_of(key: &str) -> &str {
+    &key[..key.rfind('/').map_or(0, |slash| slash + 1)]
+}
+
+fn segment(id: &str) -> String {
+    utf8_percent_encode(id, ESCAPED).to_string()
+}

@@ -1,0 +1,32 @@
+//! The object that says which run may back an owner up.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Repository;
+use crate::error::Result;
+use crate::store::{Condition, ETag, Put};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Lease {
+    /// Rises with every new holder.
+    pub epoch: u64,
+    pub holder: Option<Holder>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Holder {
+    pub job_id: String,
+    /// For those who cannot see the holder's ledger.
+    pub expires_at: Timestamp,
+}
+
+impl Repository {
+    pub async fn lease(&self) -> Result<(Lease, Option<ETag>)> {
+        Ok(self.read(&self.layout.lease()).await?.map_or_else(Default::default, |(lease, etag)| (lease, Some(etag))))
+    }
+
+    pub async fn replace_lease(&self, lease: &Lease, from: Option<ETag>) -> Result<Put> {
+        self.write(&self.layout.lease(), lease, from.map_or(Condition::Absent, Condition::Matches)).await
+    }
+}

@@ -1,0 +1,154 @@
+//! Manifests: each names the whole tree of every drive, and lists what its run changed.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{DriveTree, Record, Repository, Scope};
+use crate::crypto::{Checksum, random_hex};
+use crate::error::{Error, Result};
+use crate::model::{Owner, Snapshot, Workload};
+use crate::store::Condition;
+use crate::util::in_parallel;
+
+const CHANGES_PER_PAGE: usize = 250;
+const LIST_PAGE: usize = 1000;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Manifest {
+    #[serde(flatten)]
+    pub owner: Owner,
+    pub snapshot_id: String,
+    pub created_at: Timestamp,
+    pub healthy: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<Scope>,
+    pub drives: Vec<DriveTree>,
+    pub changes: ChangeLog,
+}
+
+impl Manifest {
+    pub fn summary(&self) -> Snapshot {
+        let totals = || self.drives.iter().map(|drive| drive.scope_totals.unwrap_or(drive.totals));
+        Snapshot {
+            snapshot_id: self.snapshot_id.clone(),
+            created_at: self.created_at,
+            healthy: self.healthy,
+            scope: self.scope.as_ref().map(Scope::to_string),
+            total_files: totals().map(|totals| totals.files).sum(),
+            total_bytes: totals().map(|totals| totals.bytes).sum(),
+            total_changes: self.changes.count,
+        }
+    }
+}
+
+/// A run's changes: full pages, and then the rest.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct ChangeLog {
+    pub count: u64,
+    pages: Vec<Checksum>,
+    entries: Vec<Change>,
+}
+
+impl ChangeLog {
+    pub async fn push(&mut self, repository: &Repository, change: Change) -> Result<()> {
+        if self.entries.len() >= CHANGES_PER_PAGE {
+            self.pages.push(repository.write_page(&self.entries).await?);
+            self.entries.clear();
+        }
+        self.entries.push(change);
+        self.count += 1;
+        Ok(())
+    }
+
+    /// Page `number` of the changes, or `None` after the last.
+    pub async fn page(&self, repository: &Repository, number: usize) -> Result<Option<Vec<Change>>> {
+        match self.pages.get(number) {
+            Some(hash) => repository.read_page(hash).await.map(Some),
+            None => Ok((number == self.pages.len()).then(|| self.entries.clone())),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Change {
+    pub change_type: ChangeType,
+    pub drive_id: String,
+    pub path: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous_path: Option<String>,
+    /// For a deletion, the last record, without its content.
+    pub record: Record,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeType {
+    Created,
+    Updated,
+    Moved,
+    Deleted,
+}
+
+/// Ids sort by time.
+pub fn new_snapshot_id(workload: Workload, at: Timestamp) -> Result<String> {
+    let prefix = match workload {
+        Workload::Drive => "drv",
+        Workload::Site => "site",
+    };
+    Ok(format!("{prefix}-snap-{}-{}", at.as_millisecond(), random_hex::<3>()?))
+}
+
+impl Repository {
+    /// Writes a manifest, unless a twin has.
+    pub async fn publish(&self, manifest: &Manifest) -> Result<()> {
+        self.write(&self.layout.manifest(&manifest.snapshot_id), manifest, Condition::Absent).await.map(drop)
+    }
+
+    /// Reads the manifest of a snapshot that is named by its id, or as `latest`.
+    pub async fn manifest(&self, reference: &str) -> Result<Manifest> {
+        let reference = reference.trim();
+        let id = if is_latest(reference) { self.snapshot_ids().await?.pop() } else { Some(reference.to_owned()) };
+        let id = id.ok_or_else(|| Error::not_found(format!("There is no snapshot of {} yet.", self.owner)))?;
+        self.find_manifest(&id).await?.ok_or_else(|| {
+            Error::not_found(format!(
+                "There is no snapshot {id:?} of {}. list-snapshots shows those there are.",
+                self.owner
+            ))
+        })
+    }
+
+    pub async fn has_snapshot(&self, snapshot_id: &str) -> Result<bool> {
+        Ok(self.store.size(&self.layout.manifest(snapshot_id)).await?.is_some())
+    }
+
+    /// Newest first.
+    pub async fn snapshots(&self) -> Result<Vec<Snapshot>> {
+        let ids = self.snapshot_ids().await?;
+        let summaries =
+            ids.iter().rev().map(|id| async { Ok(self.find_manifest(id).await?.map(|found| found.summary())) });
+        Ok(in_parallel::<_, Error, _>(self.width, summaries).await?.into_iter().flatten().collect())
+    }
+
+    /// Oldest first.
+    pub async fn snapshot_ids(&self) -> Result<Vec<String>> {
+        let prefix = self.layout.manifests();
+        let mut keys: Vec<String> = Vec::new();
+        loop {
+            let page = self.store.list(&prefix, keys.last().map(String::as_str), LIST_PAGE).await?;
+            let is_last = page.len() < LIST_PAGE;
+            keys.extend(page);
+            if is_last {
+                let id_of = |key: &String| Some(key.strip_prefix(&prefix)?.strip_suffix(".json")?.to_owned());
+                return Ok(keys.iter().filter_map(id_of).collect());
+            }
+        }
+    }
+
+    async fn find_manifest(&self, snapshot_id: &str) -> Result<Option<Manifest>> {
+        Ok(self.read(&self.layout.manifest(snapshot_id)).await?.map(|(manifest, _)| manifest))
+    }
+}
+
+pub fn is_latest(reference: &str) -> bool {
+    reference.trim().eq_ignore_ascii_case("latest")
+}

@@ -1,0 +1,160 @@
+//! What a tree knows of one file or folder.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::VersionMark;
+use crate::crypto::Checksum;
+use crate::graph::{FileSystemInfo, Identity};
+use crate::model::Retry;
+use crate::util::is_default;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    File,
+    Folder,
+    /// A folder that OneNote treats as one document.
+    Notebook,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub id: String,
+    pub parent_id: String,
+    /// As Graph gave it, so that a restore gives it back. Paths are matched and shown in NFC.
+    pub name: String,
+    pub kind: Kind,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub file_system_info: FileSystemInfo,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_modified_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub created_by: Option<Identity>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_modified_by: Option<Identity>,
+    /// What Graph last listed, which need not be what is stored.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub seen: Tags,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content: Option<Content>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Failure>,
+}
+
+impl Record {
+    pub fn is_file(&self) -> bool {
+        self.kind == Kind::File
+    }
+
+    /// Whether the stored content is the content last seen, rather than an older one or none.
+    pub fn is_current(&self) -> bool {
+        self.content.as_ref().is_some_and(|content| content.tags.is_same_content(&self.seen))
+    }
+
+    pub fn stored_size(&self) -> Option<u64> {
+        self.content.as_ref().map(|content| content.size)
+    }
+
+    /// The times that belong to the stored content.
+    pub fn content_times(&self) -> FileSystemInfo {
+        match &self.content {
+            Some(content) if !self.is_current() => {
+                FileSystemInfo { modified_at: content.tags.modified_at, ..self.file_system_info }
+            }
+            _ => self.file_system_info,
+        }
+    }
+}
+
+/// What a listing says of a file's content.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tags {
+    pub size: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub etag: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ctag: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quick_xor_hash: Option<String>,
+    /// As the user's device reported it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub modified_at: Option<Timestamp>,
+}
+
+impl Tags {
+    /// Whether a download can be saved. The hash alone would not do: it is easily fooled.
+    pub fn is_same_content(&self, other: &Self) -> bool {
+        if self.etag.is_some() && self.etag == other.etag {
+            return true;
+        }
+        if self.ctag.is_some() && other.ctag.is_some() {
+            return self.ctag == other.ctag;
+        }
+        let same_hash =
+            self.size == 0 || (self.quick_xor_hash.is_some() && self.quick_xor_hash == other.quick_xor_hash);
+        self.size == other.size && same_hash && self.modified_at.is_some() && self.modified_at == other.modified_at
+    }
+}
+
+/// A file's stored content.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Content {
+    /// Also the name of the blob.
+    pub checksum: Checksum,
+    /// The true size, which the listing may have got wrong.
+    pub size: u64,
+    /// Of the bytes as stored. It lets a restore recognise its own upload.
+    pub quick_xor_hash: String,
+    /// The listing that it was fetched under.
+    pub tags: Tags,
+    /// The version that it was, where that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<VersionMark>,
+    /// The snapshot that stored it. The file's index has a row for that snapshot.
+    pub snapshot_id: String,
+}
+
+/// Why a file is not fully stored.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub reason: String,
+    pub attempts: u32,
+    pub first_failed_at: Timestamp,
+    pub last_failed_at: Timestamp,
+    pub retry: Retry,
+    /// The current content is stored; some older version is not.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub versions_only: bool,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn tags(etag: &str, ctag: Option<&str>, hash: Option<&str>, second: i64) -> Tags {
+        Tags {
+            size: 5,
+            etag: Some(etag.into()),
+            ctag: ctag.map(Into::into),
+            quick_xor_hash: hash.map(Into::into),
+            modified_at: Timestamp::from_second(second).ok(),
+        }
+    }
+
+    #[test]
+    fn content_is_fetched_unless_the_tags_vouch_for_it() {
+        for (stored, seen, expected) in [
+            (tags("1", None, None, 1), tags("1", None, None, 1), true),
+            (tags("1", Some("c1"), None, 1), tags("2", Some("c1"), None, 2), true),
+            (tags("1", Some("c1"), Some("h"), 1), tags("2", Some("c2"), Some("h"), 1), false),
+            (tags("1", None, Some("h"), 1), tags("2", None, Some("h"), 1), true),
+            (tags("1", None, Some("h"), 1), tags("2", None, Some("h"), 2), false),
+            (tags("1", None, Some("h"), 1), tags("2", None, Some("i"), 1), false),
+            (tags("1", None, None, 1), tags("2", None, None, 1), false),
+            (Tags::default(), Tags::default(), false),
+        ] {
+            assert_eq!(stored.is_same_content(&seen), expected, "{stored:?} against {seen:?}");
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! The objects that a run keeps while it lasts, and the report that outlives it.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Repository;
+use crate::error::{Error, Result};
+use crate::model::JobReport;
+use crate::store::{Condition, ETag, Put};
+
+/// One of a run's objects.
+#[derive(Debug, Clone, Copy)]
+pub enum Slot {
+    /// The checkpoint of planning and committing.
+    State,
+    /// A page of planned work.
+    Page(u32),
+    /// The checkpoint of one batch of a page.
+    Progress(u32, u32),
+    /// What came of that batch.
+    Outcomes(u32, u32),
+}
+
+#[derive(Clone)]
+pub struct RunObjects {
+    repository: Repository,
+    job_id: String,
+}
+
+impl RunObjects {
+    pub fn new(repository: Repository, job_id: &str) -> Self {
+        Self { repository, job_id: job_id.to_owned() }
+    }
+
+    pub async fn read<T: DeserializeOwned>(&self, slot: Slot) -> Result<Option<(T, ETag)>> {
+        self.repository.read(&self.key(slot)).await
+    }
+
+    /// Reads an object that an earlier step must have written.
+    pub async fn require<T: DeserializeOwned>(&self, slot: Slot) -> Result<(T, ETag)> {
+        self.read(slot).await?.ok_or_else(|| {
+            let key = self.key(slot);
+            Error::corrupt(format!(
+                "{key} is gone: another run has taken over, or it was deleted. Start the job again."
+            ))
+        })
+    }
+
+    pub async fn exists(&self, slot: Slot) -> Result<bool> {
+        Ok(self.repository.store.size(&self.key(slot)).await?.is_some())
+    }
+
+    /// Replaces the object that was read as `from`, or creates it.
+    pub async fn write<T: Serialize>(&self, slot: Slot, body: &T, from: Option<ETag>) -> Result<Put> {
+        self.repository.write(&self.key(slot), body, from.map_or(Condition::Absent, Condition::Matches)).await
+    }
+
+    pub async fn remove_all(&self) -> Result<()> {
+        self.repository.erase(&self.repository.layout.run(&self.job_id)).await
+    }
+
+    pub async fn report(&self) -> Result<Option<JobReport>> {
+        Ok(self.repository.read(&self.repository.layout.report(&self.job_id)).await?.map(|(report, _)| report))
+    }
+
+    /// The first report stands.
+    pub async fn write_report(&self, report: &JobReport) -> Result<()> {
+        self.repository.write(&self.repository.layout.report(&self.job_id), report, Condition::Absent).await.map(drop)
+    }
+
+    fn key(&self, slot: Slot) -> String {
+        let directory = self.repository.layout.run(&self.job_id);
+        match slot {
+            Slot::State => format!("{directory}state"),
+            Slot::Page(page) => format!("{directory}page-{page}"),
+            Slot::Progress(page, batch) => format!("{directory}progress-{page}-{batch}"),
+            Slot::Outcomes(page, batch) => format!("{directory}outcomes-{page}-{batch}"),
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! Large blobs. Their name is not known until their last byte, so they are uploaded to staging and then copied.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Novelty, Repository};
+use crate::clock::TimeExt;
+use crate::crypto::{Checksum, FRAME_SIZE, FrameCipher, FrameHeader, Hasher, random_hex};
+use crate::error::Result;
+use crate::store::{Completion, ETag, MAX_PARTS, MAX_SINGLE_COPY, MIN_PART_SIZE, Upload};
+use crate::util::crunch;
+
+const MIN_FRAMES_PER_PART: u64 = 8;
+/// Small enough that one copy fits well within the end of an invocation.
+const COPY_PART_SIZE: u64 = 256 << 20;
+const STALE_AFTER: Duration = Duration::from_secs(24 * 3600);
+const LEFTOVERS_AT_ONCE: usize = 1000;
+
+/// A large blob on its way into the store. It is its own checkpoint.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Staging {
+    upload: Upload,
+    header: FrameHeader,
+    part_size: u64,
+    parts: Vec<ETag>,
+    hasher: Hasher,
+    size: u64,
+    stage: Stage,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Stage {
+    Filling,
+    Filled,
+    Staged,
+    Copying { upload: Upload, parts: Vec<ETag> },
+}
+
+/// Where one step of promotion has led.
+pub enum Promotion {
+    Underway,
+    Done(Novelty),
+    /// The upload was aborted or overwritten. The content has to be fetched again.
+    Lost,
+}
+
+impl Staging {
+    pub async fn start(repository: &Repository, job_id: &str, item_id: &str, expected_size: u64) -> Result<Self> {
+        let key = repository.layout.staged(item_id, &format!("{}{}", random_hex::<4>()?, job_tag(job_id)));
+        Ok(Self {
+            upload: repository.store.start_upload(&key).await?,
+            header: FrameHeader::generate()?,
+            part_size: part_size(expected_size),
+            parts: Vec::new(),
+            hasher: Hasher::default(),
+            size: 0,
+            stage: Stage::Filling,
+        })
+    }
+
+    /// How much memory staging a file of `size` bytes takes.
+    pub fn memory_for(size: u64) -> u64 {
+        part_size(size)
+    }
+
+    /// The plaintext of a full part.
+    pub fn part_size(&self) -> usize {
+        self.part_size as usize
+    }
+
+    /// An empty buffer that a part can be sealed in.
+    pub fn part_buffer(&self) -> Vec<u8> {
+        Vec::with_capacity(FrameCipher::capacity_for(self.part_size()))
+    }
+
+    /// The plaintext written so far.
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    pub fn checksum(&self) -> Checksum {
+        self.hasher.checksum()
+    }
+
+    pub fn is_filling(&self) -> bool {
+        matches!(self.stage, Stage::Filling)
+    }
+
+    /// Writes the next part. One that is not full is the last. `false` if the upload is gone.
+    pub async fn write_part(&mut self, repository: &Repository, plaintext: Vec<u8>) -> Result<bool> {
+        let cipher = FrameCipher::new(&repository.key, &self.header, &repository.layout.blobs())?;
+        let (length, first_frame, mut hasher) = (plaintext.len(), self.size / FRAME_SIZE as u64, self.hasher.clone());
+        let is_last = length < self.part_size();
+        let (sealed, hasher) = crunch(length, move || {
+            hasher.update(&plaintext);
+            (cipher.seal(first_frame, plaintext, is_last), hasher)
+        })
+        .await?;
+        let number = self.parts.len() as u32 + 1;
+        let Some(etag) = repository.store.upload_part(&self.upload, number, sealed?.into()).await? else {
+            return Ok(false);
+        };
+        self.parts.push(etag);
+        (self.hasher, self.size) = (hasher, self.size + length as u64);
+        if is_last {
+            self.stage = Stage::Filled;
+        }
+        Ok(true)
+    }
+
+    /// Takes one step towards the blob's own name. Any step may be repeated.
+    pub async fn promote(&mut self, repository: &Repository, max_single_copy: u64) -> Result<Promotion> {
+        let (store, checksum) = (&repository.store, self.checksum());
+        let (staged, blob) = (&self.upload.key, repository.layout.blob(&checksum));
+        let object_size = FrameHeader::object_size(self.size);
+        let outcome = match &mut self.stage {
+            Stage::Filling => Promotion::Lost,
+            Stage::Filled if repository.has_blob(&checksum).await? => Promotion::Done(Novelty::Duplicate),
+            Stage::Filled => {
+                let completion = store.complete_upload(&self.upload, &self.parts).await?;
+                if completion == Completion::Completed || store.size(staged).await?.is_some() {
+                    self.stage = Stage::Staged;
+                    return Ok(Promotion::Underway);
+                }
+                Promotion::Lost
+            }
+            Stage::Staged if object_size <= max_single_copy.min(MAX_SINGLE_COPY) => {
+                let copied = store.copy(staged, &blob).await?;
+                arrived(repository, &checksum, copied).await?
+            }
+            Stage::Staged => {
+                self.stage = Stage::Copying { upload: store.start_upload(&blob).await?, parts: Vec::new() };
+                return Ok(Promotion::Underway);
+            }
+            Stage::Copying { upload, parts } => {
+                let part_size = copy_part_size(object_size, max_single_copy);
+                let start = parts.len() as u64 * part_size;
+                let mut completed = false;
+                if start >= object_size {
+                    completed = store.complete_upload(upload, parts).await? == Completion::Completed;
+                } else {
+                    let range = start..object_size.min(start + part_size);
+                    if let Some(etag) = store.copy_part(upload, parts.len() as u32 + 1, staged, range).await? {
+                        parts.push(etag);
+                        return Ok(Promotion::Underway);
+                    }
+                }
+                arrived(repository, &checksum, completed).await?
+            }
+        };
+        self.discard(repository).await?;
+        Ok(outcome)
+    }
+
+    /// Removes what this upload has put in the store, and nothing else.
+    pub async fn discard(&self, repository: &Repository) -> Result<()> {
+        match &self.stage {
+            Stage::Filling | Stage::Filled => repository.store.abort_upload(&self.upload).await?,
+            Stage::Copying { upload, .. } => repository.store.abort_upload(upload).await?,
+            Stage::Staged => {}
+        }
+        repository.erase(&self.upload.key).await
+    }
+}
+
+/// A step that seems to have failed may have been done by an earlier attempt.
+async fn arrived(repository: &Repository, checksum: &Checksum, surely: bool) -> Result<Promotion> {
+    Ok(if surely || repository.has_blob(checksum).await? { Promotion::Done(Novelty::New) } else { Promotion::Lost })
+}
+
+/// Leaves a tenth of the part numbers spare, for a file that is longer than expected.
+fn part_size(size: u64) -> u64 {
+    let frame = FRAME_SIZE as u64;
+    size.div_ceil(frame * MAX_PARTS * 9 / 10).max(MIN_FRAMES_PER_PART) * frame
+}
+
+fn copy_part_size(object_size: u64, max_single_copy: u64) -> u64 {
+    COPY_PART_SIZE.min(max_single_copy).max(MIN_PART_SIZE).max(object_size.div_ceil(MAX_PARTS))
+}
+
+/// Ends every staging key of a job, so that uploads that a crash kept out of the checkpoints are still found.
+fn job_tag(job_id: &str) -> String {
+    Checksum::of(job_id.as_bytes()).short()
+}
+
+impl Repository {
+    /// Removes whatever a job has left in staging.
+    pub async fn clear_staging(&self, job_id: &str) -> Result<()> {
+        let (prefix, tag) = (self.layout.staging(), job_tag(job_id));
+        for open in self.store.list_uploads(&prefix).await? {
+            if open.upload.key.ends_with(&tag) {
+                self.store.abort_upload(&open.upload).await?;
+            }
+        }
+        self.remove_staged(|version| version.key.ends_with(&tag)).await
+    }
+
+    /// Aborts unfinished copies to blobs. Only for a time when no backup is transferring.
+    pub async fn abort_promotions(&self) -> Result<()> {
+        for open in self.store.list_uploads(&self.layout.blobs()).await? {
+            self.store.abort_upload(&open.upload).await?;
+        }
+        Ok(())
+    }
+
+    /// Removes what nobody has touched for a day. Answers how many uploads were left because their age is unknown.
+    pub async fn clear_stale_staging(&self, now: Timestamp) -> Result<usize> {
+        let is_stale = |at: Timestamp| at.after(STALE_AFTER) < now;
+        let uploads = self.store.list_uploads(&self.layout.staging()).await?;
+        for open in uploads.iter().filter(|open| open.started_at.is_some_and(is_stale)) {
+            if self.store.last_part_at(&open.upload).await?.is_none_or(is_stale) {
+                self.store.abort_upload(&open.upload).await?;
+            }
+        }
+        self.remove_staged(|version| is_stale(version.modified_at)).await?;
+        Ok(uploads.iter().filter(|open| open.started_at.is_none()).count())
+    }
+
+    async fn remove_staged(&self, is_unwanted: impl Fn(&crate::store::Version) -> bool) -> Result<()> {
+        let mut versions = self.store.list_versions(&self.layout.staging(), LEFTOVERS_AT_ONCE).await?;
+        versions.retain(is_unwanted);
+        if versions.is_empty() { Ok(()) } else { self.store.delete_versions(&versions).await }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_largest_files_fit_the_limits_of_s3() {
+        for size in [64 << 20, 70 << 30, 78 << 30, 250_000_000_000, 250 << 30, 1 << 40] {
+            let part = part_size(size);
+            assert_eq!(part % FRAME_SIZE as u64, 0);
+            assert!(part >= 8 << 20 && size / part < MAX_PARTS, "{size} in parts of {part}");
+
+            let object = FrameHeader::object_size(size);
+            let copy = copy_part_size(object, MAX_SINGLE_COPY);
+            assert!((MIN_PART_SIZE..=MAX_SINGLE_COPY).contains(&copy) && object.div_ceil(copy) <= MAX_PARTS);
+        }
+    }
+
+    #[test]
+    fn a_250_gb_file_takes_27_mib_parts_and_28_bytes_a_frame() {
+        assert_eq!(part_size(6 << 30), 8 << 20);
+        assert_eq!(part_size(250_000_000_000), 27 << 20);
+        assert_eq!(FrameHeader::object_size(250_000_000_000), 250_000_000_000 + 37 + 238_419 * 28);
+    }
+}

@@ -1,0 +1,298 @@
+//! One drive's files and folders. Records hold a parent and a name, never a path, so a rename changes one record.
+
+mod compare;
+mod page;
+mod paths;
+mod scope;
+#[cfg(test)]
+mod tests;
+mod walk;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub use self::page::PageCache;
+pub use self::paths::{Paths, Place};
+pub use self::scope::{Scope, fold_name};
+pub use self::walk::Walk;
+
+use self::compare::Comparison;
+use self::page::{Edits, Value};
+use super::{Record, Repository};
+use crate::crypto::Checksum;
+use crate::error::{Error, Result};
+use crate::graph::Drive;
+use crate::util::is_default;
+
+/// `c/{parent id}/{id}`: the record. A folder's children are neighbours, so listing it reads few pages.
+const CHILDREN: &str = "c/";
+/// `f/{id}`: the record has a failure.
+const FAILED: &str = "f/";
+/// `g/{id}`: a folder of this id was deleted.
+const GRAVES: &str = "g/";
+/// `i/{id}`: where the record is.
+const IDS: &str = "i/";
+/// `x/{id}`: a deleted folder whose contents are still to be removed. No finished tree has these.
+const DOOMED: &str = "x/";
+
+/// A drive at one time, as manifests and the cursor name it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct DriveTree {
+    pub drive: Drive,
+    /// The id of its root folder, which has no record.
+    pub root_id: String,
+    /// The top page; `None` if the drive is empty.
+    pub root_page: Option<Checksum>,
+    /// Ids whose children cannot be reached from the root, and are shown under the lost-and-found folder.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub lost: BTreeSet<String>,
+    pub totals: Totals,
+    /// The totals of the one folder that is backed up, if not everything is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope_totals: Option<Totals>,
+    /// Why the run could not read the drive, and carried this tree over from an earlier one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stale: Option<String>,
+}
+
+impl DriveTree {
+    pub fn empty(drive: Drive) -> Self {
+        let (root_id, lost, totals) = Default::default();
+        Self { drive, root_id, root_page: None, lost, totals, scope_totals: None, stale: None }
+    }
+}
+
+/// Files that have stored content, and its size.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Totals {
+    pub files: u64,
+    pub bytes: u64,
+}
+
+impl Totals {
+    /// Counts a file whose stored size was `old` and is `new`.
+    pub fn replace(&mut self, old: Option<u64>, new: Option<u64>) {
+        self.files = (self.files + u64::from(new.is_some())).saturating_sub(u64::from(old.is_some()));
+        self.bytes = (self.bytes + new.unwrap_or(0)).saturating_sub(old.unwrap_or(0));
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Edit {
+    Put(Box<Record>),
+    /// A folder's contents go when the tree is settled, since later edits may still move them out.
+    Remove {
+        id: String,
+        is_folder: bool,
+    },
+}
+
+impl Edit {
+    pub fn id(&self) -> &str {
+        match self {
+            Self::Put(record) => &record.id,
+            Self::Remove { id, .. } => id,
+        }
+    }
+
+    pub fn record(&self) -> Option<&Record> {
+        match self {
+            Self::Put(record) => Some(record),
+            Self::Remove { .. } => None,
+        }
+    }
+}
+
+/// How one item differs between two trees.
+pub struct Difference {
+    /// Where to go on from.
+    pub position: String,
+    pub old: Option<Record>,
+    pub new: Option<Record>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Pointer {
+    parent_id: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    is_folder: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    has_failure: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Tree<'a> {
+    repository: &'a Repository,
+    root: Option<Checksum>,
+}
+
+impl Repository {
+    pub fn tree(&self, root_page: Option<Checksum>) -> Tree<'_> {
+        Tree { repository: self, root: root_page }
+    }
+}
+
+impl Tree<'_> {
+    pub async fn get(&self, id: &str) -> Result<Option<Record>> {
+        match self.pointer(id).await? {
+            Some(pointer) => self.value(&record_key(&pointer.parent_id, id)).await,
+            None => Ok(None),
+        }
+    }
+
+    /// As [`Self::get`], but quicker for a run of siblings that have not moved.
+    pub async fn get_near(&self, id: &str, likely_parent: &str) -> Result<Option<Record>> {
+        match self.value(&record_key(likely_parent, id)).await? {
+            None => self.get(id).await,
+            found => Ok(found),
+        }
+    }
+
+    /// The child of a folder that comes after the one with the id `after`.
+    pub async fn next_child(&self, folder: &str, after: Option<&str>) -> Result<Option<Record>> {
+        let after = after.map(|id| record_key(folder, id));
+        let found = self.scan(&record_key(folder, ""), after.as_deref(), 1).await?;
+        found.first().map(|(_, value)| decode(value)).transpose()
+    }
+
+    /// Up to `limit` records with a failure, whose ids come after `after`.
+    pub async fn failures(&self, after: Option<&str>, limit: usize) -> Result<Vec<Record>> {
+        let mut records = Vec::new();
+        for (key, _) in self.scan(FAILED, after.map(|id| format!("{FAILED}{id}")).as_deref(), limit).await? {
+            records.extend(self.get(&key[FAILED.len()..]).await?);
+        }
+        Ok(records)
+    }
+
+    /// Whether a folder of this id was deleted since the drive was last listed in full.
+    pub async fn had_folder(&self, id: &str) -> Result<bool> {
+        Ok(self.repository.look_up(self.root, &format!("{GRAVES}{id}")).await?.is_some())
+    }
+
+    /// Up to `limit` items that differ from `base`, after `position`. Fewer means no more.
+    pub async fn differences(&self, base: Self, position: Option<&str>, limit: usize) -> Result<Vec<Difference>> {
+        let mut comparison = Comparison::new(self.repository, [base.root, self.root], CHILDREN, position);
+        let mut differences = Vec::new();
+        while differences.len() < limit
+            && let Some(mismatch) = comparison.next().await?
+        {
+            let decoded = |value: Option<Value>| value.as_ref().map(decode::<Record>).transpose();
+            let (old, new) = match (decoded(mismatch.old)?, decoded(mismatch.new)?) {
+                // A move shows under both parents, and is told under the new one.
+                (Some(old), None) if self.pointer(&old.id).await?.is_some() => continue,
+                (None, Some(new)) => (base.get(&new.id).await?, Some(new)),
+                pair => pair,
+            };
+            differences.push(Difference { position: mismatch.key, old, new });
+        }
+        Ok(differences)
+    }
+
+    /// The top page of this tree with the edits made. They are keyed by item id.
+    pub async fn apply(&self, edits: BTreeMap<String, Edit>) -> Result<Option<Checksum>> {
+        let mut entries = Edits::new();
+        for (id, edit) in edits {
+            self.translate(&id, edit, &mut entries).await?;
+        }
+        self.repository.edit(self.root, entries).await
+    }
+
+    /// Removes up to about `limit` items that lay in deleted folders. `None` once there is nothing left to do.
+    pub async fn settle(&self, limit: usize) -> Result<Option<Option<Checksum>>> {
+        let mut entries = Edits::new();
+        let mut room = limit;
+        for (key, _) in self.scan(DOOMED, None, limit).await? {
+            let folder = &key[DOOMED.len()..];
+            let children = self.scan(&record_key(folder, ""), None, room).await?;
+            room -= children.len();
+            for (_, value) in children {
+                let Record { id, .. } = decode(&value)?;
+                self.translate(&id, Edit::Remove { id: id.clone(), is_folder: false }, &mut entries).await?;
+            }
+            if room == 0 {
+                break;
+            }
+            entries.insert(format!("{GRAVES}{folder}"), Some(encode(&true)?));
+            entries.insert(key, None);
+        }
+        if entries.is_empty() { Ok(None) } else { self.repository.edit(self.root, entries).await.map(Some) }
+    }
+
+    /// Spells one edit out in the map's keys, leaving out whatever would not change.
+    async fn translate(&self, id: &str, edit: Edit, entries: &mut Edits) -> Result<()> {
+        let old = self.pointer(id).await?;
+        let new = match edit {
+            Edit::Put(record) => {
+                let (key, value) = (record_key(&record.parent_id, id), encode(&record)?);
+                if old.is_none()
+                    || self.repository.look_up(self.root, &key).await?.is_none_or(|old| old.get() != value.get())
+                {
+                    entries.insert(key, Some(value));
+                }
+                Some(Pointer {
+                    is_folder: !record.is_file(),
+                    has_failure: record.failure.is_some(),
+                    parent_id: record.parent_id,
+                })
+            }
+            Edit::Remove { is_folder, .. } => {
+                if is_folder || old.as_ref().is_some_and(|old| old.is_folder) {
+                    entries.insert(format!("{DOOMED}{id}"), Some(encode(&true)?));
+                }
+                None
+            }
+        };
+        if old == new {
+            return Ok(());
+        }
+        match (&old, &new) {
+            (Some(old), new) if new.as_ref().is_none_or(|new| new.parent_id != old.parent_id) => {
+                entries.insert(record_key(&old.parent_id, id), None);
+            }
+            (None, Some(new)) if new.is_folder => {
+                entries.extend([DOOMED, GRAVES].map(|space| (format!("{space}{id}"), None)));
+            }
+            _ => {}
+        }
+        let has_failure = |pointer: &Option<Pointer>| pointer.as_ref().is_some_and(|pointer| pointer.has_failure);
+        if has_failure(&old) != has_failure(&new) {
+            entries.insert(format!("{FAILED}{id}"), has_failure(&new).then(|| encode(&true)).transpose()?);
+        }
+        entries.insert(format!("{IDS}{id}"), new.as_ref().map(encode).transpose()?);
+        Ok(())
+    }
+
+    async fn pointer(&self, id: &str) -> Result<Option<Pointer>> {
+        self.value(&format!("{IDS}{id}")).await
+    }
+
+    async fn value<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        self.repository.look_up(self.root, key).await?.as_ref().map(decode).transpose()
+    }
+
+    async fn scan(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<(String, Value)>> {
+        let mut comparison = Comparison::new(self.repository, [None, self.root], prefix, after);
+        let mut found = Vec::new();
+        while found.len() < limit
+            && let Some(mismatch) = comparison.next().await?
+        {
+            found.extend(mismatch.new.map(|value| (mismatch.key, value)));
+        }
+        Ok(found)
+    }
+}
+
+fn record_key(parent_id: &str, id: &str) -> String {
+    format!("{CHILDREN}{parent_id}/{id}")
+}
+
+fn encode(value: &impl Serialize) -> Result<Value> {
+    serde_json::value::to_raw_value(value).map_err(Error::internal)
+}
+
+fn decode<T: DeserializeOwned>(value: &Value) -> Result<T> {
+    serde_json::from_str(value.get()).map_err(|_| Error::corrupt("A tree page holds a record that cannot be read."))
+}

@@ -1,0 +1,179 @@
+//! An ordered map kept in immutable pages: reading it and changing it. A change writes only the pages on its way.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::sync::{Arc, Mutex};
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use lru::LruCache;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::crypto::Checksum;
+use crate::error::Result;
+use crate::repository::Repository;
+use crate::util::{in_parallel, lock};
+
+/// The most JSON in one page. Tests use tiny pages, to get deep maps from few entries.
+const PAGE_BYTES: usize = if cfg!(test) { 600 } else { 128 << 10 };
+const LINK_BYTES: usize = 100;
+const CACHED_PAGES: NonZeroUsize = NonZeroUsize::new(64).expect("not zero");
+const PAGES_AT_ONCE: usize = 8;
+
+/// A value, left as JSON until someone needs it.
+pub(super) type Value = Box<RawValue>;
+/// New values by key; `None` removes.
+pub(super) type Edits = BTreeMap<String, Option<Value>>;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Page {
+    Leaf(Vec<(String, Value)>),
+    Branch(Vec<Link>),
+}
+
+impl Page {
+    /// None for a branch.
+    pub fn entries(&self) -> &[(String, Value)] {
+        match self {
+            Self::Leaf(entries) => entries,
+            Self::Branch(_) => &[],
+        }
+    }
+}
+
+/// A page, as its parent sees it.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Link {
+    pub first_key: String,
+    pub page: Checksum,
+    /// 0 for a leaf.
+    pub level: u8,
+}
+
+pub struct PageCache(Mutex<LruCache<Checksum, Arc<Page>>>);
+
+impl Default for PageCache {
+    fn default() -> Self {
+        Self(Mutex::new(LruCache::new(CACHED_PAGES)))
+    }
+}
+
+impl Repository {
+    pub(super) async fn page(&self, hash: &Checksum) -> Result<Arc<Page>> {
+        if let Some(page) = lock(&self.pages.0).get(hash) {
+            return Ok(page.clone());
+        }
+        let page = Arc::new(self.read_page::<Page>(hash).await?);
+        lock(&self.pages.0).put(*hash, page.clone());
+        Ok(page)
+    }
+
+    pub(super) async fn look_up(&self, root: Option<Checksum>, key: &str) -> Result<Option<Value>> {
+        let mut next = root;
+        while let Some(hash) = next {
+            match &*self.page(&hash).await? {
+                Page::Leaf(entries) => {
+                    let found = entries.binary_search_by(|(candidate, _)| candidate.as_str().cmp(key));
+                    return Ok(found.ok().map(|index| entries[index].1.clone()));
+                }
+                Page::Branch(links) => {
+                    next = links[..links.partition_point(|link| link.first_key.as_str() <= key)]
+                        .last()
+                        .map(|link| link.page);
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// The root of the map with the edits made; `None` if it is then empty.
+    pub(super) async fn edit(&self, root: Option<Checksum>, edits: Edits) -> Result<Option<Checksum>> {
+        if edits.is_empty() {
+            return Ok(root);
+        }
+        let mut links = self.rewrite(root, edits).await?;
+        while links.len() > 1 {
+            links = self.write_branches(links).await?;
+        }
+        let mut root = links.pop().map(|link| link.page);
+        // Removals can leave a stalk of branches with one child each.
+        while let Some(hash) = root
+            && let Page::Branch(links) = &*self.page(&hash).await?
+            && let [only] = &links[..]
+        {
+            root = Some(only.page);
+        }
+        Ok(root)
+    }
+
+    /// The pages, of the same level, that take the place of one.
+    fn rewrite(&self, hash: Option<Checksum>, mut edits: Edits) -> BoxFuture<'_, Result<Vec<Link>>> {
+        async move {
+            let Some(hash) = hash else { return self.write_leaves(merge(&[], edits)).await };
+            let links = match &*self.page(&hash).await? {
+                Page::Leaf(entries) => return self.write_leaves(merge(entries, edits)).await,
+                Page::Branch(links) => links.clone(),
+            };
+            let mut shares = Vec::with_capacity(links.len());
+            for (index, link) in links.into_iter().enumerate().rev() {
+                let share = if index == 0 { std::mem::take(&mut edits) } else { edits.split_off(&link.first_key) };
+                shares.push((link, share));
+            }
+            let children = shares.into_iter().rev().map(|(link, share)| async move {
+                if share.is_empty() { Ok(vec![link]) } else { self.rewrite(Some(link.page), share).await }
+            });
+            self.write_branches(in_parallel(self.width.min(PAGES_AT_ONCE), children).await?.concat()).await
+        }
+        .boxed()
+    }
+
+    async fn write_leaves(&self, entries: Vec<(String, Value)>) -> Result<Vec<Link>> {
+        let groups = split(entries, |(key, value)| key.len() + value.get().len());
+        let writes = groups.into_iter().map(|group| self.write_linked(group[0].0.clone(), 0, Page::Leaf(group)));
+        in_parallel(self.width.min(PAGES_AT_ONCE), writes).await
+    }
+
+    async fn write_branches(&self, links: Vec<Link>) -> Result<Vec<Link>> {
+        let groups = split(links, |link| link.first_key.len() + LINK_BYTES);
+        let writes = groups
+            .into_iter()
+            .map(|group| self.write_linked(group[0].first_key.clone(), group[0].level + 1, Page::Branch(group)));
+        in_parallel(self.width.min(PAGES_AT_ONCE), writes).await
+    }
+
+    async fn write_linked(&self, first_key: String, level: u8, page: Page) -> Result<Link> {
+        let hash = self.write_page(&page).await?;
+        lock(&self.pages.0).put(hash, Arc::new(page));
+        Ok(Link { first_key, page: hash, level })
+    }
+}
+
+fn merge(entries: &[(String, Value)], edits: Edits) -> Vec<(String, Value)> {
+    let mut merged: Vec<_> = entries.iter().filter(|(key, _)| !edits.contains_key(key)).cloned().collect();
+    merged.extend(edits.into_iter().filter_map(|(key, value)| Some((key, value?))));
+    merged.sort_by(|(a, _), (b, _)| a.cmp(b));
+    merged
+}
+
+/// Cuts into groups of about equal weight that fit a page. None is empty, and none but the last has fewer
+/// than two members, so that levels always narrow.
+fn split<T>(members: Vec<T>, weight: impl Fn(&T) -> usize) -> Vec<Vec<T>> {
+    let total: usize = members.iter().map(&weight).sum();
+    let target = total.div_ceil(total.div_ceil(PAGE_BYTES).max(1));
+    let mut groups: Vec<Vec<T>> = Vec::new();
+    let mut filled = 0;
+    for member in members {
+        let added = weight(&member);
+        match groups.last_mut() {
+            Some(group) if (filled < target && filled + added <= PAGE_BYTES) || group.len() < 2 => group.push(member),
+            _ => {
+                groups.push(vec![member]);
+                filled = 0;
+            }
+        }
+        filled += added;
+    }
+    groups
+}

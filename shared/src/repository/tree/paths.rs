@@ -1,0 +1,89 @@
+//! Deriving paths from parents.
+
+use std::collections::HashMap;
+
+use unicode_normalization::UnicodeNormalization;
+
+use super::{DriveTree, Tree};
+use crate::error::Result;
+use crate::repository::{Kind, Record, Repository};
+
+/// Holds a folder for each missing parent, and each ring of folders that are their own ancestors.
+pub(super) const LOST_AND_FOUND: &str = "lost+found";
+const REMEMBERED_FOLDERS: usize = 20_000;
+
+/// Where an item is.
+#[derive(Debug, Clone, Default)]
+pub struct Place {
+    /// In NFC, with a leading slash.
+    pub path: String,
+    /// The id under which it is in the lost-and-found folder, if it is.
+    pub lost_under: Option<String>,
+    /// The path of the notebook that it is part of, if any.
+    pub notebook: Option<String>,
+}
+
+impl Place {
+    fn lost(id: &str) -> Self {
+        Self { path: join(&join("", LOST_AND_FOUND), id), lost_under: Some(id.to_owned()), notebook: None }
+    }
+
+    fn child(&self, record: &Record) -> Self {
+        let path = join(&self.path, &record.name);
+        let notebook = if record.kind == Kind::Notebook { Some(path.clone()) } else { self.notebook.clone() };
+        Self { path, lost_under: self.lost_under.clone(), notebook }
+    }
+}
+
+pub(super) fn join(folder: &str, name: &str) -> String {
+    folder.chars().chain(['/']).chain(name.nfc()).collect()
+}
+
+pub struct Paths<'a> {
+    tree: Tree<'a>,
+    root_id: String,
+    folders: HashMap<String, Place>,
+}
+
+impl<'a> Paths<'a> {
+    pub fn new(repository: &'a Repository, drive: &DriveTree) -> Self {
+        Self { tree: repository.tree(drive.root_page), root_id: drive.root_id.clone(), folders: HashMap::new() }
+    }
+
+    pub async fn of(&mut self, record: &Record) -> Result<Place> {
+        Ok(self.folder(&record.parent_id).await?.child(record))
+    }
+
+    /// Where the children of `id` are.
+    pub async fn folder(&mut self, id: &str) -> Result<Place> {
+        if self.folders.len() > REMEMBERED_FOLDERS {
+            self.folders.clear();
+        }
+        let mut climbed: Vec<Record> = Vec::new();
+        let mut place = loop {
+            let id = climbed.last().map_or(id, |record| &record.parent_id);
+            if id == self.root_id {
+                break Place::default();
+            }
+            if let Some(place) = self.folders.get(id) {
+                break place.clone();
+            }
+            if let Some(ring) = climbed.iter().position(|record| record.id == id) {
+                // The ring is cut at its lowest id, so that it is cut in the same place from wherever it is met.
+                let cut = (ring..climbed.len()).min_by_key(|&index| &climbed[index].id).unwrap_or(ring);
+                let place = Place::lost(&climbed[cut].id);
+                climbed.truncate(cut);
+                break place;
+            }
+            match self.tree.get(id).await? {
+                Some(record) if !record.is_file() => climbed.push(record),
+                _ => break Place::lost(id),
+            }
+        };
+        for record in climbed.iter().rev() {
+            place = place.child(record);
+            self.folders.insert(record.id.clone(), place.clone());
+        }
+        Ok(place)
+    }
+}

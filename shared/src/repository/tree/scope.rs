@@ -1,0 +1,55 @@
+//! Matching names and paths as OneDrive does.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
+
+/// The form in which two names that OneDrive takes for one are equal.
+pub fn fold_name(name: &str) -> String {
+    name.trim().to_lowercase().nfc().collect()
+}
+
+/// A folder, and everything below it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Scope(String);
+
+impl Scope {
+    /// Reads a path with either kind of slash. `None` for the root, which is no limit at all.
+    pub fn parse(path: &str) -> Option<Self> {
+        let names = path.split(['/', '\\']).map(str::trim).filter(|name| !name.is_empty());
+        let path: String = names.flat_map(|name| ["/", name]).collect();
+        (!path.is_empty()).then(|| Self(path.nfc().collect()))
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        names(&self.0)
+    }
+
+    /// Whether the path is the folder or lies in it.
+    pub fn contains(&self, path: &str) -> bool {
+        self.touches(path) && names(path).count() >= self.names().count()
+    }
+
+    /// Whether the path is in the folder, or on the way to it.
+    pub fn touches(&self, path: &str) -> bool {
+        self.names().zip(names(path)).all(|(ours, theirs)| fold_name(ours) == fold_name(theirs))
+    }
+}
+
+fn names(path: &str) -> impl Iterator<Item = &str> {
+    path.split('/').skip(1)
+}
+
+impl PartialEq for Scope {
+    fn eq(&self, other: &Self) -> bool {
+        self.contains(&other.0) && other.contains(&self.0)
+    }
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}

@@ -1,0 +1,122 @@
+//! Visiting every item of a drive, parents first, in a way that can be checkpointed at any item.
+
+use serde::{Deserialize, Serialize};
+
+use super::paths::{LOST_AND_FOUND, join};
+use super::{DriveTree, Scope};
+use crate::error::Result;
+use crate::repository::{Record, Repository};
+
+/// A position in a drive. The caller keeps a `T` with each folder that the walk is inside.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Walk<T> {
+    levels: Vec<Level<T>>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Level<T> {
+    folder: Folder,
+    path: String,
+    /// The id of the last child that was dealt with.
+    after: Option<String>,
+    data: T,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Folder {
+    /// `lost_and_found_left` is only ever true of the root.
+    Item {
+        id: String,
+        lost_and_found_left: bool,
+    },
+    LostAndFound,
+}
+
+/// The item that a walk has come to.
+pub struct Visit {
+    /// Empty for the lost-and-found folder.
+    pub id: String,
+    pub name: String,
+    pub path: String,
+    /// `None` for a folder.
+    pub file: Option<Record>,
+}
+
+impl<T: Clone> Walk<T> {
+    pub fn new(drive: &DriveTree, data: T) -> Self {
+        let folder = Folder::Item { id: drive.root_id.clone(), lost_and_found_left: !drive.lost.is_empty() };
+        Self { levels: vec![Level { folder, path: String::new(), after: None, data }] }
+    }
+
+    /// The next item within the scope, with the data of its folder. The walk stays there until it is told to
+    /// [`Self::pass`] or [`Self::enter`], so the caller can stop in between.
+    pub async fn peek(
+        &mut self,
+        repository: &Repository,
+        drive: &DriveTree,
+        scope: Option<&Scope>,
+    ) -> Result<Option<(Visit, T)>> {
+        while let Some(level) = self.levels.last() {
+            let Some(visit) = level.next(repository, drive).await? else {
+                self.levels.pop();
+                continue;
+            };
+            let is_wanted = |scope: &Scope| {
+                if visit.file.is_some() { scope.contains(&level.path) } else { scope.touches(&visit.path) }
+            };
+            if scope.is_none_or(is_wanted) {
+                return Ok(Some((visit, level.data.clone())));
+            }
+            self.pass(&visit);
+        }
+        Ok(None)
+    }
+
+    /// Moves past an item, and past whatever it holds.
+    pub fn pass(&mut self, visit: &Visit) {
+        match self.levels.last_mut() {
+            Some(Level { folder: Folder::Item { lost_and_found_left, .. }, .. }) if visit.id.is_empty() => {
+                *lost_and_found_left = false;
+            }
+            Some(level) => level.after = Some(visit.id.clone()),
+            None => {}
+        }
+    }
+
+    /// Moves into a folder.
+    pub fn enter(&mut self, visit: Visit, data: T) {
+        self.pass(&visit);
+        let folder = if visit.id.is_empty() {
+            Folder::LostAndFound
+        } else {
+            Folder::Item { id: visit.id, lost_and_found_left: false }
+        };
+        self.levels.push(Level { folder, path: visit.path, after: None, data });
+    }
+}
+
+impl<T> Level<T> {
+    async fn next(&self, repository: &Repository, drive: &DriveTree) -> Result<Option<Visit>> {
+        let visit = |id: &str, name: &str, file| Visit {
+            id: id.to_owned(),
+            name: name.to_owned(),
+            path: join(&self.path, name),
+            file,
+        };
+        let Folder::Item { id, lost_and_found_left } = &self.folder else {
+            let next = drive.lost.iter().find(|id| Some(*id) > self.after.as_ref());
+            return Ok(next.map(|id| visit(id, id, None)));
+        };
+        let tree = repository.tree(drive.root_page);
+        let mut child = tree.next_child(id, self.after.as_deref()).await?;
+        // A folder that a ring is cut at is visited from the lost-and-found folder, and not again from inside.
+        while let Some(cut) = child.take_if(|child| !child.is_file() && drive.lost.contains(&child.id)) {
+            child = tree.next_child(id, Some(&cut.id)).await?;
+        }
+        Ok(match child {
+            Some(record) => Some(visit(&record.id, &record.name, record.is_file().then(|| record.clone()))),
+            None => lost_and_found_left.then(|| visit("", LOST_AND_FOUND, None)),
+        })
+    }
+}

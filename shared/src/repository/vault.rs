@@ -1,0 +1,103 @@
+//! Getting hold of a tenant's data key.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use secrecy::{ExposeSecret, SecretString};
+use tokio::sync::{Mutex, Semaphore};
+
+use super::layout::{DATA_KEY, WORKLOAD_PREFIXES};
+use crate::crypto::DataKey;
+use crate::error::{Error, ErrorKind, Result};
+use crate::model::TenantId;
+use crate::store::{Condition, Put, Store};
+use crate::util::crunch;
+
+/// Each run of scrypt takes 64 MiB, so a process does one at a time.
+static SCRYPT: Semaphore = Semaphore::const_new(1);
+
+/// Unwraps a tenant's key once, and trusts the result only while the store still holds the same wrapper.
+pub struct Vault {
+    tenant: TenantId,
+    passphrase: Result<SecretString>,
+    unwrapped: Mutex<Option<(Bytes, Arc<DataKey>)>>,
+}
+
+impl Vault {
+    /// A missing `passphrase` is reported when the key is first needed.
+    pub fn new(tenant: TenantId, passphrase: Result<SecretString>) -> Self {
+        Self { tenant, passphrase, unwrapped: Mutex::default() }
+    }
+
+    /// The key, or `NoBackups`. Writes nothing.
+    pub async fn open(&self, store: &dyn Store) -> Result<Arc<DataKey>> {
+        self.find(store).await?.ok_or_else(|| {
+            let (tenant, location) = (&self.tenant, store.location());
+            let message =
+                format!("No backups found for tenant {tenant} in {location}. Check the tenant and the store.");
+            Error::new(ErrorKind::NoBackups, message)
+        })
+    }
+
+    /// The key, if the tenant has one. Writes nothing.
+    pub async fn find(&self, store: &dyn Store) -> Result<Option<Arc<DataKey>>> {
+        self.passphrase.as_ref().map_err(Clone::clone)?;
+        let wrapper = match read_wrapper(store).await {
+            Err(error) if error.kind() == ErrorKind::NoBackups => None,
+            wrapper => wrapper?,
+        };
+        let mut unwrapped = self.unwrapped.lock().await;
+        unwrapped.take_if(|(known, _)| Some(&*known) != wrapper.as_ref());
+        if let (None, Some(wrapper)) = (&*unwrapped, wrapper) {
+            let blob = wrapper.clone();
+            let key = self.derive(move |passphrase, tenant| DataKey::unwrap_blob(&blob, passphrase, tenant)).await?;
+            *unwrapped = Some((wrapper, Arc::new(key)));
+        }
+        Ok(unwrapped.as_ref().map(|(_, key)| key.clone()))
+    }
+
+    /// Sets up the bucket and the key of a tenant that [`Self::find`] found none for. Of several racers, one makes the
+    /// key and the others adopt it.
+    pub async fn create(&self, store: &dyn Store) -> Result<Arc<DataKey>> {
+        store.provision().await?;
+        let key = Arc::new(DataKey::generate()?);
+        let candidate = key.clone();
+        let wrapper = Bytes::from(self.derive(move |passphrase, tenant| candidate.wrap(passphrase, tenant)).await?);
+        match store.put(DATA_KEY, wrapper.clone(), Condition::Absent).await? {
+            Put::Written(_) => {
+                *self.unwrapped.lock().await = Some((wrapper, key.clone()));
+                Ok(key)
+            }
+            Put::Rejected => self.open(store).await,
+        }
+    }
+
+    async fn derive<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&str, &TenantId) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (passphrase, tenant) = (self.passphrase.clone()?, self.tenant.clone());
+        let _turn = SCRYPT.acquire().await.map_err(Error::internal)?;
+        crunch(usize::MAX, move || work(passphrase.expose_secret(), &tenant)).await?
+    }
+}
+
+/// `None` only if there has never been a key: a new one beside old data would hide that the data is unreadable.
+async fn read_wrapper(store: &dyn Store) -> Result<Option<Bytes>> {
+    if let Some(wrapper) = store.get(DATA_KEY).await? {
+        return Ok(Some(wrapper.bytes));
+    }
+    for prefix in [DATA_KEY].into_iter().chain(WORKLOAD_PREFIXES) {
+        if !store.list_versions(prefix, 1).await?.is_empty() {
+            // A racer may have made the key since we looked.
+            return store.get(DATA_KEY).await?.map(|wrapper| Some(wrapper.bytes)).ok_or_else(|| {
+                Error::corrupt(format!(
+                    "{} holds backups, but their key {DATA_KEY} is missing. Bring it back from an earlier version of \
+                     the object or from a copy.",
+                    store.location()
+                ))
+            });
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,116 @@
+//! A Lambda function that is triggered by SQS.
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
+use jiff::Timestamp;
+use lambda_runtime::{LambdaEvent, service_fn};
+use serde_json::json;
+use tracing::{Instrument, Level};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+
+use super::secrets::Registered;
+use super::{Wiring, handle, workflow};
+use crate::aws;
+use crate::clock::{Deadline, SystemClock, TimeExt};
+use crate::error::{Error, Result};
+use crate::jobs::{Context, Services};
+use crate::ledger::DynamoLedger;
+use crate::model::{JobKind, Progress};
+use crate::queue::{Function, SqsQueue};
+use crate::settings::Settings;
+
+/// cargo-lambda gives a length of time where Lambda gives a moment. No real deadline is this near to 1970.
+const LONGEST_LOCAL_DEADLINE: Duration = Duration::from_secs(24 * 3600);
+
+/// Serves invocations until Lambda ends the process.
+pub fn run_function(function: Function) -> ExitCode {
+    // Only our own events: the HTTP crates' can hold URLs.
+    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
+    tracing_subscriber::registry().with(tracing_subscriber::fmt::layer().json().flatten_event(true)).with(ours).init();
+    let runtime = tokio::runtime::Runtime::new().map_err(Error::internal);
+    match runtime.and_then(|runtime| runtime.block_on(serve())) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            tracing::error!(function = function.name(), %error, "the function cannot run");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn serve() -> Result<()> {
+    let services = &connect(Settings::from_env()?).await?;
+    let handler = |event: LambdaEvent<SqsEvent>| async move {
+        let budget = time_left(event.context.deadline, services.now());
+        let context = Context { services, deadline: Deadline::after(services.clock.clone(), budget, Arc::default()) };
+        Ok::<_, lambda_runtime::Error>(handle_batch(&context, event.payload).await)
+    };
+    lambda_runtime::run(service_fn(handler)).await.map_err(Error::internal)
+}
+
+async fn connect(settings: Settings) -> Result<Services> {
+    settings.check()?;
+    let stack =
+        settings.stack.clone().ok_or_else(|| Error::config("SVC_STACK is not set. Set it to the stack's name."))?;
+    let config = aws::load_config().await;
+    let (ledger, queue) = (Arc::new(DynamoLedger::new(&config, &stack)), Arc::new(SqsQueue::new(&config, &stack)));
+    let clock = Arc::new(SystemClock);
+    let wiring = Wiring { ledger: ledger.clone(), clock: clock.clone(), aws: config.into(), store: None };
+    let tenants = Arc::new(Registered::new(stack.clone(), settings, wiring));
+    let mut services = Services::new(ledger, queue, clock, tenants, workflow);
+    services.observer = Some(Arc::new(move |progress| count_healthy_backups(&stack, &progress)));
+    Ok(services)
+}
+
+/// Answers the messages to be delivered again: those that failed, and those that there was no time for.
+async fn handle_batch(context: &Context<'_>, event: SqsEvent) -> SqsBatchResponse {
+    let mut response = SqsBatchResponse::default();
+    for (index, message) in event.records.into_iter().enumerate() {
+        let (message_id, body) = (message.message_id.unwrap_or_default(), message.body.unwrap_or_default());
+        if index > 0 && context.deadline.is_near() {
+            response.add_failure(message_id);
+            continue;
+        }
+        let span = tracing::info_span!("message", message_id);
+        if let Err(error) = handle(context, &body, &message_id).instrument(span).await {
+            tracing::error!(message_id, code = error.kind().code(), %error, "a message could not be handled");
+            response.add_failure(message_id);
+        }
+    }
+    response
+}
+
+fn time_left(deadline_millis: u64, now: Timestamp) -> Duration {
+    match Duration::from_millis(deadline_millis) {
+        length if length <= LONGEST_LOCAL_DEADLINE => length,
+        since_1970 => now.wait_until(Timestamp::UNIX_EPOCH.after(since_1970)),
+    }
+}
+
+/// A line in CloudWatch's embedded metric format, for the alarm on the age of the last good backup.
+fn count_healthy_backups(stack: &str, progress: &Progress) {
+    if matches!(progress, Progress::Ended(job) if job.kind == JobKind::Backup && job.exit_code == Some(0)) {
+        let metrics =
+            json!([{"Namespace": "svc", "Dimensions": [["Stack"]], "Metrics": [{"Name": "BackupSucceeded"}]}]);
+        let header = json!({"Timestamp": Timestamp::now().as_millisecond(), "CloudWatchMetrics": metrics});
+        let _ = writeln!(std::io::stdout(), "{}", json!({"_aws": header, "Stack": stack, "BackupSucceeded": 1}));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_deadline_is_a_moment_on_lambda_and_a_length_under_cargo_lambda() {
+        let now = Timestamp::from_millisecond(1_800_000_000_000).unwrap();
+        assert_eq!(time_left(1_800_000_300_000, now), Duration::from_secs(300));
+        assert_eq!(time_left(1_799_999_999_000, now), Duration::ZERO);
+        assert_eq!(time_left(600_000, now), Duration::from_secs(600));
+    }
+}

@@ -1,0 +1,37 @@
+//! The two ways to run the steps: in Lambda functions, and in tasks of this process.
+
+mod embedded;
+mod lambda;
+mod presence;
+mod secrets;
+mod wiring;
+
+pub use embedded::Embedded;
+pub use lambda::run_function;
+pub use presence::Presence;
+pub use wiring::{Configured, StoreLocation, Wiring};
+
+use crate::backup::Backup;
+use crate::error::Result;
+use crate::jobs::{self, Context, Internal, Message, Workflow};
+use crate::maintain;
+use crate::model::JobKind;
+use crate::restore::ReadBack;
+
+/// Handles one message, whichever queue it came from. `delivery` is the same for every delivery of that message.
+///
+/// A job that fails is recorded as failed, and is no error here. An error asks for the message to be delivered again.
+pub async fn handle(context: &Context<'_>, body: &str, delivery: &str) -> Result<()> {
+    match Message::parse(body)? {
+        Message::Job(job) => jobs::admit(context, &job, delivery).await,
+        Message::Internal(Internal::Task { job_id, task }) => jobs::run_task(context, &job_id, task).await,
+        Message::Internal(Internal::Sweep { after }) => maintain::sweep(context, after).await,
+    }
+}
+
+pub fn workflow(kind: JobKind) -> &'static dyn Workflow {
+    match kind {
+        JobKind::Backup => &Backup,
+        JobKind::Restore | JobKind::Verify => &ReadBack,
+    }
+}

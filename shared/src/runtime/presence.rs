@@ -1,0 +1,71 @@
+//! Telling a live embedded runner from a dead one, by a file lock that the system frees when its process ends.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use crate::crypto::random_hex;
+use crate::error::{Error, Result};
+
+/// A runner is alive for as long as this is.
+pub struct Presence {
+    id: String,
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Presence {
+    pub fn announce(state_directory: &Path) -> Result<Self> {
+        let failed = |error| {
+            Error::config(format!("Cannot write to {}: {error}. Check SVC_STATE_DIR.", state_directory.display()))
+        };
+        let runners = state_directory.join("runners");
+        fs::create_dir_all(&runners).map_err(failed)?;
+        let id = format!("{}-{}", place(&runners).map_err(failed)?, random_hex::<8>()?);
+        let path = runners.join(&id);
+        let lock = File::create(&path).map_err(failed)?;
+        lock.lock().map_err(failed)?;
+        Ok(Self { id, path, _lock: lock })
+    }
+
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// `false` for a runner of another machine or state directory, of which nothing is known.
+    pub fn is_dead(state_directory: &Path, runner: &str) -> bool {
+        let runners = state_directory.join("runners");
+        let is_from_here = |(from, rest): (&str, &str)| {
+            place(&runners).is_ok_and(|here| here == from) && rest.bytes().all(|b| b.is_ascii_hexdigit())
+        };
+        if !runner.split_once('-').is_some_and(is_from_here) {
+            return false;
+        }
+        let path = runners.join(runner);
+        let is_dead = match File::open(&path) {
+            Ok(file) => file.try_lock_shared().is_ok(),
+            Err(error) => error.kind() == io::ErrorKind::NotFound,
+        };
+        if is_dead {
+            let _ = fs::remove_file(path);
+        }
+        is_dead
+    }
+}
+
+impl Drop for Presence {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+/// Names this state directory among all that share a ledger.
+fn place(runners: &Path) -> io::Result<String> {
+    let path = runners.join("place");
+    if !path.exists() {
+        let mut draft = tempfile::NamedTempFile::new_in(runners)?;
+        draft.write_all(random_hex::<8>().map_err(io::Error::other)?.as_bytes())?;
+        let _ours_or_a_racers = draft.persist_noclobber(&path);
+    }
+    fs::read_to_string(path)
+}

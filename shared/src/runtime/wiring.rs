@@ -1,0 +1,190 @@
+//! From settings to a tenant's store, key and Graph client.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use secrecy::ExposeSecret;
+use tokio::sync::OnceCell;
+
+use crate::aws::{self, SdkConfig};
+use crate::clock::Clock;
+use crate::error::{Error, Result};
+use crate::graph::{Credentials, Endpoints, GraphClient};
+use crate::jobs::{Budget, Tenant, Tenants};
+use crate::ledger::Ledger;
+use crate::model::TenantId;
+use crate::repository::Vault;
+use crate::settings::Settings;
+use crate::store::{DirectoryStore, S3Options, S3Store, Store};
+
+const DEFAULT_BUCKET: &str = "svc-{tenant_id}";
+/// The budget of Microsoft's smallest tier.
+const DEFAULT_UNITS_PER_MINUTE: u32 = 1250;
+const MIN_PASSPHRASE_BYTES: usize = 14;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum StoreLocation {
+    Aws,
+    Server(String),
+    /// Holds a directory for each bucket.
+    Directory(PathBuf),
+}
+
+impl Settings {
+    pub(crate) fn state_directory(&self) -> Result<PathBuf> {
+        let directory = self.state_dir.clone().or_else(|| Some(dirs::data_local_dir()?.join("svc")));
+        directory.ok_or_else(|| Error::config("There is no home directory to keep state in. Set SVC_STATE_DIR."))
+    }
+
+    pub(crate) fn store_location(&self) -> Result<StoreLocation> {
+        let Some(endpoint) = &self.store_endpoint else {
+            return Ok(match self.stack {
+                Some(_) => StoreLocation::Aws,
+                None => StoreLocation::Directory(self.state_directory()?.join("store")),
+            });
+        };
+        match endpoint.split_once("://") {
+            Some(("s3", "")) => Ok(StoreLocation::Aws),
+            Some(("file", directory)) if !directory.is_empty() => Ok(StoreLocation::Directory(directory.into())),
+            Some(("http" | "https", _)) if url::Url::parse(endpoint).is_ok() => {
+                Ok(StoreLocation::Server(endpoint.clone()))
+            }
+            _ => Err(Error::config(
+                "SVC_STORE_ENDPOINT must be http(s)://HOST for an S3 server, file://DIR for a directory, or just s3:// \
+                 for AWS. The bucket's name goes in SVC_STORE_BUCKET.",
+            )),
+        }
+    }
+
+    pub(crate) fn required_tenant(&self) -> Result<&TenantId> {
+        self.tenant_id.as_ref().ok_or_else(|| missing("SVC_TENANT_ID", "the app registration's Directory (tenant) ID"))
+    }
+
+    /// Checks what is set. What is missing is reported by whatever needs it.
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.encryption_passphrase.as_ref().is_some_and(|phrase| phrase.expose_secret().len() < MIN_PASSPHRASE_BYTES)
+        {
+            return Err(Error::config(format!(
+                "SVC_ENCRYPTION_PASSPHRASE is too short: it needs at least {MIN_PASSPHRASE_BYTES} bytes."
+            )));
+        }
+        if self.store_access_key.is_some() != self.store_secret_key.is_some() {
+            return Err(Error::config("Set both SVC_STORE_ACCESS_KEY and SVC_STORE_SECRET_KEY, or neither."));
+        }
+        self.endpoints()?;
+        self.store_location().map(drop)
+    }
+
+    fn endpoints(&self) -> Result<Endpoints> {
+        Endpoints::new(self.graph_url.as_deref(), self.login_url.as_deref())
+    }
+
+    fn credentials(&self) -> Result<Credentials> {
+        match (self.client_id.clone(), self.client_secret.clone()) {
+            (Some(client_id), Some(client_secret)) => Ok(Credentials { client_id, client_secret }),
+            (None, _) => Err(missing("SVC_CLIENT_ID", "the app registration's Application (client) ID")),
+            (_, None) => Err(missing("SVC_CLIENT_SECRET", "the value of one of the app registration's secrets")),
+        }
+    }
+
+    fn bucket(&self, tenant: &TenantId) -> Result<String> {
+        let name = self.store_bucket.as_deref().unwrap_or(DEFAULT_BUCKET).replace("{tenant_id}", tenant.as_str());
+        let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+        let is_valid = (3..=63).contains(&name.len())
+            && name.starts_with(is_plain)
+            && name.ends_with(is_plain)
+            && name.chars().all(|c| is_plain(c) || c == '-' || c == '.');
+        if !is_valid {
+            return Err(Error::config(format!(
+                "{name:?} cannot name a bucket. SVC_STORE_BUCKET takes 3 to 63 lower-case letters, digits, dots and \
+                 hyphens."
+            )));
+        }
+        Ok(name)
+    }
+}
+
+fn missing(setting: &str, what: &str) -> Error {
+    Error::config(format!("{setting} is not set. Set it to {what}, in the environment, .env or svc.config.json."))
+}
+
+/// What the tenants of one process share.
+pub struct Wiring {
+    pub ledger: Arc<dyn Ledger>,
+    pub clock: Arc<dyn Clock>,
+    /// Loaded when it is first needed, unless it is given.
+    pub aws: OnceCell<SdkConfig>,
+    /// Takes the place of the configured store.
+    pub store: Option<Arc<dyn Store>>,
+}
+
+impl Wiring {
+    pub async fn aws(&self) -> &SdkConfig {
+        self.aws.get_or_init(aws::load_config).await
+    }
+
+    pub async fn tenant(&self, settings: &Settings, id: &TenantId) -> Result<Tenant> {
+        settings.check()?;
+        let per_minute = settings.graph_ru_per_minute.unwrap_or(DEFAULT_UNITS_PER_MINUTE);
+        let budget = Arc::new(Budget::new(self.ledger.clone(), self.clock.clone(), id, per_minute));
+        let graph =
+            GraphClient::new(id.clone(), settings.endpoints()?, settings.credentials(), budget, self.clock.clone())?;
+        let passphrase = settings.encryption_passphrase.clone().ok_or_else(|| {
+            missing("SVC_ENCRYPTION_PASSPHRASE", "the passphrase that protects the backups (14 bytes or more)")
+        });
+        Ok(Tenant {
+            store: self.store(settings, id).await?,
+            vault: Vault::new(id.clone(), passphrase),
+            graph: Arc::new(graph),
+        })
+    }
+
+    async fn store(&self, settings: &Settings, tenant: &TenantId) -> Result<Arc<dyn Store>> {
+        if let Some(store) = &self.store {
+            return Ok(store.clone());
+        }
+        let bucket = settings.bucket(tenant)?;
+        let endpoint = match settings.store_location()? {
+            StoreLocation::Directory(directory) => return Ok(Arc::new(DirectoryStore::new(directory.join(bucket)))),
+            StoreLocation::Server(endpoint) => Some(endpoint),
+            StoreLocation::Aws => None,
+        };
+        let config = self.aws().await;
+        let keys = settings.store_access_key.clone().zip(settings.store_secret_key.clone());
+        // Bucket names are global, so on AWS a stranger could be waiting under ours.
+        let expected_owner = match settings.store_bucket_owner.clone() {
+            None if endpoint.is_none() => Some(aws::account_id(config, keys.as_ref()).await?),
+            owner => owner,
+        };
+        let region = settings.store_region.clone();
+        Ok(Arc::new(S3Store::new(config, S3Options { bucket, endpoint, region, keys, expected_owner })))
+    }
+}
+
+/// The one tenant that the settings describe.
+pub struct Configured {
+    pub settings: Settings,
+    pub wiring: Wiring,
+    tenant: OnceCell<Arc<Tenant>>,
+}
+
+impl Configured {
+    pub fn new(settings: Settings, wiring: Wiring) -> Self {
+        Self { settings, wiring, tenant: OnceCell::new() }
+    }
+}
+
+#[async_trait]
+impl Tenants for Configured {
+    async fn get(&self, id: &TenantId) -> Result<Arc<Tenant>> {
+        let configured = self.settings.required_tenant()?;
+        if configured != id {
+            return Err(Error::config(format!("This job is of tenant {id}, but the settings are for {configured}.")));
+        }
+        self.tenant
+            .get_or_try_init(|| async { self.wiring.tenant(&self.settings, id).await.map(Arc::new) })
+            .await
+            .cloned()
+    }
+}

@@ -1,0 +1,172 @@
+//! Publishing jobs to a stack, and following any job through the ledger.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Svc, id_for};
+use crate::clock::TimeExt;
+use crate::error::{Error, ErrorKind, Result};
+use crate::jobs::{self, Context, JobRecord, Services, Step};
+use crate::model::{BackupResult, Job, JobReport, JobState, JobStatus};
+use crate::queue::SqsQueue;
+use crate::runtime::Presence;
+
+const FIRST_POLL: Duration = Duration::from_millis(200);
+const LONGEST_POLL: Duration = Duration::from_secs(5);
+/// How long to wait for an ended job to be wound up, and for a function to act on a cancellation.
+const GRACE: Duration = Duration::from_secs(60);
+
+/// The jobs of the last 30 days: the stack's if one is configured, and this machine's otherwise.
+#[derive(Clone, Copy)]
+pub struct Jobs<'a> {
+    pub(super) svc: &'a Svc,
+}
+
+impl Jobs<'_> {
+    /// Puts a job on the stack's queue.
+    pub async fn submit(&self, job: Job) -> Result<JobStatus> {
+        job.validate()?;
+        let services = self.stack().await?;
+        let job_id = id_for(&job)?;
+        match jobs::publish(&services, &job_id, &job, None).await {
+            Ok(record) => Ok(record.status),
+            Err(error) => {
+                // Otherwise the job would be listed as queued for days.
+                if let Ok(Some(record)) = JobRecord::find(&services, &job_id).await {
+                    let _ = jobs::request_stop(&services, &record, error.clone()).await;
+                }
+                Err(error)
+            }
+        }
+    }
+
+    /// A job as it stands.
+    pub async fn get(&self, job_id: &str) -> Result<JobStatus> {
+        Ok(JobRecord::load(&self.svc.embedded(None)?.services, job_id).await?.status)
+    }
+
+    /// Every job, newest first.
+    pub async fn list(&self) -> Result<Vec<JobStatus>> {
+        let records = JobRecord::all(&self.svc.embedded(None)?.services).await?;
+        let mut jobs: Vec<JobStatus> = records.into_iter().map(|record| record.status).collect();
+        jobs.sort_by_key(|job| std::cmp::Reverse(job.created_at));
+        Ok(jobs)
+    }
+
+    /// Waits until a job and its children have ended. A child that did not succeed makes the exit code 2.
+    pub async fn wait(&self, job_id: &str) -> Result<JobStatus> {
+        let embedded = self.svc.embedded(None)?;
+        let services = &embedded.services;
+        let mut pause = FIRST_POLL;
+        loop {
+            let family = JobRecord::family(services, job_id).await?;
+            let is_over = |job: &&JobRecord| {
+                job.wound_up || job.status.ended_at.is_some_and(|at| at.after(GRACE) < services.now())
+            };
+            let Some(pending) = family.iter().find(|job| !is_over(job)) else {
+                let has_trouble = family.iter().any(|job| job.status.exit_code != Some(0));
+                let mut status = family[0].status.clone();
+                status.exit_code = status.exit_code.map(|code| if code == 0 && has_trouble { 2 } else { code });
+                return Ok(status);
+            };
+            let is_dead = |runner: &String| Presence::is_dead(&embedded.state_directory, runner);
+            if pending.runner.as_ref().is_some_and(is_dead)
+                && JobRecord::load(services, pending.id()).await? == *pending
+            {
+                let message =
+                    format!("The process that ran job {} has ended. Run the same command again.", pending.id());
+                return Err(Error::new(ErrorKind::Interrupted, message));
+            }
+            services.clock.sleep(pause).await;
+            pause = LONGEST_POLL.min(pause + pause / 8);
+        }
+    }
+
+    /// The full result of a finished job, or the error of one that failed. Needs the store and the passphrase.
+    pub async fn report(&self, job: &JobStatus) -> Result<JobReport> {
+        report(&self.svc.embedded(None)?.context(), &job.job_id, &[]).await
+    }
+
+    /// Stops a job and its children. What a backup has stored is kept, and no snapshot is written; one that has begun
+    /// to write its snapshot cannot be stopped any more.
+    pub async fn cancel(&self, job_id: &str) -> Result<JobStatus> {
+        let services = self.svc.embedded(None)?.services;
+        let mut family = JobRecord::family(&services, job_id).await?;
+        family.retain(|job| !job.status.state.has_ended());
+        if family.is_empty() {
+            return Err(Error::invalid(format!("Job {job_id} has already ended.")));
+        }
+        let why = || Error::new(ErrorKind::Cancelled, "The job was cancelled.");
+        for job in &family {
+            if job.runner.is_some() {
+                let embedded = self.svc.embedded(None)?;
+                jobs::request_stop(&embedded.services, job, why()).await?;
+                embedded.step_once().await?;
+            } else {
+                jobs::request_stop(&self.stack().await?, job, why()).await?;
+            }
+        }
+        let give_up_at = services.now().after(GRACE);
+        loop {
+            let job = JobRecord::load(&services, job_id).await?;
+            if job.status.state == JobState::Running && job.stop.is_none() {
+                return Err(Error::invalid(format!(
+                    "Job {job_id} is already writing its snapshot, and has to finish."
+                )));
+            }
+            if job.status.state.has_ended() || services.now() > give_up_at {
+                return Ok(job.status);
+            }
+            services.clock.sleep(FIRST_POLL).await;
+        }
+    }
+
+    async fn stack(&self) -> Result<Services> {
+        let stack = self.svc.settings().stack.as_ref().ok_or_else(|| {
+            Error::config(
+                "SVC_STACK is not set. Set it to a deployed stack's name, or run the job here without --queue.",
+            )
+        })?;
+        Ok(self.svc.services(Arc::new(SqsQueue::new(self.svc.0.configured.wiring.aws().await, stack))))
+    }
+}
+
+/// The report of a job, with those of its children, and with the work of the `resumed` backups counted in.
+pub(super) async fn report(context: &Context<'_>, job_id: &str, resumed: &[String]) -> Result<JobReport> {
+    let family = JobRecord::family(context, job_id).await?;
+    let mut results = match own_report(context, &family[0]).await? {
+        JobReport::Backup(results) => results,
+        report => return Ok(report),
+    };
+    for child in &family[1..] {
+        match (own_report(context, child).await, &child.status.owner) {
+            (Ok(JobReport::Backup(more)), _) => results.extend(more),
+            (Err(error), Some(site)) if child.status.error.is_some() => {
+                results.push(BackupResult::failed(site.clone(), &error))
+            }
+            (outcome, _) => drop(outcome?),
+        }
+    }
+    for id in resumed.iter().rev() {
+        let Ok(JobReport::Backup(earlier)) = own_report(context, &JobRecord::load(context, id).await?).await else {
+            continue;
+        };
+        for earlier in earlier {
+            if let Some(result) = results.iter_mut().find(|result| result.owner == earlier.owner) {
+                result.count_in(earlier);
+            }
+        }
+    }
+    Ok(JobReport::Backup(results))
+}
+
+async fn own_report(context: &Context<'_>, job: &JobRecord) -> Result<JobReport> {
+    if let Some(error) = &job.status.error {
+        return Err(error.clone());
+    }
+    if job.status.state != JobState::Finished {
+        return Err(Error::invalid(format!("Job {} has not ended yet.", job.id())));
+    }
+    let report = Step::open(context, job).await?.objects.report().await?;
+    report.ok_or_else(|| Error::config(format!("The report of job {} is not in the configured store.", job.id())))
+}

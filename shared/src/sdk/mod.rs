@@ -1,0 +1,172 @@
+//! The public API.
+
+mod files;
+mod jobs;
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+pub use self::files::{Drive, Files, Site};
+pub use self::jobs::Jobs;
+
+use crate::aws;
+use crate::clock::{Clock, SystemClock};
+use crate::crypto::random_hex;
+use crate::error::Result;
+use crate::jobs::{Limits, Observer, Services};
+use crate::ledger::{DynamoLedger, Ledger, SqliteLedger};
+use crate::model::{Job, JobReport, Progress, TenantId, Workload};
+use crate::queue::{MemoryQueue, Queue};
+use crate::runtime::{Configured, Embedded, Presence, StoreLocation, Wiring, workflow};
+use crate::settings::Settings;
+use crate::store::{DirectoryStore, Store};
+use crate::util::lock;
+
+/// One tenant's backups. Cheap to clone.
+///
+/// ```no_run
+/// use svc_shared::{BackupOptions, Settings, Svc};
+///
+/// # async fn example() -> svc_shared::Result<()> {
+/// let svc = Svc::connect(Settings::load()?).await?;
+/// let backup = svc.drive().backup("ada@example.com", BackupOptions::default()).await?;
+/// let check = svc.drive().verify("ada@example.com", "latest").await?;
+/// assert!(backup.healthy && check.is_intact());
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct Svc(Arc<Inner>);
+
+struct Inner {
+    configured: Arc<Configured>,
+    limits: Limits,
+    step_time: Duration,
+    observer: Mutex<Option<Observer>>,
+    interrupted: Arc<AtomicBool>,
+}
+
+/// What tests and benchmarks put in place of the usual.
+pub struct Overrides {
+    pub clock: Arc<dyn Clock>,
+    pub store: Option<Arc<dyn Store>>,
+    pub ledger: Option<Arc<dyn Ledger>>,
+    pub limits: Limits,
+    pub step_time: Duration,
+}
+
+impl Default for Overrides {
+    fn default() -> Self {
+        // Looking again costs nothing here, and someone may be watching.
+        let limits = Limits { max_poll: Duration::from_secs(1), ..Limits::default() };
+        Self { clock: Arc::new(SystemClock), store: None, ledger: None, limits, step_time: Duration::from_secs(300) }
+    }
+}
+
+impl Svc {
+    /// Checks the settings and opens the ledger. Neither Graph nor the store is reached yet.
+    pub async fn connect(settings: Settings) -> Result<Self> {
+        Self::connect_with(settings, Overrides::default()).await
+    }
+
+    #[doc(hidden)]
+    pub async fn connect_with(settings: Settings, overrides: Overrides) -> Result<Self> {
+        settings.check()?;
+        let Overrides { clock, store, ledger, limits, step_time } = overrides;
+        let aws = tokio::sync::OnceCell::new();
+        let ledger: Arc<dyn Ledger> = match (ledger, &settings.stack) {
+            (Some(ledger), _) => ledger,
+            (None, Some(stack)) => Arc::new(DynamoLedger::new(aws.get_or_init(aws::load_config).await, stack)),
+            (None, None) => Arc::new(SqliteLedger::open(&settings.state_directory()?.join("ledger.sqlite"))?),
+        };
+        let configured = Arc::new(Configured::new(settings, Wiring { ledger, clock, aws, store }));
+        Ok(Self(Arc::new(Inner {
+            configured,
+            limits,
+            step_time,
+            observer: Mutex::default(),
+            interrupted: Arc::default(),
+        })))
+    }
+
+    /// OneDrive users.
+    pub fn drive(&self) -> Drive<'_> {
+        Drive(self.files(Workload::Drive))
+    }
+
+    /// SharePoint sites.
+    pub fn site(&self) -> Site<'_> {
+        Site(self.files(Workload::Site))
+    }
+
+    /// What users and sites have in common.
+    pub fn files(&self, workload: Workload) -> Files<'_> {
+        Files { svc: self, workload }
+    }
+
+    /// The jobs in the ledger, and the stack's queues.
+    pub fn jobs(&self) -> Jobs<'_> {
+        Jobs { svc: self }
+    }
+
+    /// Runs a job in this process. A backup first finishes an interrupted one of the same owner, and reports both.
+    pub async fn run(&self, job: Job) -> Result<JobReport> {
+        job.validate()?;
+        let presence = Presence::announce(&self.settings().state_directory()?)?;
+        let embedded = self.embedded(Some(&presence))?;
+        let job_id = id_for(&job)?;
+        let resumed = embedded.run(&job_id, &job).await?;
+        jobs::report(&embedded.context(), &job_id, &resumed).await
+    }
+
+    /// Calls `observer` with news of the jobs that are started in this process from now on.
+    pub fn on_progress(&self, observer: impl Fn(Progress) + Send + Sync + 'static) {
+        *lock(&self.0.observer) = Some(Arc::new(observer));
+    }
+
+    /// Makes every job that this value or a clone of it runs, now or later, checkpoint and end with
+    /// [`ErrorKind::Interrupted`](crate::ErrorKind::Interrupted). The next backup resumes an interrupted one.
+    pub fn interrupt(&self) {
+        self.0.interrupted.store(true, Ordering::Relaxed);
+    }
+
+    /// The configured tenant.
+    pub fn tenant_id(&self) -> Result<&TenantId> {
+        self.settings().required_tenant()
+    }
+
+    /// Where backups go when no store is configured.
+    pub fn default_store_directory(&self) -> Option<PathBuf> {
+        match self.settings().store_location() {
+            Ok(StoreLocation::Directory(directory)) if self.settings().store_endpoint.is_none() => Some(directory),
+            _ => None,
+        }
+    }
+
+    fn settings(&self) -> &Settings {
+        &self.0.configured.settings
+    }
+
+    fn services(&self, queue: Arc<dyn Queue>) -> Services {
+        let Inner { configured, limits, observer, .. } = &*self.0;
+        let Wiring { ledger, clock, .. } = &configured.wiring;
+        let mut services = Services::new(ledger.clone(), queue, clock.clone(), configured.clone(), workflow);
+        (services.limits, services.observer) = (limits.clone(), lock(observer).clone());
+        services
+    }
+
+    fn embedded(&self, presence: Option<&Presence>) -> Result<Embedded> {
+        let (state_directory, interrupted) = (self.settings().state_directory()?, self.0.interrupted.clone());
+        let queue = Arc::new(MemoryQueue::new(self.0.configured.wiring.clock.clone()));
+        let mut services = self.services(queue.clone());
+        services.runner = presence.map(|presence| presence.id().to_owned());
+        services.scratch = Some(Arc::new(DirectoryStore::new(state_directory.join("scratch"))));
+        Ok(Embedded { services: Arc::new(services), queue, state_directory, step_time: self.0.step_time, interrupted })
+    }
+}
+
+fn id_for(job: &Job) -> Result<String> {
+    job.job_id.clone().map_or_else(|| Ok(format!("job-{}", random_hex::<8>()?)), Ok)
+}

@@ -1,0 +1,41 @@
+//! Small helpers that belong to no layer.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::error::{Error, Result};
+
+/// Below this many bytes, hashing or encrypting costs less than moving to another thread.
+const INLINE_WORK_BYTES: usize = 256 << 10;
+
+/// Locks a mutex whose data stays valid whatever its last holder did.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Does CPU work on `bytes` bytes, off the async threads if it is enough to hold up their other tasks.
+pub(crate) async fn crunch<T: Send + 'static>(bytes: usize, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    if bytes < INLINE_WORK_BYTES {
+        return Ok(work());
+    }
+    tokio::task::spawn_blocking(work).await.map_err(Error::internal)
+}
+
+/// Runs up to `width` of the futures at a time, and keeps their order. Stops at the first error.
+pub(crate) fn in_parallel<T, E, F>(
+    width: usize,
+    futures: impl IntoIterator<Item = F>,
+) -> impl Future<Output = Result<Vec<T>, E>>
+where
+    F: Future<Output = Result<T, E>>,
+{
+    // Collected first so that the returned future does not hold the caller's closure, which would not be `Send`.
+    let futures: Vec<F> = futures.into_iter().collect();
+    stream::iter(futures).buffered(width.max(1)).try_collect()
+}
+
+/// For `skip_serializing_if`.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,139 @@
+//! A simulated tenant with one user, and an embedded svc that backs it up into a directory.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use svc_graph_sim::{Content, Drive, Options, Simulator, Tenant, User};
+use svc_shared::internals::Overrides;
+use svc_shared::internals::clock::Clock;
+use svc_shared::internals::repository::{Repository, Vault};
+use svc_shared::internals::store::{DirectoryStore, Store};
+use svc_shared::{BackupOptions, BackupResult, Owner, RestoreOptions, Settings, Svc, TenantId};
+use tempfile::TempDir;
+
+use crate::clock::HurriedClock;
+
+pub const ADA: &str = "ada@example.com";
+pub const PASSPHRASE: &str = "a passphrase for the tests";
+
+/// Every path below a folder, with `None` for a folder.
+pub type Contents = BTreeMap<String, Option<Content>>;
+
+pub struct World {
+    pub graph: Simulator,
+    pub tenant: Tenant,
+    pub ada: User,
+    /// Ada's OneDrive.
+    pub drive: Drive,
+    pub clock: Arc<HurriedClock>,
+    pub svc: Svc,
+    directory: TempDir,
+    restores: AtomicU32,
+}
+
+impl World {
+    pub async fn new() -> Self {
+        Self::with(|_| {}).await
+    }
+
+    pub async fn with(change: impl FnOnce(&mut Overrides)) -> Self {
+        let (graph, clock) = (Simulator::start(Options::default()).unwrap(), Arc::new(HurriedClock::default()));
+        let shared_clock = clock.clone();
+        graph.set_clock(move || shared_clock.now());
+        let tenant = graph.add_tenant("contoso");
+        let ada = tenant.add_user(ADA);
+        let directory = tempfile::tempdir().unwrap();
+        let mut overrides = Overrides { clock: clock.clone(), ..Overrides::default() };
+        change(&mut overrides);
+        let svc = Svc::connect_with(settings(&graph, &tenant, &directory), overrides).await.unwrap();
+        Self { graph, tenant, drive: ada.drive(), ada, clock, svc, directory, restores: AtomicU32::new(0) }
+    }
+
+    /// Another svc on the same store and ledger, unless the change says otherwise.
+    pub async fn connect(&self, change: impl FnOnce(&mut Settings, &mut Overrides)) -> svc_shared::Result<Svc> {
+        let mut settings = settings(&self.graph, &self.tenant, &self.directory);
+        let mut overrides = Overrides { clock: self.clock.clone(), ..Overrides::default() };
+        change(&mut settings, &mut overrides);
+        Svc::connect_with(settings, overrides).await
+    }
+
+    /// Holds the bucket and the state directory.
+    pub fn directory(&self) -> &std::path::Path {
+        self.directory.path()
+    }
+
+    /// Each object is a plain file under it.
+    pub fn bucket(&self) -> PathBuf {
+        self.directory().join("store").join(format!("svc-{}", self.tenant.id()))
+    }
+
+    pub fn store(&self) -> Arc<dyn Store> {
+        Arc::new(DirectoryStore::new(self.bucket()))
+    }
+
+    pub async fn keys(&self, prefix: &str) -> Vec<String> {
+        self.store().list(prefix, None, 1_000_000).await.unwrap()
+    }
+
+    /// What is stored for an owner, opened with the passphrase.
+    pub async fn repository(&self, owner: &Owner) -> Repository {
+        let vault = Vault::new(TenantId::new(&self.tenant.id()).unwrap(), Ok(PASSPHRASE.into()));
+        Repository::new(self.store(), vault.open(&*self.store()).await.unwrap(), owner.clone(), 8)
+    }
+
+    /// Backs Ada up.
+    pub async fn backup(&self) -> BackupResult {
+        self.backup_with(|_| {}).await
+    }
+
+    pub async fn backup_with(&self, change: impl FnOnce(&mut BackupOptions)) -> BackupResult {
+        let mut options = BackupOptions::default();
+        change(&mut options);
+        self.svc.drive().backup(ADA, options).await.unwrap()
+    }
+
+    /// What a snapshot of Ada's gives when it is verified and then restored to a new user.
+    pub async fn restored(&self, snapshot: &str) -> Contents {
+        let verified = self.svc.drive().verify(ADA, snapshot).await.unwrap();
+        assert!(verified.is_intact(), "{verified:#?}");
+        let address = format!("restored{}@example.com", self.restores.fetch_add(1, Ordering::Relaxed));
+        let target = self.tenant.add_user(&address);
+        let mut options = RestoreOptions::new(snapshot);
+        (options.target, options.destination) = (Some(address), Some("/".into()));
+        let result = self.svc.drive().restore(ADA, options).await.unwrap();
+        assert_eq!(result.errors, []);
+        target.drive().contents("/").unwrap()
+    }
+
+    /// Ada's OneDrive as it is now.
+    pub fn live(&self) -> Contents {
+        self.drive.contents("/").unwrap()
+    }
+
+    /// Backs Ada up, and sees that the run is healthy and that the newest snapshot is her drive exactly.
+    pub async fn backup_exactly(&self) -> BackupResult {
+        let result = self.backup().await;
+        assert!(result.healthy, "{result:#?}");
+        assert_eq!(self.restored("latest").await, self.live());
+        result
+    }
+}
+
+pub fn snapshot_id(result: &BackupResult) -> String {
+    result.snapshot.as_ref().expect("the run wrote no snapshot").snapshot_id.clone()
+}
+
+fn settings(graph: &Simulator, tenant: &Tenant, directory: &TempDir) -> Settings {
+    let mut settings = Settings::default();
+    settings.tenant_id = Some(TenantId::new(&tenant.id()).unwrap());
+    settings.client_id = Some(tenant.client_id());
+    settings.client_secret = Some(tenant.client_secret().into());
+    settings.encryption_passphrase = Some(PASSPHRASE.into());
+    (settings.graph_url, settings.login_url) = (Some(graph.graph_url()), Some(graph.login_url()));
+    settings.graph_ru_per_minute = Some(0);
+    settings.store_endpoint = Some(format!("file://{}", directory.path().join("store").display()));
+    settings.state_dir = Some(directory.path().join("state"));
+    settings
+}
