@@ -1,7 +1,6 @@
 //! AES-256-GCM in place, over the `[nonce][tag][text]` layout that every format of ours uses.
 
-use aes_gcm::aead::{AeadInOut, KeyInit};
-use aes_gcm::{Aes256Gcm, Key};
+use svc_gcm::Cipher;
 
 use super::random;
 use crate::error::{Error, Result};
@@ -12,28 +11,25 @@ const TAG_LEN: usize = 16;
 pub(super) const PREFIX_LEN: usize = NONCE_LEN + TAG_LEN;
 
 /// Its key schedule is wiped when it is dropped.
-pub(super) struct Gcm(Aes256Gcm);
+pub(super) struct Gcm(Cipher);
 
 impl Gcm {
     pub fn new(key: &[u8; 32]) -> Self {
-        Self(Aes256Gcm::new(<&Key<Aes256Gcm>>::from(key)))
+        Self(Cipher::new(key))
     }
 
     /// Encrypts what follows the prefix, under a fresh nonce, and fills the prefix in.
     pub fn seal(&self, associated: &[u8], message: &mut [u8]) -> Result<()> {
         let (nonce, tag, text) = split(message).ok_or_else(|| Error::internal("no room for a nonce and a tag"))?;
         *nonce = random()?;
-        let sealed = self.0.encrypt_inout_detached(&(*nonce).into(), associated, text.into());
-        *tag = sealed.map_err(Error::internal)?.into();
+        *tag = self.0.encrypt(nonce, associated, text).map_err(Error::internal)?;
         Ok(())
     }
 
     /// Decrypts what follows the prefix if it is authentic, and leaves it untouched otherwise.
     #[must_use]
     pub fn open(&self, associated: &[u8], message: &mut [u8]) -> bool {
-        split(message).is_some_and(|(nonce, tag, text)| {
-            self.0.decrypt_inout_detached(&(*nonce).into(), associated, text.into(), &(*tag).into()).is_ok()
-        })
+        split(message).is_some_and(|(nonce, tag, text)| self.0.decrypt(nonce, associated, text, tag).is_ok())
     }
 }
 
