@@ -4,4 +4,5 @@
 
 mod aws_faults;
 mod conformance;
+mod events;
 mod round_trip;

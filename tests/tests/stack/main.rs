@@ -4,9 +4,11 @@
 
 mod dynamodb;
 mod eventbridge;
+mod functions;
 mod s3;
 mod secrets;
 mod sqs;
+mod user;
 
 use svc_shared::internals::aws::{self, SdkConfig};
 
