@@ -1,1 +1,59 @@
-fn main() {}
+//! The `svc` command: arguments in, text or JSON out. The work is done by the SDK in `svc_shared`.
+
+mod args;
+mod commands;
+mod demo;
+mod logging;
+mod outcome;
+mod progress;
+mod signals;
+mod terminal;
+mod text;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use svc_shared::{Error, ErrorKind, Result};
+
+use crate::args::{Cli, Command};
+use crate::outcome::{Format, Outcome};
+use crate::signals::Signals;
+
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return explain_usage(&error),
+    };
+    logging::start(cli.verbose);
+    let format = if cli.json { Format::Json } else { Format::Text };
+    let outcome = tokio::runtime::Runtime::new().map_err(outcome::cannot("start")).and_then(|runtime| {
+        let outcome = runtime.block_on(run(cli.command, format));
+        // After Ctrl+C, a thread may still be blocked on a prompt or a slow disk.
+        runtime.shutdown_background();
+        outcome
+    });
+    format.finish(outcome)
+}
+
+async fn run(command: Command, format: Format) -> Result<Outcome> {
+    let signals = &mut Signals::listen()?;
+    match command {
+        Command::Drive(args) => commands::files::run(args, signals).await,
+        Command::Site(args) => commands::files::run(args, signals).await,
+        Command::Jobs(args) => signals.or_stop(commands::jobs::run(args)).await,
+        Command::Demo(args) if args.serve => demo::serve(args.from.as_deref(), format, signals).await,
+        Command::Demo(_) => signals.or_stop(demo::tell()).await,
+    }
+}
+
+/// Prints help, the version, or what is wrong with the arguments. clap's own exit code, 2, would mean a partial run.
+fn explain_usage(error: &clap::Error) -> ExitCode {
+    if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
+        let rendered = error.to_string();
+        return Format::Json
+            .finish(Err(Error::new(ErrorKind::InvalidInput, rendered.trim_start_matches("error:").trim())));
+    }
+    // If this cannot be printed, neither can a complaint about it.
+    let _ = error.print();
+    if error.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+}

@@ -1,0 +1,107 @@
+//! The grammar of the command line, and its help.
+
+mod files;
+
+use std::path::PathBuf;
+
+use clap::{ArgAction, Args, Parser, Subcommand};
+use svc_shared::TenantId;
+
+pub use self::files::{Drive, Files, Request, Runner, Site, WorkloadFlags};
+
+const OVERVIEW: &str = "\
+Examples:
+  svc demo
+  svc drive backup -o ada@example.com
+  svc drive restore -o ada@example.com -s latest
+
+Settings come from the environment, .env or svc.config.json. A backup needs SVC_TENANT_ID,
+SVC_CLIENT_ID, SVC_CLIENT_SECRET and SVC_ENCRYPTION_PASSPHRASE; SVC_STORE_ENDPOINT says where it goes.
+
+Exit codes: 0 success, 1 failure, 2 finished with some files left out.";
+
+/// Encrypted backups of OneDrive and SharePoint files
+#[derive(Parser)]
+#[command(name = "svc", version, after_help = OVERVIEW)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print one JSON document instead of text
+    #[arg(long, global = true, help_heading = "Output")]
+    pub json: bool,
+    /// Log more to standard error; twice for still more
+    #[arg(short, long, global = true, action = ArgAction::Count, help_heading = "Output")]
+    pub verbose: u8,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Back up and restore a user's OneDrive
+    Drive(Files<Drive>),
+    /// Back up and restore a SharePoint site's document libraries
+    Site(Files<Site>),
+    /// List, follow and cancel jobs
+    #[command(after_help = example("jobs list"))]
+    Jobs(Jobs),
+    /// See svc work on a simulated tenant; needs no settings and no network
+    #[command(after_help = "Examples:\n  svc demo\n  svc demo --serve --from ~/Documents > demo.env")]
+    Demo(Demo),
+}
+
+#[derive(Args)]
+pub struct Tenant {
+    /// The tenant's directory id [default: SVC_TENANT_ID]
+    #[arg(short = 't', long = "tenant", value_name = "ID", global = true, value_parser = TenantId::new)]
+    #[arg(display_order = 100)]
+    pub id: Option<TenantId>,
+}
+
+#[derive(Args)]
+pub struct Jobs {
+    #[command(subcommand)]
+    pub command: JobsCommand,
+    #[command(flatten)]
+    pub tenant: Tenant,
+}
+
+#[derive(Subcommand)]
+pub enum JobsCommand {
+    /// List the jobs of the last 30 days, newest first; with -t, only that tenant's
+    #[command(after_help = example("jobs list --json"))]
+    List,
+    /// Show how far a job has got, and its result once it has one
+    #[command(after_help = example("jobs show <JOB_ID>"))]
+    Show {
+        /// An id from `svc jobs list`
+        job_id: String,
+    },
+    /// Wait for a job to end, and exit as it did
+    #[command(after_help = example("jobs wait <JOB_ID>"))]
+    Wait {
+        /// An id from `svc jobs list`
+        job_id: String,
+    },
+    /// Stop a job for good
+    #[command(after_help = example("jobs cancel <JOB_ID> --yes"))]
+    Cancel {
+        /// An id from `svc jobs list`
+        job_id: String,
+        /// Do not ask first; needed when there is no terminal
+        #[arg(short, long)]
+        yes: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct Demo {
+    /// Keep the simulated tenant up until Ctrl+C, and print the settings that point svc at it
+    #[arg(long)]
+    pub serve: bool,
+    /// Serve this directory as ada@example.com's drive; it is only read
+    #[arg(long, value_name = "DIR", requires = "serve")]
+    pub from: Option<PathBuf>,
+}
+
+fn example(arguments: &str) -> String {
+    format!("Example:\n  svc {arguments}")
+}

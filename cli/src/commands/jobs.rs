@@ -1,0 +1,91 @@
+//! `svc jobs`.
+
+use serde::Serialize;
+use svc_shared::{Error, JobReport, JobState, JobStatus, Result, Svc};
+
+use super::{BareResult, connect};
+use crate::args::{Jobs, JobsCommand};
+use crate::outcome::Outcome;
+use crate::progress::Meter;
+use crate::terminal;
+use crate::text::{self, Mark};
+
+pub async fn run(args: Jobs) -> Result<Outcome> {
+    let only_tenant = args.tenant.id.clone();
+    let svc = connect(args.tenant).await?;
+    match args.command {
+        JobsCommand::List => {
+            let mut jobs = svc.jobs().list().await?;
+            jobs.retain(|job| only_tenant.as_ref().is_none_or(|tenant| job.tenant_id == *tenant));
+            Outcome::new(&jobs, text::jobs(&jobs))
+        }
+        JobsCommand::Show { job_id } => KnownJob::read(&svc, svc.jobs().get(&job_id).await?).await.describe(),
+        JobsCommand::Wait { job_id } => {
+            let job = follow(&svc, &job_id).await?;
+            Ok(job.describe()?.exiting_with(job.exit_code()))
+        }
+        JobsCommand::Cancel { job_id, yes } => cancel(&svc, &job_id, yes).await,
+    }
+}
+
+/// Waits for a job to end.
+pub(super) async fn follow(svc: &Svc, job_id: &str) -> Result<KnownJob> {
+    let _meter = Meter::spinner("Waiting for the job to end");
+    Ok(KnownJob::read(svc, svc.jobs().wait(job_id).await?).await)
+}
+
+async fn cancel(svc: &Svc, job_id: &str, confirmed: bool) -> Result<Outcome> {
+    let before = svc.jobs().get(job_id).await?;
+    // A site's job can end before those of its subsites.
+    let may_be_running = !before.state.has_ended() || before.child_jobs > 0;
+    if may_be_running && !confirmed {
+        terminal::confirm(&format!("Cancel job {job_id} ({})? It cannot be resumed.", text::job_title(&before)))
+            .await?;
+    }
+    let after = svc.jobs().cancel(job_id).await?;
+    Outcome::new(&after, text::cancellation(&after))
+}
+
+/// A job's entry in the ledger and, if it has finished and can be read from here, its report.
+pub(super) struct KnownJob {
+    status: JobStatus,
+    report: Option<JobReport>,
+}
+
+impl KnownJob {
+    /// Whoever may queue jobs need not hold the passphrase, so an unreadable report does not hide how the job ended.
+    async fn read(svc: &Svc, status: JobStatus) -> Self {
+        if status.state != JobState::Finished {
+            return Self { status, report: None };
+        }
+        let warn = |error: &Error| terminal::note(Mark::Warning, format!("The full result cannot be shown. {error}"));
+        Self { report: svc.jobs().report(&status).await.inspect_err(warn).ok(), status }
+    }
+
+    fn exit_code(&self) -> u8 {
+        self.status.exit_code.unwrap_or(1)
+    }
+
+    /// The job, with its result inside.
+    fn describe(&self) -> Result<Outcome> {
+        #[derive(Serialize)]
+        struct Document<'a> {
+            #[serde(flatten)]
+            status: &'a JobStatus,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            result: Option<BareResult<'a>>,
+        }
+        let (status, report) = (&self.status, self.report.as_ref());
+        Outcome::new(&Document { status, result: report.map(BareResult::from) }, text::job(status, report))
+    }
+
+    /// What the command would have printed had the job run here, as far as that is known.
+    pub(super) fn into_result(self) -> Result<Outcome> {
+        let outcome = match (&self.report, &self.status.error) {
+            (Some(report), _) => Outcome::new(&BareResult::from(report), text::report(report)),
+            (None, Some(error)) => Err(error.clone()),
+            (None, None) => self.describe(),
+        };
+        Ok(outcome?.exiting_with(self.exit_code()))
+    }
+}

@@ -1,0 +1,40 @@
+//! The commands: each calls the SDK and returns what to print.
+
+pub mod files;
+pub mod jobs;
+
+use serde::Serialize;
+use svc_shared::{BackupResult, JobReport, RestoreResult, Result, Settings, Svc, VerifyResult, Workload};
+
+use crate::args::Tenant;
+
+async fn connect(tenant: Tenant) -> Result<Svc> {
+    let mut settings = Settings::load()?;
+    settings.tenant_id = tenant.id.or(settings.tenant_id);
+    Svc::connect(settings).await
+}
+
+/// A report as `--json` prints it: the bare result, which for a site backup is a list.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum BareResult<'a> {
+    DriveBackup(&'a BackupResult),
+    SiteBackup(&'a [BackupResult]),
+    Restore(&'a RestoreResult),
+    Verify(&'a VerifyResult),
+    Other(&'a JobReport),
+}
+
+impl<'a> From<&'a JobReport> for BareResult<'a> {
+    fn from(report: &'a JobReport) -> Self {
+        match report {
+            JobReport::Backup(results) => match results.as_slice() {
+                [result] if result.owner.workload() == Workload::Drive => Self::DriveBackup(result),
+                results => Self::SiteBackup(results),
+            },
+            JobReport::Restore(result) => Self::Restore(result),
+            JobReport::Verify(result) => Self::Verify(result),
+            other => Self::Other(other),
+        }
+    }
+}

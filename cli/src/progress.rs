@@ -1,0 +1,224 @@
+//! A running job's progress: a bar on a terminal, and elsewhere a line for each long wait.
+
+use std::fmt::Write;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressState, ProgressStyle};
+use jiff::{SignedDuration, Timestamp};
+use svc_shared::{Progress, Svc, WaitReason};
+
+use crate::terminal::{self, BARS};
+use crate::text::{Mark, count, grouped, size, time};
+
+const LONG_WAIT: SignedDuration = SignedDuration::from_secs(10);
+
+/// Shows progress until it is dropped.
+pub struct Meter(ProgressBar);
+
+impl Meter {
+    /// Follows the jobs that `svc` runs in this process.
+    pub fn follow(svc: &Svc, activity: &str) -> Self {
+        let tally = SharedTally::default();
+        let shown = tally.clone();
+        let style = style("{spinner} {prefix} {bar:16} {tally}").with_key(
+            "tally",
+            move |_: &ProgressState, out: &mut dyn Write| {
+                let _ = out.write_str(&shown.lock().describe(Timestamp::now()));
+            },
+        );
+        let meter = Self::start(style, activity);
+        let bar = meter.0.clone();
+        svc.on_progress(move |progress| {
+            // Drawing takes the tally's lock, so it is released first.
+            let (news, per_mille) = {
+                let mut tally = tally.lock();
+                (tally.record(progress, Timestamp::now(), !BARS.is_hidden()), tally.per_mille())
+            };
+            bar.set_position(per_mille);
+            if let Some(news) = news {
+                terminal::note(Mark::Warning, news);
+            }
+        });
+        meter
+    }
+
+    /// For work whose extent is not known.
+    pub fn spinner(activity: &str) -> Self {
+        Self::start(style("{spinner} {prefix} ({elapsed})"), activity)
+    }
+
+    fn start(style: ProgressStyle, activity: &str) -> Self {
+        let bar = BARS.add(ProgressBar::new(1000).with_style(style).with_prefix(activity.to_owned()));
+        bar.enable_steady_tick(Duration::from_millis(120));
+        Self(bar)
+    }
+}
+
+impl Drop for Meter {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+    }
+}
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar())
+}
+
+#[derive(Clone, Default)]
+struct SharedTally(Arc<Mutex<Tally>>);
+
+impl SharedTally {
+    fn lock(&self) -> MutexGuard<'_, Tally> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[derive(Default)]
+struct Tally {
+    files: Share,
+    bytes: Share,
+    /// The work of a resumed job was planned by another process, so its total is not known.
+    is_resumed: bool,
+    /// The wait that ends last.
+    wait: Option<(Timestamp, WaitReason)>,
+    /// The last wait that was given a line.
+    announced: Option<(Timestamp, WaitReason)>,
+}
+
+#[derive(Default)]
+struct Share {
+    done: u64,
+    planned: u64,
+}
+
+impl Share {
+    /// Older versions and repeated work can take `done` past `planned`.
+    fn total(&self) -> u64 {
+        self.planned.max(self.done)
+    }
+
+    fn per_mille(&self) -> u64 {
+        self.done.saturating_mul(1000).checked_div(self.total()).unwrap_or(0)
+    }
+}
+
+impl Tally {
+    /// Counts `progress`, and returns a line if it deserves one.
+    fn record(&mut self, progress: Progress, now: Timestamp, has_bar: bool) -> Option<String> {
+        match progress {
+            Progress::Planned { files, bytes } => {
+                self.files.planned += files;
+                self.bytes.planned += bytes;
+            }
+            Progress::Advanced { files, bytes } => {
+                self.files.done += files;
+                self.bytes.done += bytes;
+            }
+            Progress::Waiting { until, reason } => {
+                if self.wait.is_none_or(|(end, _)| end < until) {
+                    self.wait = Some((until, reason));
+                }
+                return if has_bar { None } else { self.announce(until, reason, now) };
+            }
+            Progress::Resuming { job_id } => {
+                self.is_resumed = true;
+                return Some(format!("Resuming interrupted job {job_id}."));
+            }
+            _ => {}
+        }
+        None
+    }
+
+    /// Every worker reports the same pause, and a lock is polled, but a log should show each wait once.
+    fn announce(&mut self, until: Timestamp, reason: WaitReason, now: Timestamp) -> Option<String> {
+        let line = if reason == WaitReason::Locked {
+            let is_new = self.announced.is_none_or(|(_, last)| last != reason);
+            is_new.then(|| format!("Waiting: {}. See `svc jobs list`.", cause(reason)))
+        } else {
+            let from = self.announced.map_or(now, |(end, _)| end.max(now));
+            (until.duration_since(from) >= LONG_WAIT)
+                .then(|| format!("Waiting until {}: {}.", time(until), cause(reason)))
+        }?;
+        self.announced = Some((until, reason));
+        Some(line)
+    }
+
+    /// Many small files take as long as one large one, so both count.
+    fn per_mille(&self) -> u64 {
+        if self.is_resumed { 0 } else { self.files.per_mille().midpoint(self.bytes.per_mille()) }
+    }
+
+    fn describe(&self, now: Timestamp) -> String {
+        let Self { files, bytes, .. } = self;
+        let counts = match files.total() {
+            _ if self.is_resumed => format!("{} ({}) since resuming", count(files.done, "file"), size(bytes.done)),
+            0 => "looking for files".to_owned(),
+            total => {
+                let (done, total) = (grouped(files.done), grouped(total));
+                format!("{done} of {total} files, {} of {}", size(bytes.done), size(bytes.total()))
+            }
+        };
+        match self.wait.filter(|(until, _)| *until > now) {
+            None => counts,
+            Some((_, reason @ WaitReason::Locked)) => format!("waiting: {}", cause(reason)),
+            Some((until, reason)) => {
+                let left = SignedDuration::from_secs(until.duration_since(now).as_secs() + 1);
+                format!("{counts}\n  Waiting {left:#}: {}", cause(reason))
+            }
+        }
+    }
+}
+
+fn cause(reason: WaitReason) -> &'static str {
+    match reason {
+        WaitReason::Throttled => "Microsoft Graph limits how fast svc may ask",
+        WaitReason::Retrying => "a request failed and will be tried again",
+        WaitReason::Locked => "another job is working on these files",
+        _ => "the job is paused",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    fn waiting(until: i64, reason: WaitReason) -> Progress {
+        Progress::Waiting { until: at(until), reason }
+    }
+
+    #[test]
+    fn a_log_gets_one_line_for_each_long_wait() {
+        let mut tally = Tally::default();
+        let mut is_told = |now, until, reason| tally.record(waiting(until, reason), at(now), false).is_some();
+        assert!(!is_told(0, 2, WaitReason::Retrying));
+        assert!(is_told(0, 60, WaitReason::Throttled));
+        assert!(!is_told(1, 61, WaitReason::Throttled));
+        assert!(is_told(70, 130, WaitReason::Throttled));
+        assert!(is_told(140, 141, WaitReason::Locked));
+        assert!(!is_told(141, 142, WaitReason::Locked));
+    }
+
+    #[test]
+    fn the_bar_shows_a_wait_while_it_lasts() {
+        let mut tally = Tally::default();
+        tally.record(Progress::Planned { files: 2000, bytes: 2048 }, at(0), true);
+        tally.record(Progress::Advanced { files: 1000, bytes: 4096 }, at(0), true);
+        assert_eq!(tally.record(waiting(90, WaitReason::Throttled), at(0), true), None);
+        assert!(tally.describe(at(1)).contains("Waiting 1m 30s: Microsoft Graph"));
+        assert_eq!(tally.describe(at(90)), "1,000 of 2,000 files, 4.00 KiB of 4.00 KiB");
+        assert_eq!(tally.per_mille(), 750);
+    }
+
+    #[test]
+    fn a_resumed_job_does_not_look_finished() {
+        let mut tally = Tally::default();
+        tally.record(Progress::Resuming { job_id: "job".into() }, at(0), true);
+        tally.record(Progress::Advanced { files: 3, bytes: 9 }, at(0), true);
+        assert_eq!((tally.describe(at(0)).as_str(), tally.per_mille()), ("3 files (9 B) since resuming", 0));
+    }
+}

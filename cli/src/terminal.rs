@@ -1,0 +1,49 @@
+//! The standard streams: results on standard output, everything else on standard error.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+use std::sync::LazyLock;
+
+use indicatif::MultiProgress;
+use svc_shared::{Error, ErrorKind, Result};
+
+use crate::outcome::cannot;
+use crate::text::{Mark, escape};
+
+/// The bottom of standard error, where a progress bar is drawn if that is a terminal.
+pub static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// Writes to standard output. A reader that has seen enough, like `head`, is no failure.
+pub fn print(output: &str) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(output.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
+}
+
+/// Writes a marked line to standard error.
+pub fn note(mark: Mark, message: impl Display) {
+    aside(&format!("{} {}\n", mark.styled().for_stderr(), escape(message)));
+}
+
+/// Writes to standard error, above any progress bar.
+pub fn aside(output: &str) {
+    // A job must not fail because nobody is reading its commentary.
+    let _ = BARS.suspend(|| io::stderr().write_all(output.as_bytes()));
+}
+
+/// Succeeds if the user answers yes.
+pub async fn confirm(question: &str) -> Result<()> {
+    if !io::stdin().is_terminal() {
+        let message = "There is no terminal to ask for confirmation on. Add --yes to go ahead.";
+        return Err(Error::new(ErrorKind::InvalidInput, message));
+    }
+    aside(&format!("{} [y/N] ", escape(question)));
+    let reading = tokio::task::spawn_blocking(|| io::stdin().lines().next().and_then(io::Result::ok));
+    let answer = reading.await.map_err(cannot("read the answer"))?.unwrap_or_default();
+    match answer.trim().to_lowercase().as_str() {
+        "y" | "yes" => Ok(()),
+        _ => Err(Error::new(ErrorKind::Cancelled, "Not confirmed. Nothing was changed.")),
+    }
+}

@@ -1,0 +1,85 @@
+//! Jobs, as the ledger knows them.
+
+use svc_shared::{JobKind, JobReport, JobState, JobStatus};
+
+use super::{Mark, Text, Verdict, count, health, reports, time};
+
+pub fn jobs(jobs: &[JobStatus]) -> Text {
+    let mut text = Text::default();
+    if jobs.is_empty() {
+        text.plain("There are no jobs.");
+        return text;
+    }
+    let rows = jobs.iter().map(|job| {
+        let owner = job.owner.as_ref().map_or("-", |owner| owner.id());
+        [job.job_id.clone(), time(job.created_at), activity(job), verdict(job).1.to_owned(), owner.to_owned()]
+    });
+    text.table(["Job", "Created", "Type", "Status", "Owner or site"], rows);
+    text
+}
+
+pub fn job(job: &JobStatus, report: Option<&JobReport>) -> Text {
+    let mut text = Text::default();
+    text.heading(format!("Job {}: {}", job.job_id, job_title(job)));
+    let ended = job.ended_at.map(|ended| format!(", ended {}", time(ended))).unwrap_or_default();
+    text.plain(format!("Created {}{ended}.", time(job.created_at)));
+    if job.child_jobs > 0 {
+        text.plain(format!(
+            "It started {} for subsites, from {}.1 on.",
+            count(job.child_jobs.into(), "job"),
+            job.job_id
+        ));
+    }
+    match report {
+        Some(report) => reports::describe(&mut text, report),
+        None => text.list(Mark::Success, job.snapshot_id.iter().map(|id| format!("Snapshot {id}."))),
+    }
+    text.list(Mark::Failure, &job.error);
+    // The report also covers the subsites.
+    text.verdict(report.map_or_else(|| verdict(job), |report| health(report.exit_code() == 0)));
+    text
+}
+
+pub fn queued(job: &JobStatus) -> Text {
+    let mut text = Text::default();
+    text.success(format!("Queued job {0}. Follow it with: svc jobs wait {0}", job.job_id));
+    text.verdict((Mark::Success, "QUEUED"));
+    text
+}
+
+pub fn cancellation(job: &JobStatus) -> Text {
+    let mut text = Text::default();
+    let id = &job.job_id;
+    match job.state {
+        JobState::Cancelled => text.success(format!("Job {id} is cancelled.")),
+        state if state.has_ended() => text.warning(format!("Job {id} itself had already ended.")),
+        _ => text.warning(format!("Job {id} has not stopped yet. Follow it with: svc jobs wait {id}")),
+    }
+    text.verdict(verdict(job));
+    text
+}
+
+/// `drive backup of owner 1b2c…`.
+pub fn job_title(job: &JobStatus) -> String {
+    job.owner.as_ref().map_or_else(|| activity(job), |owner| format!("{} of {owner}", activity(job)))
+}
+
+fn activity(job: &JobStatus) -> String {
+    let kind = match job.kind {
+        JobKind::Backup => "backup",
+        JobKind::Restore => "restore",
+        JobKind::Verify => "verify",
+        _ => "job",
+    };
+    format!("{} {kind}", job.workload)
+}
+
+fn verdict(job: &JobStatus) -> Verdict {
+    match job.state {
+        JobState::Queued => (Mark::Warning, "QUEUED"),
+        JobState::Running => (Mark::Warning, "RUNNING"),
+        JobState::Finished => health(job.exit_code == Some(0)),
+        JobState::Cancelled => (Mark::Warning, "CANCELLED"),
+        _ => (Mark::Failure, "FAILED"),
+    }
+}

@@ -1,0 +1,158 @@
+//! Results in words. Everything passes through [`escape`] on its way in, so no file name can steer the terminal.
+
+mod figures;
+mod jobs;
+mod listings;
+mod reports;
+
+use std::fmt::{self, Display};
+
+use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
+
+pub use self::figures::{count, grouped, size, time};
+pub use self::jobs::{cancellation, job, job_title, jobs, queued};
+pub use self::listings::{snapshots, status};
+pub use self::reports::report;
+
+/// Longer lists would scroll the verdict's context off the screen.
+const MAX_LIST_LINES: usize = 20;
+const MAX_TABLE_ROWS: usize = 50;
+
+/// What kind of news a line is.
+#[derive(Clone, Copy)]
+pub enum Mark {
+    Success,
+    Warning,
+    Failure,
+}
+
+impl Mark {
+    pub fn styled(self) -> StyledObject<&'static str> {
+        self.paint(match self {
+            Self::Success => "[+]",
+            Self::Warning => "[!]",
+            Self::Failure => "[x]",
+        })
+    }
+
+    fn paint(self, text: &str) -> StyledObject<&str> {
+        match self {
+            Self::Success => style(text).green(),
+            Self::Warning => style(text).yellow(),
+            Self::Failure => style(text).red(),
+        }
+    }
+}
+
+/// How something stands, in a word or two.
+pub type Verdict = (Mark, &'static str);
+
+pub fn health(is_healthy: bool) -> Verdict {
+    if is_healthy { (Mark::Success, "HEALTHY") } else { (Mark::Failure, "UNHEALTHY") }
+}
+
+/// Lines for standard output.
+#[derive(Default)]
+pub struct Text(Vec<String>);
+
+impl Text {
+    pub fn plain(&mut self, line: impl Display) {
+        self.0.push(escape(line));
+    }
+
+    pub fn heading(&mut self, line: impl Display) {
+        self.0.push(style(escape(line)).bold().to_string());
+    }
+
+    pub fn line(&mut self, mark: Mark, line: impl Display) {
+        self.0.push(format!("{} {}", mark.styled(), escape(line)));
+    }
+
+    pub fn success(&mut self, line: impl Display) {
+        self.line(Mark::Success, line);
+    }
+
+    pub fn warning(&mut self, line: impl Display) {
+        self.line(Mark::Warning, line);
+    }
+
+    /// A line for each of the first few items.
+    pub fn list(&mut self, mark: Mark, items: impl IntoIterator<Item: Display, IntoIter: ExactSizeIterator>) {
+        let items = items.into_iter();
+        let left_out = items.len().saturating_sub(MAX_LIST_LINES);
+        items.take(MAX_LIST_LINES).for_each(|item| self.line(mark, item));
+        if left_out > 0 {
+            self.line(mark, more(left_out));
+        }
+    }
+
+    pub fn table<const N: usize>(&mut self, header: [&str; N], rows: impl ExactSizeIterator<Item = [String; N]>) {
+        let left_out = rows.len().saturating_sub(MAX_TABLE_ROWS);
+        let body = rows.take(MAX_TABLE_ROWS).map(|row| row.map(escape));
+        let rows: Vec<_> = std::iter::once(header.map(escape)).chain(body).collect();
+        let width = |column: usize| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0);
+        let widths: [usize; N] = std::array::from_fn(width);
+        for row in &rows {
+            let cells = row.iter().zip(widths).map(|(cell, width)| pad_str(cell, width, Alignment::Left, None));
+            self.0.push(cells.collect::<Vec<_>>().join("  ").trim_end().to_owned());
+        }
+        if left_out > 0 {
+            self.plain(more(left_out));
+        }
+    }
+
+    /// The last line: `Status: HEALTHY`.
+    pub fn verdict(&mut self, (mark, verdict): Verdict) {
+        self.0.push(format!("Status: {}", mark.paint(verdict).bold()));
+    }
+}
+
+impl Display for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|line| writeln!(f, "{line}"))
+    }
+}
+
+fn more(left_out: usize) -> String {
+    format!("... and {} more; --json lists them.", grouped(left_out as u64))
+}
+
+/// Spells out the characters that could move the cursor, forge a line or reverse the text around them.
+pub fn escape(text: impl Display) -> String {
+    let mut escaped = String::new();
+    for c in text.to_string().chars() {
+        let reorders =
+            matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if c.is_control() || reorders { escaped.extend(c.escape_default()) } else { escaped.push(c) }
+    }
+    escaped
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn plain(text: &Text) -> String {
+        console::strip_ansi_codes(&text.to_string()).into_owned()
+    }
+
+    #[test]
+    fn a_name_cannot_steer_the_terminal() {
+        assert_eq!(escape("a\x1b[2J\nb\u{202e}fdp.exe"), r"a\u{1b}[2J\nb\u{202e}fdp.exe");
+        assert_eq!(escape(r"Résumé 日本語 'a\b'"), r"Résumé 日本語 'a\b'");
+    }
+
+    #[test]
+    fn a_long_list_says_how_much_it_leaves_out() {
+        let mut text = Text::default();
+        text.list(Mark::Failure, 0..1020);
+        assert!(plain(&text).ends_with("[x] 19\n[x] ... and 1,000 more; --json lists them.\n"));
+    }
+
+    #[test]
+    fn columns_line_up_under_wide_characters() {
+        let mut text = Text::default();
+        text.table(["Name", "Size"], [["日本語".to_owned(), "1".to_owned()]].into_iter());
+        assert_eq!(plain(&text), "Name    Size\n日本語  1\n");
+    }
+}

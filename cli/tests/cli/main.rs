@@ -1,0 +1,11 @@
+//! The real `svc` binary against the Graph simulator. One test binary, so that it is linked once.
+
+mod backup;
+mod bad_input;
+mod demo;
+mod harness;
+mod jobs;
+mod restore;
+#[cfg(unix)]
+mod stopping;
+mod usage;
