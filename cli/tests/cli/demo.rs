@@ -1,6 +1,7 @@
 //! `svc demo`.
 
 use std::fs;
+use std::net::TcpListener;
 
 use serde_json::json;
 
@@ -29,6 +30,12 @@ fn the_story_is_also_told_in_json() {
     }
     assert!(story["store"]["bytes"].as_u64() > story["first_backup"]["summary"]["bytes_stored"].as_u64());
     assert_eq!(story["store"]["leaks"], json!([]));
+}
+
+#[test]
+fn a_proxy_is_not_asked_for_the_simulator() {
+    let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    Bench::new().svc(BACKUP).env("HTTP_PROXY", format!("http://{closed}")).exits(0);
 }
 
 #[cfg(unix)]

@@ -63,7 +63,9 @@ impl GraphClient {
         pacer: Arc<dyn Pacer>,
         clock: Arc<dyn Clock>,
     ) -> Result<Self> {
-        let http = reqwest::Client::builder()
+        let builder = reqwest::Client::builder();
+        let builder = if endpoints.is_plain_http() { builder.no_proxy() } else { builder };
+        let http = builder
             .user_agent(USER_AGENT)
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)

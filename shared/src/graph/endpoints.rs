@@ -33,6 +33,11 @@ impl Endpoints {
         })
     }
 
+    /// Plain HTTP means loopback, which a proxy cannot reach, and a secret that a proxy must not see.
+    pub(super) fn is_plain_http(&self) -> bool {
+        [&self.graph, &self.login].iter().any(|url| url.scheme() == "http")
+    }
+
     /// `path` starts with a slash, and its names are already encoded.
     pub(super) fn graph_url(&self, path: &str) -> String {
         format!("{}{path}", self.graph.as_str().trim_end_matches('/'))
