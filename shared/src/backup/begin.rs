@@ -136,6 +136,7 @@ fn pass(drive: Drive, base: Option<DriveCursor>, run: &Run, terms: &Terms) -> Pa
         stage: Stage::Retrying { after: None },
         enumerating: false,
         restarts: 0,
+        restarted_because: None,
         folded: 0,
         valid_from: 0,
         end: 0,

@@ -86,15 +86,26 @@ async fn wants_snapshot(
                 Fate::Listed { .. } => pass.is_new || pass.tree.drive != pass.base.tree.drive,
                 _ => pass.fate == Fate::Gone,
             });
-            let has_new_scope = terms.scope_has_changed && (terms.scope.is_none() || findings.scope_was_found);
+            let has_new_scope =
+                (terms.scope_has_changed || last.is_outdated) && (terms.scope.is_none() || findings.scope_was_found);
             let is_outdated = is_full || drives_differ || has_new_scope || (is_healthy && !last.healthy);
             (is_outdated || !step.repository.has_snapshot(&last.snapshot_id).await?, NoSnapshotReason::NoChanges)
         }
-        // Without a cursor, an empty drive is news if some snapshot still shows files.
-        None => (is_healthy && !step.repository.snapshot_ids().await?.is_empty(), NoSnapshotReason::NoContent),
+        None => (is_healthy && has_anything_to_show(step, passes).await?, NoSnapshotReason::NoContent),
     };
     summary.no_snapshot_reason = (is_healthy && !wanted).then_some(reason);
     Ok(wanted)
+}
+
+/// A run with another scope may have seen folders and made no snapshot of them. And where the cursor has been lost, an
+/// empty drive is news if some snapshot still shows files.
+async fn has_anything_to_show(step: &Step<'_>, passes: &[Pass]) -> Result<bool> {
+    for Pass { tree, .. } in passes {
+        if step.repository.tree(tree.root_page).next_child(&tree.root_id, None).await?.is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(!step.repository.snapshot_ids().await?.is_empty())
 }
 
 fn publication(step: &Step<'_>, underway: &mut Underway, wants_snapshot: bool, healthy: bool) -> Publication {
@@ -112,9 +123,10 @@ fn publication(step: &Step<'_>, underway: &mut Underway, wants_snapshot: bool, h
         changes,
     });
     let snapshot = if wants_snapshot {
-        Some(LastSnapshot { snapshot_id, created_at, healthy })
+        Some(LastSnapshot { snapshot_id, created_at, healthy, is_outdated: false })
     } else {
-        terms.last_snapshot.clone()
+        let last = terms.last_snapshot.clone();
+        last.map(|last| LastSnapshot { is_outdated: last.is_outdated || terms.scope_has_changed, ..last })
     };
     let cursor = Cursor {
         job_id: step.job.id().to_owned(),

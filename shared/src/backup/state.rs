@@ -64,6 +64,7 @@ pub struct Pass {
     /// Whether the whole drive is listed. The tree is then built from nothing, so whatever is not seen is gone.
     pub enumerating: bool,
     pub restarts: u32,
+    pub restarted_because: Option<String>,
     /// The pages from `folded` up to `end` are this drive's. Those before `valid_from` are of a listing that was
     /// given up, and only count for their cost.
     pub folded: u32,

@@ -4,17 +4,22 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::listing::record_of;
+use super::listing::{needs_fetching, record_of};
 use crate::error::Result;
 use crate::graph::{Graph, GraphError, GraphResult, Item};
-use crate::model::{DriveStatus, Retry, Status};
+use crate::model::{DriveStatus, Status};
 use crate::repository::{DriveCursor, Paths, Record, Repository, Scope};
 
 const FAILURES_PER_ROUND: usize = 1000;
+/// No path is deeper, so a longer chain of folders is a ring.
+const MAX_DEPTH: usize = 400;
 
 pub async fn check_status(repository: &Repository, graph: &Graph, now: Timestamp) -> Result<Status> {
-    let (scope, mut known) =
-        repository.cursor().await?.map(|(cursor, _)| (cursor.scope, cursor.drives)).unwrap_or_default();
+    let cursor = repository.cursor().await?;
+    let (scope, snapshot, mut known) =
+        cursor.map(|(cursor, _)| (cursor.scope, cursor.snapshot, cursor.drives)).unwrap_or_default();
+    let mut snapshot_ids = repository.snapshot_ids().await?;
+    let is_snapshot_gone = snapshot.is_some_and(|snapshot| !snapshot_ids.contains(&snapshot.snapshot_id));
     let mut drives = Vec::new();
     for drive in graph.drives(repository.owner()).await?.covered {
         let base = known.iter().position(|base| base.tree.drive.id == drive.id).map(|index| known.remove(index));
@@ -27,6 +32,9 @@ pub async fn check_status(repository: &Repository, graph: &Graph, now: Timestamp
                 Err(error) if error.is_local() => status.error = Some(error.to_string()),
                 count => status.pending_changes = count?,
             }
+            if is_snapshot_gone {
+                status.error.get_or_insert_with(|| "the snapshot of its last backup has been deleted".to_owned());
+            }
         }
         drives.push(status);
     }
@@ -36,7 +44,7 @@ pub async fn check_status(repository: &Repository, graph: &Graph, now: Timestamp
         pending_changes: 0,
         error: Some("Graph no longer lists it".to_owned()),
     }));
-    let last = match repository.snapshot_ids().await?.pop() {
+    let last = match snapshot_ids.pop() {
         Some(id) => Some(repository.manifest(&id).await?),
         None => None,
     };
@@ -68,25 +76,27 @@ impl Peek<'_> {
         while followed.insert(link.clone()) {
             let page = graph.delta(&self.base.tree.drive.id, Some(&link)).await?.ok_or_else(must_enumerate)?;
             for item in page.items.iter().filter(|item| !item.is_root() && !item.is_shortcut()) {
-                let differs = self.differs(item).await?;
-                pending.insert(item.id.clone(), differs);
+                let verdict = self.judge(item).await?;
+                pending.insert(item.id.clone(), verdict);
             }
             if page.is_last {
-                return Ok(pending.into_values().filter(|differs| *differs).count() as u64);
+                return Ok(pending.values().filter(|verdict| verdict.counts(&pending)).count() as u64);
             }
             link = page.link;
         }
         Err(must_enumerate())
     }
 
-    async fn retries(&mut self) -> Result<HashMap<String, bool>> {
+    async fn retries(&mut self) -> Result<HashMap<String, Verdict>> {
         let mut retries = HashMap::new();
         let mut after = None;
         loop {
             let records =
                 self.repository.tree(self.base.tree.root_page).failures(after.as_deref(), FAILURES_PER_ROUND).await?;
             for record in &records {
-                retries.insert(record.id.clone(), is_retried(record) && self.is_in_scope(record).await?);
+                if self.is_retried(record) {
+                    retries.insert(record.id.clone(), self.judge_place(record).await?);
+                }
             }
             match records.into_iter().nth(FAILURES_PER_ROUND - 1) {
                 Some(last) => after = Some(last.id),
@@ -95,30 +105,56 @@ impl Peek<'_> {
         }
     }
 
-    async fn differs(&mut self, item: &Item) -> Result<bool> {
+    async fn judge(&mut self, item: &Item) -> Result<Verdict> {
         let old = self.repository.tree(self.base.tree.root_page).get(&item.id).await?;
         let new = if item.is_deleted() { None } else { record_of(item, old.as_ref(), self.now) };
         let is_same = old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| {
             (&old.name, &old.parent_id, old.file_system_info) == (&new.name, &new.parent_id, new.file_system_info)
                 && (!new.is_file() || old.seen.is_same_content(&new.seen))
-                && !is_retried(new)
+                && !self.is_retried(new)
         });
-        for record in old.iter().chain(&new).filter(|_| !is_same).collect::<Vec<_>>() {
-            if self.is_in_scope(record).await? {
-                return Ok(true);
+        let mut verdict = Verdict::Ignored;
+        for record in [old, new].into_iter().flatten().filter(|_| !is_same) {
+            verdict = self.judge_place(&record).await?;
+            if matches!(verdict, Verdict::Pending) {
+                break;
             }
         }
-        Ok(false)
+        Ok(verdict)
     }
 
-    /// An item in a folder that the tree does not know yet might be.
-    async fn is_in_scope(&mut self, record: &Record) -> Result<bool> {
-        let Some(scope) = self.scope else { return Ok(true) };
+    /// The verdict on a change to an item in this place.
+    async fn judge_place(&mut self, record: &Record) -> Result<Verdict> {
+        let Some(scope) = self.scope else { return Ok(Verdict::Pending) };
         let place = self.paths.of(record).await?;
-        Ok(place.lost_under.is_some() || scope.touches(&place.path))
+        Ok(match place.lost_under {
+            Some(folder) => Verdict::AsForFolder(folder),
+            None if scope.touches(&place.path) => Verdict::Pending,
+            None => Verdict::Ignored,
+        })
+    }
+
+    fn is_retried(&self, record: &Record) -> bool {
+        record.failure.is_some() && needs_fetching(record, false, self.now)
     }
 }
 
-fn is_retried(record: &Record) -> bool {
-    record.failure.as_ref().is_some_and(|failure| failure.retry == Retry::NextRun)
+enum Verdict {
+    Pending,
+    /// Unchanged, or outside the scope.
+    Ignored,
+    /// It lies in a folder that is new too, so whether it is in the scope depends on where that is.
+    AsForFolder(String),
+}
+
+impl Verdict {
+    /// What cannot be placed might be in the scope, and counts.
+    fn counts(&self, all: &HashMap<String, Self>) -> bool {
+        let mut chain = std::iter::successors(Some(self), |verdict| match verdict {
+            Self::AsForFolder(id) => all.get(id),
+            _ => None,
+        })
+        .take(MAX_DEPTH);
+        !chain.any(|verdict| matches!(verdict, Self::Ignored))
+    }
 }

@@ -6,6 +6,7 @@ use url::Url;
 
 use super::client::{Graph, Price};
 use super::endpoints::{encode, encode_id};
+use super::error::Refusal;
 use super::{GraphError, GraphResult};
 use crate::error::Error;
 use crate::model::{Owner, Workload};
@@ -99,14 +100,18 @@ impl Graph {
         let doing = format!("resolve owner {address}");
         match &users.map_err(|error| error.essential(&doing, "User.Read.All"))?[..] {
             [user] => Ok(user.id.clone()),
-            [] => Err(Error::not_found(format!("Failed to {doing}: user not found. Check the address.")).into()),
+            [] => Err(Error::not_found(format!(
+                "Failed to {doing}: user not found. Check the address. The backups of a deleted user go by the \
+                 object id."
+            ))
+            .into()),
             _ => Err(Error::invalid(format!("Failed to {doing}: several users have it. Give the object id.")).into()),
         }
     }
 
     async fn site_id(&self, reference: &str) -> GraphResult<String> {
         let with_scheme = if reference.contains("://") { reference.to_owned() } else { format!("https://{reference}") };
-        let url = Url::parse(&with_scheme.replacen(".com:/", ".com/", 1)).ok();
+        let url = Url::parse(&with_scheme).ok();
         let Some((host, path)) = url.as_ref().and_then(|url| Some((url.host_str()?, url.path()))) else {
             return Err(Error::invalid(format!("{reference:?} is not a site's URL or id.")).into());
         };
@@ -138,7 +143,7 @@ impl Graph {
             if discovery.covered.iter().any(|known| known.id == drive.id) {
                 continue;
             }
-            let is_named = |name: &str| drive.url_name.eq_ignore_ascii_case(name);
+            let is_named = |name: &str| drive.url_name.replace(' ', "").eq_ignore_ascii_case(name);
             let is_covered = is_library
                 && !MACHINE_LIBRARIES.into_iter().any(is_named)
                 && (!is_system || is_named(COVERED_SYSTEM_LIBRARY));
@@ -152,15 +157,10 @@ impl Graph {
         let url = self.url(&format!("/users/{}/drive?$select={DRIVE_FIELDS}", encode_id(user)));
         match self.get::<ListedDrive>(&url, Price::Read).await {
             Ok(drive) => Ok(drive.into_drive(true)),
-            Err(GraphError::Refused(refusal))
-                if refusal.status == 404
-                    || (refusal.status == 400 && refusal.message.to_lowercase().contains("mysite")) =>
-            {
-                Err(Error::not_found(format!(
-                    "Owner {user} has no OneDrive: the user does not exist, has no licence, or has never opened it."
-                ))
-                .into())
-            }
+            Err(GraphError::Refused(refusal)) if means_no_drive(&refusal) => Err(Error::not_found(format!(
+                "Owner {user} has no OneDrive: the user does not exist, has no licence, or has never opened it."
+            ))
+            .into()),
             Err(error) => Err(error.essential(&format!("find the OneDrive of owner {user}"), "Files.Read.All")),
         }
     }
@@ -177,4 +177,10 @@ impl Graph {
     pub async fn subsites(&self, site: &str) -> GraphResult<Vec<Site>> {
         self.list(&format!("/sites/{}/sites?$select=id,webUrl", encode_id(site)), Price::Listing).await
     }
+}
+
+/// The 400s, about the personal site or the tenant's licence, have no code of their own.
+fn means_no_drive(refusal: &Refusal) -> bool {
+    let mentions = |word| refusal.message.to_lowercase().contains(word);
+    refusal.status == 404 || (refusal.status == 400 && ["mysite", "license"].into_iter().any(mentions))
 }

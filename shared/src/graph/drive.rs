@@ -50,7 +50,12 @@ impl Graph {
     /// An item as it is now. `None` if it no longer exists.
     pub async fn item(&self, drive: &str, item: &str) -> GraphResult<Option<Item>> {
         // Without a selection, a single item comes with its download URL.
-        self.optional_item(&item_path(drive, item)).await
+        let item = self.optional_item(&item_path(drive, item)).await?;
+        // A drive that is out of reach answers 404 too, and if it comes back, delta will not list the item again.
+        if item.is_none() {
+            self.root_id(drive).await?;
+        }
+        Ok(item)
     }
 
     /// The item of that name, in any case, in a folder.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 /// Graph strips whatever is not selected, `deleted` included, and builds the selection into its delta links.
 pub(super) const ITEM_FIELDS: &str = "id,name,size,eTag,cTag,file,folder,package,root,deleted,remoteItem,malware,\
-    parentReference,fileSystemInfo,lastModifiedDateTime,createdBy,lastModifiedBy,content.downloadUrl";
+    parentReference,fileSystemInfo,createdDateTime,lastModifiedDateTime,createdBy,lastModifiedBy,content.downloadUrl";
 
 /// A file, folder, notebook, shortcut or tombstone.
 #[derive(Debug, Clone, Deserialize)]
@@ -18,6 +18,8 @@ pub struct Item {
     pub size: Option<u64>,
     pub e_tag: Option<String>,
     pub c_tag: Option<String>,
+    #[serde(rename = "createdDateTime", default, deserialize_with = "lenient")]
+    pub created_at: Option<Timestamp>,
     #[serde(rename = "lastModifiedDateTime", default, deserialize_with = "lenient")]
     pub last_modified_at: Option<Timestamp>,
     pub file_system_info: Option<FileSystemInfo>,
@@ -77,7 +79,7 @@ impl Item {
     }
 
     pub fn is_notebook(&self) -> bool {
-        self.package.is_some()
+        self.package.is_some() && !self.is_file()
     }
 
     pub fn is_root(&self) -> bool {

@@ -9,6 +9,7 @@ use crate::error::{Error, ErrorKind, Result};
 pub(crate) const MESSAGE_VERSION: u64 = 1;
 const MAX_MESSAGE_BYTES: usize = 256 << 10;
 const MAX_JOB_ID_CHARS: usize = 80;
+const MAX_REASON_CHARS: usize = 300;
 
 /// Reads any message as far as its fields, and checks its version.
 pub(crate) fn parse_message(text: &str) -> Result<Map<String, Value>> {
@@ -108,6 +109,8 @@ fn required<T: DeserializeOwned>(fields: &mut Map<String, Value>, name: &str) ->
 
 fn malformed(why: impl std::fmt::Display) -> Error {
     let example = r#"{"version":1,"type":"backup","tenant_id":"...","workload":"drive","owner":"ada@example.com"}"#;
+    // The reason can quote the message, which may be long, and goes into logs.
+    let why: String = why.to_string().chars().take(MAX_REASON_CHARS).collect();
     Error::invalid(format!("Malformed job message: {why}. A good one looks like {example}"))
 }
 

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{DriveTree, Repository, Scope};
 use crate::error::Result;
 use crate::store::{Condition, ETag, Put};
+use crate::util::is_default;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Cursor {
@@ -25,6 +26,9 @@ pub struct LastSnapshot {
     pub snapshot_id: String,
     pub created_at: Timestamp,
     pub healthy: bool,
+    /// Whether the scope has changed since, so that changes have gone by that it does not hold.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_outdated: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

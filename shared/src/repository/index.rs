@@ -11,8 +11,9 @@ use crate::error::{Error, Result};
 use crate::graph::Identity;
 use crate::store::{Condition, Put};
 
-/// Only twins of one run ever race for an index, and they want the same thing.
-const MAX_RACES: u32 = 8;
+/// Files of several drives can share an id, so every write that a step has in flight, and its twin's, may be after one
+/// index. Each race has a winner.
+const MAX_RACES: u32 = 64;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct FileIndex {

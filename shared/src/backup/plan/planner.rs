@@ -1,173 +1,40 @@
-//! Planning: turning each drive's changes into pages of tree edits and files to fetch.
-//!
-//! Every decision is written into a page before it is acted on, so twins that read the same pages agree.
+//! Composing a drive's next page: of earlier failures, of what delta lists, or of what lies in the scope.
 
-use std::collections::{BTreeMap, HashMap};
-use std::hash::{BuildHasher, RandomState};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use jiff::Timestamp;
 
-use super::fetch::Fetch;
-use super::fold;
-use super::listing::{needs_fetching, record_of};
-use super::state::{Fate, Pass, Phase, Position, Run, Stage, Terms, Underway};
+use super::told::Told;
+use super::{Next, Notes, PlanPage};
+use crate::backup::fetch::Fetch;
+use crate::backup::listing::{needs_fetching, record_of};
+use crate::backup::state::{Pass, Position, Stage, Terms};
+use crate::clock::TimeExt;
 use crate::crypto::Checksum;
-use crate::error::{Error, ErrorKind};
+use crate::error::Error;
 use crate::graph::{GraphError, Item};
-use crate::jobs::{Checkpoint, Page, Pager, Step, StepResult};
-use crate::model::{BackupOptions, BackupSummary};
-use crate::repository::{Edit, Record, Totals, Walk};
+use crate::jobs::{Page, Step, StepResult};
+use crate::model::BackupOptions;
+use crate::repository::{DriveCursor, Edit, Record, Totals, Walk};
 
 const MAX_RESTARTS: u32 = 3;
 const REMEMBERED_LINKS: usize = 16;
 const MAX_PAGES_WITHOUT_NEWS: u32 = 200;
-const REMEMBERED_ITEMS: usize = 200_000;
+/// How far Graph's times may lie behind ours.
+const CLOCK_SKEW: Duration = Duration::from_secs(300);
 
-pub type PlanPage = Page<Fetch, Notes>;
-
-/// What a page holds besides its files to fetch. No item is in a page twice.
-#[derive(Serialize, Deserialize)]
-pub struct Notes {
-    pub edits: Vec<Edit>,
-    root_id: Option<String>,
-    next: Next,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Next {
-    Stage(Stage),
-    /// List the whole drive from the start, for this reason.
-    Restart(String),
-    Listed {
-        delta_link: String,
-    },
-    Selected {
-        totals: Totals,
-        found: bool,
-    },
-    Failed {
-        reason: String,
-        is_denied: bool,
-    },
-}
-
-pub async fn plan(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<()> {
-    let Run { options, summary, phase: Phase::Underway(underway), .. } = &mut run.state else { return Ok(()) };
-    let Underway { terms, passes, next_page, findings } = &mut **underway;
-    let mut pager = Pager::new(step);
-    for pass in passes.iter_mut().filter(|pass| !pass.is_planned()) {
-        if pass.end == 0 {
-            (pass.folded, pass.valid_from, pass.end) = (*next_page, *next_page, *next_page);
-        }
-        let mut told = Told::default();
-        while !pass.is_planned() {
-            if matches!(pass.stage, Stage::Selecting { walk: None, .. }) {
-                fold::fold(step, pass, findings, summary, &mut run.cost).await?;
-            }
-            let planner = Planner { step, options, terms, pass, told: &told };
-            if let Some(stage) = planner.shortcut().await? {
-                pass.stage = stage;
-                continue;
-            }
-            let page = pager.page(*next_page, planner.compose()).await?;
-            *next_page += 1;
-            pass.end = *next_page;
-            told.remember(&page);
-            findings.scope_was_found |= matches!(page.notes.next, Next::Selected { found: true, .. });
-            advance(pass, page.notes, terms, summary);
-            step.yield_if_late()?;
-        }
-    }
-    if !passes.is_empty() && passes.iter().all(|pass| matches!(pass.fate, Fate::Failed { is_denied: true, .. })) {
-        return Err(missing_grant().into());
-    }
-    Ok(())
-}
-
-pub fn missing_grant() -> Error {
-    Error::new(
-        ErrorKind::PermissionDenied,
-        "Graph refuses to let the application read files (HTTP 403). Add Files.Read.All, and Sites.Read.All for sites, \
-         to the app registration's application permissions, and grant admin consent.",
-    )
-}
-
-fn advance(pass: &mut Pass, notes: Notes, terms: &Terms, summary: &mut BackupSummary) {
-    if let Some(root_id) = notes.root_id {
-        pass.tree.root_id = root_id;
-    }
-    match notes.next {
-        Next::Stage(stage) => pass.stage = stage,
-        Next::Restart(why) => {
-            summary.warn(format!(
-                "{}: {why}, so it was listed in full and compared with the backup.",
-                pass.tree.drive.name
-            ));
-            (pass.restarts, pass.valid_from) = (pass.restarts + 1, pass.end);
-            pass.enumerate();
-        }
-        Next::Listed { delta_link } => {
-            pass.fate = Fate::Listed { delta_link };
-            let selecting = Stage::Selecting { walk: None, totals: Totals::default(), found: false };
-            pass.stage = if terms.scope.is_some() { selecting } else { Stage::Planned };
-        }
-        Next::Selected { totals, .. } => (pass.tree.scope_totals, pass.stage) = (Some(totals), Stage::Planned),
-        Next::Failed { reason, is_denied } => {
-            summary.fail(format!("{}: {reason}", pass.tree.drive.name));
-            (pass.stage, pass.valid_from) = (Stage::Planned, pass.end);
-            pass.tree = pass.base.tree.clone();
-            pass.tree.stale = Some(reason.clone());
-            pass.fate = Fate::Failed { reason, is_denied };
-        }
-    }
-}
-
-/// What this invocation's pages last said of each item. Delta repeats items, and a repeat must not be fetched twice.
-#[derive(Default)]
-struct Told {
-    hasher: RandomState,
-    records: HashMap<u64, u64>,
-}
-
-impl Told {
-    fn remember(&mut self, page: &PlanPage) {
-        if matches!(page.notes.next, Next::Restart(_)) || self.records.len() > REMEMBERED_ITEMS {
-            self.records.clear();
-            return;
-        }
-        for fetch in page.batches.iter().flatten() {
-            self.note(&fetch.record.id, Some(&fetch.record));
-        }
-        for edit in &page.notes.edits {
-            self.note(edit.id(), edit.record());
-        }
-    }
-
-    fn note(&mut self, id: &str, record: Option<&Record>) {
-        self.records.insert(self.hasher.hash_one(id), self.fingerprint(record));
-    }
-
-    fn is_news(&self, edit: &Edit) -> bool {
-        self.records.get(&self.hasher.hash_one(edit.id())) != Some(&self.fingerprint(edit.record()))
-    }
-
-    fn fingerprint(&self, record: Option<&Record>) -> u64 {
-        self.hasher.hash_one(serde_json::to_vec(&record).unwrap_or_default())
-    }
-}
-
-struct Planner<'a> {
-    step: &'a Step<'a>,
-    options: &'a BackupOptions,
-    terms: &'a Terms,
-    pass: &'a Pass,
-    told: &'a Told,
+pub struct Planner<'a> {
+    pub step: &'a Step<'a>,
+    pub options: &'a BackupOptions,
+    pub terms: &'a Terms,
+    pub pass: &'a Pass,
+    pub told: &'a Told,
 }
 
 impl Planner<'_> {
     /// The next stage, if this one has nothing to say. That only depends on the base, so it needs no page.
-    async fn shortcut(&self) -> StepResult<Option<Stage>> {
+    pub async fn shortcut(&self) -> StepResult<Option<Stage>> {
         let base = self.step.repository.tree(self.pass.base.tree.root_page);
         let is_idle = matches!(self.pass.stage, Stage::Retrying { .. })
             && (self.terms.scope.is_some() || base.failures(None, 1).await?.is_empty());
@@ -178,7 +45,7 @@ impl Planner<'_> {
         Stage::Listing(Position { link: self.pass.base.delta_link.clone(), ..Position::default() })
     }
 
-    async fn compose(&self) -> StepResult<PlanPage> {
+    pub async fn compose(&self) -> StepResult<PlanPage> {
         match &self.pass.stage {
             Stage::Retrying { after } => self.retries(after.as_deref()).await,
             Stage::Listing(position) => self.changes(position).await,
@@ -262,7 +129,7 @@ impl Planner<'_> {
                 let record =
                     record.ok_or_else(|| GraphError::Broken("an item is listed without a name or a parent".into()))?;
                 // Delta need not list what is in a folder that comes back from the recycle bin.
-                if known.is_none() && !record.is_file() && !self.pass.enumerating && base.had_folder(&item.id).await? {
+                if known.is_none() && !record.is_file() && self.has_come_back(item).await? {
                     return self.restart("a deleted folder has come back");
                 }
                 Edit::Put(Box::new(record))
@@ -288,6 +155,18 @@ impl Planner<'_> {
             }
         };
         Ok(self.page(work, edits, root_id, next))
+    }
+
+    /// Whether a folder that the base lacks is not new. The base remembers deleted folders back to its last full
+    /// listing, and one that was deleted before that is older than the listing.
+    async fn has_come_back(&self, folder: &Item) -> Result<bool, Error> {
+        if self.pass.enumerating {
+            return Ok(false);
+        }
+        let DriveCursor { tree, enumerated_at, .. } = &self.pass.base;
+        let predates = |(created, listed): (Timestamp, Timestamp)| created.after(CLOCK_SKEW) < listed;
+        Ok(folder.created_at.zip(*enumerated_at).is_some_and(predates)
+            || self.step.repository.tree(tree.root_page).had_folder(&folder.id).await?)
     }
 
     fn restart(&self, why: &str) -> Result<PlanPage, GraphError> {

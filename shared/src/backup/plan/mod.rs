@@ -1,0 +1,122 @@
+//! Planning: turning each drive's changes into pages of tree edits and files to fetch.
+//!
+//! Every decision is written into a page before it is acted on, so twins that read the same pages agree.
+
+mod planner;
+mod told;
+
+use serde::{Deserialize, Serialize};
+
+use self::planner::Planner;
+use self::told::Told;
+use super::fetch::Fetch;
+use super::fold;
+use super::state::{Fate, Pass, Phase, Run, Stage, Terms, Underway};
+use crate::error::{Error, ErrorKind};
+use crate::jobs::{Checkpoint, Page, Pager, Step, StepResult};
+use crate::model::BackupSummary;
+use crate::repository::{Edit, Totals};
+
+pub type PlanPage = Page<Fetch, Notes>;
+
+/// What a page holds besides its files to fetch. No item is in a page twice.
+#[derive(Serialize, Deserialize)]
+pub struct Notes {
+    pub edits: Vec<Edit>,
+    root_id: Option<String>,
+    next: Next,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Next {
+    Stage(Stage),
+    /// List the whole drive from the start, for this reason.
+    Restart(String),
+    Listed {
+        delta_link: String,
+    },
+    Selected {
+        totals: Totals,
+        found: bool,
+    },
+    Failed {
+        reason: String,
+        is_denied: bool,
+    },
+}
+
+pub async fn plan(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<()> {
+    let Run { options, summary, phase: Phase::Underway(underway), .. } = &mut run.state else { return Ok(()) };
+    let Underway { terms, passes, next_page, findings } = &mut **underway;
+    let mut pager = Pager::new(step);
+    for pass in passes.iter_mut().filter(|pass| !pass.is_planned()) {
+        if pass.end == 0 {
+            (pass.folded, pass.valid_from, pass.end) = (*next_page, *next_page, *next_page);
+        }
+        let mut told = Told::default();
+        while !pass.is_planned() {
+            if matches!(pass.stage, Stage::Selecting { walk: None, .. }) {
+                fold::fold(step, pass, findings, summary, &mut run.cost).await?;
+            }
+            let planner = Planner { step, options, terms, pass, told: &told };
+            if let Some(stage) = planner.shortcut().await? {
+                pass.stage = stage;
+                continue;
+            }
+            let page = pager.page(*next_page, planner.compose()).await?;
+            *next_page += 1;
+            pass.end = *next_page;
+            told.remember(&page);
+            findings.scope_was_found |= matches!(page.notes.next, Next::Selected { found: true, .. });
+            advance(pass, page.notes, terms, summary);
+            step.yield_if_late()?;
+        }
+    }
+    if !passes.is_empty() && passes.iter().all(|pass| matches!(pass.fate, Fate::Failed { is_denied: true, .. })) {
+        return Err(missing_grant().into());
+    }
+    Ok(())
+}
+
+pub fn missing_grant() -> Error {
+    Error::new(
+        ErrorKind::PermissionDenied,
+        "Graph refuses to let the application read files (HTTP 403). Add Files.Read.All, and Sites.Read.All for sites, \
+         to the app registration's application permissions, and grant admin consent.",
+    )
+}
+
+fn advance(pass: &mut Pass, notes: Notes, terms: &Terms, summary: &mut BackupSummary) {
+    if let Some(root_id) = notes.root_id {
+        pass.tree.root_id = root_id;
+    }
+    match notes.next {
+        Next::Stage(stage) => pass.stage = stage,
+        Next::Restart(why) => {
+            pass.restarted_because.get_or_insert(why);
+            (pass.restarts, pass.valid_from) = (pass.restarts + 1, pass.end);
+            pass.enumerate();
+        }
+        Next::Listed { delta_link } => {
+            if let Some(why) = &pass.restarted_because {
+                let name = &pass.tree.drive.name;
+                summary.warn(format!("{name}: {why}, so it was listed in full and compared with the backup."));
+            }
+            pass.fate = Fate::Listed { delta_link };
+            let selecting = Stage::Selecting { walk: None, totals: Totals::default(), found: false };
+            pass.stage = if terms.scope.is_some() { selecting } else { Stage::Planned };
+        }
+        Next::Selected { totals, .. } => (pass.tree.scope_totals, pass.stage) = (Some(totals), Stage::Planned),
+        Next::Failed { reason, is_denied } => {
+            summary.fail(format!("{}: {reason}", pass.tree.drive.name));
+            (pass.stage, pass.valid_from) = (Stage::Planned, pass.end);
+            pass.tree = pass.base.tree.clone();
+            pass.tree.stale = Some(reason.clone());
+            if terms.scope_has_changed {
+                pass.tree.scope_totals = terms.scope.as_ref().map(|_| Totals::default());
+            }
+            pass.fate = Fate::Failed { reason, is_denied };
+        }
+    }
+}
