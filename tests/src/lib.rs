@@ -4,5 +4,6 @@
 
 pub mod clock;
 pub mod conformance;
+pub mod counting_store;
 pub mod scripted_aws;
 pub mod world;

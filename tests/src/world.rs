@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
-use svc_graph_sim::{Content, Drive, Options, Simulator, Tenant, User};
+use svc_graph_sim::{Content, Drive, Kind, Options, Simulator, Tenant, User};
 use svc_shared::internals::Overrides;
 use svc_shared::internals::clock::Clock;
 use svc_shared::internals::repository::{Repository, Vault};
@@ -118,6 +119,43 @@ impl World {
         assert!(result.healthy, "{result:#?}");
         assert_eq!(self.restored("latest").await, self.live());
         result
+    }
+
+    /// Runs `work`, and answers how many times it downloaded a file's current content.
+    pub async fn count_downloads<T>(&self, work: impl Future<Output = T>) -> (T, u64) {
+        let downloads = || self.graph.counters().of(Kind::Download).requests;
+        let before = downloads();
+        (work.await, downloads() - before)
+    }
+
+    pub fn skip_days(&self, days: u64) {
+        self.clock.skip(Duration::from_secs(days * 24 * 3600));
+    }
+
+    /// Removes every version of the objects under a prefix.
+    pub async fn erase(&self, prefix: &str) {
+        let versions = self.store().list_versions(prefix, 1_000_000).await.unwrap();
+        assert!(!versions.is_empty(), "there is nothing under {prefix}");
+        self.store().delete_versions(&versions).await.unwrap();
+    }
+
+    /// Removes the manifest of one of Ada's snapshots.
+    pub async fn delete_manifest(&self, snapshot: &str) {
+        self.erase(&format!("drive/manifests/{}/{snapshot}.json", self.ada.id())).await;
+    }
+}
+
+/// Makes every step stop after one piece of work, and every piece tiny.
+pub fn in_tiny_steps(overrides: &mut Overrides) {
+    overrides.step_time = Duration::ZERO;
+    let limits = &mut overrides.limits;
+    (limits.batch_files, limits.pending_batches, limits.items_per_round, limits.edits_per_flush) = (2, 2, 2, 2);
+}
+
+/// Writes files whose content is their path.
+pub fn fill(drive: &Drive, paths: &[&str]) {
+    for &path in paths {
+        drive.write(path, path).unwrap();
     }
 }
 

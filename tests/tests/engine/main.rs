@@ -3,6 +3,12 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod aws_faults;
+mod changes;
 mod conformance;
+mod discovery;
 mod events;
+mod failed_items;
+mod folder_scope;
+mod footprint;
+mod job_messages;
 mod round_trip;

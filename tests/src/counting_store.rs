@@ -1,0 +1,102 @@
+//! A store that counts the requests made of it.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use jiff::Timestamp;
+use svc_shared::Result;
+use svc_shared::internals::store::{Completion, Condition, ETag, Object, OpenUpload, Put, Store, Upload, Version};
+
+pub struct CountingStore {
+    inner: Arc<dyn Store>,
+    requests: AtomicU64,
+}
+
+impl CountingStore {
+    pub fn new(inner: Arc<dyn Store>) -> Self {
+        Self { inner, requests: AtomicU64::new(0) }
+    }
+
+    pub fn requests(&self) -> u64 {
+        self.requests.load(Ordering::Relaxed)
+    }
+
+    fn counted(&self) -> &dyn Store {
+        self.requests.fetch_add(1, Ordering::Relaxed);
+        &*self.inner
+    }
+}
+
+#[async_trait]
+impl Store for CountingStore {
+    fn location(&self) -> String {
+        self.inner.location()
+    }
+
+    async fn provision(&self) -> Result<()> {
+        self.counted().provision().await
+    }
+
+    async fn get(&self, key: &str) -> Result<Option<Object>> {
+        self.counted().get(key).await
+    }
+
+    async fn get_range(&self, key: &str, range: Range<u64>) -> Result<Option<Object>> {
+        self.counted().get_range(key, range).await
+    }
+
+    async fn size(&self, key: &str) -> Result<Option<u64>> {
+        self.counted().size(key).await
+    }
+
+    async fn put(&self, key: &str, bytes: Bytes, condition: Condition) -> Result<Put> {
+        self.counted().put(key, bytes, condition).await
+    }
+
+    async fn copy(&self, from: &str, to: &str) -> Result<bool> {
+        self.counted().copy(from, to).await
+    }
+
+    async fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<String>> {
+        self.counted().list(prefix, after, limit).await
+    }
+
+    async fn list_versions(&self, prefix: &str, limit: usize) -> Result<Vec<Version>> {
+        self.counted().list_versions(prefix, limit).await
+    }
+
+    async fn delete_versions(&self, versions: &[Version]) -> Result<()> {
+        self.counted().delete_versions(versions).await
+    }
+
+    async fn start_upload(&self, key: &str) -> Result<Upload> {
+        self.counted().start_upload(key).await
+    }
+
+    async fn upload_part(&self, upload: &Upload, number: u32, bytes: Bytes) -> Result<Option<ETag>> {
+        self.counted().upload_part(upload, number, bytes).await
+    }
+
+    async fn copy_part(&self, upload: &Upload, number: u32, from: &str, range: Range<u64>) -> Result<Option<ETag>> {
+        self.counted().copy_part(upload, number, from, range).await
+    }
+
+    async fn complete_upload(&self, upload: &Upload, parts: &[ETag]) -> Result<Completion> {
+        self.counted().complete_upload(upload, parts).await
+    }
+
+    async fn abort_upload(&self, upload: &Upload) -> Result<()> {
+        self.counted().abort_upload(upload).await
+    }
+
+    async fn list_uploads(&self, prefix: &str) -> Result<Vec<OpenUpload>> {
+        self.counted().list_uploads(prefix).await
+    }
+
+    async fn last_part_at(&self, upload: &Upload) -> Result<Option<Timestamp>> {
+        self.counted().last_part_at(upload).await
+    }
+}

@@ -1,0 +1,132 @@
+//! What a backup costs, what it creates, and what can be read of it without the key.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use svc_graph_sim::{Fault, Kind, When};
+use svc_shared::{BackupOptions, ErrorKind, GraphCost};
+use svc_tests::counting_store::CountingStore;
+use svc_tests::world::{ADA, PASSPHRASE, World, fill, in_tiny_steps};
+
+fn assert_cost_is_as_counted(world: &World, cost: &GraphCost) {
+    let counters = world.graph.counters();
+    assert_eq!(cost.total().requests, counters.total.requests - counters.of(Kind::Token).requests);
+    assert_eq!(cost.by_service["sharepoint_onedrive"].resource_units, counters.total.units);
+    world.graph.reset_traffic();
+}
+
+#[tokio::test]
+async fn the_reported_cost_is_what_graph_counted() {
+    for world in [World::new().await, World::with(in_tiny_steps).await] {
+        world.graph.configure(|options| options.delta.max_page_size = 2);
+        fill(&world.drive, &["/a/one", "/a/one", "/a/two", "/three"]);
+        world.graph.inject(When::kind(Kind::Download).once(), Fault::throttle(429, 30));
+        world.graph.inject(When::kind(Kind::Drives).once(), Fault::throttle(503, 30));
+        world.graph.inject(When::kind(Kind::Delta).skip(2).once(), Fault::status(410));
+        assert_cost_is_as_counted(&world, &world.backup().await.graph_cost);
+        assert_cost_is_as_counted(&world, &world.backup().await.graph_cost);
+        assert_cost_is_as_counted(&world, &world.svc.drive().check_status(ADA).await.unwrap().graph_cost);
+    }
+}
+
+#[tokio::test]
+async fn the_store_requests_for_one_changed_file_do_not_grow_with_the_drive() {
+    let world = World::new().await;
+    let store = Arc::new(CountingStore::new(world.store()));
+    let svc = world.connect(|_, overrides| overrides.store = Some(store.clone())).await.unwrap();
+    let mut requests = Vec::new();
+    fill(&world.drive, &["/file"]);
+    for folders in [0..400, 400..4000] {
+        for number in folders {
+            world.drive.mkdir(&format!("/bulk/{number:0>200}")).unwrap();
+        }
+        svc.drive().backup(ADA, BackupOptions::default()).await.unwrap();
+        world.drive.edit("/file", format!("edit {}", requests.len()).as_str()).unwrap();
+        let before = store.requests();
+        assert_eq!(svc.drive().backup(ADA, BackupOptions::default()).await.unwrap().summary.files_stored, 1);
+        requests.push(store.requests() - before);
+    }
+    assert!(requests[1] <= requests[0] + 4, "{requests:?}");
+}
+
+fn find_in_clear(directory: &Path, secrets: &[String]) -> Vec<String> {
+    let mut found = Vec::new();
+    for entry in walkdir::WalkDir::new(directory).into_iter().flatten() {
+        let bytes = std::fs::read(entry.path()).unwrap_or_default();
+        let text = format!("{} {}", entry.path().display(), String::from_utf8_lossy(&bytes));
+        let leaked = secrets.iter().filter(|secret| text.contains(*secret));
+        found.extend(leaked.map(|secret| format!("{secret} in {}", entry.path().display())));
+    }
+    found
+}
+
+#[tokio::test]
+async fn no_name_content_link_or_secret_rests_in_clear_during_a_run_or_after_it() {
+    let world = World::with(in_tiny_steps).await;
+    fill(&world.drive, &["/Confidential/Confidential plan", "/Confidential/Confidential refused"]);
+    world.graph.inject(When::content().name("Confidential refused"), Fault::status(403));
+    let secrets = ["Confidential", "token=", "tempauth", "/root/delta", PASSPHRASE, &world.tenant.client_secret()];
+    let (secrets, directory) = (secrets.map(str::to_owned), world.directory().to_owned());
+    let found = Arc::new(Mutex::new(Vec::new()));
+    let search = {
+        let found = found.clone();
+        move || found.lock().unwrap().extend(find_in_clear(&directory, &secrets))
+    };
+    let during = search.clone();
+    let searches = world.graph.before(When::graph(), move |_| during());
+
+    world.backup_with(|options| options.folder = Some("/Confidential".into())).await;
+    world.backup().await;
+    world.svc.drive().verify(ADA, "latest").await.unwrap();
+    search();
+    assert!(searches.fired() > 5);
+    assert_eq!(*found.lock().unwrap(), [""; 0]);
+    assert!(!find_in_clear(&world.directory().join("state"), &[world.ada.id()]).is_empty(), "the ledger is searched");
+}
+
+#[tokio::test]
+async fn first_backups_that_race_end_up_with_one_key() {
+    let world = World::new().await;
+    let bob = world.tenant.add_user("bob@example.com");
+    fill(&world.drive, &["/adas"]);
+    fill(&bob.drive(), &["/bobs"]);
+    let rival = world.connect(|settings, _| settings.state_dir = Some(world.directory().join("rival"))).await.unwrap();
+    let (rival, bob) = (rival.drive(), bob.id());
+    let (adas, bobs) = tokio::join!(world.backup(), rival.backup(&bob, BackupOptions::default()));
+    assert!(adas.healthy && bobs.unwrap().healthy);
+    assert!(world.svc.drive().verify(&bob, "latest").await.unwrap().is_intact());
+    assert!(rival.verify(ADA, "latest").await.unwrap().is_intact());
+}
+
+#[tokio::test]
+async fn reading_creates_nothing_and_no_key_is_made_beside_old_data() {
+    let world = World::new().await;
+    let drive = world.svc.drive();
+    let refusals = async || {
+        [
+            drive.list_snapshots(ADA).await.unwrap_err(),
+            drive.check_status(ADA).await.unwrap_err(),
+            drive.verify(ADA, "latest").await.unwrap_err(),
+        ]
+    };
+    for error in refusals().await {
+        assert!(error.kind() == ErrorKind::NoBackups && error.to_string().contains(&world.tenant.id()), "{error}");
+    }
+    assert!(!world.directory().join("store").exists());
+
+    fill(&world.drive, &["/file"]);
+    world.backup().await;
+    let stored = async || world.store().list_versions("", 1000).await.unwrap();
+    let before = stored().await;
+    drive.list_snapshots(ADA).await.unwrap();
+    drive.check_status(ADA).await.unwrap();
+    drive.verify(ADA, "latest").await.unwrap();
+    assert_eq!(stored().await, before);
+
+    world.erase("_meta/dek.enc").await;
+    let before = stored().await;
+    for error in refusals().await.into_iter().chain(drive.backup(ADA, BackupOptions::default()).await.err()) {
+        assert!(error.kind() == ErrorKind::Corrupt && error.to_string().contains("dek.enc is missing"), "{error}");
+    }
+    assert_eq!(stored().await, before);
+}

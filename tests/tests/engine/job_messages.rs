@@ -1,0 +1,60 @@
+//! Job messages as people type them.
+
+use serde_json::{Value, json};
+use svc_shared::{Action, ErrorKind, Job, Versions};
+
+/// A good message with these fields set, or taken out where they are null.
+fn message(changes: Value) -> String {
+    let mut message =
+        json!({"version": 1, "type": "backup", "tenant_id": "Contoso", "workload": "drive", "owner": "a@b"});
+    let fields = message.as_object_mut().unwrap();
+    fields.extend(changes.as_object().unwrap().clone());
+    fields.retain(|_, value| !value.is_null());
+    message.to_string()
+}
+
+#[test]
+fn a_good_message_is_read_and_written_back_in_ascii() {
+    for changes in [
+        json!({}),
+        json!({"folder": "/Zoë \u{1f4c1}\u{ffff}", "versions": "none", "job_id": "night-1", "scheduled_time": "now"}),
+        json!({"workload": "site", "include_subsites": true}),
+        json!({"workload": "site", "owner": null, "site": "host/sites/team"}),
+        json!({"type": "restore", "snapshot": "latest", "target_owner": "c@d", "conflict": "fail"}),
+        json!({"type": "verify", "snapshot_id": "latest"}),
+    ] {
+        let job = Job::from_json(&message(changes)).unwrap();
+        assert!(job.to_json().is_ascii());
+        assert_eq!(Job::from_json(&job.to_json()).unwrap(), job);
+    }
+    let job = Job::from_json(&format!("\u{feff}{}\n", message(json!({"full": true, "versions": 3})))).unwrap();
+    let Action::Backup(options) = job.action else { panic!("not a backup") };
+    assert_eq!((job.tenant_id.as_str(), options.force_full, options.versions), ("contoso", true, Versions::Newest(3)));
+}
+
+#[test]
+fn a_bad_message_gets_one_short_error_that_names_the_fault() {
+    for (text, fault) in [
+        (String::new(), "not JSON"),
+        ("[".repeat(10_000), "not JSON"),
+        ("[]".into(), "not a JSON object"),
+        (" ".repeat(300_000), "larger than"),
+        (message(json!({"version": null})), "no \"version\""),
+        (message(json!({"version": "1"})), "\"version\" is wrong"),
+        (message(json!({"type": "x".repeat(100_000)})), "its type is"),
+        (message(json!({"tenant_id": "../other"})), "not a tenant id"),
+        (message(json!({"workload": "mailbox"})), "\"workload\" is wrong"),
+        (message(json!({"owner": " "})), "owner is empty"),
+        (message(json!({"ful": true})), "unknown field `ful`"),
+        (message(json!({"versions": -1})), "all, none or a number"),
+        (message(json!({"job_id": "a/b"})), "A job id is"),
+        (message(json!({"include_subsites": true})), "Only a site"),
+        (message(json!({"workload": "site", "folder": "/a"})), "Only a drive"),
+        (message(json!({"type": "restore"})), "snapshot_id"),
+    ] {
+        let error = Job::from_json(&text).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidInput);
+        assert!(error.to_string().contains(fault) && error.to_string().len() < 500, "{error}");
+    }
+    assert_eq!(Job::from_json(&message(json!({"version": 2}))).unwrap_err().kind(), ErrorKind::UnsupportedVersion);
+}
