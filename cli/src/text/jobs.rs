@@ -78,6 +78,7 @@ fn verdict(job: &JobStatus) -> Verdict {
     match job.state {
         JobState::Queued => (Mark::Warning, "QUEUED"),
         JobState::Running => (Mark::Warning, "RUNNING"),
+        JobState::Interrupted => (Mark::Warning, "INTERRUPTED"),
         JobState::Finished => health(job.exit_code == Some(0)),
         JobState::Cancelled => (Mark::Warning, "CANCELLED"),
         _ => (Mark::Failure, "FAILED"),

@@ -77,8 +77,10 @@ pub enum JobKind {
 pub enum JobState {
     /// Published, and not yet picked up.
     Queued,
-    /// Under way, waiting for its turn, or interrupted.
+    /// Under way, or waiting for its turn.
     Running,
+    /// The process on this machine that ran it has ended. The next backup of its owner resumes a backup.
+    Interrupted,
     /// It ran to its end and has a report; the exit code says how well it went.
     Finished,
     /// It was stopped by an error.
@@ -90,7 +92,7 @@ pub enum JobState {
 impl JobState {
     /// Whether the job will do nothing more.
     pub fn has_ended(self) -> bool {
-        !matches!(self, Self::Queued | Self::Running)
+        !matches!(self, Self::Queued | Self::Running | Self::Interrupted)
     }
 }
 

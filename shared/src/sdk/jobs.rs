@@ -9,7 +9,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::jobs::{self, Context, JobRecord, Services, Step};
 use crate::model::{BackupResult, Job, JobReport, JobState, JobStatus};
 use crate::queue::SqsQueue;
-use crate::runtime::Presence;
+use crate::runtime::{Embedded, Presence};
 
 const FIRST_POLL: Duration = Duration::from_millis(200);
 const LONGEST_POLL: Duration = Duration::from_secs(5);
@@ -42,13 +42,17 @@ impl Jobs<'_> {
 
     /// A job as it stands.
     pub async fn get(&self, job_id: &str) -> Result<JobStatus> {
-        Ok(JobRecord::load(&self.svc.embedded(None)?.services, job_id).await?.status)
+        let embedded = self.svc.embedded(None)?;
+        status_of(&embedded, JobRecord::load(&embedded.services, job_id).await?).await
     }
 
     /// Every job, newest first.
     pub async fn list(&self) -> Result<Vec<JobStatus>> {
-        let records = JobRecord::all(&self.svc.embedded(None)?.services).await?;
-        let mut jobs: Vec<JobStatus> = records.into_iter().map(|record| record.status).collect();
+        let embedded = self.svc.embedded(None)?;
+        let mut jobs = Vec::new();
+        for record in JobRecord::all(&embedded.services).await? {
+            jobs.push(status_of(&embedded, record).await?);
+        }
         jobs.sort_by_key(|job| std::cmp::Reverse(job.created_at));
         Ok(jobs)
     }
@@ -69,10 +73,7 @@ impl Jobs<'_> {
                 status.exit_code = status.exit_code.map(|code| if code == 0 && has_trouble { 2 } else { code });
                 return Ok(status);
             };
-            let is_dead = |runner: &String| Presence::is_dead(&embedded.state_directory, runner);
-            if pending.runner.as_ref().is_some_and(is_dead)
-                && JobRecord::load(services, pending.id()).await? == *pending
-            {
+            if status_of(&embedded, pending.clone()).await?.state == JobState::Interrupted {
                 let message =
                     format!("The process that ran job {} has ended. Run the same command again.", pending.id());
                 return Err(Error::new(ErrorKind::Interrupted, message));
@@ -129,6 +130,20 @@ impl Jobs<'_> {
         })?;
         Ok(self.svc.services(Arc::new(SqsQueue::new(self.svc.0.configured.wiring.aws().await, stack))))
     }
+}
+
+/// A killed runner cannot say so in the ledger, so that is looked up here.
+async fn status_of(embedded: &Embedded, job: JobRecord) -> Result<JobStatus> {
+    let is_dead = |runner: &String| Presence::is_dead(&embedded.state_directory, runner);
+    if job.status.state.has_ended() || !job.runner.as_ref().is_some_and(is_dead) {
+        return Ok(job.status);
+    }
+    // It may have ended, or been resumed, just before its runner was found gone.
+    let mut now = JobRecord::load(&embedded.services, job.id()).await?;
+    if !now.status.state.has_ended() && now.runner == job.runner {
+        now.status.state = JobState::Interrupted;
+    }
+    Ok(now.status)
 }
 
 /// The report of a job, with those of its children, and with the work of the `resumed` backups counted in.

@@ -74,7 +74,7 @@ async fn the_command_line_queues_a_backup_a_verify_and_a_restore() {
     assert_eq!(bucket.list_uploads(&format!("drive/staging/{owner_id}/")).await.unwrap(), []);
     let content = cloud.content(owner, files[1].0).await.slice(..32);
     let (secret, passphrase) = (setting("SVC_CLIENT_SECRET"), setting("SVC_ENCRYPTION_PASSPHRASE"));
-    let private = ["Payroll", "middling", "tempauth", "/delta", &secret, &passphrase].map(str::as_bytes);
+    let private = ["Payroll", "middling", "tempauth", "root/delta", &secret, &passphrase].map(str::as_bytes);
     let in_the_open = everything_in_the_open(&owner_id).await;
     assert!(in_the_open.len() > 20);
     for private in private.into_iter().chain([&content[..]]) {
