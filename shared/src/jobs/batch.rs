@@ -147,6 +147,20 @@ pub async fn run_batch<W: Worker>(step: &Step<'_>, id: BatchId, worker: &W) -> S
     Ok(())
 }
 
+/// How far each file had got that the job has left unfinished.
+pub async fn unfinished_files<W: Worker>(step: &Step<'_>) -> Result<Vec<W::Progress>> {
+    let reads = step.objects.progress_slots().await?.into_iter().map(|slot| async move {
+        let Slot::Progress(page, batch) = slot else { return Ok::<_, Error>(Vec::new()) };
+        if step.objects.exists(Slot::Outcomes(page, batch)).await? {
+            return Ok(Vec::new());
+        }
+        let batch = Checkpoint::<Batch<W::Progress, W::Outcome>>::find(&step.objects, slot).await?;
+        let files = batch.into_iter().flat_map(|batch| batch.state.files);
+        Ok(files.filter(|file| file.outcome.is_none()).map(|file| file.progress).collect())
+    });
+    Ok(in_parallel(step.limits.requests_at_once, reads).await?.into_iter().flatten().collect())
+}
+
 async fn read_files<F: DeserializeOwned>(step: &Step<'_>, id: BatchId) -> Result<Vec<F>> {
     let (page, _) = step.objects.require::<Page<Box<RawValue>, IgnoredAny>>(Slot::Page(id.page)).await?;
     let files =

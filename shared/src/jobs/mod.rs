@@ -20,7 +20,7 @@ mod step;
 mod tasks;
 
 pub use admission::{Admission, Admitted, admit, publish};
-pub use batch::{Outcomes, Saver, Worker, run_batch};
+pub use batch::{Outcomes, Saver, Worker, run_batch, unfinished_files};
 pub use budget::Budget;
 pub use checkpoint::Checkpoint;
 pub use context::{Context, Limits, Observer, Services, Tenant, Tenants};

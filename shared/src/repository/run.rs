@@ -8,6 +8,8 @@ use crate::error::{Error, Result};
 use crate::model::JobReport;
 use crate::store::{Condition, ETag, Put};
 
+const MAX_BATCHES: usize = 1_000_000;
+
 /// One of a run's objects.
 #[derive(Debug, Clone, Copy)]
 pub enum Slot {
@@ -53,6 +55,16 @@ impl RunObjects {
     /// Replaces the object that was read as `from`, or creates it.
     pub async fn write<T: Serialize>(&self, slot: Slot, body: &T, from: Option<ETag>) -> Result<Put> {
         self.repository.write(&self.key(slot), body, from.map_or(Condition::Absent, Condition::Matches)).await
+    }
+
+    /// The checkpoint of every batch that has one.
+    pub async fn progress_slots(&self) -> Result<Vec<Slot>> {
+        let prefix = format!("{}progress-", self.repository.layout.run(&self.job_id));
+        let slot = |key: &String| {
+            let (page, batch) = key.strip_prefix(&prefix)?.split_once('-')?;
+            Some(Slot::Progress(page.parse().ok()?, batch.parse().ok()?))
+        };
+        Ok(self.repository.store.list(&prefix, None, MAX_BATCHES).await?.iter().filter_map(slot).collect())
     }
 
     pub async fn remove_all(&self) -> Result<()> {
