@@ -40,6 +40,8 @@ pub struct Limits {
     pub edits_per_flush: usize,
     /// A larger object is copied in parts, so that no one request outlasts an invocation.
     pub max_single_copy: u64,
+    /// How long 4 MiB of a download may take. At the slowest tolerated 256 KB/s that is 16 s, below the floor of 30 s.
+    pub stall_budget: Duration,
     /// The longest that a waiting step goes without looking again.
     pub max_poll: Duration,
 }
@@ -55,6 +57,7 @@ impl Default for Limits {
             items_per_round: 1000,
             edits_per_flush: 10_000,
             max_single_copy: 1 << 30,
+            stall_budget: Duration::from_secs(30),
             max_poll: Duration::from_secs(60),
         }
     }
