@@ -30,7 +30,7 @@ pub struct Refusal {
     pub codes: Vec<String>,
     /// When Graph said to come back.
     pub retry_at: Option<Timestamp>,
-    /// Whether an earlier attempt at this call failed, and so may have taken effect unseen.
+    /// Whether an earlier attempt at this call failed in such a way that it may have taken effect unseen.
     pub after_retry: bool,
     /// Only for the few refusals that have no code of their own. Never shown.
     pub(super) message: String,

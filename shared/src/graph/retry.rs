@@ -18,12 +18,38 @@ const BASE_DELAY: Duration = Duration::from_secs(1);
 const MAX_DELAY: Duration = Duration::from_secs(32);
 /// A function is paid for while it sleeps, so a longer wait is left to the queue.
 const MAX_SLEEP: Duration = Duration::from_secs(5);
-/// Calls that were given up on without a verdict would otherwise pile up in the ledger.
-const MAX_REMEMBERED_CALLS: usize = 64;
+/// Calls that were given up on without a verdict would otherwise pile up in the ledger. Every file of a batch can be
+/// failing at once, so this is several times the size of one.
+const MAX_REMEMBERED_CALLS: usize = 256;
 
 /// How often each unfinished call has failed. It outlives an invocation, so a call is named by a hash.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Attempts(BTreeMap<String, u32>);
+pub struct Attempts(BTreeMap<String, Failures>);
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+struct Failures {
+    count: u32,
+    /// Whether any of them may have taken effect. A throttled request has not.
+    in_doubt: bool,
+}
+
+impl Attempts {
+    fn of(&self, call: &str) -> Failures {
+        if self.0.is_empty() { Failures::default() } else { self.0.get(&name_of(call)).copied().unwrap_or_default() }
+    }
+
+    /// Makes room at the cost of the call that has failed least, so that the others still come to an end.
+    fn set(&mut self, call: &str, failures: Failures) {
+        let name = name_of(call);
+        if self.0.len() >= MAX_REMEMBERED_CALLS
+            && !self.0.contains_key(&name)
+            && let Some(least) = self.0.iter().min_by_key(|(_, failures)| failures.count).map(|(name, _)| name.clone())
+        {
+            self.0.remove(&least);
+        }
+        self.0.insert(name, failures);
+    }
+}
 
 /// How many attempts a call gets.
 #[derive(Clone, Copy)]
@@ -31,16 +57,19 @@ pub(super) struct Policy {
     attempts: u32,
     /// After this many, the delays start again from the shortest.
     round: u32,
-    /// For a 400, which on a read is sometimes passing and sometimes throttling in disguise.
-    attempts_if_bad_request: u32,
+    /// A status that is only sometimes passing, and the few attempts that it gets.
+    doubtful: Option<(u16, u32)>,
 }
 
 impl Policy {
-    pub const WRITE: Self = Self { attempts: 13, round: 13, attempts_if_bad_request: 1 };
-    pub const READ: Self = Self { attempts_if_bad_request: 3, ..Self::WRITE };
+    pub const WRITE: Self = Self { attempts: 13, round: 13, doubtful: None };
+    /// A 400 on a read can be throttling in disguise.
+    pub const READ: Self = Self { doubtful: Some((400, 3)), ..Self::WRITE };
     /// Five attempts at the download URL, then five at the content endpoint.
     pub const DOWNLOAD: Self = Self { attempts: 10, round: 5, ..Self::READ };
-    pub const CHUNK: Self = Self { attempts: 4, ..Self::WRITE };
+    pub const CANCEL: Self = Self { attempts: 4, ..Self::WRITE };
+    /// Believing a 404 too soon throws away every chunk so far.
+    pub const CHUNK: Self = Self { doubtful: Some((404, 2)), ..Self::CANCEL };
     /// Short, because this is where a mistyped address shows.
     pub const SIGN_IN: Self = Self { attempts: 3, ..Self::WRITE };
 
@@ -51,8 +80,7 @@ impl Policy {
     fn attempts_for(self, error: &GraphError) -> u32 {
         match error.refusal() {
             Some(refusal) if is_passing(refusal) => self.attempts,
-            Some(refusal) if refusal.status == 400 => self.attempts_if_bad_request,
-            Some(_) => 1,
+            Some(refusal) => self.doubtful.filter(|(status, _)| *status == refusal.status).map_or(1, |(_, few)| few),
             None => self.attempts,
         }
     }
@@ -89,15 +117,17 @@ impl Graph {
         if !error.is_local() {
             return Err(error);
         }
-        let failures = self.failures(call) + 1;
+        let earlier = lock(&self.attempts).of(call);
+        let failures = earlier.count + 1;
         if failures >= policy.attempts_for(&error) {
             self.clear_failures(call);
             if let GraphError::Refused(refusal) = &mut error {
-                refusal.after_retry = failures > 1;
+                refusal.after_retry = earlier.in_doubt;
             }
             return Err(error);
         }
-        self.set_failures(call, failures);
+        let in_doubt = earlier.in_doubt || error.status() != Some(429);
+        lock(&self.attempts).set(call, Failures { count: failures, in_doubt });
         tracing::debug!(%error, failures, "retrying a Graph request");
         match error.refusal().and_then(|refusal| refusal.retry_at) {
             Some(retry_at) => self.wait(retry_at, WaitReason::Throttled).await,
@@ -116,8 +146,7 @@ impl Graph {
     }
 
     pub(super) fn failures(&self, call: &str) -> u32 {
-        let attempts = lock(&self.attempts);
-        if attempts.0.is_empty() { 0 } else { attempts.0.get(&name_of(call)).copied().unwrap_or(0) }
+        lock(&self.attempts).of(call).count
     }
 
     pub(super) fn clear_failures(&self, call: &str) {
@@ -125,14 +154,6 @@ impl Graph {
         if !attempts.0.is_empty() {
             attempts.0.remove(&name_of(call));
         }
-    }
-
-    fn set_failures(&self, call: &str, failures: u32) {
-        let mut attempts = lock(&self.attempts);
-        if attempts.0.len() >= MAX_REMEMBERED_CALLS {
-            attempts.0.clear();
-        }
-        attempts.0.insert(name_of(call), failures);
     }
 }
 

@@ -120,7 +120,7 @@ impl Graph {
         let attempt = || async {
             self.send(self.transfer_request(Method::DELETE, session)?, Price::Write, ANSWER_TIMEOUT).await.map(drop)
         };
-        match self.retrying(session, Policy::CHUNK, attempt).await {
+        match self.retrying(session, Policy::CANCEL, attempt).await {
             Err(error) if error.status() == Some(404) => Ok(()),
             outcome => outcome,
         }
