@@ -178,12 +178,7 @@ impl Fetcher<'_> {
         let source = fetch.source(None, seen.size, progress.url.clone());
         let blob =
             self.transfer(Transfer::new(source, Some(seen.clone()), &fetch.record.name), progress, saver).await?;
-        if blob.is_misreported {
-            let (name, listed, size) = (&fetch.record.name, seen.size, blob.size);
-            let warning =
-                format!("{name} was stored as served ({size} bytes), which is not as listed ({listed} bytes).");
-            progress.haul.warnings.push(warning);
-        }
+        progress.haul.warnings.extend(misreport(&fetch.record.name, &blob, seen.size));
         let version = progress.history.as_ref().and_then(|history| history.current.clone());
         let snapshot_id = fetch.snapshot_id.clone();
         progress.record.content = Some(Content {
@@ -212,6 +207,10 @@ impl Fetcher<'_> {
                 Err(Setback::Changed) => Err("it changed while it was downloaded".to_owned()),
                 Err(Setback::Halted(halt)) => return Err(halt),
             };
+            if let Ok(Some(blob)) = &outcome {
+                let name = format!("Version {id} of {}", fetch.record.name);
+                progress.haul.warnings.extend(misreport(&name, blob, size.unwrap_or(0)));
+            }
             let history = progress.history.get_or_insert_default();
             history.pending.pop();
             match outcome {
@@ -283,6 +282,14 @@ impl Fetcher<'_> {
         fail(record, error.to_string(), Retry::Policy, now);
         Ok(())
     }
+}
+
+/// The warning for content that is stored although it is not what was listed.
+fn misreport(name: &str, blob: &Blob, listed_size: u64) -> Option<String> {
+    blob.is_misreported.then(|| match blob.size {
+        size if size == listed_size => format!("{name} was stored as served, which is not with the listed hash."),
+        size => format!("{name} was stored as served ({size} bytes), which is not as listed ({listed_size} bytes)."),
+    })
 }
 
 impl Fetch {

@@ -25,6 +25,8 @@ pub struct Transfer {
     large: Option<Large>,
     /// An earlier download that was whole, and yet not what is listed.
     misfit: Option<(Checksum, u64)>,
+    /// Whether the download at hand comes from more than one response.
+    is_pieced: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -65,7 +67,7 @@ impl Transfer {
     pub fn new(source: Source, listed: Option<Tags>, name: &str) -> Self {
         let extension = name.rsplit('.').next().unwrap_or_default().to_ascii_lowercase();
         let may_be_html = matches!(extension.as_str(), "htm" | "html" | "aspx" | "mht" | "mhtml");
-        Self { source, listed, may_be_html, large: None, misfit: None }
+        Self { source, listed, may_be_html, large: None, misfit: None, is_pieced: false }
     }
 
     pub fn bytes_done(&self) -> u64 {
@@ -85,6 +87,7 @@ impl Transfer {
         };
         if let Some(download) = &connection.download {
             self.source.url = download.url();
+            self.is_pieced |= download.is_pieced();
         }
         outcome
     }
@@ -105,13 +108,18 @@ impl Transfer {
         connection: &mut Connection<'a>,
     ) -> Result<Option<Blob>, Interruption> {
         let listed_size = self.source.listed_size;
-        *connection = Connection::default();
+        (*connection, self.is_pieced) = (Connection::default(), false);
         let held = if listed_size < STREAMING_THRESHOLD { listed_size } else { Staging::memory_for(listed_size) };
         connection.memory = Some(step.reserve_memory(held).await?);
-        let download = connection.download.insert(Download::new(&step.graph, self.source.clone(), None));
+        let download =
+            connection.download.insert(Download::new(&step.graph, self.source.clone(), None, step.limits.stall_budget));
         let revision = download.open().await?;
         let size = revision.size.unwrap_or(listed_size);
         if size >= STREAMING_THRESHOLD {
+            // Finding out after the last byte that the listing is out of date would waste them all.
+            if self.listed.as_ref().is_some_and(|listed| size != listed.size || !vouches_for(&revision, listed)) {
+                self.confirm_listing(step).await?;
+            }
             let staging = Staging::start(&step.repository, step.job.id(), &self.source.item, size).await?;
             self.large = Some(Large { staging, revision, quick_xor: QuickXor::default(), verdict: None });
             return Ok(None);
@@ -124,6 +132,7 @@ impl Transfer {
                 return Err(broken("the download is far longer than listed, and does not say how long"));
             }
         }
+        self.is_pieced = download.is_pieced();
         let (content, checksum, quick_xor) = crunch(size as usize, move || {
             let mut quick_xor = QuickXor::default();
             quick_xor.update(content.plaintext());
@@ -153,7 +162,8 @@ impl Transfer {
             vacant => {
                 connection.memory = Some(step.reserve_memory(large.staging.part_size() as u64).await?);
                 let known = Some((large.revision.clone(), large.staging.size()));
-                let download = vacant.insert(Download::new(&step.graph, self.source.clone(), known));
+                let download =
+                    vacant.insert(Download::new(&step.graph, self.source.clone(), known, step.limits.stall_budget));
                 download.open().await?;
                 download
             }
@@ -226,26 +236,39 @@ impl Transfer {
         quick_xor: &QuickXor,
         revision: &Revision,
     ) -> Result<Verdict, Interruption> {
-        let Some(listed) = &self.listed else { return Ok(Verdict::AsListed) };
-        let fits =
-            size == listed.size && listed.quick_xor_hash.as_ref().is_none_or(|hash| *hash == quick_xor.to_base64());
-        if self.source.version.is_none() && !(fits && vouches_for(revision, listed)) {
-            let item = step.graph.item(&self.source.drive, &self.source.item).await?;
-            if item.is_none_or(|item| !listed.is_same_content(&tags_of(&item))) {
-                return Err(Interruption::Changed);
-            }
+        // A file comes with a tag, and an error page does not.
+        let is_error_page = revision.is_html && !(self.may_be_html && revision.etag.is_some());
+        let fits = self.listed.as_ref().map_or(!is_error_page, |listed| {
+            size == listed.size && listed.quick_xor_hash.as_ref().is_none_or(|hash| *hash == quick_xor.to_base64())
+        });
+        if self.listed.as_ref().is_some_and(|listed| !(fits && vouches_for(revision, listed))) {
+            self.confirm_listing(step).await?;
         }
         if fits {
             return Ok(Verdict::AsListed);
         }
-        // Rights management encrypts anew for each download, so then only the length repeats.
-        let repeats = |(earlier, earlier_size)| earlier == checksum || (earlier_size == size && size != listed.size);
+        // Rights management encrypts anew for each download, so then only the length repeats, and the pieces of two
+        // responses make nonsense.
+        let may_vary = !self.is_pieced && size != self.source.listed_size;
+        let repeats = |(earlier, earlier_size)| earlier == checksum || (may_vary && earlier_size == size);
         match self.misfit.replace((checksum, size)) {
             None => Ok(Verdict::Doubtful),
-            Some(_) if revision.is_html && !self.may_be_html => Err(broken("a web page came in place of the file")),
+            Some(_) if is_error_page => Err(broken("a web page came in place of the file")),
             Some(earlier) if repeats(earlier) => Ok(Verdict::Misreported),
             Some(_) => Err(broken("two downloads differ from each other and from the listing")),
         }
+    }
+
+    /// Sees that nothing has been saved since the listing. Equal content is not enough: a file that was changed and
+    /// changed back is another version. An older version cannot change.
+    async fn confirm_listing(&self, step: &Step<'_>) -> Result<(), Interruption> {
+        let Some(listed) = self.listed.as_ref().filter(|_| self.source.version.is_none()) else { return Ok(()) };
+        let item = step.graph.item(&self.source.drive, &self.source.item).await?;
+        let is_unsaved = |now: Tags| {
+            let has_ctags = listed.ctag.is_some() && now.ctag.is_some();
+            listed.is_same_content(&now) && (has_ctags || listed.etag == now.etag)
+        };
+        if item.as_ref().map(tags_of).is_some_and(is_unsaved) { Ok(()) } else { Err(Interruption::Changed) }
     }
 }
 

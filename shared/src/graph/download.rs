@@ -17,8 +17,8 @@ use crate::error::Error;
 
 /// Attempts and the stall budget are per segment. A file of one segment is asked for without a range.
 const SEGMENT: u64 = 4 << 20;
-/// A segment takes 16 s at the slowest tolerated 256 KB/s, so the floor of 30 s is what applies.
-const STALL_BUDGET: Duration = Duration::from_secs(30);
+/// The most that is read past, to resume from a source that has never honoured `Range`. It must fit one invocation.
+const MAX_REPEATED: u64 = 2 << 30;
 const MAX_REDIRECTS: u32 = 4;
 
 /// What to download.
@@ -46,6 +46,8 @@ pub struct Revision {
     pub etag: Option<String>,
     pub size: Option<u64>,
     pub is_html: bool,
+    /// Whether the first response was a range.
+    is_ranged: bool,
 }
 
 /// How a download ended early.
@@ -74,8 +76,10 @@ pub struct Download<'a> {
     revision: Option<Revision>,
     response: Option<Response>,
     offset: u64,
-    /// Bytes that are coming a second time, because a small file is asked for whole.
+    /// Bytes that are coming a second time, because the response is the whole file.
     repeated: u64,
+    is_pieced: bool,
+    stall_budget: Duration,
     time_left: Duration,
     /// Whether the URL was given out since the last byte arrived, so that renewing it again would not help.
     url_is_fresh: bool,
@@ -83,10 +87,21 @@ pub struct Download<'a> {
 
 impl<'a> Download<'a> {
     /// Prepares to read from an offset of a `known` revision, or from the start.
-    pub fn new(graph: &'a Graph, source: Source, known: Option<(Revision, u64)>) -> Self {
+    pub fn new(graph: &'a Graph, source: Source, known: Option<(Revision, u64)>, stall_budget: Duration) -> Self {
         let (revision, offset) = known.map_or((None, 0), |(revision, offset)| (Some(revision), offset));
-        let (call, time_left) = (source.content_path(), STALL_BUDGET);
-        Self { graph, source, call, revision, response: None, offset, repeated: 0, time_left, url_is_fresh: false }
+        Self {
+            graph,
+            call: source.content_path(),
+            source,
+            revision,
+            response: None,
+            offset,
+            repeated: 0,
+            is_pieced: false,
+            stall_budget,
+            time_left: stall_budget,
+            url_is_fresh: false,
+        }
     }
 
     /// Makes the first request.
@@ -100,6 +115,11 @@ impl<'a> Download<'a> {
     /// The newest URL, for whoever goes on later.
     pub fn url(&self) -> Option<String> {
         self.source.url.clone()
+    }
+
+    /// Whether the bytes so far come from more than one response.
+    pub fn is_pieced(&self) -> bool {
+        self.is_pieced
     }
 
     /// The next bytes, or `None` after the last of a whole response.
@@ -146,14 +166,18 @@ impl<'a> Download<'a> {
                 }
                 return Ok(None);
             };
-            self.repeated -= chunk.split_to(chunk.len().min(self.repeated as usize)).len() as u64;
+            let skipped = chunk.split_to(self.repeated.min(chunk.len() as u64) as usize).len() as u64;
+            if self.repeated / SEGMENT > (self.repeated - skipped) / SEGMENT {
+                self.time_left = self.stall_budget;
+            }
+            self.repeated -= skipped;
             let end = self.offset + chunk.len() as u64;
             if self.size().is_some_and(|size| end > size) {
                 return Err(GraphError::broken("the download is longer than its response said"));
             }
             if end / SEGMENT > self.offset / SEGMENT {
                 self.graph.clear_failures(&self.segment_call());
-                self.time_left = STALL_BUDGET;
+                self.time_left = self.stall_budget;
             }
             if !chunk.is_empty() {
                 (self.offset, self.url_is_fresh) = (end, false);
@@ -170,12 +194,22 @@ impl<'a> Download<'a> {
     async fn connect(&mut self) -> Result<(), Interruption> {
         loop {
             match self.request().await {
+                Ok(response) if self.is_error_page(&response) => {
+                    self.back_off(GraphError::broken("a web page came in place of the file")).await?
+                }
                 Ok(response) => return self.accept(response),
                 Err(error) if self.may_have_expired(&error) => self.source.url = None,
                 Err(error) if error.status() == Some(416) && self.offset > 0 => return Err(Interruption::Changed),
+                // An empty file has no range, whatever size it is listed with.
+                Err(error) if error.status() == Some(416) && self.source.listed_size > 0 => self.source.listed_size = 0,
                 Err(error) => self.back_off(error).await?,
             }
         }
+    }
+
+    /// A web page where the rest of something else was due is no sign that the file has changed.
+    fn is_error_page(&self, response: &Response) -> bool {
+        is_html(response) && self.revision.as_ref().is_some_and(|revision| !revision.is_html)
     }
 
     fn may_have_expired(&self, error: &GraphError) -> bool {
@@ -201,7 +235,7 @@ impl<'a> Download<'a> {
                 Some(url) => {
                     let request = self.graph.transfer_request(Method::GET, url)?.header(ACCEPT, "*/*");
                     let request = if is_ranged { request.header(RANGE, &range) } else { request };
-                    self.graph.send(request, Price::Read, STALL_BUDGET).await?
+                    self.graph.send(request, Price::Read, self.stall_budget).await?
                 }
                 None => {
                     let url = self.graph.url(&self.call);
@@ -233,15 +267,26 @@ impl<'a> Download<'a> {
             }
             status => return Err(GraphError::broken(format!("the download answered HTTP {status}")).into()),
         };
-        let is_html = header("content-type").is_some_and(|kind| kind.to_ascii_lowercase().starts_with("text/html"));
-        let revision = Revision { etag: header("etag").map(str::to_owned), size, is_html };
+        let is_ranged = self.revision.as_ref().map_or(response.status() == 206, |known| known.is_ranged);
+        let revision =
+            Revision { etag: header("etag").map(str::to_owned), size, is_html: is_html(&response), is_ranged };
         if *self.revision.get_or_insert_with(|| revision.clone()) != revision {
             return Err(Interruption::Changed);
         }
-        if first != self.offset && size.unwrap_or(self.source.listed_size) > SEGMENT {
+        let repeated = self.offset - first;
+        if repeated > 0 && is_ranged && size.is_some_and(|size| size > SEGMENT) {
             return Err(GraphError::broken("the source stopped honouring Range in mid-download").into());
         }
-        (self.repeated, self.time_left, self.response) = (self.offset - first, STALL_BUDGET, Some(response));
+        if repeated > MAX_REPEATED {
+            return Err(GraphError::broken("the source ignores Range, and too much would be read again").into());
+        }
+        self.is_pieced |= self.offset > 0;
+        (self.repeated, self.time_left, self.response) = (repeated, self.stall_budget, Some(response));
         Ok(())
     }
+}
+
+fn is_html(response: &Response) -> bool {
+    let kind = headers::text(response.headers(), "content-type");
+    kind.is_some_and(|kind| kind.to_ascii_lowercase().starts_with("text/html"))
 }
