@@ -2,8 +2,8 @@
 
 use async_trait::async_trait;
 
-use super::state::{Delivery, Setback, Tally};
-use crate::error::{Error, ErrorKind};
+use super::state::{Delivery, Setback, Tally, is_damage};
+use crate::error::Error;
 use crate::jobs::{Halt, Saver, Step, StepResult, Worker};
 use crate::repository::{BlobReader, ReadPosition};
 
@@ -22,9 +22,7 @@ impl Worker for Checker<'_> {
 
     async fn work(&self, file: &Delivery, position: &mut ReadPosition, saver: &Saver<'_, Self>) -> StepResult<Tally> {
         match self.check(file, position, saver).await {
-            Err(Halt::Failed(damage)) if damage.kind() == ErrorKind::Corrupt => {
-                Ok(file.outcome(Err(Setback::error(damage))))
-            }
+            Err(Halt::Failed(damage)) if is_damage(&damage) => Ok(file.outcome(Err(Setback::error(damage)))),
             outcome => outcome.map(|()| file.outcome(Ok(()))),
         }
     }

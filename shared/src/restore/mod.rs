@@ -4,6 +4,7 @@
 mod check;
 mod destination;
 mod itinerary;
+mod recognition;
 mod state;
 mod tally;
 mod upload;
@@ -11,9 +12,9 @@ mod upload;
 use async_trait::async_trait;
 
 use self::state::{Goal, Reading, Tally};
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::jobs::{Admission, Admitted, BatchId, Checkpoint, Step, StepResult, Workflow, run_batch};
-use crate::model::{Action, JobKind, JobReport};
+use crate::model::{Action, JobKind, JobReport, JobState};
 use crate::repository::{Manifest, is_latest};
 
 pub struct ReadBack;
@@ -60,6 +61,13 @@ impl Workflow for ReadBack {
             Ok(Some(report)) => Ok(Some(report)),
             unfinished => reading.save_after(step, unfinished).await,
         }
+    }
+
+    async fn release(&self, step: &Step<'_>) -> Result<()> {
+        if step.job.status.kind == JobKind::Restore && step.job.status.state != JobState::Finished {
+            upload::Uploader { step }.release_all().await?;
+        }
+        step.objects.remove_all().await
     }
 }
 

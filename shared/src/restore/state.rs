@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::{Error, ErrorKind};
 use crate::graph::FileSystemInfo;
 use crate::jobs::Weighed;
 use crate::model::{Conflict, FileProblem, extend_listed};
@@ -85,6 +86,11 @@ impl Setback {
     pub fn error(reason: impl ToString) -> Self {
         Self { reason: reason.to_string(), is_skip: false }
     }
+}
+
+/// Whether an error is the fault of one file's objects. One flipped bit can pass for a newer format.
+pub fn is_damage(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::UnsupportedVersion)
 }
 
 /// One file's work.

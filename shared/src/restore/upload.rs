@@ -4,16 +4,18 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::state::{Delivery, Parent, Setback, Tally};
+use super::recognition::{has_same_content, has_telling_times};
+use super::state::{Delivery, Parent, Setback, Tally, is_damage};
 use crate::error::{Error, ErrorKind};
-use crate::graph::{ChunkReply, GraphError, Placement, UPLOAD_CHUNK};
-use crate::jobs::{Halt, Saver, Step, StepResult, Worker};
+use crate::graph::{ChunkReply, GraphError, Item, Placement, UPLOAD_CHUNK};
+use crate::jobs::{Halt, Saver, Step, StepResult, Worker, unfinished_files};
 use crate::model::Conflict;
 use crate::repository::{BlobReader, ReadPosition};
 
 const MAX_SIMPLE_UPLOAD: u64 = 4 << 20;
 const MAX_NAMES: u32 = 1000;
 const MAX_SESSIONS: u32 = 3;
+const HELD_NAME: &str = "an unfinished upload holds its name, for up to a day";
 
 pub struct Uploader<'a> {
     pub step: &'a Step<'a>,
@@ -28,6 +30,31 @@ pub struct Progress {
     position: ReadPosition,
     /// The id of a small file that is there, and only lacks its times.
     uploaded: Option<String>,
+    snag: Option<Snag>,
+    /// Whether a session whose URL never reached us holds the file's own name.
+    is_name_held: bool,
+}
+
+/// An upload that met a taken name or lost its session. Dealing with that takes requests, which may have to wait.
+#[derive(Clone, Serialize, Deserialize)]
+struct Snag {
+    reason: String,
+    is_session_gone: bool,
+    /// Whether an attempt may have made the file unseen.
+    is_in_doubt: bool,
+}
+
+impl Snag {
+    fn of(error: &GraphError, progress: &Progress, may_be_a_repeat: bool) -> Option<Self> {
+        let refusal = error.refusal()?;
+        let is_session_gone = progress.session.is_some() && matches!(refusal.status, 401 | 404);
+        let is_in_doubt = may_be_a_repeat || is_session_gone || refusal.after_retry;
+        (refusal.status == 409 || is_session_gone).then(|| Self {
+            reason: error.to_string(),
+            is_session_gone,
+            is_in_doubt,
+        })
+    }
 }
 
 /// How an upload under one name ends other than well.
@@ -57,7 +84,7 @@ impl Worker for Uploader<'_> {
     async fn work(&self, file: &Delivery, progress: &mut Progress, saver: &Saver<'_, Self>) -> StepResult<Tally> {
         let parent = file.parent.as_ref().ok_or_else(|| Error::internal("a file is restored to nowhere"))?;
         let outcome = match self.place(file, parent, progress, saver).await {
-            Err(Halt::Failed(damage)) if damage.kind() == ErrorKind::Corrupt => Err(Setback::error(damage)),
+            Err(Halt::Failed(damage)) if is_damage(&damage) => Err(Setback::error(damage)),
             Err(Halt::Failed(error)) if !error.is_transient() => {
                 self.release(progress).await?;
                 return Err(error.into());
@@ -73,7 +100,12 @@ impl Worker for Uploader<'_> {
                 outcome => outcome?,
             }
         }
-        Ok(file.outcome(outcome))
+        let mut tally = file.outcome(outcome);
+        if progress.is_name_held && tally.files > 0 {
+            let (path, name) = (&file.path, numbered(&file.name, progress.suffix));
+            tally.warnings.push(format!("{path} was restored as {name}: {HELD_NAME}."));
+        }
+        Ok(tally)
     }
 
     async fn give_up(&self, file: &Delivery, mut progress: Progress, reason: &str) -> StepResult<Tally> {
@@ -83,6 +115,16 @@ impl Worker for Uploader<'_> {
 }
 
 impl Uploader<'_> {
+    /// Releases the sessions of a job that has ended early, as far as Graph allows that now.
+    pub async fn release_all(&self) -> Result<(), Error> {
+        for session in unfinished_files::<Self>(self.step).await?.into_iter().filter_map(|progress| progress.session) {
+            if let Err(error) = self.step.graph.cancel_session(&session).await {
+                tracing::warn!(%error, "an upload session could not be released");
+            }
+        }
+        Ok(())
+    }
+
     /// Uploads under the first name that is free, as far as the conflict mode allows.
     async fn place(
         &self,
@@ -95,31 +137,52 @@ impl Uploader<'_> {
             let name = numbered(&file.name, progress.suffix);
             let overwrite = parent.conflict == Conflict::Replace;
             let placement = Placement { drive: &parent.drive_id, parent: &parent.folder_id, name: &name, overwrite };
-            let error = match self.upload(file, &placement, progress, saver).await {
-                Ok(()) => break,
-                Err(Obstacle::Halted(halt)) => return Err(halt),
-                Err(Obstacle::Graph(error)) => error,
+            let snag = match progress.snag.clone() {
+                Some(snag) => snag,
+                None => match self.upload(file, &placement, progress, saver).await {
+                    Ok(()) => break,
+                    Err(Obstacle::Halted(halt)) => return Err(halt),
+                    Err(Obstacle::Graph(error)) => match Snag::of(&error, progress, saver.may_be_a_repeat) {
+                        Some(snag) => progress.snag.insert(snag).clone(),
+                        None => return setback_of(error).map(Err),
+                    },
+                },
             };
-            let is_session_gone = progress.session.is_some() && matches!(error.status(), Some(401 | 404));
-            if error.status() != Some(409) && !is_session_gone {
-                return setback_of(error).map(Err);
-            }
-            let may_be_ours =
-                saver.may_be_a_repeat || is_session_gone || error.refusal().is_some_and(|refusal| refusal.after_retry);
-            if may_be_ours && let Some(item) = self.find_own_upload(file, &placement).await? {
-                progress.uploaded = (file.content.size <= MAX_SIMPLE_UPLOAD).then_some(item);
-                progress.session = None;
-                break;
+            if snag.is_in_doubt {
+                match self.step.graph.child(placement.drive, placement.parent, &name).await {
+                    Ok(Some(item)) if self.is_ours(&item, file, overwrite) => {
+                        progress.uploaded = (file.content.size <= MAX_SIMPLE_UPLOAD).then_some(item.id);
+                        progress.session.take_if(|_| snag.is_session_gone);
+                        break;
+                    }
+                    Ok(item) => progress.is_name_held |= item.is_none() && !snag.is_session_gone,
+                    Err(error) if error.is_local() => {
+                        return Ok(Err(Setback::error(format!("it is not known whether it arrived ({error})"))));
+                    }
+                    Err(error) => return Err(error.into()),
+                }
             }
             self.release(progress).await?;
+            progress.snag = None;
             match parent.conflict {
-                _ if is_session_gone && progress.sessions < MAX_SESSIONS => {}
-                _ if is_session_gone => return setback_of(error).map(Err),
-                Conflict::Rename if progress.suffix < MAX_NAMES => progress.suffix += 1,
-                _ => return Ok(Err(Setback::error(format!("its name is taken ({error})")))),
+                _ if snag.is_session_gone && progress.sessions >= MAX_SESSIONS => {
+                    return Ok(Err(Setback::error(format!("its upload sessions keep ending ({})", snag.reason))));
+                }
+                // A job that has ended releases its sessions. Then this cannot be saved, and no new one is begun.
+                _ if snag.is_session_gone => saver.checkpoint(progress, 0).await?,
+                Conflict::Rename if progress.suffix < MAX_NAMES => {
+                    (progress.suffix, progress.sessions) = (progress.suffix + 1, 0)
+                }
+                _ if progress.is_name_held => return Ok(Err(Setback::error(HELD_NAME))),
+                _ => return Ok(Err(Setback::error(format!("its name is taken ({})", snag.reason)))),
             }
         }
         Ok(Ok(()))
+    }
+
+    /// Overwriting can safely be done again, so then nothing short of the same content will do.
+    fn is_ours(&self, item: &Item, file: &Delivery, overwrite: bool) -> bool {
+        has_same_content(item, file) || (!overwrite && has_telling_times(item, file, self.step.job.status.created_at))
     }
 
     async fn upload(
@@ -180,19 +243,6 @@ impl Uploader<'_> {
                 reply => return Ok(reply),
             }
         }
-    }
-
-    /// The id of the file in that place, if it is what an upload whose answer was lost would have made.
-    async fn find_own_upload(&self, file: &Delivery, placement: &Placement<'_>) -> StepResult<Option<String>> {
-        let item = match self.step.graph.child(placement.drive, placement.parent, placement.name).await {
-            Err(error) if error.is_local() => None,
-            item => item?,
-        };
-        let Some(item) = item.filter(|item| item.is_file() && item.size == Some(file.content.size)) else {
-            return Ok(None);
-        };
-        let is_ours = file.content.size == 0 || item.quick_xor_hash() == Some(&file.content.quick_xor_hash);
-        Ok(is_ours.then_some(item.id))
     }
 
     async fn release(&self, progress: &mut Progress) -> StepResult<()> {

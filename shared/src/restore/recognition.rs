@@ -1,0 +1,34 @@
+//! Telling whether the file that holds a name is an upload of ours whose answer was lost.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::state::Delivery;
+use crate::clock::TimeExt;
+use crate::graph::Item;
+
+/// SharePoint writes its own properties into files of these kinds as it stores them.
+const REWRITTEN: [&str; 16] = [
+    "doc", "docm", "docx", "dotx", "htm", "html", "pdf", "potx", "ppt", "pptm", "pptx", "xls", "xlsb", "xlsm", "xlsx",
+    "xltx",
+];
+/// How far Graph's clock may be behind ours.
+const CLOCK_SKEW: Duration = Duration::from_secs(60);
+
+pub fn has_same_content(item: &Item, file: &Delivery) -> bool {
+    let is_same_hash = file.content.size == 0 || item.quick_xor_hash() == Some(&file.content.quick_xor_hash);
+    item.is_file() && item.size == Some(file.content.size) && is_same_hash
+}
+
+/// Where the content cannot tell, the times do: those that we give it, or those of a file made since the job began.
+pub fn has_telling_times(item: &Item, file: &Delivery, job_began_at: Timestamp) -> bool {
+    let extension = file.name.rsplit('.').next().unwrap_or_default().to_ascii_lowercase();
+    let may_be_same = REWRITTEN.contains(&extension.as_str())
+        || (item.quick_xor_hash().is_none() && item.size == Some(file.content.size));
+    let times = item.file_system_info.unwrap_or_default();
+    let is_new = times.created_at.is_some_and(|created| created.after(CLOCK_SKEW) >= job_began_at);
+    let second = |time: Option<Timestamp>| time.map(Timestamp::as_second);
+    let is_as_given = times.modified_at.is_some() && second(times.modified_at) == second(file.times.modified_at);
+    item.is_file() && may_be_same && (is_new || is_as_given)
+}
