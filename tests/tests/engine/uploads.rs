@@ -1,0 +1,158 @@
+//! Uploads whose requests fail, or whose answers are lost.
+
+use std::time::Duration;
+
+use svc_graph_sim::{Content, Fault, Kind, Refusal, When};
+use svc_shared::{Conflict, RestoreOptions};
+use svc_tests::world::{ADA, World};
+
+use crate::moving::{MIB, requests, restore_to};
+
+const ONE_CHUNK: u64 = 4 * MIB + 1;
+const TWO_CHUNKS: u64 = 10 * MIB + 1000;
+
+fn names_in(world: &World, folder: &str) -> Vec<String> {
+    world.drive.contents(folder).unwrap().into_keys().collect()
+}
+
+#[tokio::test]
+async fn a_lost_answer_makes_no_second_copy_even_of_a_rewritten_file_or_after_a_pause() {
+    let world = World::new().await;
+    world.graph.configure(|options| options.upload.rewrite_office_files = true);
+    for (name, size) in [("a.bin", 9), ("a.docx", 9), ("empty", 0), ("b.bin", ONE_CHUNK), ("b.docx", ONE_CHUNK)] {
+        world.drive.write(&format!("folder/{name}"), Content::generated(size, 1)).unwrap();
+    }
+    let (expected, names) = (names_in(&world, "/"), names_in(&world, "folder"));
+    world.backup().await;
+    for (folder, conflict, has_hashes, pauses) in [
+        ("plain", Conflict::Rename, true, 0),
+        ("paused", Conflict::Rename, true, 1),
+        ("unhashed", Conflict::Rename, false, 0),
+        ("fail", Conflict::Fail, true, 0),
+        ("replace", Conflict::Replace, true, 0),
+    ] {
+        world.graph.configure(|options| options.hashes = has_hashes);
+        world.graph.inject(When::kind(Kind::CreateFolder).name("folder").once(), Fault::LoseReply);
+        for name in &names {
+            world.graph.inject(When::kinds([Kind::Upload, Kind::Chunk]).name(name).once(), Fault::LoseReply);
+            world.graph.inject(When::kind(Kind::Item).name(name).times(pauses), Fault::throttle(429, 30));
+        }
+        let result = restore_to(&world, folder, |options| options.conflict_behavior = conflict).await;
+        world.graph.clear_rules();
+
+        assert_eq!(names_in(&world, folder), expected, "{folder}");
+        assert_eq!((result.files_restored, result.folders_created), (5, 2), "{result:#?}");
+    }
+}
+
+#[tokio::test]
+async fn someone_elses_file_is_not_taken_for_a_lost_upload() {
+    let world = World::new().await;
+    let cases = [("a.txt", Fault::Disconnect), ("old.docx", Fault::Disconnect), ("new.docx", Fault::status(429))];
+    for (name, fault) in cases {
+        world.drive.write(name, "ours").unwrap();
+        world.graph.inject(When::kind(Kind::Upload).name(name).once(), fault);
+    }
+    world.backup().await;
+    world.clock.skip(Duration::from_secs(600));
+    world.drive.write("back/old.docx", "them").unwrap();
+    world.clock.skip(Duration::from_secs(600));
+    for name in ["back/a.txt", "back/new.docx"] {
+        world.drive.write(name, "them").unwrap();
+    }
+
+    assert_eq!(restore_to(&world, "/back", |_| {}).await.files_restored, 3);
+    for name in ["back/a 1.txt", "back/old 1.docx", "back/new 1.docx"] {
+        assert_eq!(world.drive.read(name).unwrap(), "ours".into());
+    }
+}
+
+#[tokio::test]
+async fn a_chunk_that_arrived_unseen_gets_416_and_the_session_goes_on_from_where_it_is() {
+    let world = World::new().await;
+    world.drive.write("a.bin", Content::generated(TWO_CHUNKS, 1)).unwrap();
+    world.backup().await;
+    for (number, (skip, fault)) in [
+        (0, Fault::LoseReply),
+        (0, Fault::RefuseAfterwards(Refusal::status(500))),
+        (0, Fault::KeepPartOfChunk(MIB + 1)),
+        (1, Fault::KeepPartOfChunk(10)),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        world.graph.reset_traffic();
+        world.graph.inject(When::kind(Kind::Chunk).skip(skip).once(), fault);
+        restore_to(&world, &number.to_string(), |_| {}).await;
+
+        assert_eq!(world.drive.read(&format!("{number}/a.bin")).unwrap(), world.drive.read("a.bin").unwrap());
+        assert!(requests(&world, Kind::Chunk, "a.bin").iter().any(|chunk| chunk.status == Some(416)));
+        assert_eq!(world.graph.counters().of(Kind::CreateSession).requests, 1);
+    }
+}
+
+#[tokio::test]
+async fn a_session_that_vanishes_is_begun_again_and_one_that_fails_is_cancelled() {
+    let world = World::new().await;
+    for name in ["blinks", "vanishes", "failing", "refused", "never there"] {
+        world.drive.write(name, Content::generated(ONE_CHUNK, 1)).unwrap();
+    }
+    world.backup().await;
+    let chunk = |name| When::kind(Kind::Chunk).name(name);
+    world.graph.inject(chunk("blinks").once(), Fault::status(404));
+    world.graph.inject(chunk("vanishes").times(2), Fault::status(404));
+    world.graph.inject(chunk("failing"), Fault::status(503));
+    world.graph.inject(chunk("refused"), Fault::status(400));
+    world.graph.inject(chunk("never there"), Fault::status(401));
+    let result = restore_to(&world, "/back", |_| {}).await;
+
+    assert_eq!((result.errors.len(), world.graph.open_upload_sessions()), (3, 0));
+    assert_eq!(names_in(&world, "back"), ["blinks", "vanishes"]);
+    assert_eq!(["blinks", "vanishes"].map(|name| requests(&world, Kind::CreateSession, name).len()), [1, 2]);
+    for (name, attempts) in [("failing", 4), ("refused", 1), ("never there", 3)] {
+        assert_eq!(requests(&world, Kind::Chunk, name).len(), attempts, "{name}");
+    }
+}
+
+#[tokio::test]
+async fn a_pause_while_a_clashing_session_is_cancelled_still_ends_in_a_rename() {
+    let world = World::new().await;
+    world.graph.configure(|options| options.upload.late_conflicts = true);
+    world.drive.write("a.bin", Content::generated(ONE_CHUNK, 1)).unwrap();
+    world.backup().await;
+    world.graph.inject(When::kind(Kind::CancelSession).once(), Fault::throttle(429, 30));
+
+    assert_eq!(restore_to(&world, "/", |_| {}).await.errors, []);
+    assert_eq!(names_in(&world, "/"), ["a 1.bin", "a.bin"]);
+}
+
+#[tokio::test]
+async fn a_name_held_by_a_session_whose_url_was_lost_is_explained() {
+    let world = World::new().await;
+    world.drive.write("a.bin", Content::generated(ONE_CHUNK, 1)).unwrap();
+    world.backup().await;
+
+    world.graph.inject(When::kind(Kind::CreateSession).once(), Fault::LoseReply);
+    let renamed = restore_to(&world, "/one", |_| {}).await;
+    assert!(renamed.warnings[0].starts_with("/a.bin was restored as a 1.bin: an unfinished upload"), "{renamed:#?}");
+
+    world.graph.inject(When::kind(Kind::CreateSession).once(), Fault::LoseReply);
+    let failed = restore_to(&world, "/two", |options| options.conflict_behavior = Conflict::Replace).await;
+    assert!(failed.errors[0].reason.starts_with("an unfinished upload"), "{failed:#?}");
+}
+
+#[tokio::test]
+async fn a_full_drive_ends_the_restore_at_once_and_leaves_no_session_of_any_file() {
+    let world = World::with(|overrides| overrides.limits.files_at_once = 1).await;
+    for name in ["a", "b", "c"] {
+        world.drive.write(name, Content::generated(ONE_CHUNK, 1)).unwrap();
+    }
+    world.backup().await;
+    // The first file is waiting for its next attempt, with its session open, when the second finds the drive full.
+    world.graph.inject(When::kind(Kind::Chunk).once(), Fault::throttle(500, 60));
+    world.drive.set_capacity(Some(3 * ONE_CHUNK));
+    let error = world.svc.drive().restore(ADA, RestoreOptions::new("latest")).await.unwrap_err();
+
+    assert!(error.to_string().contains("The target drive is full"), "{error}");
+    assert_eq!((world.graph.counters().of(Kind::Chunk).requests, world.graph.open_upload_sessions()), (2, 0));
+}

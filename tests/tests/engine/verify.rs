@@ -1,0 +1,128 @@
+//! Damage to the store: verify names it, and restore delivers none of it.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use aes_gcm::Aes256Gcm;
+use aes_gcm::aead::{AeadInOut, KeyInit};
+use svc_graph_sim::Content;
+use svc_shared::{ErrorKind, RestoreOptions};
+use svc_tests::world::{ADA, PASSPHRASE, World, snapshot_id};
+
+use crate::moving::{MIB, blob_path, restore_to};
+
+fn rewrite(path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
+    let mut bytes = fs::read(path).unwrap();
+    change(&mut bytes);
+    fs::write(path, bytes).unwrap();
+}
+
+#[tokio::test]
+async fn each_kind_of_damage_is_named_and_creates_no_file() {
+    let world = World::new().await;
+    let names = ["sound", "flipped", "flipped version", "truncated", "emptied", "missing", "swapped", "unindexed"];
+    for (seed, name) in (0..).zip(names) {
+        world.drive.write(name, Content::generated(1000, seed)).unwrap();
+    }
+    world.drive.write("flipped session", Content::generated(5 * MIB, 1)).unwrap();
+    world.backup().await;
+    let blob = |name| blob_path(&world, &world.drive.read(name).unwrap());
+    rewrite(&blob("flipped"), |bytes| bytes[500] ^= 1);
+    rewrite(&blob("flipped version"), |bytes| bytes[4] ^= 2);
+    rewrite(&blob("flipped session"), |bytes| *bytes.last_mut().unwrap() ^= 1);
+    rewrite(&blob("truncated"), |bytes| bytes.truncate(bytes.len() - 1));
+    rewrite(&blob("emptied"), Vec::clear);
+    fs::remove_file(blob("missing")).unwrap();
+    fs::copy(blob("sound"), blob("swapped")).unwrap();
+    let id = world.drive.entry("unindexed").unwrap().id;
+    fs::remove_file(world.bucket().join(format!("drive/index/{}/files/{id}.json", world.ada.id()))).unwrap();
+
+    let result = world.svc.drive().verify(ADA, "latest").await.unwrap();
+    assert_eq!((result.total_checked, result.passed, result.is_intact()), (9, 1, false));
+    for (name, expected) in [
+        ("flipped", "Decryption failed"),
+        ("flipped version", "envelope version 3"),
+        ("flipped session", "Decryption failed"),
+        ("truncated", "Decryption failed"),
+        ("emptied", "not of the recorded size"),
+        ("missing", "missing"),
+        ("swapped", "does not match the recorded checksum"),
+        ("unindexed", "version index has no row"),
+    ] {
+        let failure = result.failures.iter().find(|failure| failure.path == format!("/{name}")).unwrap();
+        assert!(failure.reason.contains(expected), "{failure:?}");
+        assert!(result.failed_file_ids.contains(&world.drive.entry(name).unwrap().id));
+    }
+
+    let restored = restore_to(&world, "/back", |_| {}).await;
+    assert_eq!((restored.errors.len(), world.graph.open_upload_sessions()), (7, 0));
+    assert_eq!(world.drive.contents("/back").unwrap().keys().collect::<Vec<_>>(), ["sound", "unindexed"]);
+}
+
+#[tokio::test]
+async fn a_swapped_manifest_or_a_missing_tree_page_is_corrupt_and_never_an_empty_snapshot() {
+    let world = World::new().await;
+    world.drive.write("a.txt", "one").unwrap();
+    let first = snapshot_id(&world.backup().await);
+    world.drive.edit("a.txt", "two").unwrap();
+    let second = snapshot_id(&world.backup().await);
+    let manifest = |id| world.bucket().join(format!("drive/manifests/{}/{id}.json", world.ada.id()));
+    let assert_is_corrupt = async |id: &str| {
+        assert_eq!(world.svc.drive().verify(ADA, id).await.unwrap_err().kind(), ErrorKind::Corrupt);
+        let refusal = world.svc.drive().restore(ADA, RestoreOptions::new(id)).await.unwrap_err();
+        assert_eq!((refusal.kind(), world.live().len()), (ErrorKind::Corrupt, 1));
+    };
+
+    fs::copy(manifest(&second), manifest(&first)).unwrap();
+    assert_is_corrupt(&first).await;
+    world.keys("drive/tree/").await.iter().for_each(|key| fs::remove_file(world.bucket().join(key)).unwrap());
+    assert_is_corrupt(&second).await;
+}
+
+/// Unwraps the tenant's key by the stored format alone, since svc itself cannot write a headerless blob.
+fn data_cipher(world: &World) -> Aes256Gcm {
+    let (mut wrapped, tenant) = (fs::read(world.bucket().join("_meta/dek.enc")).unwrap(), world.tenant.id());
+    let (header, message) = wrapped.split_at_mut(47);
+    let salt = [&header[15..], &(tenant.len() as u16).to_be_bytes(), tenant.as_bytes()].concat();
+    let mut wrapping_key = [0; 32];
+    scrypt::scrypt(PASSPHRASE.as_bytes(), &salt, &scrypt::Params::new(16, 8, 1).unwrap(), &mut wrapping_key).unwrap();
+    let (nonce, rest) = message.split_first_chunk_mut::<12>().unwrap();
+    let (tag, key) = rest.split_first_chunk_mut::<16>().unwrap();
+    let cipher = Aes256Gcm::new(&wrapping_key.into());
+    cipher.decrypt_inout_detached(&(*nonce).into(), header, (&mut *key).into(), &(*tag).into()).unwrap();
+    Aes256Gcm::new_from_slice(key).unwrap()
+}
+
+#[tokio::test]
+async fn headerless_legacy_blobs_verify_and_restore() {
+    let world = World::new().await;
+    let contents = [0, 1000, 8 * MIB].map(|size| Content::generated(size, 1));
+    for content in &contents {
+        world.drive.write(&content.size().to_string(), content.clone()).unwrap();
+    }
+    world.backup().await;
+    let cipher = data_cipher(&world);
+    for (number, content) in (0..).zip(&contents) {
+        let (nonce, mut text) = ([number; 12], content.bytes().unwrap().to_vec());
+        let tag = cipher.encrypt_inout_detached(&nonce.into(), &[], text.as_mut_slice().into()).unwrap();
+        fs::write(blob_path(&world, content), [&nonce[..], &tag[..], &text[..]].concat()).unwrap();
+    }
+    assert_eq!(world.restored("latest").await, world.live());
+}
+
+#[tokio::test]
+async fn verify_writes_nothing_to_the_store() {
+    let world = World::new().await;
+    world.drive.write("folder/a.txt", "text").unwrap();
+    world.backup().await;
+    // A folder's time also shows what was written in it and removed again.
+    let times = || -> BTreeMap<PathBuf, _> {
+        let entries = walkdir::WalkDir::new(world.bucket()).into_iter().map(Result::unwrap);
+        entries.map(|entry| (entry.path().to_owned(), entry.metadata().unwrap().modified().unwrap())).collect()
+    };
+    let before = times();
+
+    assert_eq!(world.svc.drive().verify(ADA, "latest").await.unwrap().passed, 1);
+    assert_eq!(times(), before);
+}
