@@ -137,6 +137,7 @@ fn pass(drive: Drive, base: Option<DriveCursor>, run: &Run, terms: &Terms) -> Pa
         enumerating: false,
         restarts: 0,
         restarted_because: None,
+        salvaged: None,
         folded: 0,
         valid_from: 0,
         end: 0,

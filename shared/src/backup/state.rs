@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::crypto::Checksum;
 use crate::graph::{Discovery, Site};
 use crate::jobs::BatchId;
 use crate::model::{BackupOptions, BackupSummary, Snapshot, extend_listed};
@@ -65,8 +66,10 @@ pub struct Pass {
     pub enumerating: bool,
     pub restarts: u32,
     pub restarted_because: Option<String>,
-    /// The pages from `folded` up to `end` are this drive's. Those before `valid_from` are of a listing that was
-    /// given up, and only count for their cost.
+    /// A tree of what the listings that were given up had got to, so that their files are not downloaded again.
+    pub salvaged: Option<Checksum>,
+    /// The pages from `folded` up to `end` are this drive's. Those before `valid_from` are of a listing that
+    /// failed, and only count for their cost.
     pub folded: u32,
     pub valid_from: u32,
     pub end: u32,
@@ -97,6 +100,8 @@ pub enum Stage {
         after: Option<String>,
     },
     Listing(Position),
+    /// Gathering what a listing that was given up has fetched, before the whole drive is listed.
+    Salvaging,
     /// With a scope only: what is in it is not known until the tree is, so files are handed out from the tree.
     Selecting {
         walk: Option<Walk<()>>,
@@ -123,7 +128,7 @@ pub struct Position {
 
 impl Pass {
     pub fn is_planned(&self) -> bool {
-        !matches!(self.stage, Stage::Retrying { .. } | Stage::Listing(_) | Stage::Selecting { .. })
+        !matches!(self.stage, Stage::Retrying { .. } | Stage::Listing(_) | Stage::Salvaging | Stage::Selecting { .. })
     }
 
     /// Goes on from nothing, listing the whole drive.

@@ -145,7 +145,7 @@ impl<'a> Survey<'a> {
     }
 
     fn was_fetched(&self, record: &Record) -> bool {
-        record.content.as_ref().is_some_and(|content| content.snapshot_id == self.terms.snapshot_id)
+        record.was_fetched_for(&self.terms.snapshot_id)
     }
 
     fn is_in_scope(&self, record: &Record, place: &Place) -> bool {

@@ -52,6 +52,10 @@ impl Record {
         self.content.as_ref().is_some_and(|content| content.tags.is_same_content(&self.seen))
     }
 
+    pub fn was_fetched_for(&self, snapshot_id: &str) -> bool {
+        self.content.as_ref().is_some_and(|content| content.snapshot_id == snapshot_id)
+    }
+
     pub fn stored_size(&self) -> Option<u64> {
         self.content.as_ref().map(|content| content.size)
     }

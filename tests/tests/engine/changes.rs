@@ -159,6 +159,34 @@ async fn a_dead_link_leads_to_a_full_listing_that_fetches_what_differs_and_delet
 }
 
 #[tokio::test]
+async fn a_listing_that_starts_over_downloads_nothing_twice_and_counts_one_attempt() {
+    for world in [World::new().await, World::with(in_tiny_steps).await] {
+        world.graph.configure(|options| options.delta.max_page_size = 2);
+        fill(&world.drive, &["/bad", "/1", "/2", "/3", "/4", "/5", "/6", "/7"]);
+        world.graph.inject(When::content().name("bad"), Fault::status(501));
+        for (attempts, is_full) in [(1, false), (2, true)] {
+            // The first listing dies at its fourth page, and the next at its second.
+            world.graph.inject(When::kind(Kind::Delta).skip(3).once(), Fault::status(410));
+            world.graph.inject(When::kind(Kind::Delta).skip(4).once(), Fault::status(410));
+            world.graph.reset_traffic();
+            let result = world.backup_with(|options| options.force_full = is_full).await;
+
+            let served = |status| world.graph.requests().into_iter().filter(move |it| it.status == Some(status));
+            assert_eq!(served(410).count(), 2);
+            assert_eq!(served(200).chain(served(206)).filter(|request| request.kind == Kind::Download).count(), 7);
+            let summary = &result.summary;
+            assert_eq!(
+                (summary.files_stored + summary.files_deduplicated, summary.failed_items[0].attempts),
+                (7, attempts)
+            );
+            assert_eq!(changes(&world, &result).await.len(), 7);
+        }
+        world.graph.clear_rules();
+        world.backup_exactly().await;
+    }
+}
+
+#[tokio::test]
 async fn looping_links_and_partial_listings_fail_the_drive_and_delete_nothing() {
     let world = World::new().await;
     fill(&world.drive, &["/one", "/two", "/three"]);

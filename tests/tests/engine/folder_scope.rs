@@ -59,6 +59,11 @@ async fn a_change_of_scope_makes_a_snapshot_and_downloads_only_what_is_not_store
     fill(&world.drive, &["/a/one", "/b/two", "/three"]);
     assert_eq!(backup_folder_exactly(&world, "/a").await, 1);
     assert_eq!(backup_folder_exactly(&world, "/b").await, 1);
+    world.drive.reset_delta();
+    let (unchanged, downloads) = world.count_downloads(backup_folder(&world, "/b")).await;
+    assert_eq!((unchanged.summary.no_snapshot_reason, downloads), (Some(NoSnapshotReason::NoChanges), 0));
+    let full = world.backup_with(|options| (options.folder, options.force_full) = (Some("/b".into()), true)).await;
+    assert_eq!((full.summary.files_deduplicated, full.snapshot.unwrap().total_files), (1, 1));
     let (whole, downloads) = world.count_downloads(world.backup_exactly()).await;
     assert_eq!((whole.snapshot.unwrap().total_files, downloads), (3, 1));
     assert_eq!(backup_folder(&world, "/").await.snapshot, None);

@@ -13,7 +13,7 @@ use super::fetch::Fetch;
 use super::fold;
 use super::state::{Fate, Pass, Phase, Run, Stage, Terms, Underway};
 use crate::error::{Error, ErrorKind};
-use crate::jobs::{Checkpoint, Page, Pager, Step, StepResult};
+use crate::jobs::{Checkpoint, Halt, Page, Pager, Step, StepResult};
 use crate::model::BackupSummary;
 use crate::repository::{Edit, Totals};
 
@@ -56,6 +56,15 @@ pub async fn plan(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<()> 
         }
         let mut told = Told::default();
         while !pass.is_planned() {
+            if matches!(pass.stage, Stage::Salvaging) {
+                // The planner's own task is one of those pending.
+                let is_fetching = step.tasks().has_at_least(2).await?;
+                if is_fetching || !fold::fold(step, pass, findings, summary, &mut run.cost).await? {
+                    return Err(Halt::Poll(None));
+                }
+                pass.salvaged = pass.tree.root_page;
+                pass.enumerate();
+            }
             if matches!(pass.stage, Stage::Selecting { walk: None, .. }) {
                 fold::fold(step, pass, findings, summary, &mut run.cost).await?;
             }
@@ -95,8 +104,7 @@ fn advance(pass: &mut Pass, notes: Notes, terms: &Terms, summary: &mut BackupSum
         Next::Stage(stage) => pass.stage = stage,
         Next::Restart(why) => {
             pass.restarted_because.get_or_insert(why);
-            (pass.restarts, pass.valid_from) = (pass.restarts + 1, pass.end);
-            pass.enumerate();
+            (pass.restarts, pass.stage, pass.tree.root_page) = (pass.restarts + 1, Stage::Salvaging, pass.salvaged);
         }
         Next::Listed { delta_link } => {
             if let Some(why) = &pass.restarted_because {

@@ -63,7 +63,11 @@ impl Planner<'_> {
     }
 
     fn wants(&self, record: &Record) -> bool {
-        needs_fetching(record, self.options.force_full, self.terms.started_at)
+        needs_fetching(
+            record,
+            self.options.force_full && !record.was_fetched_for(&self.terms.snapshot_id),
+            self.terms.started_at,
+        )
     }
 
     /// `listed` is the item as Graph has just listed it. A file that failed before is looked up afresh otherwise.
@@ -105,7 +109,6 @@ impl Planner<'_> {
         let Some(delta) = graph.delta(drive, position.link.as_deref()).await? else {
             return self.restart("Graph no longer knows where the last listing stopped");
         };
-        let base = self.step.repository.tree(self.pass.base.tree.root_page);
         let mut root_id = None;
         // The last mention of an item wins.
         let mut latest: BTreeMap<&str, (usize, &Item)> = BTreeMap::new();
@@ -124,7 +127,7 @@ impl Planner<'_> {
             let edit = if item.is_deleted() {
                 Edit::Remove { id: item.id.clone(), is_folder: item.is_folder() || item.is_notebook() }
             } else {
-                let known = base.get_near(&item.id, item.parent_id().unwrap_or_default()).await?;
+                let known = self.known(item).await?;
                 let record = record_of(item, known.as_ref(), self.terms.started_at);
                 let record =
                     record.ok_or_else(|| GraphError::Broken("an item is listed without a name or a parent".into()))?;
@@ -155,6 +158,18 @@ impl Planner<'_> {
             }
         };
         Ok(self.page(work, edits, root_id, next))
+    }
+
+    /// The item as this run has already stored it, or else as the base has it. A failure is left behind, so that one
+    /// run counts as one attempt.
+    async fn known(&self, item: &Item) -> Result<Option<Record>, Error> {
+        let (repository, parent) = (&self.step.repository, item.parent_id().unwrap_or_default());
+        match repository.tree(self.pass.salvaged).get_near(&item.id, parent).await? {
+            Some(record) if record.failure.is_none() && record.was_fetched_for(&self.terms.snapshot_id) => {
+                Ok(Some(record))
+            }
+            _ => repository.tree(self.pass.base.tree.root_page).get_near(&item.id, parent).await,
+        }
     }
 
     /// Whether a folder that the base lacks is not new. The base remembers deleted folders back to its last full
