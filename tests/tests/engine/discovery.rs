@@ -1,6 +1,6 @@
 //! Finding owners, sites and their drives, and what happens when one of them is out of reach.
 
-use svc_graph_sim::{Fault, Kind, NoDrive, Site, When};
+use svc_graph_sim::{Fault, Kind, NoDrive, Refusal, Request, Site, When};
 use svc_shared::{BackupOptions, BackupResult, ErrorKind, NoSnapshotReason, RestoreOptions, TenantId};
 use svc_tests::world::{ADA, World, fill, snapshot_id};
 
@@ -61,8 +61,14 @@ async fn a_failed_library_keeps_its_tree_and_link_and_only_one_that_is_gone_is_d
     assert!(error.kind() == ErrorKind::Graph && error.to_string().contains("blocked"), "{error}");
     site.set_blocked(false);
 
+    let id = shaky.id().replace("b!", "");
+    let is_shaky = move |request: &Request| request.target.contains(&id);
     shaky.set_removed(true);
     assert!(!world.svc.site().check_status(&site.id()).await.unwrap().is_up_to_date());
+    let rule = world.graph.inject(When::kinds([Kind::Item, Kind::Delta]).matching(is_shaky), Fault::status(423));
+    let unlisted = backup_site(&world, &site).await;
+    assert_eq!((unlisted.healthy, unlisted.summary.items_deleted), (false, 0));
+    rule.remove();
     let gone = backup_site(&world, &site).await;
     assert!(gone.healthy && gone.summary.warnings[0].contains("no longer exists"));
     assert_eq!((gone.summary.items_deleted, gone.snapshot.unwrap().total_files), (5, 4));
@@ -132,7 +138,7 @@ async fn every_form_of_no_drive_is_not_found_and_an_alarm_for_an_owner_with_snap
         }
         assert_eq!(world.bucket().exists(), has_snapshots);
         world.ada.set_no_drive(None);
-        let throttling = svc_graph_sim::Refusal::new(400, "BadRequest").message("No mysite URL.");
+        let throttling = Refusal::new(400, "BadRequest").message("No mysite URL.");
         world.graph.inject(When::kind(Kind::Drive).once(), throttling);
         assert_eq!(world.backup().await.snapshot.is_some(), !has_snapshots);
     }
