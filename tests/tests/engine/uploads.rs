@@ -156,3 +156,23 @@ async fn a_full_drive_ends_the_restore_at_once_and_leaves_no_session_of_any_file
     assert!(error.to_string().contains("The target drive is full"), "{error}");
     assert_eq!((world.graph.counters().of(Kind::Chunk).requests, world.graph.open_upload_sessions()), (2, 0));
 }
+
+#[tokio::test]
+async fn with_a_fifth_of_requests_failing_a_restore_makes_each_file_exactly_once() {
+    let world = World::new().await;
+    for number in 0..100 {
+        world.drive.write(&format!("{}/{}/{number}.txt", number % 3, number % 7), format!("file {number}")).unwrap();
+    }
+    let original = world.drive.listing();
+    world.backup().await;
+    let failures = [world.graph.fail_randomly(10, 20), world.graph.inject(When::graph().percent(10), Fault::LoseReply)];
+    let result = restore_to(&world, "/back", |_| {}).await;
+
+    assert!(failures.iter().all(|rule| rule.fired() > 5));
+    assert_eq!((result.files_restored, result.is_complete()), (100, true), "{result:#?}");
+    let restored = world.drive.listing_under("back").unwrap();
+    assert!(restored.keys().eq(original.keys()), "{:#?}", restored.keys());
+    for (back, file) in restored.values().zip(original.values()).filter(|(_, file)| file.content.is_some()) {
+        assert_eq!((&back.content, back.modified), (&file.content, file.modified));
+    }
+}
