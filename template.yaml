@@ -94,7 +94,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
-      ManagedPolicyArns: [!Ref JobPolicy, !Ref BackupPolicy, !Ref SnapshotPolicy]
+      ManagedPolicyArns: [!Ref FunctionPolicy, !Ref JobPolicy, !Ref BackupPolicy, !Ref SnapshotPolicy]
       Policies:
         - PolicyName: plan
           PolicyDocument:
@@ -105,7 +105,8 @@ Resources:
                 Resource: !GetAtt PlanQueue.Arn
               - Effect: Allow
                 Action: ["sqs:GetQueueUrl", "sqs:SendMessage"]
-                Resource: [!GetAtt PlanQueue.Arn, !GetAtt TransferQueue.Arn, !GetAtt CommitQueue.Arn]
+                Resource: [!GetAtt PlanQueue.Arn, !GetAtt TransferQueue.Arn, !GetAtt CommitQueue.Arn,
+                  !GetAtt RestoreQueue.Arn]
               - Effect: Allow
                 Action: ["s3:CreateBucket", "s3:GetBucketVersioning", "s3:PutBucketVersioning",
                   "s3:GetLifecycleConfiguration", "s3:PutLifecycleConfiguration"]
@@ -143,7 +144,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
-      ManagedPolicyArns: [!Ref JobPolicy, !Ref BackupPolicy]
+      ManagedPolicyArns: [!Ref FunctionPolicy, !Ref JobPolicy, !Ref BackupPolicy]
       Policies:
         - PolicyName: transfer
           PolicyDocument:
@@ -191,7 +192,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
-      ManagedPolicyArns: [!Ref JobPolicy, !Ref BackupPolicy, !Ref SnapshotPolicy]
+      ManagedPolicyArns: [!Ref FunctionPolicy, !Ref JobPolicy, !Ref BackupPolicy, !Ref SnapshotPolicy]
       Policies:
         - PolicyName: commit
           PolicyDocument:
@@ -202,7 +203,7 @@ Resources:
                 Resource: !GetAtt CommitQueue.Arn
               - Effect: Allow
                 Action: ["sqs:GetQueueUrl", "sqs:SendMessage"]
-                Resource: [!GetAtt CommitQueue.Arn, !GetAtt TransferQueue.Arn]
+                Resource: [!GetAtt CommitQueue.Arn, !GetAtt TransferQueue.Arn, !GetAtt PlanQueue.Arn]
 
   RestoreFunction:
     Type: AWS::Serverless::Function
@@ -233,7 +234,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
-      ManagedPolicyArns: [!Ref JobPolicy]
+      ManagedPolicyArns: [!Ref FunctionPolicy, !Ref JobPolicy]
       Policies:
         - PolicyName: restore
           PolicyDocument:
@@ -274,7 +275,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
-      ManagedPolicyArns: [!Ref JobPolicy, !Ref BackupPolicy]
+      ManagedPolicyArns: [!Ref FunctionPolicy]
       Policies:
         - PolicyName: maintain
           PolicyDocument:
@@ -288,10 +289,10 @@ Resources:
                 Resource: [!GetAtt PlanQueue.Arn, !GetAtt TransferQueue.Arn, !GetAtt CommitQueue.Arn,
                   !GetAtt RestoreQueue.Arn, !GetAtt MaintainQueue.Arn]
 
-  JobPolicy:
+  FunctionPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
-      Description: Read the backups, keep the ledger and end a run
+      Description: Log, and keep the ledger
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -299,11 +300,19 @@ Resources:
             Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
             Resource: !GetAtt Logs.Arn
           - Effect: Allow
-            Action: secretsmanager:GetSecretValue
-            Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/tenants/*
-          - Effect: Allow
             Action: ["dynamodb:GetItem", "dynamodb:PutItem", "dynamodb:DeleteItem", "dynamodb:Query"]
             Resource: !GetAtt Ledger.Arn
+
+  JobPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Read the backups, and end a run
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: secretsmanager:GetSecretValue
+            Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/tenants/*
           # Without ListBucket, S3 answers a read of a missing key with 403.
           - Effect: Allow
             Action: ["s3:ListBucket", "s3:ListBucketVersions", "s3:ListBucketMultipartUploads", "s3:GetObject"]
@@ -314,7 +323,7 @@ Resources:
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/reports/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/reports/*
           - Effect: Allow
-            Action: ["s3:PutObject", "s3:DeleteObjectVersion"]
+            Action: ["s3:PutObject", "s3:DeleteObject", "s3:DeleteObjectVersion"]
             Resource:
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/runs/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/runs/*
@@ -331,7 +340,7 @@ Resources:
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/_meta/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/_meta/*
           - Effect: Allow
-            Action: ["s3:ListMultipartUploadParts", "s3:AbortMultipartUpload", "s3:DeleteObjectVersion"]
+            Action: ["s3:ListMultipartUploadParts", "s3:AbortMultipartUpload", "s3:DeleteObject", "s3:DeleteObjectVersion"]
             Resource:
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/staging/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/staging/*

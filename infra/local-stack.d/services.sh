@@ -64,6 +64,7 @@ publish_aws_settings() {
   publish AWS_REGION us-east-1
   publish AWS_DEFAULT_REGION us-east-1
   publish AWS_EC2_METADATA_DISABLED true
+  publish NO_PROXY "$host${NO_PROXY:+,$NO_PROXY}"
 }
 
 publish_cargo_lambda_settings() {

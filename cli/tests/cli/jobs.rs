@@ -67,7 +67,7 @@ fn cancel_needs_consent_and_leaves_the_owner_free() {
     let id = bench.json("jobs list", 0)[0]["job_id"].as_str().unwrap().to_owned();
 
     bench.svc("jobs cancel").arg(&id).exits(1).only_complains("--yes");
-    assert_eq!(bench.json("jobs list", 0)[0]["state"], "interrupted");
+    assert_eq!(bench.json("jobs list", 0)[0]["state"], "running");
     bench.svc("jobs cancel --yes").arg(&id).exits(0);
     drop(gate);
     backup.exits(1).only_complains("cancelled");

@@ -69,6 +69,7 @@ fn a_killed_backup_resumes_and_downloads_little_again() {
     let (backup, gate) = backup_near_its_end(&bench);
     backup.kill();
     drop(gate);
+    assert_eq!(bench.json("jobs list", 0)[0]["state"], "interrupted");
 
     bench.svc(BACKUP).exits(0).notes("Resuming interrupted job").says("[+] Snapshot ").ends_with_status("HEALTHY");
     assert!(repeated_downloads(&bench) <= FILES / 3, "{} downloads were repeated", repeated_downloads(&bench));

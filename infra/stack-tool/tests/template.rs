@@ -8,6 +8,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use svc_stack_tool::template::{Deployment, Template};
 
+/// Those that work on jobs. The sweep needs neither a bucket nor a secret.
+const JOBS: &str = "commit plan restore transfer";
 const FUNCTIONS: &str = "commit maintain plan restore transfer";
 const BUCKET: &str = "arn:aws:s3:::svc-tenant";
 const FOURTEEN_DAYS: u64 = 14 * 24 * 3600;
@@ -156,7 +158,7 @@ fn an_alarm_watches_every_queue() {
 
 #[test]
 fn each_function_writes_only_its_own_part_of_the_bucket() {
-    const BACKUP: &str = "commit maintain plan transfer";
+    const BACKUP: &str = "commit plan transfer";
     // The directory, and who may put, delete versions and clear away uploads in it.
     let rights = [
         ("data", "transfer", "", BACKUP),
@@ -165,8 +167,8 @@ fn each_function_writes_only_its_own_part_of_the_bucket() {
         ("manifests", "commit plan", "", ""),
         ("index", "commit plan", "", ""),
         ("_meta", BACKUP, "", ""),
-        ("runs", FUNCTIONS, FUNCTIONS, ""),
-        ("reports", FUNCTIONS, "", ""),
+        ("runs", JOBS, JOBS, ""),
+        ("reports", JOBS, "", ""),
     ];
     let template = template();
     for workload in ["drive", "site"] {
@@ -174,7 +176,7 @@ fn each_function_writes_only_its_own_part_of_the_bucket() {
             let object = format!("{BUCKET}/{workload}/{directory}/owner/name");
             let actions = ["GetObject", "PutObject", "DeleteObjectVersion", "DeleteObject"];
             let actions = actions.into_iter().chain(["AbortMultipartUpload", "ListMultipartUploadParts"]);
-            for (action, expected) in actions.zip([FUNCTIONS, put, delete, "", uploads, uploads]) {
+            for (action, expected) in actions.zip([JOBS, put, delete, delete, uploads, uploads]) {
                 assert_eq!(who_may(&template, &format!("s3:{action}"), &object), expected, "{action} on {object}");
             }
         }
@@ -185,10 +187,10 @@ fn each_function_writes_only_its_own_part_of_the_bucket() {
 }
 
 #[test]
-fn all_functions_list_the_bucket_and_only_plan_provisions_it() {
+fn the_functions_of_jobs_list_the_bucket_and_only_plan_provisions_it() {
     let template = template();
     for action in ["s3:ListBucket", "s3:ListBucketVersions", "s3:ListBucketMultipartUploads"] {
-        assert_eq!(who_may(&template, action, BUCKET), FUNCTIONS);
+        assert_eq!(who_may(&template, action, BUCKET), JOBS);
         assert_eq!(who_may(&template, action, "arn:aws:s3:::payroll"), "");
     }
     let settings =
@@ -201,10 +203,10 @@ fn all_functions_list_the_bucket_and_only_plan_provisions_it() {
 #[test]
 fn messages_flow_only_along_the_pipeline() {
     let senders = [
-        ("plan", "maintain plan"),
+        ("plan", "commit maintain plan"),
         ("transfer", "commit maintain plan transfer"),
         ("commit", "commit maintain plan transfer"),
-        ("restore", "maintain restore"),
+        ("restore", "maintain plan restore"),
         ("maintain", "maintain"),
     ];
     let template = template();
@@ -227,7 +229,7 @@ fn all_functions_keep_the_ledger_log_and_read_only_tenant_secrets() {
     }
     assert_eq!(who_may(&template, "logs:PutLogEvents", &arn("logs", "log-group:/svc/prod:log-stream:1")), FUNCTIONS);
     let readers = |secret| who_may(&template, "secretsmanager:GetSecretValue", &arn("secretsmanager", secret));
-    assert_eq!(readers("secret:prod/tenants/t-AbCdEf"), FUNCTIONS);
+    assert_eq!(readers("secret:prod/tenants/t-AbCdEf"), JOBS);
     assert_eq!(readers("secret:prod/database-AbCdEf"), "");
 }
 

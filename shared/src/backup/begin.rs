@@ -50,6 +50,7 @@ pub async fn admit(admission: &Admission<'_>, options: &BackupOptions) -> StepRe
         },
         Owner::User(_) => Vec::new(),
     };
+    tenant.store.provision().await?;
     let key = match key {
         Some(key) => key,
         None => tenant.vault.create(&*tenant.store).await?,

@@ -65,14 +65,18 @@ pub async fn admit(context: &Context<'_>, job: &Job, delivery: &str) -> Result<(
     }
 }
 
-async fn job_id_for(services: &Services, job: &Job, delivery: &str) -> Result<String> {
-    if let Some(id) = &job.job_id {
-        return Ok(id.clone());
-    }
+/// The id that a job names, or else one that it shares with its equals of the same time or the same `delivery`.
+pub fn job_id(job: &Job, delivery: &str) -> String {
     let occasion = job.scheduled_time.as_deref().unwrap_or(delivery);
-    let mut id = format!("job-{}", Checksum::of(format!("{occasion} {}", job.to_json()).as_bytes()).short());
+    let derived = || format!("job-{}", Checksum::of(format!("{occasion} {}", job.to_json()).as_bytes()).short());
+    job.job_id.clone().unwrap_or_else(derived)
+}
+
+async fn job_id_for(services: &Services, job: &Job, delivery: &str) -> Result<String> {
+    let mut id = job_id(job, delivery);
     // Someone who invokes a function twice with one event file means two jobs. Only a restore is not safe to repeat.
-    while job.scheduled_time.is_none()
+    while job.job_id.is_none()
+        && job.scheduled_time.is_none()
         && job.action.kind() != JobKind::Restore
         && JobRecord::find(services, &id).await?.is_some_and(|known| known.wound_up)
     {

@@ -1,13 +1,13 @@
 //! The owner lock: a lease in the store, so that runs respect each other even when they share no ledger.
 //!
-//! A holder that is in our ledger keeps the lock until its job ends; any other, until the lease runs out. The lock
-//! only saves wasted work. What keeps a former holder from doing harm is that its writes are conditional.
+//! A holder that our own sweep keeps alive has the lock until its job ends; any other, until the lease runs out. The
+//! lock only saves wasted work. What keeps a former holder from doing harm is that its writes are conditional.
 
 use std::time::Duration;
 
 use super::{Halt, JobRecord, Step, StepResult};
 use crate::clock::TimeExt;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::WaitReason;
 use crate::repository::{Holder, Lease};
 use crate::store::{ETag, Put};
@@ -27,8 +27,9 @@ pub async fn wait_for_turn(step: &Step<'_>) -> StepResult<Opening> {
     let (lease, etag) = step.repository.lease().await?;
     if let Some(holder) = lease.holder.as_ref().filter(|holder| holder.job_id != step.job.id()) {
         let is_alive = match JobRecord::find(step, &holder.job_id).await? {
-            Some(job) => !job.status.state.has_ended(),
-            None => holder.expires_at > step.now(),
+            Some(job) if job.status.state.has_ended() => false,
+            Some(job) if job.runner.is_none() => true,
+            _ => holder.expires_at > step.now(),
         };
         if is_alive {
             return Err(Halt::Poll(Some(WaitReason::Locked)));
@@ -59,7 +60,8 @@ pub(super) async fn keep(step: &Step<'_>) -> Result<()> {
 }
 
 pub fn taken_over() -> Error {
-    Error::storage("This backup was silent for too long, and another has taken its place. Nothing is lost.")
+    let message = "This backup was silent for too long, and another has taken its place. Nothing is lost.";
+    Error::new(ErrorKind::Cancelled, message)
 }
 
 pub async fn is_held(step: &Step<'_>) -> Result<bool> {

@@ -19,7 +19,7 @@ mod runner;
 mod step;
 mod tasks;
 
-pub use admission::{Admission, Admitted, admit, publish};
+pub use admission::{Admission, Admitted, admit, job_id, publish};
 pub use batch::{Outcomes, Saver, Worker, run_batch, unfinished_files};
 pub use budget::Budget;
 pub use checkpoint::Checkpoint;

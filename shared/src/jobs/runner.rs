@@ -8,7 +8,7 @@ use super::{Context, Halt, JobRecord, Step, StepResult, TaskId, Tasks, ending, l
 use crate::clock::TimeExt;
 use crate::error::{Error, ErrorKind, Result};
 use crate::ledger::Revision;
-use crate::model::{JobReport, JobState, Progress, WaitReason};
+use crate::model::{JobKind, JobReport, JobState, Progress, WaitReason};
 
 /// After this many transient errors in a row, the message is failed and left to the queue and the sweep.
 pub(super) const MAX_FAILURES: u32 = 4;
@@ -63,9 +63,20 @@ impl Claimed<'_> {
                 self.tasks.complete(self.task).await?;
                 self.tasks.fan_in(false).await
             }
+            Err(Halt::Failed(error)) if self.is_worth_keeping_after(&error) => {
+                self.row.failures = MAX_FAILURES;
+                self.continue_later(Halt::Failed(error)).await
+            }
             Err(Halt::Failed(error)) if !error.is_transient() => ending::fail(self.context, self.job, error).await,
             Err(halt) => self.continue_later(halt).await,
         }
+    }
+
+    /// Someone at a terminal can renew credentials or free a disk, and then wants the backup to go on where it was.
+    fn is_worth_keeping_after(&self, error: &Error) -> bool {
+        self.context.runner.is_some()
+            && self.job.status.kind == JobKind::Backup
+            && matches!(error.kind(), ErrorKind::Storage | ErrorKind::Auth)
     }
 
     async fn take_step(&mut self) -> StepResult<Option<JobReport>> {

@@ -173,7 +173,8 @@ impl<'a> Tasks<'a> {
     /// Sends a new message for every task, and voids its claim. For a job whose runner is known to be dead.
     pub async fn revive(&self) -> Result<()> {
         self.resend(|row| {
-            (row.claimed_until, row.failures) = (None, 0);
+            row.crashes += u32::from(row.claimed_until.take().is_some());
+            row.failures = 0;
             true
         })
         .await

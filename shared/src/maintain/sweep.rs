@@ -53,7 +53,8 @@ async fn look_after(services: &Services, job_id: &str, since: Timestamp) -> Resu
             if age(since) > MAX_AGE || job.stop.is_some() {
                 dead("has run for 25 days").await?;
             }
-            tasks.resend_overdue(SILENCE).await
+            // An embedded job may have another store, and may have been stopped on purpose.
+            if job.runner.is_some() { Ok(()) } else { tasks.resend_overdue(SILENCE).await }
         }
         _ if job.status.ended_at.is_some_and(|at| age(at) < SILENCE) => Ok(()),
         // Any message for an ended job winds it up, and without this mark that also retires it.

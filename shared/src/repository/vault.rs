@@ -56,10 +56,9 @@ impl Vault {
         Ok(unwrapped.as_ref().map(|(_, key)| key.clone()))
     }
 
-    /// Sets up the bucket and the key of a tenant that [`Self::find`] found none for. Of several racers, one makes the
-    /// key and the others adopt it.
+    /// Makes the key of a tenant that [`Self::find`] found none for. Of several racers, one makes it and the others
+    /// adopt it.
     pub async fn create(&self, store: &dyn Store) -> Result<Arc<DataKey>> {
-        store.provision().await?;
         let key = Arc::new(DataKey::generate()?);
         let candidate = key.clone();
         let wrapper = Bytes::from(self.derive(move |passphrase, tenant| candidate.wrap(passphrase, tenant)).await?);

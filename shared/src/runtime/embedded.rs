@@ -12,9 +12,10 @@ use super::{Presence, handle};
 use crate::backup::is_worth_resuming;
 use crate::clock::{Deadline, TimeExt};
 use crate::error::{Error, ErrorKind, Result};
-use crate::jobs::{self, Context, JobRecord, Services, Step, Tasks};
+use crate::jobs::{self, Context, JobRecord, Services, Step, Tasks, lock};
 use crate::model::{Action, Job, JobKind, JobState, Progress};
 use crate::queue::{Function, MemoryQueue};
+use crate::repository::Slot;
 
 /// How soon a delayed message, or an interruption, is noticed.
 const TICK: Duration = Duration::from_millis(50);
@@ -118,7 +119,7 @@ impl Embedded {
             clock.sleep(clock.now().wait_until(due).min(TICK * 10)).await;
             return Ok(());
         }
-        // With a shared ledger, the stack's sweep may have handed a task to a function.
+        // Some other process has handled one of our messages: one that tried to cancel the job, say.
         clock.sleep(PATIENCE).await;
         for job in unfinished.iter().filter(|job| job.status.state == JobState::Running) {
             Tasks::new(&self.services, job).resend_overdue(Duration::ZERO).await?;
@@ -142,7 +143,9 @@ impl Embedded {
         for orphan in &active {
             let is_resumable = orphan.status.kind == JobKind::Backup && orphan.status.state == JobState::Running;
             let is_dead = orphan.runner.as_ref().is_some_and(|runner| Presence::is_dead(&self.state_directory, runner));
-            if !is_dead || (is_resumable && !owners.contains(&&orphan.status.owner)) {
+            if !is_dead
+                || (is_resumable && !(owners.contains(&&orphan.status.owner) && self.is_in_our_store(orphan).await?))
+            {
                 continue;
             }
             let take = |job: &mut JobRecord| {
@@ -164,5 +167,12 @@ impl Embedded {
             }
         }
         Ok(resumed)
+    }
+
+    /// One state directory can serve several stores.
+    async fn is_in_our_store(&self, job: &JobRecord) -> Result<bool> {
+        let context = self.context();
+        let step = Step::open(&context, job).await?;
+        Ok(step.objects.exists(Slot::State).await? || lock::is_held(&step).await?)
     }
 }

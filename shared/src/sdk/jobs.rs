@@ -101,6 +101,10 @@ impl Jobs<'_> {
         for job in &family {
             if job.runner.is_some() {
                 let embedded = self.svc.embedded(None)?;
+                if job.status.state == JobState::Running {
+                    // Only the job's own objects say whether it is too late, so they must be readable from here.
+                    Step::open(&embedded.context(), job).await?;
+                }
                 jobs::request_stop(&embedded.services, job, why()).await?;
                 embedded.step_once().await?;
             } else {

@@ -168,5 +168,5 @@ impl Svc {
 }
 
 fn id_for(job: &Job) -> Result<String> {
-    job.job_id.clone().map_or_else(|| Ok(format!("job-{}", random_hex::<8>()?)), Ok)
+    Ok(crate::jobs::job_id(job, &random_hex::<16>()?))
 }

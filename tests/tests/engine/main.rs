@@ -7,6 +7,7 @@ mod changes;
 mod conformance;
 mod discovery;
 mod downloads;
+mod embedded;
 mod events;
 mod failed_items;
 mod folder_scope;
