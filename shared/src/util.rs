@@ -35,6 +35,14 @@ where
     stream::iter(futures).buffered(width.max(1)).try_collect()
 }
 
+/// An empty buffer for a whole file, whose memory goes back to the system when it is dropped.
+///
+/// glibc keeps freed blocks of up to 32 MiB, in each thread's own pool, so files of mixed sizes would leave the process
+/// holding far more than it uses. Capacity that is never written to costs nothing.
+pub(crate) fn file_buffer(capacity: usize) -> Vec<u8> {
+    Vec::with_capacity(if capacity > 1 << 20 { capacity.max(33 << 20) } else { capacity })
+}
+
 /// For `skip_serializing_if`.
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

@@ -14,8 +14,8 @@ use crate::repository::{Content, Edit, Novelty, Record, StoredVersion, Tags};
 
 /// How often a file may change under its download before it is left to the next run.
 const MAX_RESTARTS: u32 = 3;
-/// After this many, the rest of a file's versions are left to the next run.
-const MAX_VERSION_ERRORS: usize = 3;
+/// After this many that took all their attempts, the rest of a file's versions are left to the next run.
+const MAX_VERSION_ERRORS: u32 = 3;
 
 /// One file's work.
 #[derive(Serialize, Deserialize)]
@@ -194,13 +194,15 @@ impl Fetcher<'_> {
     }
 
     async fn fetch_versions(&self, fetch: &Fetch, progress: &mut Progress, saver: &Saver<'_, Self>) -> StepResult<()> {
-        while let Some(history) = progress.history.as_ref().filter(|history| history.errors.len() < MAX_VERSION_ERRORS)
+        while let Some(history) = progress.history.as_ref().filter(|history| history.slow_errors < MAX_VERSION_ERRORS)
             && let Some(older) = history.pending.last().cloned()
         {
             let (id, size) = (&older.mark.version_id, older.mark.listed_size);
             let source = fetch.source(Some(id.clone()), size.unwrap_or(0), older.url);
             let transfer = Transfer::new(source, size.map(|size| Tags { size, ..Tags::default() }), &fetch.record.name);
-            let outcome = match self.transfer(transfer, progress, saver).await {
+            let outcome = self.transfer(transfer, progress, saver).await;
+            let is_refused = matches!(&outcome, Err(Setback::Failed(error)) if error.is_final());
+            let outcome = match outcome {
                 Ok(blob) => Ok(Some(blob)),
                 Err(Setback::Failed(error)) if matches!(error.status(), Some(404 | 410)) => Ok(None),
                 Err(Setback::Failed(error)) => Err(error.to_string()),
@@ -213,6 +215,7 @@ impl Fetcher<'_> {
             }
             let history = progress.history.get_or_insert_default();
             history.pending.pop();
+            history.slow_errors += u32::from(outcome.is_err() && !is_refused);
             match outcome {
                 Err(why) => history.errors.push(format!("Version {id} of {}: {why}", fetch.record.name)),
                 Ok(blob) => progress.haul.versions.push(StoredVersion {

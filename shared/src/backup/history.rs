@@ -16,6 +16,8 @@ pub struct History {
     pub pending: Vec<Older>,
     /// Why versions could not be listed or stored.
     pub errors: Vec<String>,
+    /// How many of those were retried in vain, rather than refused outright.
+    pub slow_errors: u32,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -51,7 +53,7 @@ impl History {
             let index = step.repository.index(&fetch.record.id).await?;
             pending.retain(|older| !index.has_captured(&fetch.drive_id, &older.mark));
         }
-        Ok(Self { current, pending, errors: Vec::new() })
+        Ok(Self { current, pending, ..Self::default() })
     }
 }
 

@@ -5,6 +5,7 @@ use bytes::Bytes;
 use super::DataKey;
 use super::gcm::PREFIX_LEN;
 use crate::error::{Error, ErrorKind, Result};
+use crate::util::file_buffer;
 
 pub(super) const MAGIC: &[u8; 4] = b"SVCE";
 const HEADER: [u8; 5] = [MAGIC[0], MAGIC[1], MAGIC[2], MAGIC[3], 1];
@@ -18,7 +19,7 @@ pub struct Unsealed(Vec<u8>);
 
 impl Unsealed {
     pub fn with_capacity(capacity: usize) -> Self {
-        let mut buffer = Vec::with_capacity(OVERHEAD + capacity);
+        let mut buffer = file_buffer(OVERHEAD + capacity);
         buffer.extend_from_slice(&HEADER);
         buffer.resize(OVERHEAD, 0);
         Self(buffer)

@@ -74,6 +74,11 @@ impl GraphError {
         self.refusal().map(|refusal| refusal.status)
     }
 
+    /// Whether Graph has said no, rather than not now.
+    pub fn is_final(&self) -> bool {
+        self.refusal().is_some_and(|refusal| !super::retry::is_passing(refusal))
+    }
+
     /// Whether only this call failed, so that the caller may note it and go on.
     pub fn is_local(&self) -> bool {
         matches!(self, Self::Refused(_) | Self::Broken(_))

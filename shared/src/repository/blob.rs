@@ -9,13 +9,13 @@ use super::Repository;
 use crate::crypto::{self, Checksum, FRAME_SIZE, FrameCipher, FrameHeader, Hasher, Unsealed};
 use crate::error::{Error, Result};
 use crate::store::{Condition, Put};
-use crate::util::crunch;
+use crate::util::{crunch, file_buffer};
 
 /// From this size up, content is stored in frames and never held whole.
 pub const STREAMING_THRESHOLD: u64 = 64 << 20;
 /// From this size up, asking whether a blob exists is cheaper than sending it in vain.
 const ASK_FIRST_SIZE: usize = 256 << 10;
-const READ_RANGE: u64 = 8 << 20;
+const READ_RANGE: u64 = 4 << 20;
 
 /// Whether the store had the content already.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -143,8 +143,9 @@ impl<'a> BlobReader<'a> {
 }
 
 async fn read_whole(repository: &Repository, checksum: Checksum, head: Bytes, size: u64) -> Result<Bytes> {
-    let mut object = Vec::from(head);
-    object.reserve_exact((size as usize).saturating_sub(object.len()));
+    let mut object = file_buffer(size as usize);
+    object.extend_from_slice(&head);
+    drop(head);
     for start in (object.len() as u64..size).step_by(READ_RANGE as usize) {
         let range = repository.store.get_range(&repository.layout.blob(&checksum), start..start + READ_RANGE).await?;
         object.extend_from_slice(&range.ok_or_else(missing)?.bytes);

@@ -187,3 +187,15 @@ async fn a_large_version_is_streamed_and_survives_a_cut_where_range_is_ignored()
     assert_history_is_whole(&world, &result, "a.bin").await;
     assert!(std::fs::read(blob_path(&world, &large)).unwrap().starts_with(b"SVCE\x02"));
 }
+
+#[tokio::test]
+async fn versions_that_are_refused_for_good_do_not_hold_back_newer_ones() {
+    let world = World::new().await;
+    write_versions(&world, "a.txt", 7);
+    for refused in ["1.0", "2.0", "3.0", "4.0"] {
+        world.graph.inject(When::version_content().version(refused), Fault::error(403, "notAllowed"));
+    }
+    let result = world.backup().await;
+
+    assert_eq!((result.healthy, result.summary.versions_stored), (false, 2));
+}
