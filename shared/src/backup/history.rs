@@ -47,7 +47,9 @@ impl History {
             listed => listed?.into_iter().map(Older::from),
         };
         let current = listed.next().map(|current| current.mark);
-        let stored = fetch.record.content.as_ref().and_then(|content| content.version.as_ref());
+        // What this run fetched before its listing started over is about to be replaced, and will have no index row.
+        let committed = fetch.record.content.as_ref().filter(|content| content.snapshot_id != fetch.snapshot_id);
+        let stored = committed.and_then(|content| content.version.as_ref());
         let mut pending: Vec<Older> = listed.take(wanted).filter(|older| Some(&older.mark) != stored).collect();
         if !pending.is_empty() {
             let index = step.repository.index(&fetch.record.id).await?;
