@@ -7,7 +7,7 @@ use super::state::{Fate, Findings, Pass, Phase, Run, Stage, Terms, Underway};
 use crate::clock::TimeExt;
 use crate::error::{Error, ErrorKind};
 use crate::graph::{Drive, GraphError};
-use crate::jobs::{self, Admission, Admitted, JobRecord, Step, StepResult, child_id, lock};
+use crate::jobs::{self, Admission, Admitted, Halt, JobRecord, Step, StepResult, child_id, lock};
 use crate::model::{Action, BackupOptions, BackupSummary, Job, Owner, Workload};
 use crate::repository::{DriveCursor, DriveTree, RunObjects, Scope, new_snapshot_id};
 
@@ -97,7 +97,11 @@ async fn take_lock(step: &Step<'_>) -> StepResult<()> {
     if objects.report().await?.is_none()
         && let Some(mut unfinished) = publish::abandon(step, &objects).await?
     {
-        objects.write_report(&publish::publish(step, &mut unfinished).await?).await?;
+        match publish::publish(step, &mut unfinished).await {
+            // It has come back, or another successor was quicker, and what we were reading has been cleared away.
+            Err(Halt::Failed(_)) if objects.report().await?.is_some() => {}
+            report => objects.write_report(&report?).await?,
+        }
     }
     step.repository.clear_staging(&predecessor).await?;
     objects.remove_all().await?;

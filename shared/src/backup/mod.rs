@@ -65,8 +65,12 @@ impl Workflow for Backup {
     async fn release(&self, step: &Step<'_>) -> Result<()> {
         let is_unfinished = step.job.status.state != JobState::Finished && !self.abandon(step).await?;
         step.repository.clear_staging(step.job.id()).await?;
-        if lock::is_held(step).await? {
+        let holder = lock::holder(step).await?;
+        // Copies to blobs do not say whose they are. While another job holds the lock, it is left to that job.
+        if holder.as_deref().is_none_or(|holder| holder == step.job.id()) {
             step.repository.abort_promotions().await?;
+        }
+        if holder.as_deref() == Some(step.job.id()) {
             lock::release(step, is_unfinished).await?;
             if is_unfinished {
                 return Ok(());

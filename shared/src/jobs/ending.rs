@@ -3,8 +3,13 @@
 use std::time::Duration;
 
 use super::{Context, JobRecord, Services, Step, TaskId, Tasks};
+use crate::clock::TimeExt;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{JobReport, JobState, JobStatus, Progress};
+
+/// A handler that was only taken for dead may write after the clean-up, and then really die. So this long after its
+/// end, a job is wound up once more.
+const LAST_LOOK: Duration = Duration::from_secs(24 * 3600);
 
 pub(super) async fn finish(services: &Services, job_id: &str, report: &JobReport) -> Result<JobRecord> {
     tracing::info!(job_id, exit_code = report.exit_code(), "job finished");
@@ -15,12 +20,24 @@ pub(super) async fn finish(services: &Services, job_id: &str, report: &JobReport
     .await
 }
 
-/// Ends a running job on an error, unless it turns out that a twin or a successor has finished it.
+/// Ends a running job whose step has failed. If the job has been asked to stop, that may well be why.
 pub(super) async fn fail(context: &Context<'_>, job: &JobRecord, error: Error) -> Result<()> {
+    let mut job = JobRecord::load(context, job.id()).await?;
+    if job.status.state == JobState::Running && job.stop.is_some() {
+        job = stop(context, job).await?;
+    }
+    end_unless_reported(context, &job, error).await.map(drop)
+}
+
+/// Ends a running job on an error, unless it turns out that a twin or a successor has finished it.
+async fn end_unless_reported(context: &Context<'_>, job: &JobRecord, error: Error) -> Result<JobRecord> {
+    if job.status.state.has_ended() {
+        return Ok(job.clone());
+    }
     let report = async { Step::open(context, job).await?.objects.report().await };
     match unless_permanent(report.await)?.flatten() {
-        Some(report) => finish(context, job.id(), &report).await.map(drop),
-        None => end_in_error(context, job, error, JobState::Running).await.map(drop),
+        Some(report) => finish(context, job.id(), &report).await,
+        None => end_in_error(context, job, error, JobState::Running).await,
     }
 }
 
@@ -46,7 +63,7 @@ pub async fn request_stop(services: &Services, job: &JobRecord, why: Error) -> R
 pub(super) async fn stop(context: &Context<'_>, job: JobRecord) -> Result<JobRecord> {
     let abandoned = async { (context.workflows)(job.status.kind).abandon(&Step::open(context, &job).await?).await };
     match (unless_permanent(abandoned.await)?, job.stop.clone()) {
-        (Some(true) | None, Some(why)) => end_in_error(context, &job, why, JobState::Running).await,
+        (Some(true) | None, Some(why)) => end_unless_reported(context, &job, why).await,
         _ => JobRecord::update(context, job.id(), |job| job.stop = None).await,
     }
 }
@@ -63,9 +80,13 @@ pub async fn wind_up(context: &Context<'_>, job: &JobRecord) -> Result<()> {
         }
     }
     Tasks::new(context, job).clear().await?;
-    let job = JobRecord::update(context, job.id(), |job| job.wound_up = true).await?;
-    // A worker that was only taken for dead may yet write something, so the sweep winds such a job up once more.
-    if job.contested && job.runner.is_none() { Ok(()) } else { JobRecord::retire(context, job.id()).await }
+    // An embedded runner's ledger may have no sweep, and its handlers end with it.
+    let last_look = job.status.ended_at.filter(|_| job.runner.is_none()).map(|at| at.after(LAST_LOOK));
+    if let Some(at) = last_look.filter(|at| !job.wound_up && *at > context.now()) {
+        job.rest_until(context, at).await?;
+    }
+    JobRecord::update(context, job.id(), |job| job.wound_up = true).await?;
+    JobRecord::retire(context, job.id()).await
 }
 
 /// Ends the job if it is in the state `from`.

@@ -68,6 +68,11 @@ pub async fn is_held(step: &Step<'_>) -> Result<bool> {
     Ok(ours(step).await?.is_some())
 }
 
+/// The id of the job that has the lock.
+pub async fn holder(step: &Step<'_>) -> Result<Option<String>> {
+    Ok(step.repository.lease().await?.0.holder.map(|holder| holder.job_id))
+}
+
 /// Lets go. With `unfinished`, the next holder is left this job's id, to finish what it began.
 pub async fn release(step: &Step<'_>, unfinished: bool) -> Result<()> {
     while let Some((lease, etag)) = ours(step).await? {

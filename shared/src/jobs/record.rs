@@ -15,6 +15,8 @@ use crate::model::{GraphCost, Job, JobState, JobStatus, Owner};
 const JOBS: &str = "jobs";
 /// An empty row for each job that may still need attention, so that the sweep need not read a month of history.
 const ACTIVE: &str = "active";
+/// A row for each ended job that is due one more look, in the order in which they fall due.
+const RESTING: &str = "resting";
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -26,8 +28,6 @@ pub struct JobRecord {
     pub lease_renewed_at: Option<Timestamp>,
     /// Why it has been asked to stop.
     pub stop: Option<Error>,
-    /// Whether a claim has been taken from a worker that may not really be dead.
-    pub contested: bool,
     /// Whether it has ended and everything it held has been released.
     pub wound_up: bool,
     /// What admission carries from one try to the next.
@@ -71,9 +71,8 @@ impl JobRecord {
             child_jobs: 0,
         };
         let (runner, admission) = (services.runner.clone(), AdmissionTries::default());
-        let record =
-            Self { status, runner, lease_renewed_at: None, stop: None, contested: false, wound_up: false, admission };
-        services.ledger.put(&RowKey::new(ACTIVE, job_id), rows::encode(&services.now())?, None, None).await?;
+        let record = Self { status, runner, lease_renewed_at: None, stop: None, wound_up: false, admission };
+        Self::activate(services, job_id).await?;
         match services.ledger.put(&RowKey::new(JOBS, job_id), rows::encode(&record)?, None, None).await? {
             Some(_) => Ok(record),
             None => Self::load(services, job_id).await,
@@ -125,6 +124,28 @@ impl JobRecord {
     pub async fn active(services: &Services, after: Option<&str>, limit: usize) -> Result<Vec<(String, Timestamp)>> {
         let rows = services.ledger.list(ACTIVE, after, limit).await?;
         rows.into_iter().map(|row| Ok((row.name.clone(), rows::decode(&row)?))).collect()
+    }
+
+    async fn activate(services: &Services, job_id: &str) -> Result<()> {
+        services.ledger.put(&RowKey::new(ACTIVE, job_id), rows::encode(&services.now())?, None, None).await.map(drop)
+    }
+
+    /// Has the job come back to the active list at a later time.
+    pub(super) async fn rest_until(&self, services: &Services, until: Timestamp) -> Result<()> {
+        let key = RowKey::new(RESTING, format!("{:012}-{}", until.as_second(), self.id()));
+        services.ledger.put(&key, rows::encode(&(self.id(), until))?, None, None).await.map(drop)
+    }
+
+    /// Makes the job that has rested longest active again. `false` if none is due.
+    pub async fn rouse_next(services: &Services) -> Result<bool> {
+        let Some(row) = services.ledger.list(RESTING, None, 1).await?.pop() else { return Ok(false) };
+        let (job_id, until): (String, Timestamp) = rows::decode(&row)?;
+        if until > services.now() {
+            return Ok(false);
+        }
+        Self::activate(services, &job_id).await?;
+        services.ledger.delete(&RowKey::new(RESTING, row.name)).await?;
+        Ok(true)
     }
 
     /// Takes a job off the list of those that may need attention.

@@ -54,9 +54,6 @@ struct Claimed<'a> {
 
 impl Claimed<'_> {
     async fn run(mut self) -> Result<()> {
-        if self.row.crashes > 0 && !self.job.contested {
-            JobRecord::update(self.context, self.job.id(), |job| job.contested = true).await?;
-        }
         match self.take_step().await {
             Ok(Some(report)) => ending::finish(self.context, self.job.id(), &report).await.map(drop),
             Ok(None) => {

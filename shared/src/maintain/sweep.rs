@@ -21,6 +21,7 @@ const MAX_QUEUED: Duration = Duration::from_secs(4 * 24 * 3600);
 const MAX_AGE: Duration = Duration::from_secs(25 * 24 * 3600);
 
 pub async fn sweep(context: &Context<'_>, mut after: Option<String>) -> Result<()> {
+    while after.is_none() && !context.deadline.is_near() && JobRecord::rouse_next(context).await? {}
     loop {
         let jobs = JobRecord::active(context, after.as_deref(), JOBS_PER_ROUND).await?;
         for (job_id, since) in &jobs {
@@ -42,7 +43,8 @@ pub async fn sweep(context: &Context<'_>, mut after: Option<String>) -> Result<(
 async fn look_after(services: &Services, job_id: &str, since: Timestamp) -> Result<()> {
     let age = |of: Timestamp| of.wait_until(services.now());
     let Some(job) = JobRecord::find(services, job_id).await? else {
-        return if age(since) > SILENCE { JobRecord::retire(services, job_id).await } else { Ok(()) };
+        // Whoever was registering it may only be slow, and a job that is not on the list is never looked after.
+        return if age(since) > MAX_QUEUED { JobRecord::retire(services, job_id).await } else { Ok(()) };
     };
     let tasks = Tasks::new(services, &job);
     let dead = |why: &str| request_stop(services, &job, Error::unavailable(format!("The job {why}. Start it again.")));
@@ -57,10 +59,7 @@ async fn look_after(services: &Services, job_id: &str, since: Timestamp) -> Resu
             if job.runner.is_some() { Ok(()) } else { tasks.resend_overdue(SILENCE).await }
         }
         _ if job.status.ended_at.is_some_and(|at| age(at) < SILENCE) => Ok(()),
-        // Any message for an ended job winds it up, and without this mark that also retires it.
-        _ => {
-            JobRecord::update(services, job_id, |job| job.contested = false).await?;
-            tasks.announce(&[TaskId::Plan], Duration::ZERO).await
-        }
+        // Any message for an ended job winds it up.
+        _ => tasks.announce(&[TaskId::Plan], Duration::ZERO).await,
     }
 }

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Repository;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::JobReport;
 use crate::store::{Condition, ETag, Put};
 
@@ -42,9 +42,9 @@ impl RunObjects {
     pub async fn require<T: DeserializeOwned>(&self, slot: Slot) -> Result<(T, ETag)> {
         self.read(slot).await?.ok_or_else(|| {
             let key = self.key(slot);
-            Error::corrupt(format!(
-                "{key} is gone: another run has taken over, or it was deleted. Start the job again."
-            ))
+            let message =
+                format!("{key} is gone: another run has taken its place, or it was deleted. Start the job again.");
+            Error::new(ErrorKind::Cancelled, message)
         })
     }
 
