@@ -6,4 +6,5 @@ pub mod clock;
 pub mod conformance;
 pub mod counting_store;
 pub mod scripted_aws;
+pub mod simulation;
 pub mod world;

@@ -1,0 +1,170 @@
+//! The invariants: those that hold after every write, and those that hold once everything has come to rest.
+
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+
+use jiff::Timestamp;
+use svc_shared::internals::clock::Clock;
+use svc_shared::internals::crypto::Checksum;
+use svc_shared::internals::jobs::Message;
+use svc_shared::internals::repository::{Cursor, Manifest};
+use svc_shared::internals::store::Store;
+use svc_shared::{JobKind, JobState};
+
+use super::model::{Model, NAME_MARK};
+use super::snapshot::Stored;
+use super::{Simulation, Stage};
+use crate::world::PASSPHRASE;
+
+#[derive(Default)]
+pub struct Auditor {
+    cursor: Option<Cursor>,
+    /// The jobs whose cursor has been written.
+    committed: BTreeSet<String>,
+    manifests: BTreeSet<String>,
+}
+
+impl Auditor {
+    /// To be called after every call to the store.
+    pub async fn check_writes(&mut self, stage: &Stage, model: &Mutex<Model>) {
+        for key in stage.store.take_written() {
+            assert!(!key.contains(NAME_MARK), "the key {key} holds a name");
+            if key.ends_with("/delta.json") {
+                self.check_cursor(stage, model).await;
+            } else if key.contains("/manifests/") {
+                let id = key.rsplit('/').next().unwrap().trim_end_matches(".json");
+                assert!(self.manifests.insert(id.to_owned()), "a manifest was written over");
+                let manifest = stage.repository.manifest(id).await.unwrap();
+                check_manifest(stage, model, &manifest, manifest.created_at).await;
+            }
+        }
+    }
+
+    async fn check_cursor(&mut self, stage: &Stage, model: &Mutex<Model>) {
+        let (cursor, _) = stage.repository.cursor().await.unwrap().unwrap();
+        if let Some(before) = &self.cursor {
+            let snapshot_time = |cursor: &Cursor| cursor.snapshot.as_ref().map(|snapshot| snapshot.created_at);
+            let is_onward = cursor.updated_at >= before.updated_at && snapshot_time(&cursor) >= snapshot_time(before);
+            assert!(is_onward, "the cursor went back, from that of {} to that of {}", before.job_id, cursor.job_id);
+        }
+        let named = cursor.snapshot.as_ref().map(|snapshot| &snapshot.snapshot_id);
+        assert!(named.is_none_or(|id| self.manifests.contains(id)), "the cursor is ahead of its manifest");
+        assert_eq!(named, self.manifests.last(), "the cursor does not name the newest snapshot");
+
+        let since = stage.status(&cursor.job_id).await.unwrap().created_at;
+        for tree in cursor.drives.iter().map(|drive| &drive.tree).filter(|tree| tree.stale.is_none()) {
+            let stored = Stored::read(&stage.repository, tree, cursor.scope.as_ref()).await;
+            let states = model.lock().unwrap().states_since(since);
+            stored.check("the cursor's tree", &states);
+            for (id, file) in &stored.files {
+                let Some(content) = &file.content else { continue };
+                let index = stage.repository.index(id).await.unwrap();
+                let indexed = index.row(&tree.drive.id, &content.snapshot_id).and_then(|row| row.checksum);
+                assert_eq!(indexed, Some(content.checksum), "the cursor is ahead of the index of {}", file.name);
+            }
+            // A run that found nothing new vouches for the snapshot before it.
+            if let Some(id) = named.filter(|_| cursor.scope.is_none() && !stored.has_failures()) {
+                check_manifest(stage, model, &stage.repository.manifest(id).await.unwrap(), since).await;
+            }
+        }
+        self.committed.insert(cursor.job_id.clone());
+        self.cursor = Some(cursor);
+    }
+}
+
+async fn check_manifest(stage: &Stage, model: &Mutex<Model>, manifest: &Manifest, since: Timestamp) {
+    let states = model.lock().unwrap().states_since(since);
+    assert_eq!(manifest.drives.len(), 1);
+    let tree = &manifest.drives[0];
+    let stored = Stored::read(&stage.repository, tree, manifest.scope.as_ref()).await;
+    let has_gaps = tree.stale.is_some() || stored.has_failures();
+    assert!(!(manifest.healthy && has_gaps), "a snapshot with gaps says that it is healthy");
+    if tree.stale.is_none() {
+        stored.check("a snapshot", &states);
+    }
+    for file in stored.files.values() {
+        if let Some(content) = &file.content {
+            assert!(has_blob(stage, &content.checksum).await, "a manifest is ahead of the blob of {}", file.name);
+        }
+    }
+}
+
+async fn has_blob(stage: &Stage, checksum: &Checksum) -> bool {
+    let key = format!("drive/data/{}/{checksum}", stage.repository.owner().id());
+    stage.store.size(&key).await.unwrap().is_some()
+}
+
+impl Simulation {
+    /// Lets everything come to rest, and checks what must hold then.
+    pub async fn settle_and_audit(&mut self) {
+        self.settle().await;
+        self.check_verdicts().await;
+        self.check_nothing_is_left().await;
+        self.check_nothing_has_leaked();
+    }
+
+    /// The newest snapshot is the whole drive as it is now, and every older version of its files is stored.
+    pub async fn check_backup_is_exact(&self) {
+        let Some(newest) = self.auditor.manifests.last() else {
+            return assert!(self.drive.listing().is_empty(), "there is no snapshot");
+        };
+        let manifest = self.repository.manifest(newest).await.unwrap();
+        assert!(manifest.healthy && manifest.scope.is_none(), "the newest snapshot is not whole");
+        check_manifest(self, &self.model, &manifest, self.clock.now()).await;
+        for (path, entry) in self.drive.listing().into_iter().filter(|(_, entry)| entry.content.is_some()) {
+            let index = self.repository.index(&entry.id).await.unwrap();
+            let rows = index.rows.iter().filter_map(|row| Some((row.version.as_ref()?, row.checksum)));
+            let held: Vec<_> =
+                index.versions.iter().map(|older| (&older.version, older.checksum)).chain(rows).collect();
+            for version in &self.drive.versions(&path).unwrap()[1..] {
+                let (id, checksum) =
+                    (format!("{}.0", version.number), self.model.lock().unwrap().checksum(&version.content));
+                let is_indexed = held.iter().any(|(mark, held)| mark.version_id == id && *held == Some(checksum));
+                assert!(is_indexed, "version {id} of {path} is not in the index: {held:?}");
+                assert!(has_blob(self, &checksum).await, "version {id} of {path} has no blob");
+            }
+        }
+    }
+
+    /// Every job has ended, and says truly whether it took effect.
+    async fn check_verdicts(&self) {
+        let mut claimed = BTreeSet::new();
+        for job in self.jobs().await {
+            assert!(job.state.has_ended(), "{job:?} has not ended");
+            let is_finished = job.state == JobState::Finished;
+            assert!(!is_finished || self.report(&job.job_id).await.is_some(), "{job:?} has no report");
+            if job.kind == JobKind::Backup {
+                assert_eq!(self.auditor.committed.contains(&job.job_id), is_finished, "the commit of {job:?}");
+                claimed.extend(job.snapshot_id);
+            }
+        }
+        assert_eq!(claimed, self.auditor.manifests, "the snapshots that jobs name, and those that there are");
+    }
+
+    async fn check_nothing_is_left(&self) {
+        let (lease, _) = self.repository.lease().await.unwrap();
+        assert!(lease.holder.is_none(), "the lock is left with {:?}", lease.holder);
+        assert_eq!(self.store.list_uploads("").await.unwrap(), [], "uploads are left");
+        for prefix in ["drive/runs/", "drive/staging/"] {
+            assert_eq!(self.store.list_versions(prefix, 5).await.unwrap(), [], "objects are left");
+        }
+        for deployment in &self.deployments {
+            let mut rows = deployment.ledger.keys();
+            rows.retain(|row| !matches!(row.partition.as_str(), "jobs" | "budget"));
+            assert_eq!(rows, [], "rows are left");
+        }
+    }
+
+    /// A job message is its sender's own words, and may name a folder.
+    fn check_nothing_has_leaked(&self) {
+        for deployment in &self.deployments {
+            let mut messages = deployment.queue.sent();
+            messages.retain(|body| !matches!(Message::parse(body), Ok(Message::Job(_))));
+            for text in deployment.ledger.written().into_iter().chain(messages) {
+                for secret in [NAME_MARK, "://", "token=", PASSPHRASE, &self.client_secret] {
+                    assert!(!text.contains(secret), "{secret:?} has leaked into {text}");
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! A versioned S3 bucket.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use jiff::Timestamp;
+use svc_shared::internals::clock::Clock;
+use svc_shared::internals::crypto::Checksum;
+use svc_shared::internals::store::{
+    Completion, Condition, ETag, MAX_PARTS, MAX_SINGLE_COPY, MIN_PART_SIZE, Object, OpenUpload, Put, Store, Upload,
+    Version,
+};
+use svc_shared::{Error, ErrorKind, Result};
+
+use super::refused;
+
+const MAX_KEY_BYTES: usize = 1024;
+
+pub struct FakeStore {
+    clock: Arc<dyn Clock>,
+    /// The most that one request copies.
+    copy_limit: u64,
+    bucket: Mutex<Bucket>,
+}
+
+#[derive(Default)]
+struct Bucket {
+    exists: bool,
+    /// Oldest first. A delete marker has no object.
+    versions: BTreeMap<String, Vec<(Version, Option<Object>)>>,
+    uploads: BTreeMap<u64, (OpenUpload, Parts)>,
+    last_id: u64,
+    written: Vec<String>,
+}
+
+type Parts = BTreeMap<u32, (Object, Timestamp)>;
+
+impl Bucket {
+    fn current(&self, key: &str) -> Option<&Object> {
+        self.versions.get(key)?.last()?.1.as_ref()
+    }
+
+    fn add(&mut self, key: &str, object: Option<Object>, modified_at: Timestamp) {
+        self.last_id += 1;
+        let (version_id, is_delete_marker) = (Some(self.last_id.to_string()), object.is_none());
+        let version = Version { key: key.to_owned(), version_id, is_delete_marker, modified_at };
+        self.versions.entry(key.to_owned()).or_default().push((version, object));
+        self.written.push(key.to_owned());
+    }
+
+    fn parts(&mut self, upload: &Upload) -> Option<&mut Parts> {
+        self.uploads.values_mut().find(|(open, _)| open.upload == *upload).map(|(_, parts)| parts)
+    }
+}
+
+/// As on S3, the same bytes have the same ETag.
+fn object(bytes: Bytes) -> Object {
+    Object { etag: ETag(Checksum::of(&bytes).to_string()), size: bytes.len() as u64, bytes }
+}
+
+impl FakeStore {
+    pub fn new(clock: Arc<dyn Clock>) -> Self {
+        Self { clock, copy_limit: MAX_SINGLE_COPY, bucket: Mutex::default() }
+    }
+
+    pub fn with_copy_limit(self, bytes: u64) -> Self {
+        Self { copy_limit: bytes.min(MAX_SINGLE_COPY), ..self }
+    }
+
+    /// Deletes without a version id, which only adds a marker.
+    pub fn hide(&self, key: &str) {
+        self.bucket().unwrap().add(key, None, self.clock.now());
+    }
+
+    /// The keys that have gained a version since this was last called.
+    pub fn take_written(&self) -> Vec<String> {
+        std::mem::take(&mut self.bucket.lock().unwrap().written)
+    }
+
+    fn bucket(&self) -> Result<MutexGuard<'_, Bucket>> {
+        let bucket = self.bucket.lock().unwrap();
+        if bucket.exists { Ok(bucket) } else { Err(Error::new(ErrorKind::NoBackups, "The bucket does not exist.")) }
+    }
+
+    fn check_copy(&self, bytes: u64) -> Result<()> {
+        if bytes > self.copy_limit { Err(refused("the copy is too large")) } else { Ok(()) }
+    }
+}
+
+#[async_trait]
+impl Store for FakeStore {
+    fn location(&self) -> String {
+        "s3://simulated".to_owned()
+    }
+
+    async fn provision(&self) -> Result<()> {
+        self.bucket.lock().unwrap().exists = true;
+        Ok(())
+    }
+
+    async fn get(&self, key: &str) -> Result<Option<Object>> {
+        Ok(self.bucket()?.current(key).cloned())
+    }
+
+    async fn get_range(&self, key: &str, range: Range<u64>) -> Result<Option<Object>> {
+        if range.is_empty() {
+            return Err(refused("the range is empty"));
+        }
+        Ok(self.get(key).await?.map(|whole| {
+            let range = range.start.min(whole.size) as usize..range.end.min(whole.size) as usize;
+            Object { bytes: whole.bytes.slice(range), ..whole }
+        }))
+    }
+
+    async fn size(&self, key: &str) -> Result<Option<u64>> {
+        Ok(self.bucket()?.current(key).map(|object| object.size))
+    }
+
+    async fn put(&self, key: &str, bytes: Bytes, condition: Condition) -> Result<Put> {
+        if !(1..=MAX_KEY_BYTES).contains(&key.len()) {
+            return Err(refused("the key is empty or too long"));
+        }
+        let mut bucket = self.bucket()?;
+        let holds = match (condition, bucket.current(key)) {
+            (Condition::Always, _) | (Condition::Absent, None) => true,
+            (Condition::Matches(etag), Some(current)) => etag == current.etag,
+            _ => false,
+        };
+        if !holds {
+            return Ok(Put::Rejected);
+        }
+        let object = object(bytes);
+        bucket.add(key, Some(object.clone()), self.clock.now());
+        Ok(Put::Written(object.etag))
+    }
+
+    async fn copy(&self, from: &str, to: &str) -> Result<bool> {
+        let Some(source) = self.get(from).await? else { return Ok(false) };
+        self.check_copy(source.size)?;
+        self.bucket()?.add(to, Some(source), self.clock.now());
+        Ok(true)
+    }
+
+    async fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<String>> {
+        let bucket = self.bucket()?;
+        let keys = bucket.versions.keys().filter(|key| key.starts_with(prefix) && Some(key.as_str()) > after);
+        Ok(keys.filter(|key| bucket.current(key).is_some()).take(limit).cloned().collect())
+    }
+
+    async fn list_versions(&self, prefix: &str, limit: usize) -> Result<Vec<Version>> {
+        let bucket = self.bucket()?;
+        let keys = bucket.versions.range(prefix.to_owned()..).take_while(|(key, _)| key.starts_with(prefix));
+        Ok(keys.flat_map(|(_, stored)| stored.iter().rev()).take(limit).map(|(version, _)| version.clone()).collect())
+    }
+
+    async fn delete_versions(&self, versions: &[Version]) -> Result<()> {
+        let mut bucket = self.bucket()?;
+        for version in versions {
+            if version.version_id.is_none() {
+                bucket.add(&version.key, None, self.clock.now());
+            } else if let Some(stored) = bucket.versions.get_mut(&version.key) {
+                stored.retain(|(stored, _)| stored.version_id != version.version_id);
+            }
+        }
+        bucket.versions.retain(|_, stored| !stored.is_empty());
+        Ok(())
+    }
+
+    async fn start_upload(&self, key: &str) -> Result<Upload> {
+        let mut bucket = self.bucket()?;
+        bucket.last_id += 1;
+        let id = bucket.last_id;
+        let upload = Upload { key: key.to_owned(), id: id.to_string() };
+        let open = OpenUpload { upload: upload.clone(), started_at: Some(self.clock.now()) };
+        bucket.uploads.insert(id, (open, Parts::new()));
+        Ok(upload)
+    }
+
+    async fn upload_part(&self, upload: &Upload, number: u32, bytes: Bytes) -> Result<Option<ETag>> {
+        if !(1..=MAX_PARTS).contains(&number.into()) {
+            return Err(refused("the part number is out of range"));
+        }
+        Ok(self.bucket()?.parts(upload).map(|parts| {
+            let part = object(bytes);
+            parts.insert(number, (part.clone(), self.clock.now()));
+            part.etag
+        }))
+    }
+
+    async fn copy_part(&self, upload: &Upload, number: u32, from: &str, range: Range<u64>) -> Result<Option<ETag>> {
+        let Some(source) = self.get_range(from, range.clone()).await? else { return Ok(None) };
+        if range.end > source.size {
+            return Err(refused("the range goes past the end of the source"));
+        }
+        self.check_copy(range.end - range.start)?;
+        self.upload_part(upload, number, source.bytes).await
+    }
+
+    async fn complete_upload(&self, upload: &Upload, etags: &[ETag]) -> Result<Completion> {
+        let mut bucket = self.bucket()?;
+        let Some(stored) = bucket.parts(upload) else { return Ok(Completion::Lost) };
+        let named = (1..).zip(etags).map(|(number, etag)| {
+            stored.get(&number).filter(|(part, _)| part.etag == *etag).map(|(part, _)| &part.bytes[..])
+        });
+        let Some(parts) = named.collect::<Option<Vec<&[u8]>>>() else { return Ok(Completion::Lost) };
+        if parts.split_last().is_none_or(|(_, full)| full.iter().any(|part| (part.len() as u64) < MIN_PART_SIZE)) {
+            return Err(refused("there is no part, or one before the last is too small"));
+        }
+        let bytes = Bytes::from(parts.concat());
+        let etag = ETag(format!("{}-{}", Checksum::of(format!("{etags:?}").as_bytes()), etags.len()));
+        bucket.add(&upload.key, Some(Object { etag, size: bytes.len() as u64, bytes }), self.clock.now());
+        bucket.uploads.retain(|_, (open, _)| open.upload != *upload);
+        Ok(Completion::Completed)
+    }
+
+    async fn abort_upload(&self, upload: &Upload) -> Result<()> {
+        self.bucket()?.uploads.retain(|_, (open, _)| open.upload != *upload);
+        Ok(())
+    }
+
+    async fn list_uploads(&self, prefix: &str) -> Result<Vec<OpenUpload>> {
+        let bucket = self.bucket()?;
+        Ok(bucket
+            .uploads
+            .values()
+            .map(|(open, _)| open)
+            .filter(|open| open.upload.key.starts_with(prefix))
+            .cloned()
+            .collect())
+    }
+
+    async fn last_part_at(&self, upload: &Upload) -> Result<Option<Timestamp>> {
+        Ok(self.bucket()?.parts(upload).and_then(|parts| parts.values().map(|(_, at)| *at).max()))
+    }
+}

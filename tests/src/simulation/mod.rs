@@ -1,0 +1,17 @@
+//! The real steps on fake AWS services, under one seeded scheduler. `docs/simulation.md` describes it.
+
+mod audit;
+pub mod fakes;
+mod gate;
+pub mod history;
+mod model;
+mod scheduler;
+mod snapshot;
+mod stage;
+mod trace;
+mod weather;
+
+pub use gate::Reply;
+pub use scheduler::{Fault, Mishap, Simulation};
+pub use stage::{Deployment, Stage};
+pub use trace::Trace;

@@ -1,0 +1,193 @@
+//! The drive that is backed up: random edits to it, and every state that it has been in.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use jiff::Timestamp;
+use svc_graph_sim::{Content, Drive};
+use svc_shared::internals::clock::Clock;
+use svc_shared::internals::crypto::Checksum;
+use svc_shared::internals::repository::STREAMING_THRESHOLD;
+
+use super::Trace;
+use super::fakes::{START, VirtualClock};
+
+/// Is in every name, so that a leak of one can be searched for.
+pub const NAME_MARK: &str = "Qz~";
+/// The folder that scoped backups ask for.
+pub const SCOPE: &str = "/Qz~scope";
+
+/// A file or folder at one time.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Item {
+    pub path: String,
+    /// Empty for the root.
+    pub parent_id: String,
+    /// `None` for a folder.
+    pub checksum: Option<Checksum>,
+}
+
+/// By item id.
+pub type State = BTreeMap<String, Item>;
+
+pub struct Model {
+    drive: Drive,
+    clock: Arc<VirtualClock>,
+    trace: Trace,
+    rng: Rng,
+    states: Vec<(Timestamp, Arc<State>)>,
+    last_deleted: Option<String>,
+    /// Makes names and contents unique.
+    counter: u64,
+    /// The checksums of large contents, which all differ in size.
+    large: BTreeMap<u64, Checksum>,
+}
+
+impl Model {
+    pub fn new(drive: Drive, clock: Arc<VirtualClock>, trace: Trace, rng: Rng) -> Self {
+        let states = vec![(Timestamp::MIN, Arc::default())];
+        Self { drive, clock, trace, rng, states, last_deleted: None, counter: 0, large: BTreeMap::new() }
+    }
+
+    /// Every state that the drive has been in since a time.
+    pub fn states_since(&self, time: Timestamp) -> Vec<Arc<State>> {
+        let first = self.states.iter().rposition(|(from, _)| *from < time).unwrap_or(0);
+        self.states[first..].iter().map(|(_, state)| state.clone()).collect()
+    }
+
+    pub fn checksum(&mut self, content: &Content) -> Checksum {
+        let compute = || Checksum::of(&content.bytes().unwrap());
+        if content.size() < STREAMING_THRESHOLD {
+            return compute();
+        }
+        *self.large.entry(content.size()).or_insert_with(compute)
+    }
+
+    pub fn write(&mut self, path: &str, content: Content) {
+        self.apply(format!("write {path}"), |drive| drive.write(path, content).map(drop));
+    }
+
+    pub fn populate(&mut self, files: usize) {
+        self.apply(format!("make {SCOPE}"), |drive| drive.mkdir(SCOPE).map(drop));
+        for _ in 0..files {
+            self.create();
+        }
+    }
+
+    /// A file that goes through staging.
+    pub fn add_large_file(&mut self) {
+        let path = self.new_path();
+        self.write(&path, Content::generated(STREAMING_THRESHOLD + self.counter, self.counter));
+    }
+
+    pub fn edit_at_random(&mut self) {
+        let (Some(file), Some(item), Some(other)) = (self.pick(|item| item.checksum.is_some()), self.any(), self.any())
+        else {
+            return self.create();
+        };
+        match self.rng.u8(..16) {
+            0..3 => self.create(),
+            3..6 => {
+                let content = self.new_content();
+                self.write(&file, content);
+            }
+            6 => {
+                let content = self.new_content();
+                let long_ago = START - Duration::from_secs(86_400 * self.counter);
+                self.apply(format!("backdate {file}"), |drive| drive.write_at(&file, content, long_ago).map(drop));
+            }
+            7..10 => {
+                let to = self.new_path();
+                self.relocate(&item, &to);
+            }
+            10 => {
+                let aside = format!("/{}", self.new_name());
+                for (from, to) in [(&item, &aside), (&other, &item), (&aside, &other)] {
+                    self.relocate(from, to);
+                }
+            }
+            11 => self.delete(&item),
+            12 => {
+                let is_file = self.drive.read(&item).is_ok();
+                self.delete(&item);
+                let path = if is_file { item } else { format!("{item}/{}", self.new_name()) };
+                let content = self.new_content();
+                self.write(&path, content);
+            }
+            13 => match self.last_deleted.take() {
+                Some(path) => self.apply(format!("undelete {path}"), |drive| drive.restore(&path)),
+                None => self.delete(&file),
+            },
+            14 => {
+                let path = self.new_path();
+                self.apply(format!("make {path}"), |drive| drive.mkdir(&path).map(drop));
+            }
+            _ => {
+                self.trace.note(self.clock.now(), "drive: forget every delta link");
+                self.drive.reset_delta();
+            }
+        }
+    }
+
+    /// Some files are empty and some are copies, so that twins race for one blob.
+    fn create(&mut self) {
+        let path = self.new_path();
+        let content = match self.rng.u8(..8) {
+            0 => "".into(),
+            1 => "a popular attachment".into(),
+            _ => self.new_content(),
+        };
+        self.write(&path, content);
+    }
+
+    fn relocate(&mut self, from: &str, to: &str) {
+        self.apply(format!("move {from} to {to}"), |drive| drive.move_to(from, to));
+    }
+
+    fn delete(&mut self, path: &str) {
+        self.last_deleted = Some(path.to_owned());
+        self.apply(format!("delete {path}"), |drive| drive.delete(path));
+    }
+
+    /// The drive refuses some edits, such as moving a folder into itself, perhaps after making folders for them.
+    fn apply(&mut self, what: String, edit: impl FnOnce(&Drive) -> svc_graph_sim::Result<()>) {
+        let refused = if edit(&self.drive).is_ok() { "" } else { " (refused)" };
+        self.trace.note(self.clock.now(), format_args!("drive: {what}{refused}"));
+        let (listing, mut state) = (self.drive.listing(), State::new());
+        for (path, entry) in &listing {
+            let parent_id = path.rsplit_once('/').map(|(parent, _)| listing[parent].id.clone()).unwrap_or_default();
+            let checksum = entry.content.as_ref().map(|content| self.checksum(content));
+            state.insert(entry.id.clone(), Item { path: format!("/{path}"), parent_id, checksum });
+        }
+        self.states.push((self.clock.now(), Arc::new(state)));
+    }
+
+    fn any(&mut self) -> Option<String> {
+        self.pick(|_| true)
+    }
+
+    fn pick(&mut self, is_wanted: impl Fn(&Item) -> bool) -> Option<String> {
+        let items: Vec<&Item> = self.states.last()?.1.values().filter(|item| is_wanted(item)).collect();
+        self.rng.choice(items).map(|item| item.path.clone())
+    }
+
+    /// A free path: in the root, in a folder, or in a folder that is yet to be made.
+    fn new_path(&mut self) -> String {
+        let folder = self.pick(|item| item.checksum.is_none()).filter(|_| self.rng.u8(..4) > 0).unwrap_or_default();
+        let between = if self.rng.u8(..4) == 0 { format!("/{}", self.new_name()) } else { String::new() };
+        format!("{folder}{between}/{}", self.new_name())
+    }
+
+    fn new_name(&mut self) -> String {
+        self.counter += 1;
+        format!("{NAME_MARK}{}", self.counter)
+    }
+
+    /// All of one size, so that the size never gives an edit away.
+    fn new_content(&mut self) -> Content {
+        self.counter += 1;
+        format!("text {:05}", self.counter).into()
+    }
+}

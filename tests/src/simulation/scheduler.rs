@@ -1,0 +1,316 @@
+//! Runs handlers one call at a time. All that is left to chance is drawn from the seed, so a history repeats.
+
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::task::Poll;
+use std::time::Duration;
+
+use fastrand::Rng;
+use futures::future::LocalBoxFuture;
+use jiff::Timestamp;
+use svc_shared::internals::clock::{Clock, Deadline};
+use svc_shared::internals::handle;
+use svc_shared::internals::jobs::{Context, Internal, Message};
+use svc_shared::internals::queue::Function;
+use svc_shared::{JobStatus, Result};
+
+use super::audit::Auditor;
+use super::fakes::START;
+use super::gate::{Call, Reply};
+use super::model::Model;
+use super::{Stage, Trace};
+
+const FUNCTION_TIMEOUT: Duration = Duration::from_secs(300);
+const SWEEP_EVERY: Duration = Duration::from_secs(600);
+const CALL_TIME: Duration = Duration::from_millis(20);
+const HANDLERS_AT_ONCE: usize = 5;
+/// Far beyond what any history takes, unless it goes round in circles.
+const MAX_STEPS: u32 = 300_000;
+
+/// What befalls a handler at a call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fault {
+    None,
+    Reply(Reply),
+    /// The call is never made.
+    Die,
+    /// From here on, its deadline is near.
+    RunLate,
+    /// The call is made this much later, whatever the deadline was.
+    Freeze(Duration),
+    /// As `Freeze`, for the handler's whole deployment.
+    Suspend(Duration),
+}
+
+/// What befalls a message as it is received.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mishap {
+    None,
+    Lose,
+    Delay(Duration),
+    /// It arrives now, and again this much later.
+    Duplicate(Duration),
+}
+
+pub struct Simulation {
+    handlers: Vec<Handler>,
+    pub stage: Stage,
+    pub trace: Trace,
+    /// Is given each call's label.
+    pub on_call: Box<dyn FnMut(&str) -> Fault>,
+    /// Is given each message's body.
+    pub on_message: Box<dyn FnMut(&str) -> Mishap>,
+    /// Whether the schedule sends sweeps.
+    pub sweeps: bool,
+    pub(super) model: Arc<Mutex<Model>>,
+    pub(super) auditor: Auditor,
+    rng: Rng,
+    timers: [Timers; 2],
+    steps: u32,
+    invocations: u32,
+    /// The handler that went last.
+    latest: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Timers {
+    suspended_until: Timestamp,
+    swept_at: Timestamp,
+    busy_at: Timestamp,
+}
+
+struct Handler {
+    number: u32,
+    deployment: usize,
+    /// The copy of the message that it is handling.
+    copy: u64,
+    future: LocalBoxFuture<'static, Result<()>>,
+    calls: VecDeque<Call>,
+    is_late: Arc<AtomicBool>,
+    /// Set while its next call has had its fault already.
+    thaws_at: Option<Timestamp>,
+}
+
+impl Deref for Simulation {
+    type Target = Stage;
+
+    fn deref(&self) -> &Stage {
+        &self.stage
+    }
+}
+
+impl Simulation {
+    /// Starts with an empty drive and no faults. It needs a runtime of one thread.
+    pub async fn new(seed: u64, trace: Trace) -> Self {
+        let (stage, mut rng) = (Stage::new().await, Rng::with_seed(seed));
+        // The engine draws the jitter of its retries from this thread's generator.
+        fastrand::seed(rng.u64(..));
+        let model = Model::new(stage.drive.clone(), stage.clock.clone(), trace.clone(), rng.fork());
+        Self {
+            handlers: Vec::new(),
+            stage,
+            trace,
+            on_call: Box::new(|_| Fault::None),
+            on_message: Box::new(|_| Mishap::None),
+            sweeps: true,
+            model: Arc::new(Mutex::new(model)),
+            auditor: Auditor::default(),
+            rng,
+            timers: [Timers { suspended_until: START, swept_at: START, busy_at: START }; 2],
+            steps: 0,
+            invocations: 0,
+            latest: 0,
+        }
+    }
+
+    /// Writes a file, in a way that the audits know of.
+    pub fn write(&self, path: &str, content: &str) {
+        self.model.lock().unwrap().write(path, content.into());
+    }
+
+    /// Ends all faults. Whatever is frozen stays so for its time.
+    pub fn calm(&mut self) {
+        self.on_call = Box::new(|_| Fault::None);
+        self.on_message = Box::new(|_| Mishap::None);
+        self.graph.clear_rules();
+    }
+
+    pub fn note(&self, event: impl std::fmt::Display) {
+        self.trace.note(self.clock.now(), event);
+    }
+
+    /// Runs until nothing more will happen.
+    pub async fn settle(&mut self) {
+        while self.step().await {}
+    }
+
+    pub async fn run_to_end_of(&mut self, job_id: &str) -> JobStatus {
+        loop {
+            if let Some(job) = self.status(job_id).await.filter(|job| job.state.has_ended()) {
+                return job;
+            }
+            // Only a handler can end a job, and reading its row costs more than a step.
+            let handlers = (self.invocations, self.handlers.len());
+            while handlers == (self.invocations, self.handlers.len()) {
+                if !self.step().await {
+                    let job = self.status(job_id).await.filter(|job| job.state.has_ended());
+                    return job.unwrap_or_else(|| panic!("nothing more will happen, and {job_id} has not ended"));
+                }
+            }
+        }
+    }
+
+    /// Runs until a handler is about to make a call whose label starts with `label`.
+    pub async fn run_up_to(&mut self, label: &str) {
+        while !self.handlers.iter().flat_map(|handler| &handler.calls).any(|call| call.label.starts_with(label)) {
+            assert!(self.step().await, "nothing more will happen, and nobody has come to {label}");
+        }
+    }
+
+    /// Delivers a message, lets a handler make a call, or moves the clock. `false` if nothing more will happen.
+    pub async fn step(&mut self) -> bool {
+        self.steps += 1;
+        assert!(self.steps < MAX_STEPS, "the history does not end");
+        let now = self.clock.now();
+        let mut messages = Vec::new();
+        let ready: Vec<usize> = (0..self.handlers.len()).filter(|&at| self.can_go_on(&self.handlers[at])).collect();
+        // Handlers that only took turns would never get far ahead of each other.
+        let again = ready.iter().find(|&&at| self.handlers[at].number == self.latest).filter(|_| self.rng.u8(..4) > 0);
+        if let Some(&at) = again {
+            self.let_pass(at).await;
+            return true;
+        }
+        for deployment in 0..self.timers.len() {
+            if self.next_sweep(deployment).is_some_and(|at| at <= now) {
+                self.timers[deployment].swept_at = now;
+                self.send(deployment, Function::Maintain, Internal::Sweep { after: None }.to_json()).await;
+            }
+            if self.timers[deployment].suspended_until <= now && ready.len() < HANDLERS_AT_ONCE {
+                messages
+                    .extend(self.deployments[deployment].queue.visible().into_iter().map(|copy| (deployment, copy)));
+            }
+        }
+        if ready.is_empty() && messages.is_empty() {
+            return self.next_event().map(|at| self.clock.advance_to(at)).is_some();
+        }
+        let choice = self.rng.usize(..ready.len() + messages.len());
+        match ready.get(choice) {
+            Some(&at) => self.let_pass(at).await,
+            None => self.deliver(messages[choice - ready.len()]).await,
+        }
+        true
+    }
+
+    fn ready_at(&self, handler: &Handler) -> Timestamp {
+        let own = handler.calls.front().map(|call| call.not_before).max(handler.thaws_at);
+        own.unwrap_or(START).max(self.timers[handler.deployment].suspended_until)
+    }
+
+    fn can_go_on(&self, handler: &Handler) -> bool {
+        self.ready_at(handler) <= self.clock.now()
+    }
+
+    /// Sweeps thin out while nothing else happens, and stop when the ledger has no row that they would read.
+    fn next_sweep(&self, deployment: usize) -> Option<Timestamp> {
+        let Timers { suspended_until, swept_at, busy_at } = self.timers[deployment];
+        let idle = Duration::try_from(busy_at.duration_until(swept_at)).unwrap_or_default();
+        let has_work = self.sweeps && self.deployments[deployment].ledger.has_rows_in(&["active", "resting"]);
+        has_work.then(|| (swept_at + SWEEP_EVERY.max(idle)).max(suspended_until))
+    }
+
+    fn next_event(&self) -> Option<Timestamp> {
+        let of_deployments = (0..self.timers.len()).flat_map(|deployment| {
+            let message = self.deployments[deployment].queue.next_visible_at();
+            [message.map(|at| at.max(self.timers[deployment].suspended_until)), self.next_sweep(deployment)]
+        });
+        self.handlers.iter().map(|handler| self.ready_at(handler)).chain(of_deployments.flatten()).min()
+    }
+
+    async fn deliver(&mut self, (deployment, copy): (usize, u64)) {
+        let queue = self.deployments[deployment].queue.clone();
+        let Some(delivery) = queue.receive(copy) else { return self.note("a message goes to the dead-letter queue") };
+        let message = Message::parse(&delivery.body);
+        if !matches!(message, Ok(Message::Internal(Internal::Sweep { .. }))) {
+            self.timers[deployment].busy_at = self.clock.now();
+        }
+        let mishap = (self.on_message)(&delivery.body);
+        if mishap != Mishap::None {
+            self.note(format_args!("{} => {mishap:?}", delivery.body));
+        }
+        if let Mishap::Delay(delay) | Mishap::Duplicate(delay) = mishap {
+            queue.duplicate(&delivery, delay);
+        }
+        if let Mishap::Lose | Mishap::Delay(_) = mishap {
+            return queue.delete(copy);
+        }
+
+        self.invocations += 1;
+        let (number, function) = (self.invocations, delivery.function.name());
+        self.note(format_args!("#{number} is {function} of stack {deployment}, for {}", delivery.body));
+        let (services, is_late) = (self.services(deployment), Arc::new(AtomicBool::new(false)));
+        let deadline = Deadline::after(services.clock.clone(), FUNCTION_TIMEOUT, is_late.clone());
+        let future = Box::pin(async move {
+            handle(&Context { services: &services, deadline }, &delivery.body, &delivery.message_id).await
+        });
+        let calls = VecDeque::new();
+        self.handlers.push(Handler { number, deployment, copy, future, calls, is_late, thaws_at: None });
+        self.run(self.handlers.len() - 1).await;
+    }
+
+    async fn let_pass(&mut self, at: usize) {
+        self.clock.advance(CALL_TIME);
+        let (now, handler) = (self.clock.now(), &mut self.handlers[at]);
+        let call = handler.calls.pop_front().unwrap();
+        let fault = if handler.thaws_at.take().is_some() { Fault::None } else { (self.on_call)(&call.label) };
+        match fault {
+            Fault::None => self.trace.note(now, format_args!("#{} {}", handler.number, call.label)),
+            fault => self.trace.note(now, format_args!("#{} {} => {fault:?}", handler.number, call.label)),
+        }
+        let reply = match fault {
+            Fault::None => Reply::Prompt,
+            Fault::Reply(reply) => reply,
+            Fault::Die => return drop(self.handlers.remove(at)),
+            Fault::RunLate => {
+                handler.is_late.store(true, Ordering::Relaxed);
+                Reply::Prompt
+            }
+            Fault::Freeze(duration) | Fault::Suspend(duration) => {
+                if matches!(fault, Fault::Suspend(_)) {
+                    self.timers[handler.deployment].suspended_until = now + duration;
+                }
+                handler.thaws_at = Some(now + duration);
+                return handler.calls.push_front(call);
+            }
+        };
+        let _unless_given_up = call.reply.send(reply);
+        self.run(at).await;
+        self.auditor.check_writes(&self.stage, &self.model).await;
+    }
+
+    /// Runs a handler, through any requests to Graph, to its next call or its end.
+    async fn run(&mut self, at: usize) {
+        let (gate, handler) = (&self.stage.gate, &mut self.handlers[at]);
+        self.latest = handler.number;
+        gate.close();
+        let outcome = poll_fn(|context| match handler.future.as_mut().poll(context) {
+            Poll::Pending if gate.has_calls() || handler.calls.iter().any(|call| !call.reply.is_closed()) => {
+                Poll::Ready(None)
+            }
+            poll => poll.map(Some),
+        })
+        .await;
+        handler.calls.extend(gate.open());
+        let Some(outcome) = outcome else { return };
+        let Handler { number, deployment, copy, .. } = self.handlers.remove(at);
+        match outcome {
+            Ok(()) => self.deployments[deployment].queue.delete(copy),
+            Err(error) => {
+                self.note(format_args!("#{number} fails: {error}"));
+                assert!(error.is_transient(), "a handler failed for good: {error}");
+            }
+        }
+    }
+}

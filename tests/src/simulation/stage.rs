@@ -1,0 +1,206 @@
+//! What a simulation runs on: Graph, one bucket, and two deployments that share nothing but those.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use svc_graph_sim::{Drive, Options, Simulator};
+use svc_shared::internals::clock::Clock;
+use svc_shared::internals::jobs::{self, JobRecord, Limits, Services, Tenant, Tenants};
+use svc_shared::internals::queue::{Function, Outgoing, Queue};
+use svc_shared::internals::repository::{Repository, RunObjects, Vault};
+use svc_shared::internals::store::{Condition, Store};
+use svc_shared::internals::{Wiring, workflow};
+use svc_shared::{Action, Error, ErrorKind, Job, JobReport, JobStatus, Owner, Result, Settings, TenantId, Workload};
+
+use super::fakes::{FakeLedger, FakeQueue, FakeStore, START, VirtualClock};
+use super::gate::{Gate, Gated};
+use crate::world::{ADA, PASSPHRASE};
+
+const WRAPPED_KEY: &str = "_meta/dek.enc";
+/// Below the size of a staged file, so that promoting one takes part copies.
+const COPY_LIMIT: u64 = 24 << 20;
+
+/// Vaults that have paid for scrypt, each with its wrapped key. The keys are random; no seed reaches them.
+static WARM_VAULTS: Mutex<Vec<(Vault, Bytes)>> = Mutex::new(Vec::new());
+
+pub struct Stage {
+    pub graph: Simulator,
+    /// Ada's OneDrive.
+    pub drive: Drive,
+    pub clock: Arc<VirtualClock>,
+    pub store: Arc<FakeStore>,
+    /// Ada's backups, not behind the gate.
+    pub repository: Repository,
+    pub deployments: [Deployment; 2],
+    pub limits: Limits,
+    pub(super) gate: Arc<Gate>,
+    pub(super) client_secret: String,
+    tenant_id: TenantId,
+    tenants: Arc<OneTenant>,
+}
+
+/// A stack's ledger and queues.
+pub struct Deployment {
+    pub ledger: Arc<FakeLedger>,
+    pub queue: Arc<FakeQueue>,
+}
+
+impl Stage {
+    pub async fn new() -> Self {
+        let (clock, gate) = (Arc::new(VirtualClock::at(START)), Arc::new(Gate::default()));
+        // The simulator's own seed stays the same, since a wrapped key is bound to the tenant id that follows from it.
+        let graph = Simulator::start(Options::default()).unwrap();
+        let graph_clock = clock.clone();
+        graph.set_clock(move || graph_clock.now());
+        let directory = graph.add_tenant("contoso");
+        let (ada, tenant_id) = (directory.add_user(ADA), TenantId::new(&directory.id()).unwrap());
+        let store = Arc::new(FakeStore::new(clock.clone()).with_copy_limit(COPY_LIMIT));
+        let deployments = [(); 2].map(|()| Deployment {
+            ledger: Arc::new(FakeLedger::new(clock.clone())),
+            queue: Arc::new(FakeQueue::new(clock.clone())),
+        });
+
+        let mut settings = Settings::default();
+        settings.client_id = Some(directory.client_id());
+        settings.client_secret = Some(directory.client_secret().into());
+        settings.encryption_passphrase = Some(PASSPHRASE.into());
+        (settings.graph_url, settings.login_url) = (Some(graph.graph_url()), Some(graph.login_url()));
+        settings.store_endpoint = Some("s3://".to_owned());
+        let wiring = Wiring {
+            // Not gated: the budget holds a mutex over its calls, and a handler that waited there would block the rest.
+            ledger: deployments[0].ledger.clone(),
+            clock: Arc::new(Gated { gate: gate.clone(), fake: clock.clone() }),
+            aws: Default::default(),
+            store: Some(Arc::new(Gated { gate: gate.clone(), fake: store.clone() })),
+        };
+        let mut tenant = wiring.tenant(&settings, &tenant_id).await.unwrap();
+        let wrapped_key = provide_key(&mut tenant.vault, &store).await;
+        let key = tenant.vault.open(&*store).await.unwrap();
+        Self {
+            repository: Repository::new(store.clone(), key, Owner::User(ada.id()), 1),
+            tenants: Arc::new(OneTenant { tenant: Some(Arc::new(tenant)), wrapped_key }),
+            client_secret: directory.client_secret(),
+            drive: ada.drive(),
+            limits: small_limits(),
+            graph,
+            clock,
+            store,
+            deployments,
+            gate,
+            tenant_id,
+        }
+    }
+
+    /// What a function of a deployment is started with.
+    pub fn services(&self, deployment: usize) -> Services {
+        let Deployment { ledger, queue } = &self.deployments[deployment];
+        let (ledger, queue, clock) = (self.gated(ledger), self.gated(queue), self.gated(&self.clock));
+        let mut services = Services::new(ledger, queue, clock, self.tenants.clone(), workflow);
+        services.limits = self.limits.clone();
+        services
+    }
+
+    fn gated<T>(&self, fake: &Arc<T>) -> Arc<Gated<T>> {
+        Arc::new(Gated { gate: self.gate.clone(), fake: fake.clone() })
+    }
+
+    /// A job on Ada's OneDrive.
+    pub fn job(&self, action: Action) -> Job {
+        Job::new(self.tenant_id.clone(), Workload::Drive, ADA, action)
+    }
+
+    /// Starts a job as `--queue` does.
+    pub async fn publish(&self, deployment: usize, job_id: &str, action: Action) {
+        jobs::publish(&self.services(deployment), job_id, &self.job(action), None).await.unwrap();
+    }
+
+    /// Sends a message as a schedule or another producer does.
+    pub async fn send(&self, deployment: usize, to: Function, body: String) {
+        let message = Outgoing { body, group: "outside".to_owned(), delay: Duration::ZERO };
+        self.deployments[deployment].queue.send(to, vec![message]).await.unwrap();
+    }
+
+    pub async fn cancel(&self, deployment: usize, job_id: &str) {
+        let services = self.services(deployment);
+        if let Some(job) = JobRecord::find(&services, job_id).await.unwrap() {
+            jobs::request_stop(&services, &job, cancellation()).await.unwrap();
+        }
+    }
+
+    /// The jobs of both deployments.
+    pub async fn jobs(&self) -> Vec<JobStatus> {
+        let mut jobs = Vec::new();
+        for deployment in 0..self.deployments.len() {
+            jobs.extend(JobRecord::all(&self.services(deployment)).await.unwrap().into_iter().map(|job| job.status));
+        }
+        jobs
+    }
+
+    pub async fn status(&self, job_id: &str) -> Option<JobStatus> {
+        for deployment in 0..self.deployments.len() {
+            if let Some(job) = JobRecord::find(&self.services(deployment), job_id).await.unwrap() {
+                return Some(job.status);
+            }
+        }
+        None
+    }
+
+    pub async fn report(&self, job_id: &str) -> Option<JobReport> {
+        RunObjects::new(self.repository.clone(), job_id).report().await.unwrap()
+    }
+}
+
+pub(super) fn cancellation() -> Error {
+    Error::new(ErrorKind::Cancelled, "The job was cancelled.")
+}
+
+/// One request at a time, so that a handler's calls have one order; and small, so that few files make many rounds.
+fn small_limits() -> Limits {
+    Limits {
+        files_at_once: 1,
+        requests_at_once: 1,
+        batch_files: 3,
+        pending_batches: 3,
+        items_per_round: 4,
+        edits_per_flush: 5,
+        max_single_copy: COPY_LIMIT,
+        max_poll: Duration::from_secs(600),
+        ..Limits::default()
+    }
+}
+
+/// Puts a data key in the store, and leaves `vault` warm for it.
+async fn provide_key(vault: &mut Vault, store: &FakeStore) -> Bytes {
+    store.provision().await.unwrap();
+    let warm = WARM_VAULTS.lock().unwrap().pop();
+    if let Some((warm, wrapped_key)) = warm {
+        *vault = warm;
+        let _written = store.put(WRAPPED_KEY, wrapped_key, Condition::Absent).await.unwrap();
+    } else {
+        vault.create(store).await.unwrap();
+    }
+    store.get(WRAPPED_KEY).await.unwrap().unwrap().bytes
+}
+
+/// Hands its vault on to the next stage.
+struct OneTenant {
+    tenant: Option<Arc<Tenant>>,
+    wrapped_key: Bytes,
+}
+
+#[async_trait]
+impl Tenants for OneTenant {
+    async fn get(&self, _: &TenantId) -> Result<Arc<Tenant>> {
+        Ok(self.tenant.clone().unwrap())
+    }
+}
+
+impl Drop for OneTenant {
+    fn drop(&mut self) {
+        if let Some(tenant) = self.tenant.take().and_then(Arc::into_inner) {
+            WARM_VAULTS.lock().unwrap().push((tenant.vault, self.wrapped_key.clone()));
+        }
+    }
+}

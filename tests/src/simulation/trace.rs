@@ -1,0 +1,37 @@
+//! What has happened in a simulation, a line for each event.
+
+use std::fmt::Display;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use jiff::Timestamp;
+
+use super::fakes::START;
+
+/// Holds nothing that differs between two runs of one seed.
+#[derive(Clone, Default)]
+pub struct Trace(Arc<Mutex<Vec<String>>>);
+
+impl Trace {
+    pub fn note(&self, at: Timestamp, event: impl Display) {
+        let millis = at.as_millisecond() - START.as_millisecond();
+        let (hours, minutes, seconds) = (millis / 3_600_000, millis / 60_000 % 60, millis / 1000 % 60);
+        let mut line = format!("{hours:3}:{minutes:02}:{seconds:02}.{:03} {event}", millis % 1000);
+        // A snapshot id ends in random digits.
+        if let Some(time) = line.find("-snap-").map(|at| at + "-snap-".len())
+            && let Some(dash) = line[time..].find('-').map(|at| time + at)
+        {
+            let digits = line[dash + 1..].chars().take_while(char::is_ascii_hexdigit).count();
+            line.replace_range(dash..=dash + digits, "");
+        }
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(line);
+    }
+
+    pub fn lines(&self) -> Vec<String> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// How many lines hold this text.
+    pub fn count(&self, text: &str) -> usize {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).iter().filter(|line| line.contains(text)).count()
+    }
+}

@@ -1,0 +1,64 @@
+//! Which faults a history has, and how often. Each seed leaves some kinds out, so that the others get further.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use fastrand::Rng;
+use svc_graph_sim::When;
+
+use super::{Fault, Mishap, Reply, Simulation};
+
+/// Most calls are reads and bookkeeping. These few decide what a run comes to, so they get more than their share.
+const DECISIVE: [&str; 4] = ["store.put _meta/", "store.put manifests", "_upload ", "_part "];
+const DECISIVE_WEIGHT: u32 = 25;
+
+/// Sets the faults of a simulation, and of its Graph, and has the drive edited between Graph's answers.
+pub fn brew(simulation: &mut Simulation, rng: &mut Rng) {
+    let kinds: Vec<u8> = (0..7).filter(|_| rng.u8(..3) > 0).collect();
+    let per_mille = [3, 8, 20][rng.usize(..3)];
+    let mut calls = rng.fork();
+    simulation.on_call = Box::new(move |label| {
+        let weight = if DECISIVE.iter().any(|call| label.contains(call)) { DECISIVE_WEIGHT } else { 1 };
+        let is_due = calls.u32(..1000) < (per_mille * weight).min(250);
+        match calls.choice(&kinds).filter(|_| is_due) {
+            None => Fault::None,
+            Some(0) => Fault::Die,
+            Some(1) => Fault::Reply(Reply::Refused),
+            Some(2) => Fault::Reply(Reply::Lost),
+            Some(3) => Fault::Reply(Reply::Retried),
+            Some(4) => Fault::RunLate,
+            Some(5) => Fault::Freeze(a_while(&mut calls)),
+            Some(_) => Fault::Suspend(a_while(&mut calls)),
+        }
+    });
+
+    let (percent, mut messages) = ([0, 5, 20][rng.usize(..3)], rng.fork());
+    simulation.on_message = Box::new(move |_| match (messages.u8(..100) < percent).then(|| messages.u8(..5)) {
+        None => Mishap::None,
+        Some(0) => Mishap::Lose,
+        Some(1) => Mishap::Delay(a_while(&mut messages)),
+        Some(2) => Mishap::Duplicate(a_while(&mut messages)),
+        Some(_) => Mishap::Duplicate(Duration::ZERO),
+    });
+
+    if rng.u8(..3) == 0 {
+        let retry_after = [1, 20, 3600][rng.usize(..3)];
+        simulation.graph.inject(now_and_then(rng, 3), svc_graph_sim::Fault::throttle(429, retry_after));
+        simulation.graph.inject(now_and_then(rng, 3), svc_graph_sim::Fault::status(503));
+    }
+    if rng.bool() {
+        let model = simulation.model.clone();
+        simulation.graph.before(now_and_then(rng, 8), move |_| model.lock().unwrap().edit_at_random());
+    }
+}
+
+/// Within a claim, beyond it, or beyond the visibility timeout and the lease.
+fn a_while(rng: &mut Rng) -> Duration {
+    let seconds = [1..60, 300..2400, 2700..6 * 3600, 2700..6 * 3600][rng.usize(..4)].clone();
+    Duration::from_secs(rng.u64(seconds))
+}
+
+fn now_and_then(rng: &mut Rng, percent: u8) -> When {
+    let rng = Mutex::new(rng.fork());
+    When::graph().matching(move |_| rng.lock().unwrap().u8(..100) < percent)
+}
