@@ -262,6 +262,19 @@ async fn an_orphan_is_kept_in_lost_and_found_until_its_fate_is_known() {
 }
 
 #[tokio::test]
+async fn an_orphan_whose_folder_gets_no_tombstone_is_gone_after_the_next_run() {
+    let world = World::with(|overrides| overrides.limits.pending_batches = 1).await;
+    world.graph.configure(|options| (options.delta.ancestors, options.delta.max_page_size) = (false, 1));
+    fill(&world.drive, &["/outer/inner/orphan"]);
+    world.drive.touch("/outer/inner").unwrap();
+    world.drive.move_to("/outer/inner", "/later/inner").unwrap();
+    let drive = world.drive.clone();
+    world.graph.after(When::kind(Kind::Download).once(), move |_| drive.delete("/later").unwrap());
+    assert!(world.backup().await.summary.warnings[0].contains("/lost+found"));
+    world.backup_exactly().await;
+}
+
+#[tokio::test]
 async fn names_are_kept_as_given_and_shown_in_nfc_with_authors_and_client_times() {
     let world = World::new().await;
     let (path, modified) = ("/Cafe\u{301}/Re\u{301}sume\u{301}", "2001-02-03T04:05:06Z".parse::<Timestamp>().unwrap());
