@@ -11,6 +11,8 @@ use super::{Fault, Mishap, Reply, Simulation};
 /// Most calls are reads and bookkeeping. These few decide what a run comes to, so they get more than their share.
 const DECISIVE: [&str; 4] = ["store.put _meta/", "store.put manifests", "_upload ", "_part "];
 const DECISIVE_WEIGHT: u32 = 25;
+/// The one write that can do harm however late it comes, so in every history it is often very late.
+const CURSOR: &str = "store.put _meta/delta.json";
 
 /// Sets the faults of a simulation, and of its Graph, and has the drive edited between Graph's answers.
 pub fn brew(simulation: &mut Simulation, rng: &mut Rng) {
@@ -18,6 +20,9 @@ pub fn brew(simulation: &mut Simulation, rng: &mut Rng) {
     let per_mille = [3, 8, 20][rng.usize(..3)];
     let mut calls = rng.fork();
     simulation.on_call = Box::new(move |label| {
+        if label == CURSOR && calls.u8(..8) == 0 {
+            return Fault::Freeze(Duration::from_secs(calls.u64(3600..6 * 3600)));
+        }
         let weight = if DECISIVE.iter().any(|call| label.contains(call)) { DECISIVE_WEIGHT } else { 1 };
         let is_due = calls.u32(..1000) < (per_mille * weight).min(250);
         match calls.choice(&kinds).filter(|_| is_due) {
