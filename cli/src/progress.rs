@@ -115,6 +115,8 @@ impl Tally {
                 self.files.done += files;
                 self.bytes.done += bytes;
             }
+            // The job that holds the lock is the one being resumed, in this very process.
+            Progress::Waiting { reason: WaitReason::Locked, .. } if self.is_resumed => {}
             Progress::Waiting { until, reason } => {
                 if self.wait.is_none_or(|(end, _)| end < until) {
                     self.wait = Some((until, reason));
@@ -219,6 +221,7 @@ mod tests {
         let mut tally = Tally::default();
         tally.record(Progress::Resuming { job_id: "job".into() }, at(0), true);
         tally.record(Progress::Advanced { files: 3, bytes: 9 }, at(0), true);
+        assert_eq!(tally.record(waiting(1, WaitReason::Locked), at(0), false), None);
         assert_eq!((tally.describe(at(0)).as_str(), tally.per_mille()), ("3 files (9 B) since resuming", 0));
     }
 }

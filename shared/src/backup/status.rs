@@ -24,7 +24,7 @@ pub async fn check_status(repository: &Repository, graph: &Graph, now: Timestamp
     for drive in graph.drives(repository.owner()).await?.covered {
         let base = known.iter().position(|base| base.tree.drive.id == drive.id).map(|index| known.remove(index));
         let mut status = DriveStatus { name: drive.name, has_backup: false, pending_changes: 0, error: None };
-        if let Some(base) = base.filter(|base| base.enumerated_at.is_some()) {
+        if let Some(base) = base.filter(|base| base.enumerated_at.is_some() || base.delta_link.is_some()) {
             status.has_backup = true;
             let peek =
                 Peek { repository, base: &base, paths: Paths::new(repository, &base.tree), scope: scope.as_ref(), now };

@@ -228,6 +228,10 @@ impl<W: Worker> BatchRun<'_, W> {
             Ok(outcome) => {
                 self.step.tell(Progress::Advanced { files: 1, bytes: file.bytes().saturating_sub(state.bytes_told) });
                 (state.outcome, state.progress) = (Some(outcome), Default::default());
+                let done = batch.state.files.iter().filter(|file| file.outcome.is_some()).count();
+                if done < batch.state.files.len() && done.is_multiple_of(self.step.limits.files_per_checkpoint) {
+                    batch.save(self.step).await?;
+                }
                 Ok(())
             }
             Err(halt) => {

@@ -32,6 +32,8 @@ pub struct Limits {
     pub requests_at_once: usize,
     pub batch_files: usize,
     pub batch_bytes: u64,
+    /// A crash repeats up to this many finished files of a batch.
+    pub files_per_checkpoint: usize,
     /// Planning waits while this many batches are pending, so that download URLs are fresh when they are used.
     pub pending_batches: usize,
     /// Items that planning and committing deal with between two looks at the deadline.
@@ -53,6 +55,7 @@ impl Default for Limits {
             requests_at_once: 32,
             batch_files: 64,
             batch_bytes: 32 << 20,
+            files_per_checkpoint: 16,
             pending_batches: 64,
             items_per_round: 1000,
             edits_per_flush: 10_000,

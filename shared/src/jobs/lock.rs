@@ -64,10 +64,6 @@ pub fn taken_over() -> Error {
     Error::new(ErrorKind::Cancelled, message)
 }
 
-pub async fn is_held(step: &Step<'_>) -> Result<bool> {
-    Ok(ours(step).await?.is_some())
-}
-
 /// The id of the job that has the lock.
 pub async fn holder(step: &Step<'_>) -> Result<Option<String>> {
     Ok(step.repository.lease().await?.0.holder.map(|holder| holder.job_id))

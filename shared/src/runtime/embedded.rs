@@ -36,7 +36,9 @@ fn workers(function: Function) -> usize {
     match function {
         Function::Transfer => 4,
         Function::Restore => 5,
-        Function::Plan | Function::Commit | Function::Maintain => 2,
+        Function::Commit => 2,
+        // One, so that a job has adopted its orphans before it first waits for their lock.
+        Function::Plan | Function::Maintain => 1,
     }
 }
 
@@ -173,6 +175,6 @@ impl Embedded {
     async fn is_in_our_store(&self, job: &JobRecord) -> Result<bool> {
         let context = self.context();
         let step = Step::open(&context, job).await?;
-        Ok(step.objects.exists(Slot::State).await? || lock::is_held(&step).await?)
+        Ok(step.objects.exists(Slot::State).await? || lock::holder(&step).await?.as_deref() == Some(job.id()))
     }
 }

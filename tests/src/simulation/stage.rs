@@ -162,6 +162,7 @@ fn small_limits() -> Limits {
         files_at_once: 1,
         requests_at_once: 1,
         batch_files: 3,
+        files_per_checkpoint: 2,
         pending_batches: 3,
         items_per_round: 4,
         edits_per_flush: 5,
