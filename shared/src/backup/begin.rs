@@ -140,6 +140,7 @@ fn pass(drive: Drive, base: Option<DriveCursor>, run: &Run, terms: &Terms) -> Pa
         is_new,
         stage: Stage::Retrying { after: None },
         enumerating: false,
+        is_in_doubt: false,
         restarts: 0,
         restarted_because: None,
         salvaged: None,

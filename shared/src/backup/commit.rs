@@ -141,10 +141,7 @@ fn publication(step: &Step<'_>, underway: &mut Underway, wants_snapshot: bool, h
 fn drive_cursor(pass: &Pass, terms: &Terms) -> Option<DriveCursor> {
     let (delta_link, enumerated_at) = match &pass.fate {
         Fate::Gone => return None,
-        // If the orphans' folder went with one further up, no tombstone will name it. Only a full listing can tell.
-        Fate::Listed { delta_link } if !pass.tree.lost.is_subset(&pass.base.tree.lost) => {
-            (Some(delta_link.clone()), None)
-        }
+        Fate::Listed { delta_link } if pass.is_in_doubt => (Some(delta_link.clone()), None),
         Fate::Listed { delta_link } if pass.enumerating => (Some(delta_link.clone()), Some(terms.started_at)),
         Fate::Listed { delta_link } => (Some(delta_link.clone()), pass.base.enumerated_at),
         // Its link was made for another scope, so going on from it would never fetch what has come into this one.

@@ -7,7 +7,7 @@ use super::history::History;
 use super::listing::{fail, relist};
 use super::plan::missing_grant;
 use super::transfer::{Blob, Connection, Transfer};
-use crate::graph::{GraphError, Interruption, Source};
+use crate::graph::{GraphError, GraphResult, Interruption, Item, Source};
 use crate::jobs::{Halt, Saver, Step, StepResult, Weighed, Worker};
 use crate::model::{MAX_ITEM_ATTEMPTS, Retry, Versions};
 use crate::repository::{Content, Edit, Novelty, Record, StoredVersion, Tags};
@@ -52,6 +52,7 @@ pub struct Haul {
     pub versions: Vec<StoredVersion>,
     pub new_bytes: u64,
     pub warnings: Vec<String>,
+    pub went_with_its_folder: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -146,7 +147,7 @@ impl Fetcher<'_> {
     /// Answers whether the file still exists.
     async fn fetch(&self, fetch: &Fetch, progress: &mut Progress, saver: &Saver<'_, Self>) -> Result<bool, Setback> {
         if progress.must_relist {
-            let Some(item) = self.step.graph.item(&fetch.drive_id, &fetch.record.id).await? else { return Ok(false) };
+            let Some(item) = self.look_up(fetch, &mut progress.haul).await? else { return Ok(false) };
             relist(&mut progress.record, &item, self.step.now());
             (progress.url, progress.must_relist) = (item.download_url().map(str::to_owned), false);
             if item.is_malware() {
@@ -166,6 +167,17 @@ impl Fetcher<'_> {
             None => progress.record.failure = None,
         }
         Ok(true)
+    }
+
+    /// A file that is out of reach with its folder gets no word of its own in delta, either as it goes or if it returns.
+    async fn look_up(&self, fetch: &Fetch, haul: &mut Haul) -> GraphResult<Option<Item>> {
+        let find = |id| self.step.graph.item(&fetch.drive_id, id);
+        if let Some(item) = find(&fetch.record.id).await? {
+            return Ok(Some(item));
+        }
+        haul.went_with_its_folder = find(&fetch.record.parent_id).await?.is_none();
+        // The folder may have come back between the two questions.
+        if haul.went_with_its_folder { Ok(None) } else { find(&fetch.record.id).await }
     }
 
     async fn fetch_content(

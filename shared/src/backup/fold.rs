@@ -71,6 +71,7 @@ async fn gather(
         }
         for file in batch.files {
             count(&file, summary);
+            pass.is_in_doubt |= file.haul.went_with_its_folder;
             // The planner counted the scope as it was before this file was fetched.
             if let Some(totals) = &mut pass.tree.scope_totals {
                 totals.replace(file.replaced_size, file.edit.record().and_then(|record| record.stored_size()));

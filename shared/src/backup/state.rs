@@ -64,6 +64,8 @@ pub struct Pass {
     pub stage: Stage,
     /// Whether the whole drive is listed. The tree is then built from nothing, so whatever is not seen is gone.
     pub enumerating: bool,
+    /// Whether the tree may be wrong in a way that only a full listing would show.
+    pub is_in_doubt: bool,
     pub restarts: u32,
     pub restarted_because: Option<String>,
     /// A tree of what the listings that were given up had got to, so that their files are not downloaded again.

@@ -131,6 +131,8 @@ impl<'a> Survey<'a> {
                 self.pass.tree.lost.extend(self.new_paths.folder(&id).await?.lost_under);
             }
         }
+        // If the orphans' folder went with one further up, no tombstone will name it.
+        self.pass.is_in_doubt |= !self.pass.tree.lost.is_subset(&self.pass.base.tree.lost);
         if !self.pass.tree.lost.is_empty() {
             let (name, count) = (&self.pass.tree.drive.name, self.pass.tree.lost.len());
             self.summary.warn(format!(

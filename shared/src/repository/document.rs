@@ -29,7 +29,11 @@ struct Document<K, B> {
 impl Repository {
     pub(super) async fn read<T: DeserializeOwned>(&self, key: &str) -> Result<Option<(T, ETag)>> {
         let Some(object) = self.store.get(key).await? else { return Ok(None) };
-        Ok(Some((parse(key, key, &self.unseal(key, object.bytes)?)?, object.etag)))
+        Ok(Some((self.decode(key, object.bytes)?, object.etag)))
+    }
+
+    pub(super) fn decode<T: DeserializeOwned>(&self, key: &str, object: Bytes) -> Result<T> {
+        parse(key, key, &self.unseal(key, object)?)
     }
 
     pub(super) async fn write<T: Serialize>(&self, key: &str, body: &T, condition: Condition) -> Result<Put> {

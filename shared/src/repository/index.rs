@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Change, ChangeType, Repository};
 use crate::crypto::Checksum;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::graph::Identity;
-use crate::store::{Condition, Put};
+use crate::store::{Condition, ETag, Put};
 
 /// Files of several drives can share an id, so every write that a step has in flight, and its twin's, may be after one
 /// index. Each race has a winner.
@@ -119,10 +119,29 @@ impl Repository {
         Ok(self.read(&self.layout.index(file_id)).await?.map(|(index, _)| index).unwrap_or_default())
     }
 
+    /// For a backup, which one damaged index must not stop: that reads as empty, and is started again.
+    pub async fn usable_index(&self, file_id: &str) -> Result<Option<(FileIndex, ETag)>> {
+        let key = self.layout.index(file_id);
+        let Some(object) = self.store.get(&key).await? else { return Ok(None) };
+        match self.decode(&key, object.bytes) {
+            Err(error) if error.kind() == ErrorKind::Corrupt => {
+                tracing::warn!(%error, "a damaged version index is started again");
+                Ok(Some((FileIndex::default(), object.etag)))
+            }
+            index => Ok(Some((index?, object.etag))),
+        }
+    }
+
+    /// Whether a snapshot's manifest is written, and its run has yet to finish with the index.
+    pub async fn is_being_indexed(&self, snapshot_id: &str) -> Result<bool> {
+        let last = self.cursor().await?.and_then(|(cursor, _)| cursor.snapshot);
+        Ok(last.is_none_or(|last| *last.snapshot_id < *snapshot_id) && self.lease().await?.0.holder.is_some())
+    }
+
     /// Adds what an index lacks. Safe to repeat. `likely_new` saves the first read when the guess is right.
     pub async fn add_to_index(&self, file_id: &str, more: &FileIndex, likely_new: bool) -> Result<()> {
         let key = self.layout.index(file_id);
-        let mut current = if likely_new { None } else { self.read::<FileIndex>(&key).await? };
+        let mut current = if likely_new { None } else { self.usable_index(file_id).await? };
         for _ in 0..MAX_RACES {
             let (mut index, condition) = match current {
                 Some((index, etag)) => (index, Condition::Matches(etag)),
@@ -131,7 +150,7 @@ impl Repository {
             if !index.merge(more) || self.write(&key, &index, condition).await? != Put::Rejected {
                 return Ok(());
             }
-            current = self.read(&key).await?;
+            current = self.usable_index(file_id).await?;
         }
         Err(Error::unavailable(format!("{key} keeps being changed by another writer.")))
     }

@@ -46,10 +46,15 @@ impl Checker<'_> {
         }
         drop((blob, memory));
 
-        let index = repository.index(&file.file_id).await?;
-        match index.row(&file.drive_id, &content.snapshot_id) {
-            Some(row) if row.checksum == Some(content.checksum) => Ok(()),
-            _ => Err(Error::corrupt(format!("its version index has no row for {}", content.snapshot_id)).into()),
+        let has_row = || async {
+            let index = repository.index(&file.file_id).await?;
+            let row = index.row(&file.drive_id, &content.snapshot_id);
+            Ok::<_, Error>(row.is_some_and(|row| row.checksum == Some(content.checksum)))
+        };
+        // A manifest is written ahead of its rows, and its run may finish while we ask.
+        if has_row().await? || repository.is_being_indexed(&content.snapshot_id).await? || has_row().await? {
+            return Ok(());
         }
+        Err(Error::corrupt(format!("its version index has no row for {}", content.snapshot_id)).into())
     }
 }

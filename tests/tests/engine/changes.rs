@@ -327,3 +327,27 @@ async fn status_counts_changes_against_the_tree_and_moves_no_link() {
     world.drive.reset_delta();
     assert!(!status().await.is_up_to_date());
 }
+
+#[tokio::test]
+async fn a_file_whose_folder_is_deleted_and_undeleted_under_its_download_is_not_lost() {
+    for is_back_before_we_ask in [false, true] {
+        let world = World::new().await;
+        world.graph.configure(|options| options.delta.restored_children = false);
+        let folder = world.drive.mkdir("/folder").unwrap();
+        world.backup().await;
+        world.drive.write("/folder/new.txt", "new").unwrap();
+        let (going, coming) = (world.drive.clone(), world.drive.clone());
+        world.graph.before(When::content().once(), move |_| going.delete("/folder").unwrap());
+        let asked = When::kind(Kind::Item).matching(move |request| request.target.contains(&folder)).once();
+        let undelete = move |_: &_| coming.restore("/folder").unwrap();
+        if is_back_before_we_ask {
+            world.graph.before(asked, undelete)
+        } else {
+            world.graph.after(asked, undelete)
+        };
+        world.backup().await;
+
+        world.backup_exactly().await;
+        assert!(world.drive.exists("/folder/new.txt"));
+    }
+}

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use aes_gcm::Aes256Gcm;
 use aes_gcm::aead::{AeadInOut, KeyInit};
-use svc_graph_sim::Content;
+use svc_graph_sim::{Content, When};
 use svc_shared::{ErrorKind, RestoreOptions};
 use svc_tests::world::{ADA, PASSPHRASE, World, snapshot_id};
 
@@ -125,4 +125,36 @@ async fn verify_writes_nothing_to_the_store() {
 
     assert_eq!(world.svc.drive().verify(ADA, "latest").await.unwrap().passed, 1);
     assert_eq!(times(), before);
+}
+
+#[tokio::test]
+async fn a_damaged_index_does_not_stop_the_next_backup() {
+    let world = World::new().await;
+    let id = world.drive.write("a.txt", "one").unwrap();
+    world.backup().await;
+    rewrite(&world.bucket().join(format!("drive/index/{}/files/{id}.json", world.ada.id())), |bytes| bytes[40] ^= 1);
+    assert!(!world.svc.drive().verify(ADA, "latest").await.unwrap().is_intact());
+    for text in ["two", "three"] {
+        world.drive.edit("a.txt", text).unwrap();
+    }
+
+    assert_eq!(world.backup_exactly().await.summary.versions_stored, 1);
+}
+
+#[tokio::test]
+async fn a_snapshot_whose_index_is_still_being_written_is_not_taken_for_damaged() {
+    let world = World::new().await;
+    for number in 0..3 {
+        world.drive.write(&format!("{number}.txt"), "the same").unwrap();
+    }
+    // A file where the index's directory belongs stops the run between its manifest and its cursor.
+    let obstacle = world.bucket().join("drive/index");
+    let place = obstacle.clone();
+    world.graph.after(When::content().once(), move |_| fs::write(&place, "").unwrap());
+    world.svc.drive().backup(ADA, Default::default()).await.unwrap_err();
+    fs::remove_file(obstacle).unwrap();
+
+    assert_eq!(world.svc.drive().verify(ADA, "latest").await.unwrap().passed, 3);
+    world.backup_exactly().await;
+    assert_eq!(world.keys("drive/index/").await.len(), 3);
 }
