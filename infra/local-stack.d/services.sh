@@ -43,6 +43,7 @@ start_stack() {
   wait_for functions grep -q '^Running' "$state/functions.log"
 
   publish_cargo_lambda_settings
+  publish_commands
   mv "$state/settings" "$state/env"
 }
 
@@ -71,8 +72,14 @@ publish_cargo_lambda_settings() {
   publish CARGO_LAMBDA_INVOKE_ADDRESS "$host"
   publish CARGO_LAMBDA_INVOKE_PORT "$lambda_port"
   publish CARGO_LAMBDA_BINARY "$cargo_lambda_dir/bin/cargo-lambda"
-  export PATH=$parts/bin:$PATH
-  printf 'export PATH=%q:"%s"\n' "$parts/bin" "\$PATH" >>"$state/settings"
+}
+
+# Puts svc and cargo-lambda on the PATH, without the function binaries, whose names are common words.
+publish_commands() {
+  mkdir "$state/bin"
+  ln -s "$binaries/svc" "$parts/bin/cargo-lambda" "$state/bin/"
+  export PATH=$state/bin:$PATH
+  printf 'export PATH=%q:"%s"\n' "$state/bin" "\$PATH" >>"$state/settings"
 }
 
 start_localstack() {
