@@ -30,6 +30,8 @@ const DAY: i64 = 25 * HOUR;
 const MINUTES_PER_DAY: u32 = 960;
 /// While a restore is asking, backups only get units when less than this part of the minute is spent.
 const BACKGROUND_DIVISOR: u32 = 4;
+/// A restore counts as asking until this many seconds after it was last served, or is due to ask again.
+const URGENCY: i64 = 5;
 
 pub struct Budget {
     ledger: Arc<dyn Ledger>,
@@ -65,19 +67,23 @@ impl Account {
     fn grant(&mut self, least: u32, most: u32, per_minute: u32, priority: Priority, now: i64) -> Result<u32, i64> {
         self.seconds.retain(|second, _| second + MINUTE > now);
         self.hours.retain(|hour, _| hour + DAY > now);
-        let mut minute_limit = per_minute;
-        match priority {
-            Priority::Urgent => self.urgent_until = now + MINUTE,
-            Priority::Background if self.urgent_until > now => minute_limit /= BACKGROUND_DIVISOR,
-            Priority::Background => {}
-        }
+        let gives_way = priority == Priority::Background && self.urgent_until > now;
+        let minute_limit = if gives_way { per_minute / BACKGROUND_DIVISOR } else { per_minute };
         let day_limit = per_minute.saturating_mul(MINUTES_PER_DAY);
         let mut units = most;
+        let mut ask_again = now;
         for (spent, limit, window) in [(&self.hours, day_limit, DAY), (&self.seconds, minute_limit, MINUTE)] {
             units = units.min(limit.max(least).saturating_sub(spent.values().sum()));
             if units < least {
-                return Err(spent.keys().next().map_or(now, |oldest| oldest + window));
+                ask_again = spent.keys().next().map_or(now, |oldest| oldest + window);
+                break;
             }
+        }
+        if priority == Priority::Urgent {
+            self.urgent_until = self.urgent_until.max(ask_again + URGENCY);
+        }
+        if units < least {
+            return Err(if gives_way { ask_again.min(self.urgent_until) } else { ask_again });
         }
         *self.seconds.entry(now).or_default() += units;
         *self.hours.entry(now - now.rem_euclid(HOUR)).or_default() += units;
@@ -197,5 +203,17 @@ mod tests {
         assert_eq!(account.grant(1, 2, 1250, Priority::Urgent, 0), Ok(2));
         assert_eq!(greedy(&mut account, Priority::Background, 1..2), [310]);
         assert_eq!(greedy(&mut account, Priority::Urgent, 2..3), [938]);
+    }
+
+    #[test]
+    fn a_restore_goes_first_for_as_long_as_it_waits_and_no_longer() {
+        let mut account = Account::default();
+        assert_eq!(account.grant(1, 400, 1250, Priority::Urgent, 0), Ok(400));
+        assert_eq!(account.grant(1, 50, 1250, Priority::Background, 1), Err(URGENCY));
+        assert_eq!(greedy(&mut account, Priority::Background, URGENCY..URGENCY + 1), [850]);
+
+        assert_eq!(account.grant(1, 50, 1250, Priority::Urgent, 10), Err(MINUTE));
+        assert_eq!(greedy(&mut account, Priority::Background, MINUTE..MINUTE + 1), [0]);
+        assert_eq!(greedy(&mut account, Priority::Urgent, MINUTE..MINUTE + 1), [400]);
     }
 }
