@@ -72,14 +72,6 @@ impl Workload {
             Self::Site => "site",
         }
     }
-
-    /// `drive` or `library`: what messages call one tree of files.
-    pub fn drive_noun(self) -> &'static str {
-        match self {
-            Self::Drive => "drive",
-            Self::Site => "library",
-        }
-    }
 }
 
 impl fmt::Display for Workload {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{DriveTree, Repository, Scope};
 use crate::error::Result;
-use crate::store::{Condition, ETag, Put};
+use crate::store::{ETag, Put};
 use crate::util::is_default;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -50,6 +50,6 @@ impl Repository {
 
     /// Replaces the cursor that the run started from, and no other.
     pub async fn advance_cursor(&self, cursor: &Cursor, from: Option<ETag>) -> Result<Put> {
-        self.write(&self.layout.cursor(), cursor, from.map_or(Condition::Absent, Condition::Matches)).await
+        self.write(&self.layout.cursor(), cursor, from).await
     }
 }

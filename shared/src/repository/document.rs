@@ -36,9 +36,10 @@ impl Repository {
         parse(key, key, &self.unseal(key, object)?)
     }
 
-    pub(super) async fn write<T: Serialize>(&self, key: &str, body: &T, condition: Condition) -> Result<Put> {
+    /// Replaces the document that was read as `from`, or creates it. No document is ever written unconditionally.
+    pub(super) async fn write<T: Serialize>(&self, key: &str, body: &T, from: Option<ETag>) -> Result<Put> {
         let sealed = self.seal(key, &to_json(key, body)?)?;
-        self.store.put(key, sealed, condition).await
+        self.store.put(key, sealed, from.map_or(Condition::Absent, Condition::Matches)).await
     }
 
     /// Reads an immutable page by its hash.

@@ -9,7 +9,7 @@ use super::{Change, ChangeType, Repository};
 use crate::crypto::Checksum;
 use crate::error::{Error, ErrorKind, Result};
 use crate::graph::Identity;
-use crate::store::{Condition, ETag, Put};
+use crate::store::{ETag, Put};
 
 /// Files of several drives can share an id, so every write that a step has in flight, and its twin's, may be after one
 /// index. Each race has a winner.
@@ -143,11 +143,9 @@ impl Repository {
         let key = self.layout.index(file_id);
         let mut current = if likely_new { None } else { self.usable_index(file_id).await? };
         for _ in 0..MAX_RACES {
-            let (mut index, condition) = match current {
-                Some((index, etag)) => (index, Condition::Matches(etag)),
-                None => (FileIndex::default(), Condition::Absent),
-            };
-            if !index.merge(more) || self.write(&key, &index, condition).await? != Put::Rejected {
+            let (index, etag) = current.unzip();
+            let mut index = index.unwrap_or_default();
+            if !index.merge(more) || self.write(&key, &index, etag).await? != Put::Rejected {
                 return Ok(());
             }
             current = self.usable_index(file_id).await?;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Repository;
 use crate::error::Result;
-use crate::store::{Condition, ETag, Put};
+use crate::store::{ETag, Put};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Lease {
@@ -27,6 +27,6 @@ impl Repository {
     }
 
     pub async fn replace_lease(&self, lease: &Lease, from: Option<ETag>) -> Result<Put> {
-        self.write(&self.layout.lease(), lease, from.map_or(Condition::Absent, Condition::Matches)).await
+        self.write(&self.layout.lease(), lease, from).await
     }
 }

@@ -7,7 +7,6 @@ use super::{DriveTree, Record, Repository, Scope};
 use crate::crypto::{Checksum, random_hex};
 use crate::error::{Error, Result};
 use crate::model::{Owner, Snapshot, Workload};
-use crate::store::Condition;
 use crate::util::in_parallel;
 
 const CHANGES_PER_PAGE: usize = 250;
@@ -101,7 +100,7 @@ pub fn new_snapshot_id(workload: Workload, at: Timestamp) -> Result<String> {
 impl Repository {
     /// Writes a manifest, unless a twin has.
     pub async fn publish(&self, manifest: &Manifest) -> Result<()> {
-        self.write(&self.layout.manifest(&manifest.snapshot_id), manifest, Condition::Absent).await.map(drop)
+        self.write(&self.layout.manifest(&manifest.snapshot_id), manifest, None).await.map(drop)
     }
 
     /// Reads the manifest of a snapshot that is named by its id, or as `latest`.

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use super::Repository;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::JobReport;
-use crate::store::{Condition, ETag, Put};
+use crate::store::{ETag, Put};
 
 const MAX_BATCHES: usize = 1_000_000;
 
@@ -54,7 +54,7 @@ impl RunObjects {
 
     /// Replaces the object that was read as `from`, or creates it.
     pub async fn write<T: Serialize>(&self, slot: Slot, body: &T, from: Option<ETag>) -> Result<Put> {
-        self.repository.write(&self.key(slot), body, from.map_or(Condition::Absent, Condition::Matches)).await
+        self.repository.write(&self.key(slot), body, from).await
     }
 
     /// The checkpoint of every batch that has one.
@@ -77,7 +77,7 @@ impl RunObjects {
 
     /// The first report stands.
     pub async fn write_report(&self, report: &JobReport) -> Result<()> {
-        self.repository.write(&self.repository.layout.report(&self.job_id), report, Condition::Absent).await.map(drop)
+        self.repository.write(&self.repository.layout.report(&self.job_id), report, None).await.map(drop)
     }
 
     fn key(&self, slot: Slot) -> String {
