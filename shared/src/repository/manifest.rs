@@ -59,6 +59,10 @@ impl ChangeLog {
         Ok(())
     }
 
+    pub(super) fn pages(&self) -> &[Checksum] {
+        &self.pages
+    }
+
     /// Page `number` of the changes, or `None` after the last.
     pub async fn page(&self, repository: &Repository, number: usize) -> Result<Option<Vec<Change>>> {
         match self.pages.get(number) {

@@ -1,6 +1,7 @@
 //! One drive's files and folders. Records hold a parent and a name, never a path, so a rename changes one record.
 
 mod compare;
+mod descent;
 mod page;
 mod paths;
 mod scope;
@@ -13,6 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub use self::descent::Descent;
 pub use self::page::PageCache;
 pub use self::paths::{Paths, Place};
 pub use self::scope::{Scope, fold_name};

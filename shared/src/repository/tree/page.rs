@@ -19,7 +19,7 @@ use crate::util::{in_parallel, lock};
 const PAGE_BYTES: usize = if cfg!(test) { 600 } else { 128 << 10 };
 const LINK_BYTES: usize = 100;
 const CACHED_PAGES: NonZeroUsize = NonZeroUsize::new(64).expect("not zero");
-const PAGES_AT_ONCE: usize = 8;
+pub(super) const PAGES_AT_ONCE: usize = 8;
 
 /// A value, left as JSON until someone needs it.
 pub(super) type Value = Box<RawValue>;

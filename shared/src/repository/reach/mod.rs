@@ -1,0 +1,200 @@
+//! Everything that a snapshot reaches: the one walk behind retention, replication and pruning.
+//!
+//! That is its tree pages, the content of every file in them, each such file's version index, the blobs that the index
+//! names, its pages of changes, and its manifest. A scope does not narrow it: a scoped snapshot's trees also hold what
+//! earlier runs stored outside the scope, and a run with a wider scope will build on that without fetching it again.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::tree::Descent;
+use super::{Cursor, DriveTree, FileIndex, Manifest, Record, Repository};
+use crate::crypto::Checksum;
+use crate::error::{Error, ErrorKind, Result};
+use crate::util::in_parallel;
+
+/// What is left of a walk. It can be checkpointed between any two rounds, and is worthless after an error.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Reach {
+    /// The last is the one being walked.
+    drives: Vec<DriveWalk>,
+    change_pages: Vec<Checksum>,
+    snapshot_id: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct DriveWalk {
+    drive_id: String,
+    root: Option<Checksum>,
+    base: Option<Checksum>,
+    stage: Stage,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Stage {
+    Waiting,
+    Pages(Descent),
+    Failures { after: Option<String> },
+}
+
+/// One round of a walk. Whatever an object names comes in an earlier field or an earlier round, so copying in that
+/// order never leaves a name without its object. An object that several files share may come in several rounds.
+#[derive(Debug, Default)]
+pub struct Reached {
+    pub blobs: Vec<ReachedBlob>,
+    /// A file that has no index has no entry here.
+    pub indexes: Vec<ReachedIndex>,
+    /// Keys of tree pages, which have been read and checked, and of pages of changes, which have not.
+    pub pages: Vec<String>,
+    /// The manifest's key, alone in the last round.
+    pub manifest: Option<String>,
+    /// Indexes that cannot be read, so that what they name is unknown. The caller decides whether to go on.
+    pub damaged_indexes: Vec<Error>,
+}
+
+#[derive(Debug)]
+pub struct ReachedBlob {
+    pub key: String,
+    pub checksum: Checksum,
+    /// Of the plaintext.
+    pub size: u64,
+    /// Whether a record names it, so that a restore needs it. If not, only a file's history does.
+    pub is_content: bool,
+}
+
+#[derive(Debug)]
+pub struct ReachedIndex {
+    pub key: String,
+    pub file_id: String,
+    /// As it is now, which includes the rows of later snapshots.
+    pub index: FileIndex,
+}
+
+impl Reached {
+    /// The key of every object, in the order of the fields.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        let (blobs, indexes) = (self.blobs.iter().map(|blob| &blob.key), self.indexes.iter().map(|index| &index.key));
+        blobs.chain(indexes).chain(&self.pages).chain(&self.manifest).map(String::as_str)
+    }
+}
+
+impl Reach {
+    pub fn of_snapshot(manifest: &Manifest) -> Self {
+        let (change_pages, snapshot_id) = (manifest.changes.pages().to_vec(), Some(manifest.snapshot_id.clone()));
+        Self { change_pages, snapshot_id, ..Self::of_trees(&manifest.drives) }
+    }
+
+    /// The cursor's own object is not among what it reaches.
+    pub fn of_cursor(cursor: &Cursor) -> Self {
+        Self::of_trees(cursor.drives.iter().map(|drive| &drive.tree))
+    }
+
+    pub fn of_trees<'a>(trees: impl IntoIterator<Item = &'a DriveTree>) -> Self {
+        let walk = |tree: &DriveTree| DriveWalk {
+            drive_id: tree.drive.id.clone(),
+            root: tree.root_page,
+            base: None,
+            stage: Stage::Waiting,
+        };
+        Self { drives: trees.into_iter().map(walk).collect(), change_pages: Vec::new(), snapshot_id: None }
+    }
+
+    /// Leaves out the pages and records that `base` has too, so that the cost follows what differs. The base may be
+    /// older or newer, and its pages must be in the repository that is walked.
+    ///
+    /// An index can grow while its file's record stays the same, when a later run catches up on versions that had
+    /// failed. So files with a failure are visited even if the base has them. What an index has gained from trees
+    /// that are neither these nor the base is only sure to be found by walking those, or by a walk without a base.
+    #[must_use]
+    pub fn beyond<'a>(mut self, base: impl IntoIterator<Item = &'a DriveTree>) -> Self {
+        for tree in base {
+            if let Some(walk) = self.drives.iter_mut().find(|walk| walk.drive_id == tree.drive.id) {
+                walk.base = tree.root_page;
+            }
+        }
+        self
+    }
+
+    /// The next round, of about `limit` files, or `None` at the end. A round may be empty.
+    pub async fn next(&mut self, repository: &Repository, limit: usize) -> Result<Option<Reached>> {
+        let limit = limit.max(1);
+        let (files, pages) = if let Some(walk) = self.drives.last_mut() {
+            let (files, pages, is_over) = walk.advance(repository, limit).await?;
+            self.drives.pop_if(|_| is_over);
+            (files, pages)
+        } else if !self.change_pages.is_empty() {
+            (Vec::new(), self.change_pages.split_off(self.change_pages.len().saturating_sub(limit)))
+        } else {
+            let manifest = self.snapshot_id.take().map(|id| repository.layout.manifest(&id));
+            return Ok(manifest.map(|key| Reached { manifest: Some(key), ..Reached::default() }));
+        };
+        let pages = pages.iter().map(|page| format!("{}{page}", repository.layout.pages())).collect();
+        Ok(Some(Reached { pages, ..repository.reached_by(&files).await? }))
+    }
+}
+
+impl DriveWalk {
+    /// Files, pages, and whether they were the last.
+    async fn advance(&mut self, repository: &Repository, limit: usize) -> Result<(Vec<Record>, Vec<Checksum>, bool)> {
+        let (tree, base) = (repository.tree(self.root), repository.tree(self.base));
+        let mut descent = match &mut self.stage {
+            Stage::Waiting => Descent::new(tree, base),
+            Stage::Pages(descent) => std::mem::take(descent),
+            Stage::Failures { after } => {
+                let files = tree.failures(after.as_deref(), limit).await?;
+                *after = files.last().filter(|_| files.len() == limit).map(|last| last.id.clone());
+                return Ok((files, Vec::new(), after.is_none()));
+            }
+        };
+        let found = descent.advance(base, limit).await?;
+        let is_over = descent.is_over() && self.base.is_none();
+        self.stage = if descent.is_over() { Stage::Failures { after: None } } else { Stage::Pages(descent) };
+        Ok((found.files, found.pages, is_over))
+    }
+}
+
+impl Repository {
+    /// The content, the indexes and the history of some files.
+    async fn reached_by(&self, files: &[Record]) -> Result<Reached> {
+        let reads = files.iter().map(|file| async {
+            let key = self.layout.index(&file.id);
+            match self.read::<FileIndex>(&key).await {
+                Err(error) if error.kind() != ErrorKind::Corrupt => Err(error),
+                read => {
+                    Ok(read.map(|read| read.map(|(index, _)| ReachedIndex { key, file_id: file.id.clone(), index })))
+                }
+            }
+        });
+        let mut reached = Reached::default();
+        for read in in_parallel(self.width, reads).await? {
+            match read {
+                Ok(index) => reached.indexes.extend(index),
+                Err(damage) => reached.damaged_indexes.push(damage),
+            }
+        }
+        let history = reached.indexes.iter().flat_map(|found| found.index.blobs()).map(|blob| (blob, false));
+        let content =
+            files.iter().flat_map(|file| &file.content).map(|content| ((content.checksum, content.size), true));
+        let blobs: BTreeMap<String, _> =
+            history.chain(content).map(|blob| (self.layout.blob(&blob.0.0), blob)).collect();
+        reached.blobs = blobs
+            .into_iter()
+            .map(|(key, ((checksum, size), is_content))| ReachedBlob { key, checksum, size, is_content })
+            .collect();
+        Ok(reached)
+    }
+}
+
+impl FileIndex {
+    /// The checksum and the size of every blob that it names, some perhaps more than once.
+    pub fn blobs(&self) -> impl Iterator<Item = (Checksum, u64)> {
+        let rows = self.rows.iter().map(|row| (row.checksum, row.size));
+        let versions = self.versions.iter().map(|version| (version.checksum, version.size));
+        rows.chain(versions).filter_map(|(checksum, size)| Some((checksum?, size.unwrap_or(0))))
+    }
+}

@@ -1,0 +1,111 @@
+//! Going through every page and file of a tree, or only through those that a base lacks.
+
+use serde::{Deserialize, Serialize};
+
+use super::page::{Link, PAGES_AT_ONCE, Page};
+use super::{CHILDREN, Tree, decode};
+use crate::crypto::Checksum;
+use crate::error::Result;
+use crate::repository::Record;
+use crate::util::in_parallel;
+
+/// How many files a page counts for in the size of a round.
+const PAGE_WEIGHT: usize = 16;
+
+/// The pages from the top one down to the one being read. It holds no names.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Descent(Vec<Level>);
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Level {
+    page: Checksum,
+    /// How many of its links or entries have been dealt with.
+    done: usize,
+}
+
+/// What one round has come across. A page comes after everything below it.
+#[derive(Default)]
+pub struct Found {
+    pub files: Vec<Record>,
+    pub pages: Vec<Checksum>,
+}
+
+impl Descent {
+    pub fn new(tree: Tree<'_>, base: Tree<'_>) -> Self {
+        let top = tree.root.filter(|_| tree.root != base.root);
+        Self(top.into_iter().map(|page| Level { page, done: 0 }).collect())
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Goes on for about `limit` files. Pages and records that `base` has too are passed over.
+    pub async fn advance(&mut self, base: Tree<'_>, limit: usize) -> Result<Found> {
+        let (mut found, repository) = (Found::default(), base.repository);
+        while let Some(level) = self.0.last_mut()
+            && found.files.len() + PAGE_WEIGHT * found.pages.len() < limit
+        {
+            let page = repository.page(&level.page).await?;
+            match &*page {
+                Page::Branch(links) if level.done < links.len() => {
+                    if level.done.is_multiple_of(PAGES_AT_ONCE) {
+                        read_ahead(base, &links[level.done..]).await?;
+                    }
+                    let link = &links[level.done];
+                    level.done += 1;
+                    if !base.has_page(link).await? {
+                        self.0.push(Level { page: link.page, done: 0 });
+                    }
+                }
+                Page::Leaf(entries) if level.done < entries.len() => {
+                    let (key, value) = &entries[level.done];
+                    level.done += 1;
+                    if key.starts_with(CHILDREN)
+                        && repository.look_up(base.root, key).await?.is_none_or(|old| old.get() != value.get())
+                    {
+                        found.files.extend(Some(decode::<Record>(value)?).filter(Record::is_file));
+                    }
+                }
+                _ => found.pages.extend(self.0.pop().map(|level| level.page)),
+            }
+        }
+        Ok(found)
+    }
+}
+
+/// Brings the next few pages into the cache, each with the base's leaf that its records will be held against.
+async fn read_ahead(base: Tree<'_>, links: &[Link]) -> Result<()> {
+    let mut wanted = Vec::new();
+    for link in links.iter().take(PAGES_AT_ONCE) {
+        match base.page_at(link).await? {
+            Some(shared) if shared == link.page => {}
+            old => wanted.extend(old.filter(|_| link.first_key.starts_with(CHILDREN)).into_iter().chain([link.page])),
+        }
+    }
+    wanted.dedup();
+    in_parallel(base.repository.width, wanted.iter().map(|page| base.repository.page(page))).await.map(drop)
+}
+
+impl Tree<'_> {
+    async fn has_page(&self, link: &Link) -> Result<bool> {
+        Ok(self.page_at(link).await? == Some(link.page))
+    }
+
+    /// This tree's page on the level of `link` that would hold its first key. Only the pages above it are read.
+    async fn page_at(&self, link: &Link) -> Result<Option<Checksum>> {
+        let Some(mut hash) = self.root else { return Ok(None) };
+        while hash != link.page
+            && let Page::Branch(links) = &*self.repository.page(&hash).await?
+        {
+            let Some(below) = links[..links.partition_point(|other| other.first_key <= link.first_key)].last() else {
+                return Ok(None);
+            };
+            hash = below.page;
+            if below.level <= link.level {
+                break;
+            }
+        }
+        Ok(Some(hash))
+    }
+}
