@@ -1,13 +1,23 @@
 //! The grammar of the command line, and its help.
 
+mod backup;
 mod files;
+mod moment;
+mod recovery;
+mod snapshot;
+mod workload;
 
 use std::path::PathBuf;
 
 use clap::{ArgAction, Args, Parser, Subcommand};
 use svc_shared::TenantId;
 
-pub use self::files::{Drive, Files, Request, Runner, Site, WorkloadFlags};
+pub use self::backup::BackupCommand;
+pub use self::files::{Files, FilesCommand};
+pub use self::moment::Moment;
+pub use self::recovery::RecoveryCommand;
+pub use self::snapshot::Which;
+pub use self::workload::{Drive, Site, WorkloadFlags};
 
 const OVERVIEW: &str = "\
 Examples:
@@ -54,6 +64,17 @@ pub struct Tenant {
     #[arg(short = 't', long = "tenant", value_name = "ID", global = true, value_parser = TenantId::new)]
     #[arg(display_order = 100)]
     pub id: Option<TenantId>,
+}
+
+/// Where a job runs.
+#[derive(Args, Clone, Copy)]
+pub struct Runner {
+    /// Hand the job to the deployed stack (SVC_STACK) and print its id
+    #[arg(long)]
+    pub queue: bool,
+    /// Follow the queued job, and exit as it did
+    #[arg(long, requires = "queue")]
+    pub wait: bool,
 }
 
 #[derive(Args)]

@@ -1,11 +1,15 @@
 //! The commands: each calls the SDK and returns what to print.
 
+mod backup;
 pub mod files;
 pub mod jobs;
+mod recovery;
+mod session;
 
 use serde::Serialize;
 use svc_shared::{BackupResult, JobReport, RestoreResult, Result, Settings, Svc, VerifyResult, Workload};
 
+use self::session::Session;
 use crate::args::Tenant;
 
 async fn connect(tenant: Tenant) -> Result<Svc> {

@@ -1,6 +1,6 @@
 //! Jobs, as the ledger knows them.
 
-use svc_shared::{JobKind, JobReport, JobState, JobStatus};
+use svc_shared::{JobReport, JobState, JobStatus};
 
 use super::{Mark, Text, Verdict, count, health, reports, time};
 
@@ -65,13 +65,8 @@ pub fn job_title(job: &JobStatus) -> String {
 }
 
 fn activity(job: &JobStatus) -> String {
-    let kind = match job.kind {
-        JobKind::Backup => "backup",
-        JobKind::Restore => "restore",
-        JobKind::Verify => "verify",
-        _ => "job",
-    };
-    format!("{} {kind}", job.workload)
+    let kind = job.kind.name().replace('_', "-");
+    job.workload.map_or_else(|| format!("tenant {kind}"), |workload| format!("{workload} {kind}"))
 }
 
 fn verdict(job: &JobStatus) -> Verdict {

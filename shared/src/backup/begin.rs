@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use super::publish;
 use super::state::{Fate, Findings, Pass, Phase, Run, Stage, Terms, Underway};
 use crate::clock::TimeExt;
 use crate::error::{Error, ErrorKind};
 use crate::graph::{Drive, GraphError};
-use crate::jobs::{self, Admission, Admitted, Halt, JobRecord, Step, StepResult, child_id, lock};
+use crate::jobs::{self, Admission, Admitted, JobRecord, Step, StepResult, child_id, lock};
 use crate::model::{Action, BackupOptions, BackupSummary, Job, Owner, Workload};
-use crate::repository::{DriveCursor, DriveTree, RunObjects, Scope, new_snapshot_id};
+use crate::repository::{DriveCursor, DriveTree, Scope, new_snapshot_id};
 
 /// Graph now and then loses a tombstone, which only a full listing makes up for.
 const ENUMERATE_EVERY: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -17,18 +16,18 @@ const DISCOVERY_LIFE: Duration = Duration::from_secs(60);
 
 /// Everything that can be wrong with the request shows before the bucket or the key is made.
 pub async fn admit(admission: &Admission<'_>, options: &BackupOptions) -> StepResult<Admitted> {
-    let Admission { services, job, tenant, graph } = admission;
+    let Admission { services, tenant, graph, .. } = admission;
     let key = tenant.vault.find(&*tenant.store).await?;
-    let owner = graph.resolve(job.workload, &job.owner).await?;
+    let owner = admission.owner().await?;
     let discovered_at = services.now();
     let discovery = match (graph.drives(&owner).await, &key) {
         (Err(GraphError::Fatal(error)), Some(key))
             if error.kind() == ErrorKind::NotFound
-                && admission.repository(key.clone(), owner.clone()).cursor().await?.is_some() =>
+                && admission.bucket(key.clone()).repository(owner.clone()).cursor().await?.is_some() =>
         {
             let message = format!(
                 "{error} This {} has been backed up before; its snapshots are kept.",
-                job.workload.owner_noun()
+                owner.workload().owner_noun()
             );
             return Err(Error::not_found(message).into());
         }
@@ -56,11 +55,11 @@ pub async fn admit(admission: &Admission<'_>, options: &BackupOptions) -> StepRe
         None => tenant.vault.create(&*tenant.store).await?,
     };
     let run = Run { options: options.clone(), discovery, discovered_at, subsites, summary, phase: Phase::Waiting };
-    Ok(Admitted::new(admission.repository(key, owner), &run)?)
+    Ok(Admitted::new(&admission.bucket(key), Some(&owner), &run)?)
 }
 
 pub async fn begin(step: &Step<'_>, run: &mut Run) -> StepResult<()> {
-    take_lock(step).await?;
+    lock::take(step).await?;
     let (cursor, cursor_etag) = step.repository.cursor().await?.unzip();
     // After a wait for the lock, the list of drives may be older than the cursor, and would then lack some.
     let is_outdated = cursor.as_ref().is_some_and(|cursor| cursor.updated_at > run.discovered_at);
@@ -74,7 +73,7 @@ pub async fn begin(step: &Step<'_>, run: &mut Run) -> StepResult<()> {
     // Snapshots sort by time, even if this clock is behind the last run's.
     let earliest = last_snapshot.as_ref().map(|last| last.created_at.after(Duration::from_millis(1)));
     let started_at = earliest.unwrap_or_default().max(step.now());
-    let snapshot_id = new_snapshot_id(step.job.status.workload, started_at)?;
+    let snapshot_id = new_snapshot_id(step.repository.owner().workload(), started_at)?;
     let terms = Terms { snapshot_id, started_at, scope, scope_has_changed, cursor_etag, last_snapshot };
 
     let passes = passes(step, run, &terms, known).await?;
@@ -87,25 +86,6 @@ pub async fn begin(step: &Step<'_>, run: &mut Run) -> StepResult<()> {
     warn_of_what_is_left_out(run);
     run.phase = Phase::Underway(Box::new(Underway { terms, passes, next_page: 0, findings: Findings::default() }));
     Ok(())
-}
-
-/// A run that died holding the lock is first finished, if it had begun to publish, or barred from ever doing so.
-async fn take_lock(step: &Step<'_>) -> StepResult<()> {
-    let opening = lock::wait_for_turn(step).await?;
-    let Some(predecessor) = opening.predecessor(step) else { return opening.take(step).await };
-    let objects = RunObjects::new(step.repository.clone(), &predecessor);
-    if objects.report().await?.is_none()
-        && let Some(mut unfinished) = publish::abandon(step, &objects).await?
-    {
-        match publish::publish(step, &mut unfinished).await {
-            // It has come back, or another successor was quicker, and what we were reading has been cleared away.
-            Err(Halt::Failed(_)) if objects.report().await?.is_some() => {}
-            report => objects.write_report(&report?).await?,
-        }
-    }
-    step.repository.clear_staging(&predecessor).await?;
-    objects.remove_all().await?;
-    opening.take(step).await
 }
 
 async fn passes(step: &Step<'_>, run: &Run, terms: &Terms, mut known: Vec<DriveCursor>) -> StepResult<Vec<Pass>> {

@@ -19,9 +19,11 @@ pub use self::status::check_status;
 
 use self::state::{Phase, Run};
 use crate::error::{Error, Result};
-use crate::jobs::{Admission, Admitted, BatchId, Checkpoint, Step, StepResult, Workflow, lock, run_batch};
+use crate::jobs::{
+    Admission, Admitted, BatchId, Checkpoint, Halt, JobStep, Step, StepResult, Workflow, lock, run_batch,
+};
 use crate::model::{Action, BackupOptions, JobReport, JobState};
-use crate::repository::{Scope, Slot};
+use crate::repository::{RunObjects, Scope, Slot};
 
 pub struct Backup;
 
@@ -34,7 +36,8 @@ impl Workflow for Backup {
         }
     }
 
-    async fn plan(&self, step: &Step<'_>) -> StepResult<()> {
+    async fn plan(&self, step: &JobStep<'_>) -> StepResult<()> {
+        let step = &step.of_owner()?;
         let mut run = Checkpoint::<Run>::load(step).await?;
         if matches!(run.state.phase, Phase::Waiting) {
             let begun = begin::begin(step, &mut run.state).await;
@@ -44,11 +47,12 @@ impl Workflow for Backup {
         run.save_after(step, planned).await
     }
 
-    async fn work(&self, step: &Step<'_>, batch: BatchId) -> StepResult<()> {
-        run_batch(step, batch, &fetch::Fetcher { step }).await
+    async fn work(&self, step: &JobStep<'_>, batch: BatchId) -> StepResult<()> {
+        run_batch(step, batch, &fetch::Fetcher { step: &step.of_owner()? }).await
     }
 
-    async fn finish(&self, step: &Step<'_>) -> StepResult<Option<JobReport>> {
+    async fn finish(&self, step: &JobStep<'_>) -> StepResult<Option<JobReport>> {
+        let step = &step.of_owner()?;
         let mut run = Checkpoint::<Run>::load(step).await?;
         let prepared = commit::prepare(step, &mut run).await;
         // Saving a publication is the point of no return: nothing is published before it, and everything is after it.
@@ -58,11 +62,12 @@ impl Workflow for Backup {
         publish::publish(step, &mut run).await.map(Some)
     }
 
-    async fn abandon(&self, step: &Step<'_>) -> Result<bool> {
+    async fn abandon(&self, step: &JobStep<'_>) -> Result<bool> {
         Ok(publish::abandon(step, &step.objects).await?.is_none())
     }
 
-    async fn release(&self, step: &Step<'_>) -> Result<()> {
+    async fn release(&self, step: &JobStep<'_>) -> Result<()> {
+        let step = &step.of_owner()?;
         let is_unfinished = step.job.status.state != JobState::Finished && !self.abandon(step).await?;
         step.repository.clear_staging(step.job.id()).await?;
         let holder = lock::holder(step).await?;
@@ -78,12 +83,28 @@ impl Workflow for Backup {
         }
         step.objects.remove_all().await
     }
+
+    /// A run that had begun to publish is finished, and any other is barred from ever doing so.
+    async fn supersede(&self, successor: &Step<'_>, job_id: &str) -> StepResult<()> {
+        let objects = successor.objects_of(job_id);
+        if objects.report().await?.is_none()
+            && let Some(mut unfinished) = publish::abandon(successor, &objects).await?
+        {
+            match publish::publish(successor, &mut unfinished).await {
+                // It has come back, or another successor was quicker, and what we were reading has been cleared away.
+                Err(Halt::Failed(_)) if objects.report().await?.is_some() => {}
+                report => objects.write_report(&report?).await?,
+            }
+        }
+        successor.repository.clear_staging(job_id).await?;
+        Ok(objects.remove_all().await?)
+    }
 }
 
 /// Whether an interrupted backup is doing what `options` ask for, so that it is worth finishing.
-pub async fn is_worth_resuming(step: &Step<'_>, options: &BackupOptions) -> Result<bool> {
+pub async fn is_worth_resuming(objects: &RunObjects, options: &BackupOptions) -> Result<bool> {
     let scope = |options: &BackupOptions| options.folder.as_deref().and_then(Scope::parse);
-    let run = Checkpoint::<Run>::find(&step.objects, Slot::State).await?;
+    let run = Checkpoint::<Run>::find(objects, Slot::State).await?;
     Ok(run.is_some_and(|run| match &run.state.phase {
         Phase::Waiting | Phase::Abandoned => false,
         Phase::Underway(_) => {

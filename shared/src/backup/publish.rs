@@ -3,7 +3,7 @@
 use super::fetch::Fetched;
 use super::state::{Phase, Publication, Run};
 use crate::error::{Error, Result};
-use crate::jobs::{Checkpoint, Outcomes, Step, StepResult};
+use crate::jobs::{Checkpoint, JobStep, Outcomes, Step, StepResult};
 use crate::model::{BackupResult, JobReport};
 use crate::repository::{ChangeType, FileIndex, IndexRow, Manifest, RunObjects, Slot};
 use crate::util::in_parallel;
@@ -26,7 +26,7 @@ pub async fn publish(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<J
 }
 
 /// Bars a run from publishing. If it has begun to, it is answered instead, since it has to be finished.
-pub async fn abandon(step: &Step<'_>, objects: &RunObjects) -> Result<Option<Checkpoint<Run>>> {
+pub async fn abandon(step: &JobStep<'_>, objects: &RunObjects) -> Result<Option<Checkpoint<Run>>> {
     while let Some(mut run) = Checkpoint::<Run>::find(objects, Slot::State).await? {
         if matches!(run.state.phase, Phase::Publishing(_)) {
             return Ok(Some(run));

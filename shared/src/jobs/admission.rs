@@ -15,8 +15,8 @@ use crate::clock::TimeExt;
 use crate::crypto::{Checksum, DataKey};
 use crate::error::{Error, Result};
 use crate::graph::Graph;
-use crate::model::{Job, JobKind, JobState, Owner, Progress};
-use crate::repository::{Repository, Slot};
+use crate::model::{GraphCost, Job, JobKind, JobState, Owner, Progress};
+use crate::repository::{Bucket, Repository, Slot};
 
 /// What a workflow needs to check a request.
 pub struct Admission<'a> {
@@ -27,19 +27,34 @@ pub struct Admission<'a> {
 }
 
 impl Admission<'_> {
-    pub fn repository(&self, key: Arc<DataKey>, owner: Owner) -> Repository {
-        Repository::new(self.tenant.store.clone(), key, owner, self.services.limits.requests_at_once)
+    /// The user or site that the job names.
+    pub async fn owner(&self) -> StepResult<Owner> {
+        let subject = self.job.subject.as_ref().ok_or_else(|| Error::internal("a job lacks its owner"))?;
+        Ok(self.graph.resolve(subject.workload, &subject.owner).await?)
+    }
+
+    pub fn bucket(&self, key: Arc<DataKey>) -> Bucket {
+        Bucket::new(self.tenant.store.clone(), key, self.services.limits.requests_at_once)
+    }
+
+    /// What is stored for the job's owner, or `NoBackups`.
+    pub async fn open(&self) -> StepResult<Repository> {
+        let key = self.tenant.vault.open(&*self.tenant.store).await?;
+        Ok(self.bucket(key).repository(self.owner().await?))
     }
 }
 
+/// A job that may start, and its first checkpoint.
 pub struct Admitted {
-    repository: Repository,
+    bucket: Bucket,
+    owner: Option<Owner>,
     state: Box<RawValue>,
 }
 
 impl Admitted {
-    pub fn new(repository: Repository, state: &impl Serialize) -> Result<Self> {
-        Ok(Self { repository, state: serde_json::value::to_raw_value(state).map_err(Error::internal)? })
+    pub fn new(bucket: &Bucket, owner: Option<&Owner>, state: &impl Serialize) -> Result<Self> {
+        let state = serde_json::value::to_raw_value(state).map_err(Error::internal)?;
+        Ok(Self { bucket: bucket.clone(), owner: owner.cloned(), state })
     }
 }
 
@@ -74,10 +89,10 @@ pub fn job_id(job: &Job, delivery: &str) -> String {
 
 async fn job_id_for(services: &Services, job: &Job, delivery: &str) -> Result<String> {
     let mut id = job_id(job, delivery);
-    // Someone who invokes a function twice with one event file means two jobs. Only a restore is not safe to repeat.
+    // Someone who invokes a function twice with one event file means two jobs, if those are safe to repeat.
     while job.job_id.is_none()
         && job.scheduled_time.is_none()
-        && job.action.kind() != JobKind::Restore
+        && matches!(job.action.kind(), JobKind::Backup | JobKind::Verify)
         && JobRecord::find(services, &id).await?.is_some_and(|known| known.wound_up)
     {
         id = format!("job-{}", Checksum::of(id.as_bytes()).short());
@@ -96,16 +111,7 @@ async fn try_to_start(context: &Context<'_>, job: &Job, record: JobRecord) -> Re
         let admitted = (context.workflows)(record.status.kind).admit(&admission).await;
         tries.attempts = graph.attempts();
         tries.cost.add(&graph.take_cost());
-        let admitted = admitted?;
-        StepResult::Ok(
-            start(
-                context,
-                record.id(),
-                admitted.repository,
-                Stored { state: admitted.state, cost: tries.cost.clone() },
-            )
-            .await?,
-        )
+        StepResult::Ok(start(context, record.id(), admitted?, tries.cost.clone()).await?)
     };
     let delay = match outcome.await {
         Ok(record) => return Ok(record),
@@ -129,19 +135,16 @@ async fn try_to_start(context: &Context<'_>, job: &Job, record: JobRecord) -> Re
     Ok(record)
 }
 
-async fn start(
-    services: &Services,
-    job_id: &str,
-    repository: Repository,
-    first: Stored<Box<RawValue>>,
-) -> Result<JobRecord> {
+async fn start(services: &Services, job_id: &str, admitted: Admitted, cost: GraphCost) -> Result<JobRecord> {
+    let Admitted { bucket, owner, state } = admitted;
     // The owner goes first, so that whatever follows can be found and removed.
-    let record =
-        JobRecord::update(services, job_id, |record| record.status.owner = Some(repository.owner().clone())).await?;
+    let place = |record: &mut JobRecord| (record.status.owner, record.may_have_objects) = (owner.clone(), true);
+    let record = JobRecord::update(services, job_id, place).await?;
     if record.status.state != JobState::Queued {
         return Ok(record);
     }
-    let _ours_or_a_twins = run_objects(services, &record, &repository).await?.write(Slot::State, &first, None).await?;
+    let objects = run_objects(services, &record, &bucket).await?;
+    let _ours_or_a_twins = objects.write(Slot::State, &Stored { state, cost }, None).await?;
     Tasks::new(services, &record).create(TaskId::Plan).await?;
     JobRecord::update(services, job_id, |record| {
         if record.status.state == JobState::Queued {

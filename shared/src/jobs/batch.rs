@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tokio::sync::Mutex;
 
-use super::{BatchId, Checkpoint, Halt, Page, Step, StepResult, TaskId, Weighed};
+use super::{BatchId, Checkpoint, Halt, JobStep, Page, StepResult, TaskId, Weighed};
 use crate::error::{Error, Result};
 use crate::model::{GraphCost, Progress, WaitReason};
 use crate::repository::Slot;
@@ -49,7 +49,7 @@ pub struct Outcomes<O> {
 
 impl<O: DeserializeOwned> Outcomes<O> {
     /// `None` if some batch has no outcome after all. That batch is then handed out again.
-    pub async fn collect(step: &Step<'_>, batches: Vec<BatchId>) -> Result<Option<Vec<Self>>> {
+    pub async fn collect(step: &JobStep<'_>, batches: Vec<BatchId>) -> Result<Option<Vec<Self>>> {
         let reads = batches.iter().map(|id| step.objects.read::<Self>(Slot::Outcomes(id.page, id.batch)));
         let found = in_parallel(step.limits.requests_at_once, reads).await?;
         let missing = batches.iter().zip(&found).filter(|(_, found)| found.is_none());
@@ -79,7 +79,7 @@ type SharedBatch<W> = Mutex<Checkpoint<Batch<<W as Worker>::Progress, <W as Work
 
 /// Lets a long transfer checkpoint on its way.
 pub struct Saver<'a, W: Worker> {
-    step: &'a Step<'a>,
+    step: &'a JobStep<'a>,
     batch: &'a SharedBatch<W>,
     index: usize,
     /// Whether an earlier invocation may have worked on the file beyond its checkpoint.
@@ -99,7 +99,7 @@ impl<W: Worker> Saver<'_, W> {
     }
 }
 
-pub async fn run_batch<W: Worker>(step: &Step<'_>, id: BatchId, worker: &W) -> StepResult<()> {
+pub async fn run_batch<W: Worker>(step: &JobStep<'_>, id: BatchId, worker: &W) -> StepResult<()> {
     let (progress_slot, outcomes_slot) = (Slot::Progress(id.page, id.batch), Slot::Outcomes(id.page, id.batch));
     if step.objects.exists(outcomes_slot).await? {
         return Ok(());
@@ -148,7 +148,7 @@ pub async fn run_batch<W: Worker>(step: &Step<'_>, id: BatchId, worker: &W) -> S
 }
 
 /// How far each file had got that the job has left unfinished.
-pub async fn unfinished_files<W: Worker>(step: &Step<'_>) -> Result<Vec<W::Progress>> {
+pub async fn unfinished_files<W: Worker>(step: &JobStep<'_>) -> Result<Vec<W::Progress>> {
     let reads = step.objects.progress_slots().await?.into_iter().map(|slot| async move {
         let Slot::Progress(page, batch) = slot else { return Ok::<_, Error>(Vec::new()) };
         if step.objects.exists(Slot::Outcomes(page, batch)).await? {
@@ -161,7 +161,7 @@ pub async fn unfinished_files<W: Worker>(step: &Step<'_>) -> Result<Vec<W::Progr
     Ok(in_parallel(step.limits.requests_at_once, reads).await?.into_iter().flatten().collect())
 }
 
-async fn read_files<F: DeserializeOwned>(step: &Step<'_>, id: BatchId) -> Result<Vec<F>> {
+async fn read_files<F: DeserializeOwned>(step: &JobStep<'_>, id: BatchId) -> Result<Vec<F>> {
     let (page, _) = step.objects.require::<Page<Box<RawValue>, IgnoredAny>>(Slot::Page(id.page)).await?;
     let files =
         page.batches.get(id.batch as usize).map(|files| files.iter().map(|file| serde_json::from_str(file.get()).ok()));
@@ -178,7 +178,7 @@ fn urgency(halt: &Halt) -> (u8, Option<Timestamp>) {
 }
 
 struct BatchRun<'a, W: Worker> {
-    step: &'a Step<'a>,
+    step: &'a JobStep<'a>,
     worker: &'a W,
     batch: SharedBatch<W>,
     has_begun: AtomicBool,

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Halt, Step, StepResult};
+use super::{Halt, JobStep, StepResult};
 use crate::crypto::Checksum;
 use crate::error::{Error, Result};
 use crate::model::GraphCost;
@@ -32,7 +32,7 @@ pub struct Checkpoint<T> {
 
 impl<T: Serialize + DeserializeOwned> Checkpoint<T> {
     /// The state of the step's own job.
-    pub async fn load(step: &Step<'_>) -> Result<Self> {
+    pub async fn load(step: &JobStep<'_>) -> Result<Self> {
         let (stored, etag) = step.objects.require(Slot::State).await?;
         Self::new(&step.objects, Slot::State, stored, Some(etag))
     }
@@ -55,7 +55,7 @@ impl<T: Serialize + DeserializeOwned> Checkpoint<T> {
     }
 
     /// `false` if someone else has saved since this was read, which makes this copy worthless.
-    pub async fn try_save(&mut self, step: &Step<'_>) -> Result<bool> {
+    pub async fn try_save(&mut self, step: &JobStep<'_>) -> Result<bool> {
         let (spent, fingerprint) = (step.graph.take_cost(), fingerprint(&self.state)?);
         let has_changed = fingerprint != self.fingerprint;
         if !has_changed && spent == GraphCost::default() {
@@ -72,12 +72,12 @@ impl<T: Serialize + DeserializeOwned> Checkpoint<T> {
     }
 
     /// If a twin has saved first, the step starts again from the twin's state.
-    pub async fn save(&mut self, step: &Step<'_>) -> StepResult<()> {
+    pub async fn save(&mut self, step: &JobStep<'_>) -> StepResult<()> {
         if self.try_save(step).await? { Ok(()) } else { Err(Halt::Continue) }
     }
 
     /// Saves after work that has ended or paused. After an error the state may be half changed, and is dropped.
-    pub async fn save_after<R>(&mut self, step: &Step<'_>, outcome: StepResult<R>) -> StepResult<R> {
+    pub async fn save_after<R>(&mut self, step: &JobStep<'_>, outcome: StepResult<R>) -> StepResult<R> {
         if !matches!(outcome, Err(Halt::Failed(_))) {
             self.save(step).await?;
         }

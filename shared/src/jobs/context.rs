@@ -91,7 +91,7 @@ pub struct Services {
     pub limits: Limits,
     /// Names the embedded runner that admits jobs here. `None` in a function.
     pub runner: Option<String>,
-    /// Holds the run objects of an embedded verify, which may only read the tenant's store.
+    /// Holds the run objects of an embedded job that may only read the tenant's store.
     pub scratch: Option<Arc<dyn Store>>,
     pub observer: Option<Observer>,
     memory: Semaphore,

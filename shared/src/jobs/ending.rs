@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Context, JobRecord, Services, Step, TaskId, Tasks};
+use super::{Context, JobRecord, JobStep, Services, TaskId, Tasks};
 use crate::clock::TimeExt;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{JobReport, JobState, JobStatus, Progress};
@@ -34,7 +34,7 @@ async fn end_unless_reported(context: &Context<'_>, job: &JobRecord, error: Erro
     if job.status.state.has_ended() {
         return Ok(job.clone());
     }
-    let report = async { Step::open(context, job).await?.objects.report().await };
+    let report = async { JobStep::open(context, job).await?.objects.report().await };
     match unless_permanent(report.await)?.flatten() {
         Some(report) => finish(context, job.id(), &report).await,
         None => end_in_error(context, job, error, JobState::Running).await,
@@ -61,7 +61,7 @@ pub async fn request_stop(services: &Services, job: &JobRecord, why: Error) -> R
 
 /// Acts on a request to stop. A job that is past its point of no return goes on, and the request is dropped.
 pub(super) async fn stop(context: &Context<'_>, job: JobRecord) -> Result<JobRecord> {
-    let abandoned = async { (context.workflows)(job.status.kind).abandon(&Step::open(context, &job).await?).await };
+    let abandoned = async { (context.workflows)(job.status.kind).abandon(&JobStep::open(context, &job).await?).await };
     match (unless_permanent(abandoned.await)?, job.stop.clone()) {
         (Some(true) | None, Some(why)) => end_unless_reported(context, &job, why).await,
         _ => JobRecord::update(context, job.id(), |job| job.stop = None).await,
@@ -70,8 +70,9 @@ pub(super) async fn stop(context: &Context<'_>, job: JobRecord) -> Result<JobRec
 
 /// Releases everything that an ended job holds.
 pub async fn wind_up(context: &Context<'_>, job: &JobRecord) -> Result<()> {
-    if job.status.owner.is_some() {
-        let released = async { (context.workflows)(job.status.kind).release(&Step::open(context, job).await?).await };
+    if job.may_have_objects {
+        let released =
+            async { (context.workflows)(job.status.kind).release(&JobStep::open(context, job).await?).await };
         if let Err(error) = released.await {
             if error.is_transient() {
                 return Err(error);

@@ -5,7 +5,9 @@
 
 use std::time::Duration;
 
-use super::{Halt, JobRecord, Step, StepResult};
+use jiff::Timestamp;
+
+use super::{Halt, JobRecord, JobStep, Step, StepResult};
 use crate::clock::TimeExt;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::WaitReason;
@@ -16,14 +18,8 @@ use crate::store::{ETag, Put};
 const LEASE: Duration = Duration::from_secs(45 * 60);
 const RENEW_AFTER: Duration = Duration::from_secs(5 * 60);
 
-/// The lock at a moment when this job may take it.
-pub struct Opening {
-    lease: Lease,
-    etag: Option<ETag>,
-}
-
-/// Halts the step, to look again later, while another job holds the lock.
-pub async fn wait_for_turn(step: &Step<'_>) -> StepResult<Opening> {
+/// Takes the lock, or halts the step to look again later. A holder that died is first settled by its own workflow.
+pub async fn take(step: &Step<'_>) -> StepResult<()> {
     let (lease, etag) = step.repository.lease().await?;
     if let Some(holder) = lease.holder.as_ref().filter(|holder| holder.job_id != step.job.id()) {
         let is_alive = match JobRecord::find(step, &holder.job_id).await? {
@@ -34,33 +30,24 @@ pub async fn wait_for_turn(step: &Step<'_>) -> StepResult<Opening> {
         if is_alive {
             return Err(Halt::Poll(Some(WaitReason::Locked)));
         }
+        (step.workflows)(holder.kind).supersede(step, &holder.job_id).await?;
     }
-    Ok(Opening { lease, etag })
-}
-
-impl Opening {
-    /// The job that lost the lock without releasing it.
-    pub fn predecessor(&self, step: &Step<'_>) -> Option<String> {
-        self.lease.holder.as_ref().map(|holder| holder.job_id.clone()).filter(|id| id != step.job.id())
-    }
-
-    pub async fn take(self, step: &Step<'_>) -> StepResult<()> {
-        if hold(step, self.lease.epoch + 1, self.etag).await? { Ok(()) } else { Err(Halt::Continue) }
-    }
+    if hold(step, lease.epoch + 1, etag).await? { Ok(()) } else { Err(Halt::Continue) }
 }
 
 /// Renews the lease of a job that holds the lock, if that is due.
-pub(super) async fn keep(step: &Step<'_>) -> Result<()> {
+pub(super) async fn keep(step: &JobStep<'_>) -> Result<()> {
     if step.job.lease_renewed_at.is_none_or(|at| step.now() < at.after(RENEW_AFTER)) {
         return Ok(());
     }
+    let step = &step.of_owner()?;
     let (lease, etag) = ours(step).await?.ok_or_else(taken_over)?;
     // Whoever wins a race for the lease is another step of this job, or a successor that the next look will find.
     hold(step, lease.epoch, etag).await.map(drop)
 }
 
 pub fn taken_over() -> Error {
-    let message = "This backup was silent for too long, and another has taken its place. Nothing is lost.";
+    let message = "This job was silent for too long, and another has taken its place. Nothing is lost.";
     Error::new(ErrorKind::Cancelled, message)
 }
 
@@ -72,7 +59,7 @@ pub async fn holder(step: &Step<'_>) -> Result<Option<String>> {
 /// Lets go. With `unfinished`, the next holder is left this job's id, to finish what it began.
 pub async fn release(step: &Step<'_>, unfinished: bool) -> Result<()> {
     while let Some((lease, etag)) = ours(step).await? {
-        let holder = unfinished.then(|| Holder { job_id: step.job.id().to_owned(), expires_at: step.now() });
+        let holder = unfinished.then(|| holder_until(step, step.now()));
         if step.repository.replace_lease(&Lease { holder, ..lease }, etag).await? != Put::Rejected {
             break;
         }
@@ -87,10 +74,14 @@ async fn ours(step: &Step<'_>) -> Result<Option<(Lease, Option<ETag>)>> {
 
 async fn hold(step: &Step<'_>, epoch: u64, from: Option<ETag>) -> Result<bool> {
     let now = step.now();
-    let holder = Some(Holder { job_id: step.job.id().to_owned(), expires_at: now.after(LEASE) });
+    let holder = Some(holder_until(step, now.after(LEASE)));
     if step.repository.replace_lease(&Lease { epoch, holder }, from).await? == Put::Rejected {
         return Ok(false);
     }
     JobRecord::update(step, step.job.id(), |job| job.lease_renewed_at = Some(now)).await?;
     Ok(true)
+}
+
+fn holder_until(step: &Step<'_>, expires_at: Timestamp) -> Holder {
+    Holder { job_id: step.job.id().to_owned(), kind: step.job.status.kind, expires_at }
 }

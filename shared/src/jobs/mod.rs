@@ -30,5 +30,5 @@ pub use message::{Internal, Message};
 pub use pages::{Page, Pager, Weighed};
 pub use record::{JobRecord, child_id};
 pub use runner::run_task;
-pub use step::{Step, Workflow};
+pub use step::{JobStep, Step, Workflow};
 pub use tasks::{BatchId, TaskId, Tasks};

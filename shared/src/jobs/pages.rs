@@ -4,7 +4,7 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{BatchId, Halt, Limits, Step, StepResult, TaskId};
+use super::{BatchId, Halt, JobStep, Limits, StepResult, TaskId};
 use crate::model::Progress;
 use crate::repository::Slot;
 use crate::store::Put;
@@ -50,14 +50,14 @@ impl<W, N> Page<W, N> {
 
 /// Stores pages and hands their batches out.
 pub struct Pager<'a> {
-    step: &'a Step<'a>,
+    step: &'a JobStep<'a>,
     /// An earlier invocation may have stored pages beyond its checkpoint.
     may_be_behind: bool,
     may_be_ahead_of_workers: bool,
 }
 
 impl<'a> Pager<'a> {
-    pub fn new(step: &'a Step<'a>) -> Self {
+    pub fn new(step: &'a JobStep<'a>) -> Self {
         Self { step, may_be_behind: true, may_be_ahead_of_workers: true }
     }
 

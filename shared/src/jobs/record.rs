@@ -24,6 +24,10 @@ pub struct JobRecord {
     pub status: JobStatus,
     /// The embedded runner that is driving it, if one is.
     pub runner: Option<String>,
+    /// Whether it changes nothing in the store, so that an embedded runner keeps its run objects elsewhere.
+    pub is_read_only: bool,
+    /// Set before its first run object is written.
+    pub may_have_objects: bool,
     /// Set once it holds the owner's lock.
     pub lease_renewed_at: Option<Timestamp>,
     /// Why it has been asked to stop.
@@ -60,7 +64,7 @@ impl JobRecord {
             job_id: job_id.to_owned(),
             kind: job.action.kind(),
             tenant_id: job.tenant_id.clone(),
-            workload: job.workload,
+            workload: job.subject.as_ref().map(|subject| subject.workload),
             owner,
             state: JobState::Queued,
             created_at: services.now(),
@@ -70,8 +74,16 @@ impl JobRecord {
             error: None,
             child_jobs: 0,
         };
-        let (runner, admission) = (services.runner.clone(), AdmissionTries::default());
-        let record = Self { status, runner, lease_renewed_at: None, stop: None, wound_up: false, admission };
+        let record = Self {
+            status,
+            runner: services.runner.clone(),
+            is_read_only: job.action.is_read_only(),
+            may_have_objects: false,
+            lease_renewed_at: None,
+            stop: None,
+            wound_up: false,
+            admission: AdmissionTries::default(),
+        };
         Self::activate(services, job_id).await?;
         match services.ledger.put(&RowKey::new(JOBS, job_id), rows::encode(&record)?, None, None).await? {
             Some(_) => Ok(record),

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::tasks::{Claim, TaskRow};
-use super::{Context, Halt, JobRecord, Step, StepResult, TaskId, Tasks, ending, lock};
+use super::{Context, Halt, JobRecord, JobStep, StepResult, TaskId, Tasks, ending, lock};
 use crate::clock::TimeExt;
 use crate::error::{Error, ErrorKind, Result};
 use crate::ledger::Revision;
@@ -81,7 +81,7 @@ impl Claimed<'_> {
             let message = format!("The job was ended: its task {} makes no progress. The logs say why.", self.task);
             return Err(Error::new(ErrorKind::Internal, message).into());
         }
-        let step = Step::for_task(self.context, self.job, &self.row).await?;
+        let step = JobStep::for_task(self.context, self.job, &self.row).await?;
         lock::keep(&step).await?;
         if self.row.due_at > step.now() {
             return Err(Halt::Wait { until: self.row.due_at, reason: WaitReason::Throttled });

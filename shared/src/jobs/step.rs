@@ -10,7 +10,7 @@ use super::{Admission, Admitted, BatchId, Context, Halt, JobRecord, Services, St
 use crate::error::{Error, Result};
 use crate::graph::{Graph, Priority};
 use crate::model::{JobKind, JobReport};
-use crate::repository::{Repository, RunObjects};
+use crate::repository::{Bucket, Repository, RunObjects};
 
 /// Any of these may be cut short at any await, and may run twice, late, or beside its twin.
 #[async_trait]
@@ -19,28 +19,34 @@ pub trait Workflow: Send + Sync {
     async fn admit(&self, admission: &Admission<'_>) -> StepResult<Admitted>;
 
     /// Hands out batches until there is no more work.
-    async fn plan(&self, step: &Step<'_>) -> StepResult<()>;
+    async fn plan(&self, step: &JobStep<'_>) -> StepResult<()>;
 
-    async fn work(&self, step: &Step<'_>, batch: BatchId) -> StepResult<()>;
+    async fn work(&self, step: &JobStep<'_>, batch: BatchId) -> StepResult<()>;
 
     /// Draws the result together. `None` if it has found work undone, and has handed that out again.
-    async fn finish(&self, step: &Step<'_>) -> StepResult<Option<JobReport>>;
+    async fn finish(&self, step: &JobStep<'_>) -> StepResult<Option<JobReport>>;
 
     /// Makes sure that the job will never take effect. `false` if it is too late for that.
-    async fn abandon(&self, _step: &Step<'_>) -> Result<bool> {
+    async fn abandon(&self, _step: &JobStep<'_>) -> Result<bool> {
         Ok(true)
     }
 
     /// Gives up whatever a job that has ended still holds.
-    async fn release(&self, step: &Step<'_>) -> Result<()> {
+    async fn release(&self, step: &JobStep<'_>) -> Result<()> {
         step.objects.remove_all().await
+    }
+
+    /// Settles what a job of this kind left when it lost the owner's lock. `successor` is about to take it.
+    async fn supersede(&self, successor: &Step<'_>, job_id: &str) -> StepResult<()> {
+        Ok(successor.objects_of(job_id).remove_all().await?)
     }
 }
 
-pub struct Step<'a> {
+/// What a step of any job is handed.
+pub struct JobStep<'a> {
     pub context: &'a Context<'a>,
     pub job: &'a JobRecord,
-    pub repository: Repository,
+    pub bucket: Bucket,
     pub objects: RunObjects,
     pub graph: Graph,
     /// How many invocations in a row have died at this task.
@@ -50,28 +56,33 @@ pub struct Step<'a> {
     pub(super) progressed: AtomicBool,
 }
 
-impl<'a> Step<'a> {
-    /// Opens a job's repository, for something other than one of its tasks.
+impl<'a> JobStep<'a> {
+    /// Opens a job's objects, for something other than one of its tasks.
     pub async fn open(context: &'a Context<'a>, job: &'a JobRecord) -> Result<Self> {
         Self::for_task(context, job, &TaskRow::default()).await
     }
 
     pub(super) async fn for_task(context: &'a Context<'a>, job: &'a JobRecord, task: &TaskRow) -> Result<Self> {
-        let owner = job.status.owner.clone().ok_or_else(|| Error::internal("a job has begun without an owner"))?;
         let tenant = context.tenants.get(&job.status.tenant_id).await?;
         let key = tenant.vault.open(&*tenant.store).await?;
-        let repository = Repository::new(tenant.store.clone(), key, owner, context.limits.requests_at_once);
+        let bucket = Bucket::new(tenant.store.clone(), key, context.limits.requests_at_once);
         let deadline = Some(context.deadline.clone());
         Ok(Self {
             context,
             job,
-            objects: run_objects(context, job, &repository).await?,
-            repository,
+            objects: run_objects(context, job, &bucket).await?,
+            bucket,
             graph: Graph::new(tenant.graph.clone(), priority(job.status.kind), deadline, task.attempts.clone()),
             crashes: task.crashes,
             follows_a_fault: task.crashes + task.failures > 0,
             progressed: AtomicBool::new(false),
         })
+    }
+
+    /// The step with its owner's repository, for a kind of job that has an owner.
+    pub fn of_owner(&self) -> Result<Step<'_>> {
+        let owner = self.job.status.owner.clone().ok_or_else(|| Error::internal("a job has begun without an owner"))?;
+        Ok(Step { base: self, repository: self.bucket.repository(owner) })
     }
 
     pub fn tasks(&self) -> Tasks<'a> {
@@ -84,7 +95,7 @@ impl<'a> Step<'a> {
     }
 }
 
-impl Deref for Step<'_> {
+impl Deref for JobStep<'_> {
     type Target = Services;
 
     fn deref(&self) -> &Services {
@@ -92,17 +103,38 @@ impl Deref for Step<'_> {
     }
 }
 
-pub(super) async fn run_objects(services: &Services, job: &JobRecord, repository: &Repository) -> Result<RunObjects> {
+/// A step of a job that is about one owner or site.
+pub struct Step<'a> {
+    base: &'a JobStep<'a>,
+    pub repository: Repository,
+}
+
+impl Step<'_> {
+    /// The run objects of another job of the same owner.
+    pub fn objects_of(&self, job_id: &str) -> RunObjects {
+        RunObjects::new(&self.bucket, Some(self.repository.owner()), job_id)
+    }
+}
+
+impl<'a> Deref for Step<'a> {
+    type Target = JobStep<'a>;
+
+    fn deref(&self) -> &JobStep<'a> {
+        self.base
+    }
+}
+
+pub(super) async fn run_objects(services: &Services, job: &JobRecord, bucket: &Bucket) -> Result<RunObjects> {
     let home = match &services.scratch {
-        Some(scratch) if job.status.kind == JobKind::Verify && job.runner.is_some() => {
+        Some(scratch) if job.is_read_only && job.runner.is_some() => {
             scratch.provision().await?;
-            repository.in_store(scratch.clone())
+            bucket.in_store(scratch.clone())
         }
-        _ => repository.clone(),
+        _ => bucket.clone(),
     };
-    Ok(RunObjects::new(home, job.id()))
+    Ok(RunObjects::new(&home, job.status.owner.as_ref(), job.id()))
 }
 
 pub(super) fn priority(kind: JobKind) -> Priority {
-    if kind == JobKind::Restore { Priority::Urgent } else { Priority::Background }
+    if kind.writes_to_drives() { Priority::Urgent } else { Priority::Background }
 }

@@ -8,16 +8,14 @@ use super::{
 };
 use crate::error::Error;
 
-/// A request to back up, restore or verify one owner or site. It travels as a flat JSON message.
+/// A request to do something with the files of one owner or site, or with a whole tenant. It travels as a flat JSON message.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Job {
     /// The tenant.
     pub tenant_id: TenantId,
-    /// Drive or site.
-    pub workload: Workload,
-    /// A user's address or object id, or a site's URL or id.
-    pub owner: String,
+    /// Whose files. `None` for a job that is about the whole tenant.
+    pub subject: Option<Subject>,
     /// What to do.
     pub action: Action,
     /// The job's id. Two messages with one id are one job. Without it, svc makes one.
@@ -27,14 +25,29 @@ pub struct Job {
 }
 
 impl Job {
-    /// Describes a job.
+    /// Describes a job for one owner or site.
     pub fn new(tenant_id: TenantId, workload: Workload, owner: impl Into<String>, action: Action) -> Self {
-        Self { tenant_id, workload, owner: owner.into(), action, job_id: None, scheduled_time: None }
+        Self { subject: Some(Subject { workload, owner: owner.into() }), ..Self::for_tenant(tenant_id, action) }
+    }
+
+    /// Describes a job that is about the whole tenant.
+    pub fn for_tenant(tenant_id: TenantId, action: Action) -> Self {
+        Self { tenant_id, subject: None, action, job_id: None, scheduled_time: None }
     }
 }
 
+/// A user or a site as someone has named it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Subject {
+    /// Drive or site.
+    pub workload: Workload,
+    /// A user's address or object id, or a site's URL or id.
+    pub owner: String,
+}
+
 /// What a job does.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Action {
@@ -55,6 +68,11 @@ impl Action {
             Self::Verify(_) => JobKind::Verify,
         }
     }
+
+    /// Whether it can be done with nothing but read access to the store.
+    pub(crate) fn is_read_only(&self) -> bool {
+        matches!(self, Self::Verify(_))
+    }
 }
 
 /// An [`Action`] without its options.
@@ -68,6 +86,18 @@ pub enum JobKind {
     Restore,
     /// See [`Action::Verify`].
     Verify,
+}
+
+impl JobKind {
+    /// The `type` of its job message.
+    pub fn name(self) -> String {
+        serde_json::to_value(self).ok().and_then(|name| name.as_str().map(str::to_owned)).unwrap_or_default()
+    }
+
+    /// Whether it puts files back, which someone is waiting for.
+    pub(crate) fn writes_to_drives(self) -> bool {
+        matches!(self, Self::Restore)
+    }
 }
 
 /// How far a job has got.
@@ -107,8 +137,9 @@ pub struct JobStatus {
     pub kind: JobKind,
     /// The tenant.
     pub tenant_id: TenantId,
-    /// Drive or site.
-    pub workload: Workload,
+    /// Drive or site, unless it is about the whole tenant.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workload: Option<Workload>,
     /// Whose files, once that has been looked up.
     #[serde(flatten)]
     pub owner: Option<Owner>,

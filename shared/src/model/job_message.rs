@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use super::{Action, Job, Workload};
+use super::{Action, Job, Subject, Workload};
 use crate::error::{Error, ErrorKind, Result};
 
 pub(crate) const MESSAGE_VERSION: u64 = 1;
@@ -40,8 +40,10 @@ impl Job {
         let mut message = json!(self.action);
         message["version"] = json!(MESSAGE_VERSION);
         message["tenant_id"] = json!(self.tenant_id);
-        message["workload"] = json!(self.workload);
-        message[self.workload.owner_noun()] = json!(self.owner);
+        if let Some(Subject { workload, owner }) = &self.subject {
+            message["workload"] = json!(workload);
+            message[workload.owner_noun()] = json!(owner);
+        }
         for (name, value) in [("job_id", &self.job_id), ("scheduled_time", &self.scheduled_time)] {
             if let Some(value) = value {
                 message[name] = json!(value);
@@ -51,28 +53,22 @@ impl Job {
     }
 
     pub(crate) fn from_fields(mut fields: Map<String, Value>) -> Result<Self> {
-        let kind: String = required(&mut fields, "type")?;
+        if !fields.contains_key("type") {
+            return Err(malformed("it has no \"type\""));
+        }
         let tenant_id = required(&mut fields, "tenant_id")?;
-        let workload: Workload = required(&mut fields, "workload")?;
-        let owner_field = if fields.contains_key("owner") { "owner" } else { workload.owner_noun() };
-        let owner = required(&mut fields, owner_field)?;
+        let subject = subject(&mut fields)?;
         let job_id = optional(&mut fields, "job_id")?;
         let scheduled_time = optional(&mut fields, "scheduled_time")?;
-        let options = Value::Object(fields);
-        let action = match kind.as_str() {
-            "backup" => serde_json::from_value(options).map(Action::Backup),
-            "restore" => serde_json::from_value(options).map(Action::Restore),
-            "verify" => serde_json::from_value(options).map(Action::Verify),
-            _ => return Err(malformed(format!("its type is {kind:?}, not backup, restore or verify"))),
-        };
-        let job = Self { tenant_id, workload, owner, action: action.map_err(malformed)?, job_id, scheduled_time };
+        let action = serde_json::from_value(Value::Object(fields)).map_err(malformed)?;
+        let job = Self { tenant_id, subject, action, job_id, scheduled_time };
         job.validate()?;
         Ok(job)
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
-        if self.owner.trim().is_empty() {
-            return Err(Error::invalid(format!("The {} is empty. Name one.", self.workload.owner_noun())));
+        if let Some(subject) = self.subject.as_ref().filter(|subject| subject.owner.trim().is_empty()) {
+            return Err(Error::invalid(format!("The {} is empty. Name one.", subject.workload.owner_noun())));
         }
         if self.job_id.as_deref().is_some_and(|id| !is_job_id(id)) {
             return Err(Error::invalid(format!(
@@ -80,16 +76,26 @@ impl Job {
                  letter or digit."
             )));
         }
-        match (&self.action, self.workload) {
-            (Action::Backup(options), Workload::Drive) if options.include_subsites => {
+        match (&self.action, self.subject.as_ref().map(|subject| subject.workload)) {
+            (Action::Backup(options), Some(Workload::Drive)) if options.include_subsites => {
                 Err(Error::invalid("Only a site has subsites. Leave out include_subsites."))
             }
-            (Action::Backup(options), Workload::Site) if options.folder.is_some() => {
+            (Action::Backup(options), Some(Workload::Site)) if options.folder.is_some() => {
                 Err(Error::invalid("Only a drive backup can be limited to a folder. Leave out folder."))
             }
+            (_, None) => Err(malformed("it has no \"workload\" and \"owner\"")),
             _ => Ok(()),
         }
     }
+}
+
+fn subject(fields: &mut Map<String, Value>) -> Result<Option<Subject>> {
+    if !["workload", "owner", "site"].iter().any(|name| fields.contains_key(*name)) {
+        return Ok(None);
+    }
+    let workload: Workload = required(fields, "workload")?;
+    let owner_field = if fields.contains_key("owner") { "owner" } else { workload.owner_noun() };
+    Ok(Some(Subject { workload, owner: required(fields, owner_field)? }))
 }
 
 fn is_job_id(id: &str) -> bool {

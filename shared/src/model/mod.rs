@@ -12,7 +12,7 @@ pub use backup::{
     BackupOptions, BackupResult, BackupSummary, FailedItem, GraphCost, MAX_ITEM_ATTEMPTS, NoSnapshotReason, PoolCost,
     Retry, Snapshot, Versions,
 };
-pub use job::{Action, Job, JobKind, JobReport, JobState, JobStatus};
+pub use job::{Action, Job, JobKind, JobReport, JobState, JobStatus, Subject};
 pub(crate) use job_message::{MESSAGE_VERSION, parse_message};
 pub use owner::{Owner, TenantId, Workload};
 pub use progress::{Progress, WaitReason};

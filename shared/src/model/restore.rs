@@ -9,8 +9,8 @@ use super::{GraphCost, Owner};
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct RestoreOptions {
-    /// A snapshot's id, or `latest`.
-    #[serde(alias = "snapshot")]
+    /// A snapshot's id, `latest`, or an instant in RFC 3339 form for the last snapshot by then.
+    #[serde(alias = "snapshot", alias = "at")]
     pub snapshot_id: String,
     /// The user or site that receives the files, if not the one they came from.
     #[serde(default, alias = "target_owner", alias = "target_site", skip_serializing_if = "Option::is_none")]
@@ -99,8 +99,8 @@ impl RestoreResult {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct VerifyOptions {
-    /// A snapshot's id, or `latest`.
-    #[serde(alias = "snapshot")]
+    /// A snapshot's id, `latest`, or an instant in RFC 3339 form for the last snapshot by then.
+    #[serde(alias = "snapshot", alias = "at")]
     pub snapshot_id: String,
 }
 

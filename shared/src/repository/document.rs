@@ -7,8 +7,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::Repository;
 use super::layout::scope_of;
+use super::{Bucket, Repository};
 use crate::crypto::{self, Checksum, Unsealed};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::{Condition, ETag, Put};
@@ -26,7 +26,7 @@ struct Document<K, B> {
     body: B,
 }
 
-impl Repository {
+impl Bucket {
     pub(super) async fn read<T: DeserializeOwned>(&self, key: &str) -> Result<Option<(T, ETag)>> {
         let Some(object) = self.store.get(key).await? else { return Ok(None) };
         Ok(Some((self.decode(key, object.bytes)?, object.etag)))
@@ -40,28 +40,6 @@ impl Repository {
     pub(super) async fn write<T: Serialize>(&self, key: &str, body: &T, from: Option<ETag>) -> Result<Put> {
         let sealed = self.seal(key, &to_json(key, body)?)?;
         self.store.put(key, sealed, from.map_or(Condition::Absent, Condition::Matches)).await
-    }
-
-    /// Reads an immutable page by its hash.
-    pub(super) async fn read_page<T: DeserializeOwned>(&self, hash: &Checksum) -> Result<T> {
-        let directory = self.layout.pages();
-        let key = format!("{directory}{hash}");
-        let object =
-            self.store.get(&key).await?.ok_or_else(|| Error::corrupt(format!("The page {key} is missing.")))?;
-        let json = self.unseal(&key, object.bytes)?;
-        if Checksum::of(&json) != *hash {
-            return Err(Error::corrupt(format!("The page {key} is corrupt: it is not the page of that name.")));
-        }
-        parse(&key, &directory, &json)
-    }
-
-    pub(super) async fn write_page<T: Serialize>(&self, body: &T) -> Result<Checksum> {
-        let directory = self.layout.pages();
-        let json = to_json(&directory, body)?;
-        let hash = Checksum::of(&json);
-        let key = format!("{directory}{hash}");
-        let _written_or_shared = self.store.put(&key, self.seal(&key, &json)?, Condition::Absent).await?;
-        Ok(hash)
     }
 
     /// Removes every version of every object under a prefix. A plain delete would leave them to be paid for.
@@ -92,6 +70,30 @@ impl Repository {
             .and_then(|decoder| decoder.take(MAX_DOCUMENT_BYTES).read_to_end(&mut json))
             .map_err(|error| Error::corrupt(format!("{key} is corrupt: {error}.")))?;
         Ok(json)
+    }
+}
+
+impl Repository {
+    /// Reads an immutable page by its hash.
+    pub(super) async fn read_page<T: DeserializeOwned>(&self, hash: &Checksum) -> Result<T> {
+        let directory = self.layout.pages();
+        let key = format!("{directory}{hash}");
+        let object =
+            self.store.get(&key).await?.ok_or_else(|| Error::corrupt(format!("The page {key} is missing.")))?;
+        let json = self.unseal(&key, object.bytes)?;
+        if Checksum::of(&json) != *hash {
+            return Err(Error::corrupt(format!("The page {key} is corrupt: it is not the page of that name.")));
+        }
+        parse(&key, &directory, &json)
+    }
+
+    pub(super) async fn write_page<T: Serialize>(&self, body: &T) -> Result<Checksum> {
+        let directory = self.layout.pages();
+        let json = to_json(&directory, body)?;
+        let hash = Checksum::of(&json);
+        let key = format!("{directory}{hash}");
+        let _written_or_shared = self.store.put(&key, self.seal(&key, &json)?, Condition::Absent).await?;
+        Ok(hash)
     }
 }
 

@@ -65,14 +65,13 @@ impl Layout {
     pub fn lease(&self) -> String {
         format!("{}lease.json", self.directory("_meta"))
     }
+}
 
-    pub fn run(&self, job_id: &str) -> String {
-        format!("{}{}/", self.directory("runs"), segment(job_id))
-    }
-
-    pub fn report(&self, job_id: &str) -> String {
-        format!("{}{}.json", self.directory("reports"), segment(job_id))
-    }
+/// The directory of a job's run objects, and the key of its report. A job without an owner keeps them in `_meta`.
+pub(super) fn run_keys(owner: Option<&Owner>, job_id: &str) -> (String, String) {
+    let directory =
+        |purpose| owner.map_or_else(|| format!("_meta/{purpose}/"), |owner| Layout::new(owner).directory(purpose));
+    (format!("{}{}/", directory("runs"), segment(job_id)), format!("{}{}.json", directory("reports"), segment(job_id)))
 }
 
 /// What an object's encryption is bound to: its directory.

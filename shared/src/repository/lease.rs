@@ -1,10 +1,11 @@
-//! The object that says which run may back an owner up.
+//! The object that says which job may change what is stored for an owner.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Repository;
 use crate::error::Result;
+use crate::model::JobKind;
 use crate::store::{ETag, Put};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -17,6 +18,8 @@ pub struct Lease {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Holder {
     pub job_id: String,
+    #[serde(rename = "type")]
+    pub kind: JobKind,
     /// For those who cannot see the holder's ledger.
     pub expires_at: Timestamp,
 }

@@ -38,6 +38,27 @@ impl Manifest {
             total_changes: self.changes.count,
         }
     }
+
+    /// What someone who counts on this snapshot should know of it. Whoever named it by its id has seen it listed.
+    pub fn caveats(&self, reference: &str) -> Vec<String> {
+        let is_named = reference.trim() == self.snapshot_id;
+        let which =
+            if reference.trim().parse::<Timestamp>().is_ok() { "snapshot of that time" } else { "latest snapshot" };
+        let mut caveats = Vec::new();
+        if let Some(scope) = self.scope.as_ref().filter(|_| !is_named) {
+            caveats.push(format!("The {which} only holds the folder {scope}. list-snapshots shows the others."));
+        }
+        if !is_named && !self.healthy {
+            caveats.push(format!("The {which} is from a backup that could not store everything."));
+        }
+        caveats.extend(self.drives.iter().filter_map(|drive| {
+            let (name, reason) = (&drive.drive.name, drive.stale.as_ref()?);
+            Some(format!(
+                "{name} could not be read for this snapshot ({reason}), which holds it as an earlier backup saw it."
+            ))
+        }));
+        caveats
+    }
 }
 
 /// A run's changes: full pages, and then the rest.
@@ -101,22 +122,46 @@ pub fn new_snapshot_id(workload: Workload, at: Timestamp) -> Result<String> {
     Ok(format!("{prefix}-snap-{}-{}", at.as_millisecond(), random_hex::<3>()?))
 }
 
+/// When a snapshot was taken, which its id tells.
+pub fn snapshot_time(snapshot_id: &str) -> Option<Timestamp> {
+    Timestamp::from_millisecond(snapshot_id.split('-').nth(2)?.parse().ok()?).ok()
+}
+
 impl Repository {
     /// Writes a manifest, unless a twin has.
     pub async fn publish(&self, manifest: &Manifest) -> Result<()> {
         self.write(&self.layout.manifest(&manifest.snapshot_id), manifest, None).await.map(drop)
     }
 
-    /// Reads the manifest of a snapshot that is named by its id, or as `latest`.
+    /// Reads the manifest of a snapshot that is named by its id, as `latest`, or by an instant: the last one by then.
     pub async fn manifest(&self, reference: &str) -> Result<Manifest> {
         let reference = reference.trim();
-        let id = if is_latest(reference) { self.snapshot_ids().await?.pop() } else { Some(reference.to_owned()) };
-        let id = id.ok_or_else(|| Error::not_found(format!("There is no snapshot of {} yet.", self.owner)))?;
+        let id = match reference.parse::<Timestamp>() {
+            Ok(instant) => self.last_snapshot_by(instant).await?,
+            Err(_) if reference.eq_ignore_ascii_case("latest") => self.last_snapshot_by(Timestamp::MAX).await?,
+            Err(_) => reference.to_owned(),
+        };
         self.find_manifest(&id).await?.ok_or_else(|| {
             Error::not_found(format!(
                 "There is no snapshot {id:?} of {}. list-snapshots shows those there are.",
                 self.owner
             ))
+        })
+    }
+
+    async fn last_snapshot_by(&self, instant: Timestamp) -> Result<String> {
+        let ids = self.snapshot_ids().await?;
+        let found = ids.iter().rev().find(|id| snapshot_time(id).is_some_and(|taken| taken <= instant));
+        found.cloned().ok_or_else(|| {
+            Error::not_found(match ids.iter().find_map(|id| snapshot_time(id)) {
+                None => format!("There is no snapshot of {} yet.", self.owner),
+                Some(first) => {
+                    format!(
+                        "There is no snapshot of {} as old as {instant:.0}. The oldest is from {first:.0}.",
+                        self.owner
+                    )
+                }
+            })
         })
     }
 
@@ -150,8 +195,4 @@ impl Repository {
     async fn find_manifest(&self, snapshot_id: &str) -> Result<Option<Manifest>> {
         Ok(self.read(&self.layout.manifest(snapshot_id)).await?.map(|(manifest, _)| manifest))
     }
-}
-
-pub fn is_latest(reference: &str) -> bool {
-    reference.trim().eq_ignore_ascii_case("latest")
 }

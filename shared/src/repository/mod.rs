@@ -3,6 +3,7 @@
 mod blob;
 mod cursor;
 mod document;
+mod extent;
 mod index;
 mod layout;
 mod lease;
@@ -15,19 +16,21 @@ mod staging;
 mod tree;
 mod vault;
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 pub use blob::{BlobReader, Novelty, ReadPosition, STREAMING_THRESHOLD};
 pub use cursor::{Cursor, DriveCursor, LastSnapshot};
+pub use extent::Extent;
 pub use index::{FileIndex, IndexRow, StoredVersion, VersionMark};
 pub use lease::{Holder, Lease};
-pub use manifest::{Change, ChangeLog, ChangeType, Manifest, is_latest, new_snapshot_id};
+pub use manifest::{Change, ChangeLog, ChangeType, Manifest, new_snapshot_id, snapshot_time};
 pub use owners::stored_owners;
 pub use reach::{Reach, Reached, ReachedBlob, ReachedIndex};
 pub use record::{Content, Failure, Kind, Record, Tags};
 pub use run::{RunObjects, Slot};
 pub use staging::{Promotion, Staging};
-pub use tree::{Difference, DriveTree, Edit, Paths, Place, Scope, Totals, Walk, fold_name};
+pub use tree::{Difference, DriveTree, Edit, Paths, Place, Scope, Totals, Visit, Walk, fold_name};
 pub use vault::Vault;
 
 use self::layout::Layout;
@@ -36,29 +39,53 @@ use crate::crypto::DataKey;
 use crate::model::Owner;
 use crate::store::Store;
 
-/// Everything that is stored for one owner or site.
+/// A tenant's store, and the key that opens it.
 #[derive(Clone)]
-pub struct Repository {
+pub struct Bucket {
     store: Arc<dyn Store>,
     key: Arc<DataKey>,
-    owner: Owner,
-    layout: Layout,
-    pages: Arc<PageCache>,
     /// How many store requests one operation may have in flight.
     width: usize,
 }
 
+impl Bucket {
+    pub fn new(store: Arc<dyn Store>, key: Arc<DataKey>, width: usize) -> Self {
+        Self { store, key, width }
+    }
+
+    pub fn repository(&self, owner: Owner) -> Repository {
+        Repository { bucket: self.clone(), layout: Layout::new(&owner), owner, pages: Arc::default() }
+    }
+
+    /// The same key, with another store.
+    pub fn in_store(&self, store: Arc<dyn Store>) -> Self {
+        Self { store, ..self.clone() }
+    }
+}
+
+/// Everything that is stored for one owner or site.
+#[derive(Clone)]
+pub struct Repository {
+    bucket: Bucket,
+    owner: Owner,
+    layout: Layout,
+    pages: Arc<PageCache>,
+}
+
 impl Repository {
     pub fn new(store: Arc<dyn Store>, key: Arc<DataKey>, owner: Owner, width: usize) -> Self {
-        Self { store, key, layout: Layout::new(&owner), owner, pages: Arc::default(), width }
+        Bucket::new(store, key, width).repository(owner)
     }
 
     pub fn owner(&self) -> &Owner {
         &self.owner
     }
+}
 
-    /// The same owner and key, in another store.
-    pub fn in_store(&self, store: Arc<dyn Store>) -> Self {
-        Self::new(store, self.key.clone(), self.owner.clone(), self.width)
+impl Deref for Repository {
+    type Target = Bucket;
+
+    fn deref(&self) -> &Bucket {
+        &self.bucket
     }
 }

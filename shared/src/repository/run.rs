@@ -3,9 +3,10 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Repository;
+use super::Bucket;
+use super::layout::run_keys;
 use crate::error::{Error, ErrorKind, Result};
-use crate::model::JobReport;
+use crate::model::{JobReport, Owner};
 use crate::store::{ETag, Put};
 
 const MAX_BATCHES: usize = 1_000_000;
@@ -25,17 +26,19 @@ pub enum Slot {
 
 #[derive(Clone)]
 pub struct RunObjects {
-    repository: Repository,
-    job_id: String,
+    bucket: Bucket,
+    directory: String,
+    report: String,
 }
 
 impl RunObjects {
-    pub fn new(repository: Repository, job_id: &str) -> Self {
-        Self { repository, job_id: job_id.to_owned() }
+    pub fn new(bucket: &Bucket, owner: Option<&Owner>, job_id: &str) -> Self {
+        let (directory, report) = run_keys(owner, job_id);
+        Self { bucket: bucket.clone(), directory, report }
     }
 
     pub async fn read<T: DeserializeOwned>(&self, slot: Slot) -> Result<Option<(T, ETag)>> {
-        self.repository.read(&self.key(slot)).await
+        self.bucket.read(&self.key(slot)).await
     }
 
     /// Reads an object that an earlier step must have written.
@@ -49,39 +52,39 @@ impl RunObjects {
     }
 
     pub async fn exists(&self, slot: Slot) -> Result<bool> {
-        Ok(self.repository.store.size(&self.key(slot)).await?.is_some())
+        Ok(self.bucket.store.size(&self.key(slot)).await?.is_some())
     }
 
     /// Replaces the object that was read as `from`, or creates it.
     pub async fn write<T: Serialize>(&self, slot: Slot, body: &T, from: Option<ETag>) -> Result<Put> {
-        self.repository.write(&self.key(slot), body, from).await
+        self.bucket.write(&self.key(slot), body, from).await
     }
 
     /// The checkpoint of every batch that has one.
     pub async fn progress_slots(&self) -> Result<Vec<Slot>> {
-        let prefix = format!("{}progress-", self.repository.layout.run(&self.job_id));
+        let prefix = format!("{}progress-", self.directory);
         let slot = |key: &String| {
             let (page, batch) = key.strip_prefix(&prefix)?.split_once('-')?;
             Some(Slot::Progress(page.parse().ok()?, batch.parse().ok()?))
         };
-        Ok(self.repository.store.list(&prefix, None, MAX_BATCHES).await?.iter().filter_map(slot).collect())
+        Ok(self.bucket.store.list(&prefix, None, MAX_BATCHES).await?.iter().filter_map(slot).collect())
     }
 
     pub async fn remove_all(&self) -> Result<()> {
-        self.repository.erase(&self.repository.layout.run(&self.job_id)).await
+        self.bucket.erase(&self.directory).await
     }
 
     pub async fn report(&self) -> Result<Option<JobReport>> {
-        Ok(self.repository.read(&self.repository.layout.report(&self.job_id)).await?.map(|(report, _)| report))
+        Ok(self.bucket.read(&self.report).await?.map(|(report, _)| report))
     }
 
     /// The first report stands.
     pub async fn write_report(&self, report: &JobReport) -> Result<()> {
-        self.repository.write(&self.repository.layout.report(&self.job_id), report, None).await.map(drop)
+        self.bucket.write(&self.report, report, None).await.map(drop)
     }
 
     fn key(&self, slot: Slot) -> String {
-        let directory = self.repository.layout.run(&self.job_id);
+        let directory = &self.directory;
         match slot {
             Slot::State => format!("{directory}state"),
             Slot::Page(page) => format!("{directory}page-{page}"),

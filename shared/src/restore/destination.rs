@@ -27,7 +27,7 @@ pub async fn choose(
         None => admission.services.now().strftime("/Restore-%Y-%m-%dT%H-%M-%S").to_string(),
     };
     let target = match &options.target {
-        Some(target) => admission.graph.resolve(admission.job.workload, target).await?,
+        Some(target) => admission.graph.resolve(manifest.owner.workload(), target).await?,
         None => manifest.owner.clone(),
     };
     let sources = manifest.drives.iter().map(|tree| &tree.drive);

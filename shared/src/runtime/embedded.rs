@@ -12,7 +12,7 @@ use super::{Presence, handle};
 use crate::backup::is_worth_resuming;
 use crate::clock::{Deadline, TimeExt};
 use crate::error::{Error, ErrorKind, Result};
-use crate::jobs::{self, Context, JobRecord, Services, Step, Tasks, lock};
+use crate::jobs::{self, Context, JobRecord, JobStep, Services, Tasks, lock};
 use crate::model::{Action, Job, JobKind, JobState, Progress};
 use crate::queue::{Function, MemoryQueue};
 use crate::repository::Slot;
@@ -159,7 +159,9 @@ impl Embedded {
             if orphan.runner != services.runner {
                 continue;
             }
-            if is_resumable && is_worth_resuming(&Step::open(&self.context(), &orphan).await?, options).await? {
+            if is_resumable
+                && is_worth_resuming(&JobStep::open(&self.context(), &orphan).await?.objects, options).await?
+            {
                 services.tell(Progress::Resuming { job_id: orphan.id().to_owned() });
                 Tasks::new(services, &orphan).revive().await?;
                 resumed.push(orphan.id().to_owned());
@@ -174,7 +176,8 @@ impl Embedded {
     /// One state directory can serve several stores.
     async fn is_in_our_store(&self, job: &JobRecord) -> Result<bool> {
         let context = self.context();
-        let step = Step::open(&context, job).await?;
-        Ok(step.objects.exists(Slot::State).await? || lock::holder(&step).await?.as_deref() == Some(job.id()))
+        let step = JobStep::open(&context, job).await?;
+        Ok(step.objects.exists(Slot::State).await?
+            || lock::holder(&step.of_owner()?).await?.as_deref() == Some(job.id()))
     }
 }

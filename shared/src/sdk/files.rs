@@ -14,7 +14,7 @@ use crate::model::{
 use crate::repository::Repository;
 
 /// The operations on users or on sites. An `owner` is a user's address or object id, or a site's URL or id; a snapshot
-/// is named by its id, or as `latest`.
+/// is named by its id, as `latest`, or by an instant in RFC 3339 form, which means the last one taken by then.
 #[derive(Clone, Copy)]
 pub struct Files<'a> {
     pub(super) svc: &'a Svc,
@@ -95,11 +95,11 @@ impl Files<'_> {
         }
     }
 
-    async fn run(&self, owner: &str, action: Action) -> Result<JobReport> {
+    pub(super) async fn run(&self, owner: &str, action: Action) -> Result<JobReport> {
         self.svc.run(Job::new(self.svc.tenant_id()?.clone(), self.workload, owner, action)).await
     }
 
-    async fn open(&self, owner: &str) -> Result<(Repository, Graph)> {
+    pub(super) async fn open(&self, owner: &str) -> Result<(Repository, Graph)> {
         let tenant = self.svc.0.configured.get(self.svc.tenant_id()?).await?;
         let key = tenant.vault.open(&*tenant.store).await?;
         let graph = Graph::new(tenant.graph.clone(), Priority::Background, None, Attempts::default());
@@ -108,6 +108,6 @@ impl Files<'_> {
     }
 }
 
-fn wrong_report() -> Error {
+pub(super) fn wrong_report() -> Error {
     Error::internal("a job left the report of another kind of job")
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{Svc, id_for};
 use crate::clock::TimeExt;
 use crate::error::{Error, ErrorKind, Result};
-use crate::jobs::{self, Context, JobRecord, Services, Step};
+use crate::jobs::{self, Context, JobRecord, JobStep, Services};
 use crate::model::{BackupResult, Job, JobReport, JobState, JobStatus};
 use crate::queue::SqsQueue;
 use crate::runtime::{Embedded, Presence};
@@ -103,7 +103,7 @@ impl Jobs<'_> {
                 let embedded = self.svc.embedded(None)?;
                 if job.status.state == JobState::Running {
                     // Only the job's own objects say whether it is too late, so they must be readable from here.
-                    Step::open(&embedded.context(), job).await?;
+                    JobStep::open(&embedded.context(), job).await?;
                 }
                 jobs::request_stop(&embedded.services, job, why()).await?;
                 embedded.step_once().await?;
@@ -186,6 +186,6 @@ async fn own_report(context: &Context<'_>, job: &JobRecord) -> Result<JobReport>
     if job.status.state != JobState::Finished {
         return Err(Error::invalid(format!("Job {} has not ended yet.", job.id())));
     }
-    let report = Step::open(context, job).await?.objects.report().await?;
+    let report = JobStep::open(context, job).await?.objects.report().await?;
     report.ok_or_else(|| Error::config(format!("The report of job {} is not in the configured store.", job.id())))
 }

@@ -148,7 +148,7 @@ impl Stage {
     }
 
     pub async fn report(&self, job_id: &str) -> Option<JobReport> {
-        RunObjects::new(self.repository.clone(), job_id).report().await.unwrap()
+        RunObjects::new(&self.repository, Some(self.repository.owner()), job_id).report().await.unwrap()
     }
 }
 

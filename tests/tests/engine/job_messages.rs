@@ -41,7 +41,7 @@ fn a_bad_message_gets_one_short_error_that_names_the_fault() {
         (" ".repeat(300_000), "larger than"),
         (message(json!({"version": null})), "no \"version\""),
         (message(json!({"version": "1"})), "\"version\" is wrong"),
-        (message(json!({"type": "x".repeat(100_000)})), "its type is"),
+        (message(json!({"type": "x".repeat(100_000)})), "unknown variant"),
         (message(json!({"tenant_id": "../other"})), "not a tenant id"),
         (message(json!({"workload": "mailbox"})), "\"workload\" is wrong"),
         (message(json!({"owner": " "})), "owner is empty"),

@@ -18,7 +18,7 @@ pub use self::descent::Descent;
 pub use self::page::PageCache;
 pub use self::paths::{Paths, Place};
 pub use self::scope::{Scope, fold_name};
-pub use self::walk::Walk;
+pub use self::walk::{Visit, Walk};
 
 use self::compare::Comparison;
 use self::page::{Edits, Value};
@@ -151,6 +151,20 @@ impl Tree<'_> {
             None => self.get(id).await,
             found => Ok(found),
         }
+    }
+
+    /// As [`Self::get`], for an id that someone has typed. Unless it is in Graph's usual upper case, this reads all ids.
+    pub async fn get_in_any_case(&self, id: &str) -> Result<Option<Record>> {
+        if let Some(record) = self.get(&id.to_uppercase()).await? {
+            return Ok(Some(record));
+        }
+        let mut ids = Comparison::new(self.repository, [None, self.root], IDS, None);
+        while let Some(entry) = ids.next().await? {
+            if entry.key[IDS.len()..].eq_ignore_ascii_case(id) {
+                return self.get(&entry.key[IDS.len()..]).await;
+            }
+        }
+        Ok(None)
     }
 
     /// The child of a folder that comes after the one with the id `after`.

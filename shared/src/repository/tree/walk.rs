@@ -73,6 +73,14 @@ impl<T: Clone> Walk<T> {
         Ok(None)
     }
 
+    /// The ids of the folders that the walk is inside, from the root down.
+    pub fn folders(&self) -> impl Iterator<Item = &str> {
+        self.levels.iter().map(|level| match &level.folder {
+            Folder::Item { id, .. } => id.as_str(),
+            Folder::LostAndFound => "",
+        })
+    }
+
     /// Moves past an item, and past whatever it holds.
     pub fn pass(&mut self, visit: &Visit) {
         match self.levels.last_mut() {

@@ -1,0 +1,29 @@
+//! Naming a snapshot by its id or by a time.
+
+use clap::Args;
+
+use super::Moment;
+
+/// One of the two is required, unless a command says otherwise with `mut_group("Which", …)`.
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub struct Which {
+    /// A snapshot's id, or `latest`
+    #[arg(short, long, value_name = "ID")]
+    snapshot: Option<String>,
+    /// The last snapshot by this time, such as 2026-12-22, "2026-12-22 14:30" or 2026-12-22T14:30+01:00
+    #[arg(long, value_name = "TIME", value_parser = Moment::parse)]
+    at: Option<Moment>,
+}
+
+impl Which {
+    /// The snapshot as the SDK names it, if one is named.
+    pub fn given(self) -> Option<String> {
+        self.at.map(|moment| moment.end().to_string()).or(self.snapshot)
+    }
+
+    /// The snapshot as the SDK names it.
+    pub fn or_latest(self) -> String {
+        self.given().unwrap_or_else(|| "latest".to_owned())
+    }
+}

@@ -1,0 +1,114 @@
+//! The few flags in which `svc drive` and `svc site` differ.
+
+use clap::Args;
+use svc_shared::{BackupOptions, Workload};
+
+/// The flags that name a user or a site, and with them all else that depends on which it is.
+pub trait WorkloadFlags: Args {
+    const WORKLOAD: Workload;
+    /// How the examples in the help name an owner.
+    const EXAMPLE: &str;
+    /// What a backup covers.
+    type Scope: Args + Into<BackupOptions>;
+    /// Who else may receive a restore.
+    type Target: Args + Into<Option<String>>;
+
+    fn into_owner(self) -> String;
+}
+
+#[derive(Args)]
+pub struct Drive {
+    /// The user's address or directory object id
+    #[arg(short, long, value_name = "USER")]
+    owner: String,
+}
+
+#[derive(Args)]
+pub struct DriveScope {
+    /// Back up this folder only
+    #[arg(long, value_name = "PATH")]
+    folder: Option<String>,
+}
+
+#[derive(Args)]
+pub struct DriveTarget {
+    /// Restore into this user's drive instead
+    #[arg(long, value_name = "USER")]
+    target_owner: Option<String>,
+}
+
+impl WorkloadFlags for Drive {
+    const WORKLOAD: Workload = Workload::Drive;
+    const EXAMPLE: &str = "-o ada@example.com";
+    type Scope = DriveScope;
+    type Target = DriveTarget;
+
+    fn into_owner(self) -> String {
+        self.owner
+    }
+}
+
+impl From<DriveScope> for BackupOptions {
+    fn from(scope: DriveScope) -> Self {
+        let mut options = Self::default();
+        options.folder = scope.folder;
+        options
+    }
+}
+
+impl From<DriveTarget> for Option<String> {
+    fn from(target: DriveTarget) -> Self {
+        target.target_owner
+    }
+}
+
+#[derive(Args)]
+pub struct Site {
+    /// The site's URL or id
+    #[arg(long)]
+    site: String,
+}
+
+#[derive(Args)]
+pub struct SiteScope {
+    /// Also back up every site below this one, each into a snapshot of its own
+    #[arg(long)]
+    include_subsites: bool,
+}
+
+#[derive(Args)]
+pub struct SiteTarget {
+    /// Restore into this site's libraries instead, matched by name
+    #[arg(long, value_name = "SITE")]
+    target_site: Option<String>,
+}
+
+impl WorkloadFlags for Site {
+    const WORKLOAD: Workload = Workload::Site;
+    const EXAMPLE: &str = "--site https://example.sharepoint.com/sites/finance";
+    type Scope = SiteScope;
+    type Target = SiteTarget;
+
+    fn into_owner(self) -> String {
+        self.site
+    }
+}
+
+impl From<SiteScope> for BackupOptions {
+    fn from(scope: SiteScope) -> Self {
+        let mut options = Self::default();
+        options.include_subsites = scope.include_subsites;
+        options
+    }
+}
+
+impl From<SiteTarget> for Option<String> {
+    fn from(target: SiteTarget) -> Self {
+        target.target_site
+    }
+}
+
+/// The example in the help of a command that is about one owner or site.
+pub fn example<W: WorkloadFlags>(command: &str, flags: &str) -> String {
+    super::example(&format!("{} {command} {}{flags}", W::WORKLOAD, W::EXAMPLE))
+}

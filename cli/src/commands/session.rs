@@ -1,0 +1,96 @@
+//! What every command works with: the SDK, and Ctrl+C. It runs jobs, here or on the stack.
+
+use std::pin::pin;
+
+use svc_shared::{Action, Error, ErrorKind, Job, JobKind, JobReport, Result, Svc};
+
+use super::{BareResult, connect, jobs};
+use crate::args::{Runner, Tenant, WorkloadFlags};
+use crate::outcome::Outcome;
+use crate::progress::Meter;
+use crate::signals::Signals;
+use crate::terminal;
+use crate::text::{self, Mark};
+
+pub struct Session<'a> {
+    pub svc: Svc,
+    pub signals: &'a mut Signals,
+}
+
+impl<'a> Session<'a> {
+    pub async fn connect(tenant: Tenant, signals: &'a mut Signals) -> Result<Self> {
+        Ok(Self { svc: signals.or_stop(connect(tenant)).await?, signals })
+    }
+
+    pub fn job<W: WorkloadFlags>(&self, owner: W, action: Action) -> Result<Job> {
+        Ok(Job::new(self.svc.tenant_id()?.clone(), W::WORKLOAD, owner.into_owner(), action))
+    }
+
+    /// Runs a job where the flags say, and answers what to print.
+    pub async fn run(&mut self, job: Job, runner: Runner) -> Result<Outcome> {
+        if runner.queue {
+            return self.run_queued(job, runner.wait).await;
+        }
+        let report = self.run_here(job).await?;
+        Ok(Outcome::new(&BareResult::from(&report), text::report(&report))?.exiting_with(report.exit_code()))
+    }
+
+    pub async fn run_here(&mut self, job: Job) -> Result<JobReport> {
+        let kind = job.action.kind();
+        let (activity, after_interruption) = narration(kind);
+        let _meter = Meter::follow(&self.svc, activity);
+        let report = self.run_until_stopped(job).await.map_err(advise(after_interruption))?;
+        if let Some(directory) = self.svc.default_store_directory().filter(|_| kind == JobKind::Backup) {
+            let directory = directory.display();
+            terminal::note(
+                Mark::Warning,
+                format!(
+                    "Backups are kept on this machine, in {directory}. Set SVC_STORE_ENDPOINT to keep them elsewhere."
+                ),
+            );
+        }
+        Ok(report)
+    }
+
+    /// The first signal lets the job save its place; the second does not wait for that.
+    async fn run_until_stopped(&mut self, job: Job) -> Result<JobReport> {
+        let mut running = pin!(self.svc.run(job));
+        tokio::select! {
+            result = &mut running => return result,
+            () = self.signals.next() => self.svc.interrupt(),
+        }
+        terminal::note(Mark::Warning, "Stopping at the next safe point. Press Ctrl+C again to exit at once.");
+        self.signals.or_stop(running).await
+    }
+
+    async fn run_queued(&mut self, job: Job, wait: bool) -> Result<Outcome> {
+        let queued = self.signals.or_stop(self.svc.jobs().submit(job)).await?;
+        let id = &queued.job_id;
+        if !wait {
+            return Outcome::new(&queued, text::queued(&queued));
+        }
+        terminal::note(Mark::Success, format!("Queued job {id}."));
+        let advice =
+            format!("The job goes on. Follow it with `svc jobs wait {id}`, or stop it with `svc jobs cancel {id}`.");
+        self.signals.or_stop(jobs::follow(&self.svc, id)).await.map_err(advise(&advice))?.into_result()
+    }
+}
+
+/// What the progress bar says, and what to do after an interruption.
+fn narration(kind: JobKind) -> (&'static str, &'static str) {
+    const START_OVER: &str = "Run the same command again to start over.";
+    match kind {
+        JobKind::Backup => ("Backing up", "What was stored so far is kept. Run the same command again to resume."),
+        JobKind::Restore => ("Restoring", "The files restored so far stay where they are. Run it again to start over."),
+        JobKind::Verify => ("Verifying", START_OVER),
+        _ => ("Working", START_OVER),
+    }
+}
+
+/// Adds to an interruption what to do next.
+fn advise(advice: &str) -> impl Fn(Error) -> Error {
+    move |error| match error.kind() {
+        kind @ ErrorKind::Interrupted => Error::new(kind, format!("Interrupted. {advice}")),
+        _ => error,
+    }
+}

@@ -1,0 +1,165 @@
+//! The part of a snapshot that an operation is about: all of it, or what some file filters pick.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::{DriveTree, Manifest, Paths, Record, Repository, Scope, Visit, Walk, fold_name};
+use crate::error::{Error, Result};
+use crate::model::Workload;
+
+/// What is wanted of one drive of a snapshot.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Extent {
+    pub tree: DriveTree,
+    /// The one folder that the snapshot holds.
+    pub scope: Option<Scope>,
+    /// The drive's name, where paths begin with it: in a site, and for an owner with several drives.
+    pub top_folder: Option<String>,
+    /// `None` wants everything.
+    picks: Option<Picks>,
+}
+
+/// Item ids.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+struct Picks {
+    /// Wanted, with all that they hold.
+    chosen: BTreeSet<String>,
+    /// The folders above those.
+    on_the_way: BTreeSet<String>,
+}
+
+impl Manifest {
+    /// Every drive, whole.
+    pub fn extents(&self) -> Vec<Extent> {
+        let has_top_folders = self.owner.workload() == Workload::Site || self.drives.len() > 1;
+        let extent = |tree: &DriveTree| Extent {
+            tree: tree.clone(),
+            scope: self.scope.clone(),
+            top_folder: has_top_folders.then(|| tree.drive.name.clone()),
+            picks: None,
+        };
+        self.drives.iter().map(extent).collect()
+    }
+
+    /// What the filters pick, in the drives where they pick anything. Each is the id or the path of a file or folder,
+    /// and has to match. Without filters, everything.
+    pub async fn select(&self, repository: &Repository, filters: &[String]) -> Result<Vec<Extent>> {
+        let mut extents = self.extents();
+        for (number, filter) in (1..).zip(filters) {
+            let routes = routes(repository, &extents, filter).await?;
+            if routes.is_empty() {
+                // An error reaches the logs, so it cannot quote the path.
+                let which =
+                    if filters.len() == 1 { "The path or id".to_owned() } else { format!("Path or id {number}") };
+                return Err(Error::not_found(format!(
+                    "{which} matches nothing in snapshot {}. `ls` shows what a snapshot holds, and `find` searches \
+                     them all.",
+                    self.snapshot_id
+                )));
+            }
+            for (drive, mut route) in routes {
+                let Extent { tree, picks, .. } = &mut extents[drive];
+                let picks = picks.get_or_insert_default();
+                picks.chosen.insert(route.pop().unwrap_or_else(|| tree.root_id.clone()));
+                picks.on_the_way.extend(route);
+            }
+        }
+        extents.retain(|extent| filters.is_empty() || extent.picks.is_some());
+        Ok(extents)
+    }
+}
+
+/// The ids from below a drive's root down to an item, as a walk meets them.
+type Route = Vec<String>;
+
+/// Where a filter leads, by drive. A path that begins with a drive's name means that drive, if it is found there.
+async fn routes(repository: &Repository, extents: &[Extent], filter: &str) -> Result<Vec<(usize, Route)>> {
+    let (path, id) = (Scope::parse(filter), filter.trim());
+    let names: Vec<String> = path.iter().flat_map(Scope::names).map(fold_name).collect();
+    let may_be_id = !id.is_empty() && !id.contains(['/', '\\', ' ']);
+    let mut found = Vec::new();
+    for attempt in [Attempt::PathWithDrive, Attempt::Path, Attempt::Id, Attempt::IdInAnyCase] {
+        for (drive, extent) in extents.iter().enumerate() {
+            let tree = repository.tree(extent.tree.root_page);
+            let routes = match attempt {
+                Attempt::PathWithDrive if names.first() == extent.top_folder.as_deref().map(fold_name).as_ref() => {
+                    extent.follow(repository, names.get(1..).unwrap_or_default()).await?
+                }
+                Attempt::Path if !id.is_empty() => extent.follow(repository, &names).await?,
+                Attempt::Id if may_be_id => extent.route_to(repository, tree.get(id).await?).await?,
+                Attempt::IdInAnyCase if may_be_id => {
+                    extent.route_to(repository, tree.get_in_any_case(id).await?).await?
+                }
+                _ => Vec::new(),
+            };
+            found.extend(routes.into_iter().filter(|_| !id.is_empty()).map(|route| (drive, route)));
+        }
+        if !found.is_empty() {
+            break;
+        }
+    }
+    Ok(found)
+}
+
+/// From the cheapest reading of a filter to the dearest.
+#[derive(Clone, Copy)]
+enum Attempt {
+    PathWithDrive,
+    Path,
+    Id,
+    IdInAnyCase,
+}
+
+impl Extent {
+    /// A path of the drive as people see it.
+    pub fn path(&self, path_in_drive: &str) -> String {
+        self.top_folder.as_ref().map_or_else(|| path_in_drive.to_owned(), |top| format!("/{top}{path_in_drive}"))
+    }
+
+    /// As [`Walk::peek`], passing over what is not wanted.
+    pub async fn peek<T: Clone>(&self, repository: &Repository, walk: &mut Walk<T>) -> Result<Option<(Visit, T)>> {
+        while let Some((visit, data)) = walk.peek(repository, &self.tree, self.scope.as_ref()).await? {
+            let is_on_the_way = self.picks.as_ref().is_some_and(|picks| picks.on_the_way.contains(&visit.id));
+            if is_on_the_way || self.wants(walk, &visit) {
+                return Ok(Some((visit, data)));
+            }
+            walk.pass(&visit);
+        }
+        Ok(None)
+    }
+
+    /// Whether the item that a walk has come to is wanted itself, rather than for something that it holds.
+    pub fn wants<T: Clone>(&self, walk: &Walk<T>, visit: &Visit) -> bool {
+        let is_chosen = |picks: &Picks| walk.folders().chain([&*visit.id]).any(|id| picks.chosen.contains(id));
+        self.picks.as_ref().is_none_or(is_chosen) && self.scope.as_ref().is_none_or(|scope| scope.contains(&visit.path))
+    }
+
+    /// Every item at the end of a path. Two live ids can share one.
+    async fn follow(&self, repository: &Repository, names: &[String]) -> Result<Vec<Route>> {
+        if names.is_empty() {
+            return Ok(vec![Route::new()]);
+        }
+        let (mut walk, mut found) = (Walk::new(&self.tree, Route::new()), Vec::new());
+        while let Some((visit, mut route)) = walk.peek(repository, &self.tree, self.scope.as_ref()).await? {
+            let is_match = names.get(route.len()) == Some(&fold_name(&visit.name));
+            route.push(visit.id.clone());
+            if is_match && route.len() < names.len() && visit.file.is_none() {
+                walk.enter(visit, route);
+                continue;
+            }
+            walk.pass(&visit);
+            found.extend((is_match && route.len() == names.len()).then_some(route));
+        }
+        Ok(found)
+    }
+
+    async fn route_to(&self, repository: &Repository, record: Option<Record>) -> Result<Vec<Route>> {
+        let Some(record) = record else { return Ok(Vec::new()) };
+        let place = Paths::new(repository, &self.tree).of(&record).await?;
+        let names: Vec<String> = place.path.split('/').skip(1).map(fold_name).collect();
+        let mut routes = self.follow(repository, &names).await?;
+        routes.retain(|route| route.last() == Some(&record.id));
+        Ok(routes)
+    }
+}
