@@ -8,7 +8,10 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
 use svc_shared::Result;
-use svc_shared::internals::store::{Completion, Condition, ETag, Object, OpenUpload, Put, Store, Upload, Version};
+use svc_shared::internals::store::{
+    Completion, Condition, ETag, Entry, Object, ObjectLock, OpenUpload, Position, Protection, Put, Removal, Store,
+    Upload, Version,
+};
 
 pub struct CountingStore {
     inner: Arc<dyn Store>,
@@ -60,16 +63,32 @@ impl Store for CountingStore {
         self.counted().copy(from, to).await
     }
 
-    async fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<String>> {
+    async fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<Entry>> {
         self.counted().list(prefix, after, limit).await
     }
 
-    async fn list_versions(&self, prefix: &str, limit: usize) -> Result<Vec<Version>> {
-        self.counted().list_versions(prefix, limit).await
+    async fn list_versions(&self, prefix: &str, after: Option<&Position>, limit: usize) -> Result<Vec<Version>> {
+        self.counted().list_versions(prefix, after, limit).await
     }
 
-    async fn delete_versions(&self, versions: &[Version]) -> Result<()> {
+    async fn get_version(&self, version: &Version, range: Range<u64>) -> Result<Option<Object>> {
+        self.counted().get_version(version, range).await
+    }
+
+    async fn delete_versions(&self, versions: &[Version]) -> Result<Vec<Removal>> {
         self.counted().delete_versions(versions).await
+    }
+
+    async fn protection(&self) -> Result<Protection> {
+        self.counted().protection().await
+    }
+
+    async fn lock_of(&self, key: &str, version_id: Option<&str>) -> Result<Option<ObjectLock>> {
+        self.counted().lock_of(key, version_id).await
+    }
+
+    async fn extend_lock(&self, key: &str, version_id: Option<&str>, lock: ObjectLock) -> Result<bool> {
+        self.counted().extend_lock(key, version_id, lock).await
     }
 
     async fn start_upload(&self, key: &str) -> Result<Upload> {

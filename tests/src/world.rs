@@ -75,7 +75,7 @@ impl World {
     }
 
     pub async fn keys(&self, prefix: &str) -> Vec<String> {
-        self.store().list(prefix, None, 1_000_000).await.unwrap()
+        crate::conformance::store::keys_under(&*self.store(), prefix).await
     }
 
     /// What is stored for an owner, opened with the passphrase.
@@ -134,9 +134,9 @@ impl World {
 
     /// Removes every version of the objects under a prefix.
     pub async fn erase(&self, prefix: &str) {
-        let versions = self.store().list_versions(prefix, 1_000_000).await.unwrap();
+        let versions = self.store().list_versions(prefix, None, 1_000_000).await.unwrap();
         assert!(!versions.is_empty(), "there is nothing under {prefix}");
-        self.store().delete_versions(&versions).await.unwrap();
+        self.store().discard(&versions).await.unwrap();
     }
 
     /// Removes the manifest of one of Ada's snapshots.

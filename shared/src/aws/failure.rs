@@ -67,6 +67,10 @@ impl Failure {
         matches!(self, Self::Refused(refusal) if refusal.code == code)
     }
 
+    pub(crate) fn names_object_lock(&self) -> bool {
+        matches!(self, Self::Refused(refusal) if names_object_lock(refusal))
+    }
+
     pub(crate) fn status(&self) -> Option<u16> {
         match self {
             Self::Refused(refusal) => refusal.status,
@@ -163,10 +167,7 @@ impl Target {
             _ if is_transient(refusal) => {
                 return (ErrorKind::Unavailable, "The service is busy or failing; try again later.".into());
             }
-            // A lock and a missing grant share their code, so only the wording tells them apart.
-            _ if ["object lock", "WORM protected"].iter().any(|sign| message.contains(sign)) => {
-                "Object Lock protects the object until its retention ends.".into()
-            }
+            _ if names_object_lock(refusal) => "Object Lock protects the object until its retention ends.".into(),
             "SignatureDoesNotMatch"
             | "InvalidSignatureException"
             | "InvalidAccessKeyId"
@@ -216,6 +217,11 @@ impl Target {
             _ => "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
         }
     }
+}
+
+/// A lock and a missing grant share their code, so only the wording tells them apart.
+fn names_object_lock(refusal: &Refusal) -> bool {
+    ["protected by object lock", "WORM protected"].iter().any(|sign| refusal.message.contains(sign))
 }
 
 fn is_transient(refusal: &Refusal) -> bool {

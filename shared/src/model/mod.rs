@@ -6,6 +6,7 @@ mod job_message;
 mod owner;
 mod progress;
 mod restore;
+mod retention;
 mod status;
 
 pub use backup::{
@@ -17,6 +18,7 @@ pub(crate) use job_message::{MESSAGE_VERSION, parse_message};
 pub use owner::{Owner, TenantId, Workload};
 pub use progress::{Progress, WaitReason};
 pub use restore::{Conflict, FileProblem, RestoreOptions, RestoreResult, VerifyOptions, VerifyResult};
+pub use retention::{LockMode, Retention};
 pub use status::{DriveStatus, Status};
 
 /// The most entries in any one list of a result, so that a bad night cannot exhaust memory. Counts stay exact.

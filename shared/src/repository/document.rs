@@ -11,7 +11,7 @@ use super::layout::scope_of;
 use super::{Bucket, Repository};
 use crate::crypto::{self, Checksum, Unsealed};
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::{Condition, ETag, Put};
+use crate::store::{Condition, ETag, Put, Version};
 
 const FORMAT: u32 = 1;
 const COMPRESSION_LEVEL: i32 = 1;
@@ -44,12 +44,13 @@ impl Bucket {
 
     /// Removes every version of every object under a prefix. A plain delete would leave them to be paid for.
     pub(super) async fn erase(&self, prefix: &str) -> Result<()> {
+        let mut after = None;
         loop {
-            let mut versions = self.store.list_versions(prefix, DELETE_BATCH).await?;
+            let mut versions = self.store.list_versions(prefix, after.as_ref(), DELETE_BATCH).await?;
             // Oldest first, so that an old version does not become the current one on the way.
             versions.reverse();
-            if !versions.is_empty() {
-                self.store.delete_versions(&versions).await?;
+            if self.store.discard(&versions).await? > 0 {
+                after = versions.first().map(Version::position);
             }
             if versions.len() < DELETE_BATCH {
                 return Ok(());

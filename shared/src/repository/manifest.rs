@@ -184,7 +184,7 @@ impl Repository {
         loop {
             let page = self.store.list(&prefix, keys.last().map(String::as_str), LIST_PAGE).await?;
             let is_last = page.len() < LIST_PAGE;
-            keys.extend(page);
+            keys.extend(page.into_iter().map(|entry| entry.key));
             if is_last {
                 let id_of = |key: &String| Some(key.strip_prefix(&prefix)?.strip_suffix(".json")?.to_owned());
                 return Ok(keys.iter().filter_map(id_of).collect());

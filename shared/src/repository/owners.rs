@@ -4,7 +4,7 @@ use percent_encoding::percent_decode_str;
 
 use crate::error::Result;
 use crate::model::{Owner, Workload};
-use crate::store::Store;
+use crate::store::{Entry, Store};
 use crate::util::in_parallel;
 
 /// An owner whose snapshots have all been deleted, or whose first backup has not ended, has only blobs.
@@ -23,7 +23,7 @@ pub async fn stored_owners(store: &dyn Store) -> Result<Vec<Owner>> {
 async fn owners_in(store: &dyn Store, workload: Workload, purpose: &str) -> Result<Vec<Owner>> {
     let prefix = format!("{workload}/{purpose}/");
     let (mut owners, mut after) = (Vec::new(), None);
-    while let Some(key) = store.list(&prefix, after.as_deref(), 1).await?.pop() {
+    while let Some(Entry { key, .. }) = store.list(&prefix, after.as_deref(), 1).await?.pop() {
         after = Some(match key.strip_prefix(&prefix).and_then(|rest| rest.split_once('/')) {
             Some((segment, _)) => {
                 owners.push(Owner::new(workload, &percent_decode_str(segment).decode_utf8_lossy()));

@@ -7,7 +7,7 @@ use super::Bucket;
 use super::layout::run_keys;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{JobReport, Owner};
-use crate::store::{ETag, Put};
+use crate::store::{ETag, Entry, Put};
 
 const MAX_BATCHES: usize = 1_000_000;
 
@@ -63,8 +63,8 @@ impl RunObjects {
     /// The checkpoint of every batch that has one.
     pub async fn progress_slots(&self) -> Result<Vec<Slot>> {
         let prefix = format!("{}progress-", self.directory);
-        let slot = |key: &String| {
-            let (page, batch) = key.strip_prefix(&prefix)?.split_once('-')?;
+        let slot = |entry: &Entry| {
+            let (page, batch) = entry.key.strip_prefix(&prefix)?.split_once('-')?;
             Some(Slot::Progress(page.parse().ok()?, batch.parse().ok()?))
         };
         Ok(self.bucket.store.list(&prefix, None, MAX_BATCHES).await?.iter().filter_map(slot).collect())

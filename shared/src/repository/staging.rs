@@ -220,9 +220,9 @@ impl Repository {
     }
 
     async fn remove_staged(&self, is_unwanted: impl Fn(&crate::store::Version) -> bool) -> Result<()> {
-        let mut versions = self.store.list_versions(&self.layout.staging(), LEFTOVERS_AT_ONCE).await?;
+        let mut versions = self.store.list_versions(&self.layout.staging(), None, LEFTOVERS_AT_ONCE).await?;
         versions.retain(is_unwanted);
-        if versions.is_empty() { Ok(()) } else { self.store.delete_versions(&versions).await }
+        self.store.discard(&versions).await.map(drop)
     }
 }
 

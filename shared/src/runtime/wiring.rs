@@ -157,8 +157,8 @@ impl Wiring {
             None if endpoint.is_none() => Some(aws::account_id(config, keys.as_ref()).await?),
             owner => owner,
         };
-        let region = settings.store_region.clone();
-        Ok(Arc::new(S3Store::new(config, S3Options { bucket, endpoint, region, keys, expected_owner })))
+        let (region, object_lock) = (settings.store_region.clone(), settings.store_object_lock == Some(true));
+        Ok(Arc::new(S3Store::new(config, S3Options { bucket, endpoint, region, keys, expected_owner, object_lock })))
     }
 }
 

@@ -29,7 +29,7 @@ fn entry(name: &str, value: &Value) -> Result<Option<Entry>> {
     match value {
         Value::Null => Ok(None),
         Value::String(text) => Ok(Entry::new(key, text, origin)),
-        Value::Number(number) if !key.is_secret() => Ok(Entry::new(key, &number.to_string(), origin)),
+        Value::Number(_) | Value::Bool(_) if !key.is_secret() => Ok(Entry::new(key, &value.to_string(), origin)),
         _ => Err(refuse(&origin, "must be text in double quotes")),
     }
 }

@@ -5,7 +5,7 @@ use crate::error::Error;
 pub(super) const VARIABLE_PREFIX: &str = "SVC_";
 
 const SECRETS: [&str; 3] = ["client_secret", "encryption_passphrase", "store_secret_key"];
-const OTHERS: [&str; 12] = [
+const OTHERS: [&str; 13] = [
     "tenant_id",
     "client_id",
     "store_endpoint",
@@ -13,6 +13,7 @@ const OTHERS: [&str; 12] = [
     "store_bucket_owner",
     "store_access_key",
     "store_region",
+    "store_object_lock",
     "graph_url",
     "login_url",
     "graph_ru_per_minute",

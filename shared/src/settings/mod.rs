@@ -41,6 +41,8 @@ pub struct Settings {
     pub store_secret_key: Option<SecretString>,
     /// `SVC_STORE_REGION`.
     pub store_region: Option<String>,
+    /// `SVC_STORE_OBJECT_LOCK`: whether the bucket is created with Object Lock, which retention needs. Off by default.
+    pub store_object_lock: Option<bool>,
     /// `SVC_GRAPH_URL`: Graph's address, `/v1.0` included. The default is the global cloud's.
     pub graph_url: Option<String>,
     /// `SVC_LOGIN_URL`: the sign-in address. The default is the global cloud's.
@@ -87,6 +89,7 @@ impl Settings {
             store_access_key: text("store_access_key"),
             store_secret_key: secret("store_secret_key"),
             store_region: text("store_region"),
+            store_object_lock: entry("store_object_lock").map(Entry::switch).transpose()?,
             graph_url: text("graph_url"),
             login_url: text("login_url"),
             graph_ru_per_minute: entry("graph_ru_per_minute").map(Entry::number).transpose()?,
@@ -127,6 +130,10 @@ impl Entry {
 
     fn number(&self) -> Result<u32> {
         self.value.parse().map_err(|_| self.refuse("is not a whole number. Write digits only, such as 1250"))
+    }
+
+    fn switch(&self) -> Result<bool> {
+        self.value.to_ascii_lowercase().parse().map_err(|_| self.refuse("is neither true nor false"))
     }
 
     /// No shell has seen a value from a file, so `~` is still there.

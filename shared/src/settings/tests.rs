@@ -144,6 +144,7 @@ fn a_broken_config_file_is_explained_without_its_content() {
         (r#"{"client_secret=hunter": ""}"#, "is not a setting"),
         (r#"{"client_secret": "hunter", "client_secret": "hunter2"}"#, "set twice"),
         (r#"{"tenant_id": "hunter~2"}"#, "is not a tenant id"),
+        (r#"{"store_object_lock": "on"}"#, "is neither true nor false"),
         (r#"{"graph_ru_per_minute": "1,250"}"#, "is not a whole number"),
     ] {
         assert_refused(load(&[], "", text), expected);
@@ -153,7 +154,9 @@ fn a_broken_config_file_is_explained_without_its_content() {
 
 #[test]
 fn numbers_and_paths_are_converted() {
-    let settings = load(&[], "SVC_STATE_DIR=~/svc", r#"{"graph_ru_per_minute": 0}"#).unwrap();
+    let settings =
+        load(&[], "SVC_STATE_DIR=~/svc", r#"{"graph_ru_per_minute": 0, "store_object_lock": true}"#).unwrap();
+    assert_eq!(settings.store_object_lock, Some(true));
     assert_eq!(settings.graph_ru_per_minute, Some(0));
     assert_eq!(settings.state_dir, dirs::home_dir().map(|home| home.join("svc")));
 }

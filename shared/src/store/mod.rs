@@ -5,6 +5,7 @@
 
 mod directory;
 mod s3;
+mod versions;
 
 use std::ops::Range;
 
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::directory::DirectoryStore;
 pub use self::s3::{S3Options, S3Store};
+pub use self::versions::{ObjectLock, Position, Protection, Removal, Version};
 use crate::error::Result;
 
 /// The most that S3 copies in one request.
@@ -55,14 +57,11 @@ pub struct Object {
     pub size: u64,
 }
 
-/// One version of an object, or a delete marker.
+/// An object in a listing.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Version {
+pub struct Entry {
     pub key: String,
-    /// `None` in a store that keeps no versions.
-    pub version_id: Option<String>,
-    pub is_delete_marker: bool,
-    pub modified_at: Timestamp,
+    pub size: u64,
 }
 
 /// A multipart upload that has been started.
@@ -110,14 +109,30 @@ pub trait Store: Send + Sync {
     /// Copies an object of at most [`MAX_SINGLE_COPY`] bytes. `false` if the source does not exist.
     async fn copy(&self, from: &str, to: &str) -> Result<bool>;
 
-    /// Up to `limit` keys that start with `prefix` and sort after `after`, in byte order. Fewer means no more.
-    async fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<String>>;
+    /// Up to `limit` objects whose keys start with `prefix` and sort after `after`, in byte order. Fewer means no more.
+    async fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<Entry>>;
 
-    /// The first `limit` versions and delete markers under `prefix`. Fewer means no more.
-    async fn list_versions(&self, prefix: &str, limit: usize) -> Result<Vec<Version>>;
+    /// Up to `limit` versions and delete markers under `prefix`, by key and then newest first. Fewer means no more.
+    ///
+    /// Go on from the last of them, or from the last that you did not delete. After a version that is gone, servers
+    /// differ in which others of its key they list.
+    async fn list_versions(&self, prefix: &str, after: Option<&Position>, limit: usize) -> Result<Vec<Version>>;
 
-    /// Removes versions for good. One that is already gone is no error; one that is refused is.
-    async fn delete_versions(&self, versions: &[Version]) -> Result<()>;
+    /// Like [`Self::get_range`], for a version that need not be the current one.
+    async fn get_version(&self, version: &Version, range: Range<u64>) -> Result<Option<Object>>;
+
+    /// Removes versions for good, and answers what came of each, in their order. No lock is bypassed.
+    async fn delete_versions(&self, versions: &[Version]) -> Result<Vec<Removal>>;
+
+    /// Whether the bucket keeps versions and can lock them. A bucket that does not exist is no error.
+    async fn protection(&self) -> Result<Protection>;
+
+    /// The retention of a version, or of the current one, even if it has run out. `None` if it has none or is absent.
+    async fn lock_of(&self, key: &str, version_id: Option<&str>) -> Result<Option<ObjectLock>>;
+
+    /// Sets the retention of a version, or of the current one. `false` if that is absent. A lock that is shorter or
+    /// weaker than one in force is an error.
+    async fn extend_lock(&self, key: &str, version_id: Option<&str>, lock: ObjectLock) -> Result<bool>;
 
     async fn start_upload(&self, key: &str) -> Result<Upload>;
 

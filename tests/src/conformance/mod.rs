@@ -4,6 +4,7 @@
 
 pub mod ledger;
 pub mod multipart;
+pub mod object_lock;
 pub mod queue;
 pub mod store;
 

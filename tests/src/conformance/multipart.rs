@@ -15,7 +15,7 @@ pub async fn parts_join_in_the_order_of_their_numbers(store: &dyn Store) {
     add_part(store, &upload, 3, noise(9)).await;
     let second = add_part(store, &upload, 2, tail.clone()).await;
     let parts = [add_part(store, &upload, 1, head.clone()).await, second];
-    assert_eq!(store.list("", None, 10).await.unwrap(), [""; 0], "an open upload is no object");
+    assert_eq!(store.list("", None, 10).await.unwrap(), [], "an open upload is no object");
 
     assert_eq!(store.complete_upload(&upload, &parts).await.unwrap(), Completion::Completed);
     // Servers differ on what a repeat answers, but it must do no harm.

@@ -3,8 +3,8 @@
 use bytes::Bytes;
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
-use svc_shared::ErrorKind;
-use svc_shared::internals::store::{Condition, ETag, Put, Store};
+use svc_shared::internals::store::{Condition, ETag, Entry, ObjectLock, Position, Put, Removal, Store, Version};
+use svc_shared::{ErrorKind, LockMode};
 
 use super::RACERS;
 
@@ -27,6 +27,8 @@ macro_rules! store_conformance {
                 keys_are_listed_in_byte_order,
                 listings_and_deletes_go_past_one_page,
                 deleting_every_version_leaves_nothing,
+                a_listing_of_versions_goes_on_from_any_position,
+                a_plain_bucket_locks_nothing,
             ]
         );
         $crate::conformance_tests!(
@@ -52,12 +54,13 @@ pub async fn a_missing_bucket_means_no_backups(store: &dyn Store) {
         ("get", store.get("a/b").await.err()),
         ("get_range", store.get_range("a/b", 0..1).await.err()),
         ("list", store.list("", None, 1).await.err()),
-        ("list_versions", store.list_versions("", 1).await.err()),
+        ("list_versions", store.list_versions("", None, 1).await.err()),
         ("list_uploads", store.list_uploads("").await.err()),
     ];
     for (call, error) in errors {
         assert_eq!(error.as_ref().map(|error| error.kind()), Some(ErrorKind::NoBackups), "{call}: {error:?}");
     }
+    assert!(!store.protection().await.unwrap().exists);
 }
 
 pub async fn provisioning_can_race_and_be_repeated(store: &dyn Store) {
@@ -66,7 +69,7 @@ pub async fn provisioning_can_race_and_be_repeated(store: &dyn Store) {
     }
     write(store, "kept", "x").await;
     store.provision().await.unwrap();
-    assert_eq!(store.list("", None, 10).await.unwrap(), ["kept"]);
+    assert_eq!(store.list("", None, 10).await.unwrap(), [Entry { key: "kept".into(), size: 1 }]);
 }
 
 pub async fn objects_come_back_as_written(store: &dyn Store) {
@@ -179,7 +182,7 @@ pub async fn keys_are_listed_in_byte_order(store: &dyn Store) {
             for limit in [2, 100] {
                 let wanted = keys.into_iter().filter(|&key| key.starts_with(prefix) && Some(key) > after).take(limit);
                 let listed = store.list(prefix, after, limit).await.unwrap();
-                assert_eq!(listed, wanted.collect::<Vec<_>>(), "{limit} under {prefix:?} after {after:?}");
+                assert!(listed.iter().map(|entry| &entry.key).eq(wanted), "{limit} under {prefix:?} after {after:?}");
             }
         }
     }
@@ -191,13 +194,14 @@ pub async fn listings_and_deletes_go_past_one_page(store: &dyn Store) {
     for group in keys.chunks(32) {
         join_all(group.iter().map(|key| write(store, key, "x"))).await;
     }
-    assert_eq!(store.list("many/", None, usize::MAX).await.unwrap(), keys);
-    assert_eq!(store.list("many/", Some(&keys[1]), 1002).await.unwrap(), keys[2..1004]);
+    assert_eq!(keys_under(store, "many/").await, keys);
+    let listed = store.list("many/", Some(&keys[1]), 1002).await.unwrap();
+    assert!(listed.iter().map(|entry| &entry.key).eq(&keys[2..1004]));
 
-    let versions = store.list_versions("many/", 2000).await.unwrap();
+    let versions = store.list_versions("many/", None, 2000).await.unwrap();
     assert!(versions.iter().map(|version| &version.key).eq(&keys));
-    store.delete_versions(&versions).await.unwrap();
-    assert_eq!(store.list_versions("", 1).await.unwrap(), []);
+    assert_eq!(store.delete_versions(&versions).await.unwrap(), vec![Removal::Deleted; 1005]);
+    assert_eq!(store.list_versions("", None, 1).await.unwrap(), []);
 }
 
 pub async fn deleting_every_version_leaves_nothing(store: &dyn Store) {
@@ -205,18 +209,62 @@ pub async fn deleting_every_version_leaves_nothing(store: &dyn Store) {
     for (key, text) in [("run/a", "1"), ("run/a", "2"), ("run/b", "3"), ("runs", "4")] {
         write(store, key, text).await;
     }
-    let versions = store.list_versions("run/", 100).await.unwrap();
+    let versions = store.list_versions("run/", None, 100).await.unwrap();
     let keeps_versions = versions[0].version_id.is_some();
     let keys: Vec<_> = versions.iter().map(|version| version.key.as_str()).collect();
     assert_eq!(keys, ["run/a", "run/a", "run/b"][usize::from(!keeps_versions)..]);
     assert!(versions.iter().all(|version| !version.is_delete_marker && is_recent(Some(version.modified_at))));
-    assert_eq!(store.list_versions("run/", 1).await.unwrap(), versions[..1]);
+    assert_eq!(store.list_versions("run/", None, 1).await.unwrap(), versions[..1]);
 
-    store.delete_versions(&versions).await.unwrap();
-    store.delete_versions(&versions).await.unwrap();
-    store.delete_versions(&[]).await.unwrap();
-    assert_eq!(store.list_versions("run/", 100).await.unwrap(), []);
-    assert_eq!(store.list("", None, 100).await.unwrap(), ["runs"]);
+    for versions in [&versions[..], &versions, &[]] {
+        assert_eq!(store.delete_versions(versions).await.unwrap(), vec![Removal::Deleted; versions.len()]);
+    }
+    assert_eq!(store.list_versions("run/", None, 100).await.unwrap(), []);
+    assert_eq!(keys_under(store, "").await, ["runs"]);
+}
+
+pub async fn a_listing_of_versions_goes_on_from_any_position(store: &dyn Store) {
+    store.provision().await.unwrap();
+    for (key, text) in [("u", ""), ("v/a", "1"), ("v/a", "22"), ("v/a", "333"), ("v/b", "4444"), ("w", "")] {
+        write(store, key, text).await;
+    }
+    let all = versions_under(store, "v/").await;
+    let facts: Vec<_> = all.iter().map(|version| (version.size, version.is_latest)).collect();
+    if store.protection().await.unwrap().versioning {
+        assert_eq!(facts, [(3, true), (2, false), (1, false), (4, true)]);
+    } else {
+        assert_eq!(facts, [(3, true), (4, true)]);
+    }
+    for (at, version) in all.iter().enumerate() {
+        assert_eq!(store.list_versions("v/", Some(&version.position()), 9).await.unwrap(), all[at + 1..]);
+        let object = store.get_version(version, 0..9).await.unwrap().unwrap();
+        assert_eq!(object.bytes, version.size.to_string().repeat(version.size as usize));
+    }
+    for (key, left) in [("a", all.len()), ("v/a", 1), ("v/aa", 1), ("v/b", 0), ("w", 0)] {
+        let after = Position { key: key.into(), version_id: None };
+        assert_eq!(store.list_versions("v/", Some(&after), 9).await.unwrap(), all[all.len() - left..], "after {key}");
+    }
+    // The keys that follow a version are still found once it is gone.
+    store.discard(&all[..1]).await.unwrap();
+    assert_eq!(store.list_versions("v/", Some(&all[0].position()), 9).await.unwrap().last(), all.last());
+}
+
+pub async fn a_plain_bucket_locks_nothing(store: &dyn Store) {
+    store.provision().await.unwrap();
+    write(store, "key", "x").await;
+    let protection = store.protection().await.unwrap();
+    assert_eq!((protection.object_lock, protection.default_retention), (false, None));
+    let lock = ObjectLock { mode: LockMode::Governance, until: Timestamp::now() + SignedDuration::from_hours(1) };
+    assert_eq!(store.extend_lock("key", None, lock).await.unwrap_err().kind(), ErrorKind::Storage);
+    assert_eq!(store.lock_of("key", None).await.unwrap(), None);
+}
+
+pub async fn keys_under(store: &dyn Store, prefix: &str) -> Vec<String> {
+    store.list(prefix, None, usize::MAX).await.unwrap().into_iter().map(|entry| entry.key).collect()
+}
+
+pub async fn versions_under(store: &dyn Store, prefix: &str) -> Vec<Version> {
+    store.list_versions(prefix, None, usize::MAX).await.unwrap()
 }
 
 /// Writes an object whatever was there.
@@ -233,7 +281,7 @@ pub async fn read(store: &dyn Store, key: &str) -> Option<Bytes> {
 
 /// Deletes every version under a prefix.
 pub async fn erase(store: &dyn Store, prefix: &str) {
-    store.delete_versions(&store.list_versions(prefix, usize::MAX).await.unwrap()).await.unwrap();
+    assert_eq!(store.discard(&versions_under(store, prefix).await).await.unwrap(), 0, "versions are locked");
 }
 
 /// Random bytes, quick to make even without optimisation. The period is prime, so no two parts of it are alike.

@@ -146,7 +146,7 @@ impl Simulation {
         assert!(lease.holder.is_none(), "the lock is left with {:?}", lease.holder);
         assert_eq!(self.store.list_uploads("").await.unwrap(), [], "uploads are left");
         for prefix in ["drive/runs/", "drive/staging/"] {
-            assert_eq!(self.store.list_versions(prefix, 5).await.unwrap(), [], "objects are left");
+            assert_eq!(self.store.list_versions(prefix, None, 5).await.unwrap(), [], "objects are left");
         }
         for deployment in &self.deployments {
             let mut rows = deployment.ledger.keys();

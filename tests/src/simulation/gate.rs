@@ -10,7 +10,10 @@ use jiff::Timestamp;
 use svc_shared::internals::clock::Clock;
 use svc_shared::internals::ledger::{Ledger, Revision, Row, RowKey};
 use svc_shared::internals::queue::{Function, Outgoing, Queue};
-use svc_shared::internals::store::{Completion, Condition, ETag, Object, OpenUpload, Put, Store, Upload, Version};
+use svc_shared::internals::store::{
+    Completion, Condition, ETag, Entry, Object, ObjectLock, OpenUpload, Position, Protection, Put, Removal, Store,
+    Upload, Version,
+};
 use svc_shared::{Error, ErrorKind, Result};
 use tokio::sync::oneshot;
 
@@ -75,9 +78,9 @@ impl<T> Gated<T> {
         answer(self.gate.wait(label, Timestamp::MIN).await, call).await
     }
 
-    async fn pass_batch<'a, E, F>(&self, label: String, entries: &'a [E], call: impl Fn(&'a [E]) -> F) -> Result<()>
+    async fn pass_batch<'a, E, R, F>(&self, label: String, entries: &'a [E], call: impl Fn(&'a [E]) -> F) -> Result<R>
     where
-        F: Future<Output = Result<()>>,
+        F: Future<Output = Result<R>>,
     {
         match self.gate.wait(label, Timestamp::MIN).await {
             Reply::Refused => answer(Reply::Lost, || call(&entries[..entries.len() / 2])).await,
@@ -135,17 +138,33 @@ impl Store for Gated<FakeStore> {
         self.pass(label("copy", to), || self.fake.copy(from, to)).await
     }
 
-    async fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<String>> {
+    async fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<Entry>> {
         self.pass(label("list", prefix), || self.fake.list(prefix, after, limit)).await
     }
 
-    async fn list_versions(&self, prefix: &str, limit: usize) -> Result<Vec<Version>> {
-        self.pass(label("list_versions", prefix), || self.fake.list_versions(prefix, limit)).await
+    async fn list_versions(&self, prefix: &str, after: Option<&Position>, limit: usize) -> Result<Vec<Version>> {
+        self.pass(label("list_versions", prefix), || self.fake.list_versions(prefix, after, limit)).await
     }
 
-    async fn delete_versions(&self, versions: &[Version]) -> Result<()> {
+    async fn get_version(&self, version: &Version, range: Range<u64>) -> Result<Option<Object>> {
+        self.pass(label("get_version", &version.key), || self.fake.get_version(version, range.clone())).await
+    }
+
+    async fn delete_versions(&self, versions: &[Version]) -> Result<Vec<Removal>> {
         let label = label("delete_versions", versions.first().map_or("", |version| &version.key));
         self.pass_batch(label, versions, |versions| self.fake.delete_versions(versions)).await
+    }
+
+    async fn protection(&self) -> Result<Protection> {
+        self.pass(label("protection", ""), || self.fake.protection()).await
+    }
+
+    async fn lock_of(&self, key: &str, version_id: Option<&str>) -> Result<Option<ObjectLock>> {
+        self.pass(label("lock_of", key), || self.fake.lock_of(key, version_id)).await
+    }
+
+    async fn extend_lock(&self, key: &str, version_id: Option<&str>, lock: ObjectLock) -> Result<bool> {
+        self.pass(label("extend_lock", key), || self.fake.extend_lock(key, version_id, lock)).await
     }
 
     async fn start_upload(&self, key: &str) -> Result<Upload> {

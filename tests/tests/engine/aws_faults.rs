@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 use svc_shared::ErrorKind;
 use svc_shared::internals::ledger::{DynamoLedger, Ledger, RowKey};
 use svc_shared::internals::queue::{Function, Queue, SqsQueue};
-use svc_shared::internals::store::{Completion, Condition, ETag, Put, S3Options, S3Store, Store, Upload, Version};
+use svc_shared::internals::store::{
+    Completion, Condition, ETag, Put, Removal, S3Options, S3Store, Store, Upload, Version,
+};
 use svc_tests::conformance::queue::message;
 use svc_tests::scripted_aws::{Reply, ScriptedAws};
 
@@ -27,7 +29,14 @@ fn upload() -> Upload {
 }
 
 fn version(key: &str) -> Version {
-    Version { key: key.into(), version_id: Some("v1".into()), is_delete_marker: false, modified_at: Timestamp::MIN }
+    Version {
+        key: key.into(),
+        version_id: Some("v1".into()),
+        is_delete_marker: false,
+        is_latest: true,
+        size: 1,
+        modified_at: Timestamp::MIN,
+    }
 }
 
 #[tokio::test]
@@ -85,11 +94,32 @@ async fn an_error_inside_a_success_is_an_error() {
 }
 
 #[tokio::test]
-async fn a_key_refused_inside_a_batch_fails_the_delete() {
-    let errors = "<Error><Code>NoSuchVersion</Code></Error><Error><Code>AccessDenied</Code></Error>";
-    let (store, _) = s3([Reply::ok(&format!("<DeleteResult>{errors}</DeleteResult>"))]).await;
-    let error = store.delete_versions(&[version("a"), version("b")]).await.unwrap_err();
-    assert!(error.to_string().contains("Access is denied"), "{error}");
+async fn a_version_is_retained_only_if_the_server_names_the_lock() {
+    let refusing = |errors: &[(&str, &str, &str)]| {
+        let errors = errors.iter().map(|(key, code, message)| {
+            format!("<Error><Key>{key}</Key><VersionId>v1</VersionId><Code>{code}</Code><Message>{message}</Message></Error>")
+        });
+        Reply::ok(&format!("<DeleteResult>{}</DeleteResult>", errors.collect::<String>()))
+    };
+    let (store, _) = s3([
+        refusing(&[
+            ("e", "AccessDenied", "Access Denied"),
+            ("b", "NoSuchVersion", ""),
+            ("c", "AccessDenied", "Access Denied because object protected by object lock."),
+            ("d", "InvalidRequest", "Object is WORM protected and cannot be overwritten"),
+        ]),
+        refusing(&[("a", "InternalError", "")]),
+        refusing(&[("unknown", "AccessDenied", "")]),
+        Reply::s3_error(403, "AccessDenied"),
+    ])
+    .await;
+    let removals = store.delete_versions(&["a", "b", "c", "d", "e"].map(version)).await.unwrap();
+    assert_eq!(removals[..4], [Removal::Deleted, Removal::Deleted, Removal::Retained, Removal::Retained]);
+    assert!(matches!(&removals[4], Removal::Failed(error) if error.to_string().contains("Access is denied")));
+
+    assert_eq!(store.delete_versions(&[version("a")]).await.unwrap_err().kind(), ErrorKind::Unavailable);
+    // An error that names no version of the batch makes each be asked for alone.
+    assert!(matches!(store.delete_versions(&[version("a")]).await.unwrap()[..], [Removal::Failed(_)]));
 }
 
 #[tokio::test]
@@ -110,7 +140,7 @@ async fn a_listing_goes_on_past_an_empty_page_and_fails_if_it_cannot() {
         page("<IsTruncated>true</IsTruncated><Contents><Key>a</Key></Contents>"),
     ])
     .await;
-    assert_eq!(store.list("", None, 10).await.unwrap(), ["a"]);
+    assert_eq!(store.list("", None, 10).await.unwrap()[0].key, "a");
     assert_eq!(store.list("", None, 10).await.unwrap_err().kind(), ErrorKind::Storage);
 }
 

@@ -60,7 +60,7 @@ mod directory_store {
         fs::write(store.directory.path().join("bucket/a/b"), "copied in").unwrap();
 
         assert_eq!(read(&*store, "a/b").await.unwrap(), "copied in");
-        assert_eq!(store.list_versions("", 10).await.unwrap().len(), 1);
+        assert_eq!(store.list_versions("", None, 10).await.unwrap().len(), 1);
         assert_eq!(store.list_uploads("").await.unwrap(), []);
         assert_eq!(names_in(&store, "bucket"), ["a"]);
 
@@ -80,7 +80,7 @@ mod directory_store {
             assert_eq!(store.get(key).await.unwrap_err().kind(), ErrorKind::Storage, "{key}");
         }
         for prefix in ["../", "/", ".svc", ".svc/"] {
-            assert_eq!(store.list(prefix, None, 10).await.unwrap(), [""; 0], "{prefix}");
+            assert_eq!(store.list(prefix, None, 10).await.unwrap(), [], "{prefix}");
         }
         fs::write(store.directory.path().join("key"), "a/b").unwrap();
         store

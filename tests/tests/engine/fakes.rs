@@ -18,6 +18,10 @@ mod store {
     svc_tests::store_conformance!(async { Box::new(super::FakeStore::new(super::clock())) });
 }
 
+mod locking_store {
+    svc_tests::object_lock_conformance!(async { Box::new(super::FakeStore::new(super::clock()).with_object_lock()) });
+}
+
 mod queue {
     svc_tests::queue_conformance!(async { Box::new(super::FakeQueue::new(super::clock())) });
 }
@@ -48,7 +52,7 @@ async fn a_delete_marker_hides_an_object_until_it_is_removed() {
     store.hide("key");
     assert_eq!((read(&store, "key").await, store.list("", None, 9).await.unwrap()), (None, vec![]));
 
-    let versions = store.list_versions("", 9).await.unwrap();
+    let versions = store.list_versions("", None, 9).await.unwrap();
     assert_eq!(versions.iter().map(|version| version.is_delete_marker).collect::<Vec<_>>(), [true, false]);
     store.delete_versions(&versions[..1]).await.unwrap();
     assert_eq!(read(&store, "key").await.unwrap(), "kept");

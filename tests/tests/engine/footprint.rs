@@ -116,7 +116,7 @@ async fn reading_creates_nothing_and_no_key_is_made_beside_old_data() {
 
     fill(&world.drive, &["/file"]);
     world.backup().await;
-    let stored = async || world.store().list_versions("", 1000).await.unwrap();
+    let stored = async || world.store().list_versions("", None, 1000).await.unwrap();
     let before = stored().await;
     drive.list_snapshots(ADA).await.unwrap();
     drive.check_status(ADA).await.unwrap();

@@ -23,10 +23,7 @@ async fn invoke_sample(function: &str, name: &str) {
 
 async fn bucket() -> S3Store {
     let bucket = setting("SVC_STORE_BUCKET").replace("{tenant_id}", &setting("SVC_TENANT_ID"));
-    S3Store::new(
-        &aws_config().await,
-        S3Options { bucket, endpoint: None, region: None, keys: None, expected_owner: None },
-    )
+    S3Store::new(&aws_config().await, S3Options { bucket, ..S3Options::default() })
 }
 
 /// Every key and object of an owner, every job's row, and all that the functions have logged.
@@ -34,7 +31,9 @@ async fn everything_in_the_open(owner_id: &str) -> Vec<Vec<u8>> {
     let (bucket, ledger) = (bucket().await, DynamoLedger::new(&aws_config().await, &setting("SVC_STACK")));
     let mut found =
         vec![std::fs::read(Path::new(&setting("SVC_STACK_DRIVE_DIR")).with_file_name("functions.log")).unwrap()];
-    for key in bucket.list("", None, 100_000).await.unwrap().into_iter().filter(|key| key.contains(owner_id)) {
+    for key in
+        svc_tests::conformance::store::keys_under(&bucket, "").await.into_iter().filter(|key| key.contains(owner_id))
+    {
         found.push(bucket.get_range(&key, 0..MIB).await.unwrap().unwrap().bytes.into());
         found.push(key.into());
     }
@@ -69,7 +68,7 @@ async fn the_command_line_queues_a_backup_a_verify_and_a_restore() {
 
     let bucket = bucket().await;
     for purpose in ["runs", "staging"] {
-        assert_eq!(bucket.list_versions(&format!("drive/{purpose}/{owner_id}/"), 10).await.unwrap(), []);
+        assert_eq!(bucket.list_versions(&format!("drive/{purpose}/{owner_id}/"), None, 10).await.unwrap(), []);
     }
     assert_eq!(bucket.list_uploads(&format!("drive/staging/{owner_id}/")).await.unwrap(), []);
     let content = cloud.content(owner, files[1].0).await.slice(..32);

@@ -5,7 +5,7 @@ use aws_sdk_s3::config::{Builder, Region};
 use aws_sdk_s3::types::{BucketLifecycleConfiguration, ExpirationStatus, LifecycleExpiration, LifecycleRule};
 use aws_sdk_s3::types::{LifecycleRuleFilter, ObjectLockLegalHold, ObjectLockLegalHoldStatus};
 use svc_shared::ErrorKind;
-use svc_shared::internals::store::{S3Options, S3Store, Store};
+use svc_shared::internals::store::{Removal, S3Options, S3Store, Store};
 use svc_tests::conformance::store::{erase, read, write};
 
 use crate::{aws_config, setting, unique_name};
@@ -19,6 +19,10 @@ struct Bucket {
 
 impl Bucket {
     async fn new(endpoint_setting: &str, region: &str) -> Self {
+        Self::with(endpoint_setting, region, false).await
+    }
+
+    async fn with(endpoint_setting: &str, region: &str, object_lock: bool) -> Self {
         let (config, name, endpoint) = (aws_config().await, unique_name(), setting(endpoint_setting));
         let client = Builder::from(&config).endpoint_url(&endpoint).region(Region::new(region.to_owned()));
         let options = S3Options {
@@ -27,6 +31,7 @@ impl Bucket {
             region: Some(region.to_owned()),
             keys: None,
             expected_owner: Some(setting("SVC_STORE_BUCKET_OWNER")),
+            object_lock,
         };
         let client = Client::from_conf(client.force_path_style(true).build());
         Self { name, store: S3Store::new(&config, options), client }
@@ -46,6 +51,7 @@ macro_rules! server_tests {
         }
 
         svc_tests::store_conformance!(store());
+        svc_tests::object_lock_conformance!(async { Box::new(Bucket::with($endpoint, "us-east-1", true).await.store) });
 
         #[tokio::test]
         async fn provisioning_adds_to_the_owners_lifecycle_rules() {
@@ -67,7 +73,7 @@ macro_rules! server_tests {
 mod localstack {
     use super::*;
 
-    server_tests!("AWS_ENDPOINT_URL", rules: 9);
+    server_tests!("AWS_ENDPOINT_URL", rules: 11);
 
     #[tokio::test]
     async fn a_bucket_is_created_in_the_chosen_region() {
@@ -92,7 +98,7 @@ mod localstack {
 mod minio {
     use super::*;
 
-    server_tests!("SVC_TEST_MINIO_URL", rules: 8);
+    server_tests!("SVC_TEST_MINIO_URL", rules: 10);
 
     #[tokio::test]
     async fn wrong_keys_are_named_and_never_read_as_absence() {
@@ -141,10 +147,10 @@ async fn check_delete_markers(Bucket { name, store, client }: Bucket) {
     client.delete_object().bucket(name).key("hidden").send().await.unwrap();
     assert_eq!((read(&store, "hidden").await, store.size("hidden").await.unwrap()), (None, None));
 
-    let versions = store.list_versions("", 10).await.unwrap();
+    let versions = store.list_versions("", None, 10).await.unwrap();
     assert_eq!((versions.len(), versions.iter().filter(|version| version.is_delete_marker).count()), (2, 1));
     erase(&store, "").await;
-    assert_eq!(store.list_versions("", 10).await.unwrap(), []);
+    assert_eq!(store.list_versions("", None, 10).await.unwrap(), []);
 }
 
 async fn check_object_lock(Bucket { name, store, client }: Bucket) {
@@ -154,7 +160,9 @@ async fn check_object_lock(Bucket { name, store, client }: Bucket) {
     let hold = ObjectLockLegalHold::builder().status(ObjectLockLegalHoldStatus::On).build();
     client.put_object_legal_hold().bucket(&name).key("held").legal_hold(hold).send().await.unwrap();
 
-    let error = store.delete_versions(&store.list_versions("", 10).await.unwrap()).await.unwrap_err();
-    assert!(error.to_string().contains("Object Lock"), "{error}");
+    assert_eq!(
+        store.delete_versions(&store.list_versions("", None, 10).await.unwrap()).await.unwrap(),
+        [Removal::Retained]
+    );
     assert_eq!(read(&store, "held").await.unwrap(), "x");
 }

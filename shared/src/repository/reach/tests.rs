@@ -97,7 +97,8 @@ async fn a_snapshot_reaches_all_that_was_stored_for_it_and_its_manifest_last() {
     };
     repository.publish(&manifest).await.unwrap();
 
-    let mut expected = repository.store.list("", None, 10_000).await.unwrap();
+    let stored = repository.store.list("", None, 10_000).await.unwrap();
+    let mut expected: Vec<_> = stored.into_iter().map(|entry| entry.key).collect();
     expected.extend((0..60).map(|number| blob(&repository, &number.to_string())).chain([blob(&repository, "older")]));
     expected.sort();
     for limit in [1, 7, 1000] {

@@ -8,7 +8,7 @@ use super::files::{self, if_present};
 use super::root::{Root, is_key};
 use crate::store::Version;
 
-pub(super) fn keys(root: &Root, prefix: &str, after: &str, limit: usize) -> io::Result<Vec<String>> {
+fn keys(root: &Root, prefix: &str, after: &str, limit: usize) -> io::Result<Vec<String>> {
     let start = prefix.rfind('/').map_or("", |slash| &prefix[..=slash]);
     if start.strip_suffix('/').is_some_and(|directory| !is_key(directory)) {
         return Ok(Vec::new());
@@ -43,9 +43,8 @@ pub(super) fn keys(root: &Root, prefix: &str, after: &str, limit: usize) -> io::
     Ok(keys)
 }
 
-pub(super) fn versions(root: &Root, prefix: &str, limit: usize) -> io::Result<Vec<Version>> {
+pub(super) fn versions(root: &Root, prefix: &str, mut after: String, limit: usize) -> io::Result<Vec<Version>> {
     let mut versions = Vec::new();
-    let mut after = String::new();
     // A short answer means that there are no more, so files that vanish meanwhile are made up for.
     while versions.len() < limit {
         let wanted = limit - versions.len();
@@ -54,8 +53,15 @@ pub(super) fn versions(root: &Root, prefix: &str, limit: usize) -> io::Result<Ve
         for key in page {
             after.clone_from(&key);
             if let Some(metadata) = files::metadata(&root.object(&key)?)? {
-                let modified_at = files::modified_at(&metadata)?;
-                versions.push(Version { key, version_id: None, is_delete_marker: false, modified_at });
+                let (size, modified_at) = (metadata.len(), files::modified_at(&metadata)?);
+                versions.push(Version {
+                    key,
+                    version_id: None,
+                    is_delete_marker: false,
+                    is_latest: true,
+                    size,
+                    modified_at,
+                });
             }
         }
         if is_last_page {

@@ -17,7 +17,10 @@ use bytes::Bytes;
 use jiff::Timestamp;
 
 use self::root::Root;
-use super::{Completion, Condition, ETag, Object, OpenUpload, Put, Store, Upload, Version};
+use super::{
+    Completion, Condition, ETag, Entry, Object, ObjectLock, OpenUpload, Position, Protection, Put, Removal, Store,
+    Upload, Version,
+};
 use crate::error::{Error, ErrorKind, Result};
 
 pub struct DirectoryStore {
@@ -105,19 +108,42 @@ impl Store for DirectoryStore {
         self.in_bucket(move |root| objects::copy(root, &from, &to)).await
     }
 
-    async fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<String>> {
+    async fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<Entry>> {
         let (prefix, after) = (prefix.to_owned(), after.unwrap_or_default().to_owned());
-        self.in_bucket(move |root| listing::keys(root, &prefix, &after, limit)).await
+        let versions = self.in_bucket(move |root| listing::versions(root, &prefix, after, limit)).await?;
+        Ok(versions.into_iter().map(|Version { key, size, .. }| Entry { key, size }).collect())
     }
 
-    async fn list_versions(&self, prefix: &str, limit: usize) -> Result<Vec<Version>> {
-        let prefix = prefix.to_owned();
-        self.in_bucket(move |root| listing::versions(root, &prefix, limit)).await
+    async fn list_versions(&self, prefix: &str, after: Option<&Position>, limit: usize) -> Result<Vec<Version>> {
+        let (prefix, after) = (prefix.to_owned(), after.map(|after| after.key.clone()).unwrap_or_default());
+        self.in_bucket(move |root| listing::versions(root, &prefix, after, limit)).await
     }
 
-    async fn delete_versions(&self, versions: &[Version]) -> Result<()> {
+    async fn get_version(&self, version: &Version, range: Range<u64>) -> Result<Option<Object>> {
+        self.get_range(&version.key, range).await
+    }
+
+    async fn delete_versions(&self, versions: &[Version]) -> Result<Vec<Removal>> {
         let keys: Vec<_> = versions.iter().map(|version| version.key.clone()).collect();
-        self.in_bucket(move |root| objects::delete(root, &keys)).await
+        let outcomes = self.in_bucket(move |root| objects::delete(root, &keys)).await?;
+        let judge = |outcome: io::Result<()>| match outcome.map_err(|error| self.explain(&error)) {
+            Ok(()) => Ok(Removal::Deleted),
+            Err(error) if error.is_transient() => Err(error),
+            Err(error) => Ok(Removal::Failed(error)),
+        };
+        outcomes.into_iter().map(judge).collect()
+    }
+
+    async fn protection(&self) -> Result<Protection> {
+        self.blocking(|root| Ok(Protection { exists: root.exists()?, ..Protection::default() })).await
+    }
+
+    async fn lock_of(&self, _key: &str, _version_id: Option<&str>) -> Result<Option<ObjectLock>> {
+        Ok(None)
+    }
+
+    async fn extend_lock(&self, _key: &str, _version_id: Option<&str>, _lock: ObjectLock) -> Result<bool> {
+        Err(Error::storage(format!("The directory {} cannot lock its files.", self.location())))
     }
 
     async fn start_upload(&self, key: &str) -> Result<Upload> {

@@ -59,16 +59,19 @@ pub(super) fn copy(root: &Root, from: &str, to: &str) -> io::Result<bool> {
     Ok(true)
 }
 
-pub(super) fn delete(root: &Root, keys: &[String]) -> io::Result<()> {
+/// Answers what came of each key.
+pub(super) fn delete(root: &Root, keys: &[String]) -> io::Result<Vec<io::Result<()>>> {
     let mut one_per_directory = BTreeMap::new();
-    for key in keys {
+    let delete_one = |key: &String| {
         let path = root.object(key)?;
         let _lock = root.lock(key)?;
         if files::metadata(&path)?.is_some() {
             if_present(fs::remove_file(&path))?;
         }
         one_per_directory.insert(path.parent().map(Path::to_owned), path);
-    }
+        Ok(())
+    };
+    let outcomes = keys.iter().map(delete_one).collect();
     for path in one_per_directory.values() {
         files::sync_parent(path)?;
         // Removing a directory fails unless it is empty.
@@ -78,5 +81,5 @@ pub(super) fn delete(root: &Root, keys: &[String]) -> io::Result<()> {
             }
         }
     }
-    Ok(())
+    Ok(outcomes)
 }

@@ -66,6 +66,7 @@ async fn create(store: &S3Store) -> Result<(), Setback> {
     let placement =
         region.map(|region| CreateBucketConfiguration::builder().location_constraint(region.into()).build());
     let request = store.client.create_bucket().bucket(&store.bucket).set_create_bucket_configuration(placement);
+    let request = request.set_object_lock_enabled_for_bucket(store.object_lock.then_some(true));
     match request.send().await.map_err(Failure::from) {
         Err(failure) if !failure.is("BucketAlreadyOwnedByYou") => Err(setback(store, "CreateBucket", failure)),
         _ => Ok(()),

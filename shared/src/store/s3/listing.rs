@@ -1,44 +1,55 @@
 //! Listing keys, versions, uploads and parts. A short page proves nothing: only the server's flag ends a listing.
 
+use std::cmp::Reverse;
+
+use aws_sdk_s3::operation::list_object_versions::ListObjectVersionsOutput;
 use jiff::Timestamp;
 
 use super::{S3Store, request, timestamp};
 use crate::aws::Failure;
 use crate::error::Result;
-use crate::store::{OpenUpload, Upload, Version};
+use crate::store::{Entry, OpenUpload, Position, Upload, Version};
 
 const MAX_PAGE: usize = 1000;
 
-pub(super) async fn keys(store: &S3Store, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<String>> {
+pub(super) async fn objects(store: &S3Store, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<Entry>> {
     const OPERATION: &str = "ListObjectsV2";
-    // MinIO refuses a starting point outside the prefix.
-    let after = match after {
-        Some(after) if after.starts_with(prefix) => Some(after),
-        Some(after) if after > prefix => return Ok(Vec::new()),
-        _ => None,
-    };
-    let mut keys = Vec::new();
+    if after.is_some_and(|after| is_beyond(after, prefix)) {
+        return Ok(Vec::new());
+    }
+    let after = after.filter(|after| after.starts_with(prefix));
+    let mut entries = Vec::new();
     let mut token = None;
-    while keys.len() < limit {
+    while entries.len() < limit {
         let request = request!(store, list_objects_v2)
             .prefix(prefix)
             .set_start_after(after.map(str::to_owned))
             .set_continuation_token(token.clone())
-            .max_keys(page_size(limit - keys.len()));
+            .max_keys(page_size(limit - entries.len()));
         let page = request.send().await.map_err(|error| store.target.explain(OPERATION, error))?;
-        keys.extend(page.contents.into_iter().flatten().filter_map(|object| object.key));
+        let objects = page.contents.into_iter().flatten();
+        entries.extend(objects.filter_map(|object| Some(Entry { key: object.key?, size: size(object.size) })));
         if !advance(store, OPERATION, page.is_truncated, &mut token, page.next_continuation_token)? {
             break;
         }
     }
-    keys.truncate(limit);
-    Ok(keys)
+    entries.truncate(limit);
+    Ok(entries)
 }
 
-pub(super) async fn versions(store: &S3Store, prefix: &str, limit: usize) -> Result<Vec<Version>> {
+pub(super) async fn versions(
+    store: &S3Store,
+    prefix: &str,
+    after: Option<&Position>,
+    limit: usize,
+) -> Result<Vec<Version>> {
     const OPERATION: &str = "ListObjectVersions";
+    if after.is_some_and(|after| is_beyond(&after.key, prefix)) {
+        return Ok(Vec::new());
+    }
+    let after = after.filter(|after| after.key.starts_with(prefix));
+    let mut markers = after.map_or((None, None), |after| (Some(after.key.clone()), after.version_id.clone()));
     let mut versions = Vec::new();
-    let mut markers = (None, None);
     while versions.len() < limit {
         let request = request!(store, list_object_versions)
             .prefix(prefix)
@@ -46,21 +57,44 @@ pub(super) async fn versions(store: &S3Store, prefix: &str, limit: usize) -> Res
             .set_version_id_marker(markers.1.clone())
             .max_keys(page_size(limit - versions.len()));
         let page = request.send().await.map_err(|error| store.target.explain(OPERATION, error))?;
-        let objects = page.versions.into_iter().flatten().map(|v| (v.key, v.version_id, v.last_modified, false));
-        let deletions = page.delete_markers.into_iter().flatten().map(|m| (m.key, m.version_id, m.last_modified, true));
-        for (key, version_id, modified, is_delete_marker) in objects.chain(deletions) {
-            let entry = key.zip(timestamp(modified));
-            let (key, modified_at) = entry.ok_or_else(|| store.target.incomplete_reply(OPERATION, "a key or date"))?;
-            versions.push(Version { key, version_id, is_delete_marker, modified_at });
-        }
+        versions.extend(in_order(&page).ok_or_else(|| store.target.incomplete_reply(OPERATION, "a key or date"))?);
         let next = (page.next_key_marker, page.next_version_id_marker);
         if !advance(store, OPERATION, page.is_truncated, &mut markers, next)? {
             break;
         }
     }
-    versions.sort_by(|a, b| a.key.cmp(&b.key).then(b.modified_at.cmp(&a.modified_at)));
     versions.truncate(limit);
     Ok(versions)
+}
+
+/// The SDK parts versions from markers, and their dates are too coarse to always put them back as they were. The two
+/// ends are known for sure, and they are what callers rely on.
+fn in_order(page: &ListObjectVersionsOutput) -> Option<Vec<Version>> {
+    let objects = page.versions().iter().map(|v| (&v.key, &v.version_id, v.is_latest, v.last_modified, Some(v.size)));
+    let markers = page.delete_markers().iter().map(|m| (&m.key, &m.version_id, m.is_latest, m.last_modified, None));
+    let versions = objects.chain(markers).map(|(key, version_id, is_latest, modified, content)| {
+        Some(Version {
+            key: key.clone()?,
+            version_id: version_id.clone(),
+            is_delete_marker: content.is_none(),
+            is_latest: is_latest == Some(true),
+            size: size(content.flatten()),
+            modified_at: timestamp(modified)?,
+        })
+    });
+    let mut versions: Vec<_> = versions.collect::<Option<_>>()?;
+    let rank = |v: &Version| (v.version_id == page.next_version_id_marker, !v.is_latest, Reverse(v.modified_at));
+    versions.sort_by(|a, b| a.key.cmp(&b.key).then(rank(a).cmp(&rank(b))));
+    Some(versions)
+}
+
+/// MinIO refuses a starting point outside the prefix, so one is never sent.
+fn is_beyond(after: &str, prefix: &str) -> bool {
+    after > prefix && !after.starts_with(prefix)
+}
+
+fn size(listed: Option<i64>) -> u64 {
+    listed.and_then(|size| size.try_into().ok()).unwrap_or_default()
 }
 
 pub(super) async fn uploads(store: &S3Store, prefix: &str) -> Result<Vec<OpenUpload>> {

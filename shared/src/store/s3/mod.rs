@@ -1,9 +1,11 @@
 //! The store on S3, or on any server that speaks its protocol.
 
 mod bucket;
+mod delete;
 mod lifecycle;
 mod listing;
 mod multipart;
+mod object_lock;
 mod read;
 mod write;
 
@@ -21,7 +23,10 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use secrecy::SecretString;
 
-use super::{Completion, Condition, ETag, Object, OpenUpload, Put, Store, Upload, Version};
+use super::{
+    Completion, Condition, ETag, Entry, Object, ObjectLock, OpenUpload, Position, Protection, Put, Removal, Store,
+    Upload, Version,
+};
 use crate::aws::{SdkConfig, Service, Target, timeouts};
 use crate::error::Result;
 
@@ -40,12 +45,15 @@ pub struct S3Options {
     pub keys: Option<(String, SecretString)>,
     /// The account that must own the bucket. Bucket names are global, so a stranger could have taken ours first.
     pub expected_owner: Option<String>,
+    /// Whether a new bucket is created with Object Lock. One that exists is left as it is: the step cannot be undone.
+    pub object_lock: bool,
 }
 
 pub struct S3Store {
     client: Client,
     bucket: String,
     owner: Option<String>,
+    object_lock: bool,
     target: Target,
     /// Whether a reply has shown that the bucket exists, which a 404 to a HEAD request leaves open.
     bucket_seen: AtomicBool,
@@ -53,7 +61,7 @@ pub struct S3Store {
 
 impl S3Store {
     pub fn new(config: &SdkConfig, options: S3Options) -> Self {
-        let S3Options { bucket, endpoint, region, keys, expected_owner } = options;
+        let S3Options { bucket, endpoint, region, keys, expected_owner, object_lock } = options;
         let mut target = Target::new(config, Service::S3, format!("the bucket {bucket}"));
         target.endpoint = endpoint.or(target.endpoint);
 
@@ -72,7 +80,7 @@ impl S3Store {
             settings = settings.credentials_provider(crate::aws::credentials(keys));
         }
         let client = Client::from_conf(settings.build());
-        Self { client, bucket, owner: expected_owner, target, bucket_seen: AtomicBool::new(false) }
+        Self { client, bucket, owner: expected_owner, object_lock, target, bucket_seen: AtomicBool::new(false) }
     }
 
     /// Other servers depart from S3 in places, and get the requests that make up for it.
@@ -112,11 +120,11 @@ impl Store for S3Store {
     }
 
     async fn get(&self, key: &str) -> Result<Option<Object>> {
-        read::get(self, key, None).await
+        read::get(self, key, None, None).await
     }
 
     async fn get_range(&self, key: &str, range: Range<u64>) -> Result<Option<Object>> {
-        read::get(self, key, Some(range)).await
+        read::get(self, key, None, Some(range)).await
     }
 
     async fn size(&self, key: &str) -> Result<Option<u64>> {
@@ -131,16 +139,32 @@ impl Store for S3Store {
         write::copy(self, from, to).await
     }
 
-    async fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<String>> {
-        listing::keys(self, prefix, after, limit).await
+    async fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<Entry>> {
+        listing::objects(self, prefix, after, limit).await
     }
 
-    async fn list_versions(&self, prefix: &str, limit: usize) -> Result<Vec<Version>> {
-        listing::versions(self, prefix, limit).await
+    async fn list_versions(&self, prefix: &str, after: Option<&Position>, limit: usize) -> Result<Vec<Version>> {
+        listing::versions(self, prefix, after, limit).await
     }
 
-    async fn delete_versions(&self, versions: &[Version]) -> Result<()> {
-        write::delete_versions(self, versions).await
+    async fn get_version(&self, version: &Version, range: Range<u64>) -> Result<Option<Object>> {
+        read::get(self, &version.key, version.version_id.as_deref(), Some(range)).await
+    }
+
+    async fn delete_versions(&self, versions: &[Version]) -> Result<Vec<Removal>> {
+        delete::versions(self, versions).await
+    }
+
+    async fn protection(&self) -> Result<Protection> {
+        object_lock::protection(self).await
+    }
+
+    async fn lock_of(&self, key: &str, version_id: Option<&str>) -> Result<Option<ObjectLock>> {
+        object_lock::read(self, key, version_id).await
+    }
+
+    async fn extend_lock(&self, key: &str, version_id: Option<&str>, lock: ObjectLock) -> Result<bool> {
+        object_lock::extend(self, key, version_id, lock).await
     }
 
     async fn start_upload(&self, key: &str) -> Result<Upload> {

@@ -14,21 +14,27 @@ use crate::store::Object;
 /// The most memory that is set aside on the strength of a Content-Length header alone.
 const MAX_RESERVATION: usize = 128 << 20;
 
-pub(super) async fn get(store: &S3Store, key: &str, range: Option<Range<u64>>) -> Result<Option<Object>> {
+pub(super) async fn get(
+    store: &S3Store,
+    key: &str,
+    version_id: Option<&str>,
+    range: Option<Range<u64>>,
+) -> Result<Option<Object>> {
     let mut attempt = 1;
     loop {
-        let reply = request!(store, get_object).key(key).set_range(range.as_ref().map(range_header)).send().await;
+        let request = request!(store, get_object).key(key).set_version_id(version_id.map(str::to_owned));
+        let reply = request.set_range(range.as_ref().map(range_header)).send().await;
         let failure = match reply.map_err(Failure::from) {
             // The SDK's retries end with the headers, so a body that breaks off is ours to ask for again.
             Ok(mut reply) => match read_body(&mut reply).await {
                 Ok(body) => return to_object(store, reply, body, range).map(Some),
                 Err(failure) => failure,
             },
-            Err(failure) if failure.is("NoSuchKey") => {
+            Err(failure) if failure.is("NoSuchKey") || failure.is("NoSuchVersion") => {
                 store.bucket_seen.store(true, Relaxed);
                 return Ok(None);
             }
-            Err(failure) if failure.status() == Some(416) => match head(store, key).await? {
+            Err(failure) if failure.status() == Some(416) => match head(store, key, version_id).await? {
                 Head::Absent => return Ok(None),
                 Head::Found(object) if range.as_ref().is_some_and(|range| range.start >= object.size) => {
                     return Ok(Some(object));
@@ -47,11 +53,11 @@ pub(super) async fn get(store: &S3Store, key: &str, range: Option<Range<u64>>) -
 }
 
 pub(super) async fn size(store: &S3Store, key: &str) -> Result<Option<u64>> {
-    let object = match head(store, key).await? {
+    let object = match head(store, key, None).await? {
         Head::Found(object) => Some(object),
         Head::Absent if store.bucket_seen.load(Relaxed) => None,
         // A reply to HEAD has no body to say whether the bucket, the key or the credentials are at fault. One to GET has.
-        Head::Absent | Head::Refused => get(store, key, Some(0..1)).await?,
+        Head::Absent | Head::Refused => get(store, key, None, Some(0..1)).await?,
     };
     Ok(object.map(|object| object.size))
 }
@@ -63,8 +69,9 @@ enum Head {
     Refused,
 }
 
-async fn head(store: &S3Store, key: &str) -> Result<Head> {
-    match request!(store, head_object).key(key).send().await.map_err(Failure::from) {
+async fn head(store: &S3Store, key: &str, version_id: Option<&str>) -> Result<Head> {
+    let request = request!(store, head_object).key(key).set_version_id(version_id.map(str::to_owned));
+    match request.send().await.map_err(Failure::from) {
         Ok(reply) => {
             let size = reply.content_length.and_then(|length| u64::try_from(length).ok());
             let size = size.ok_or_else(|| store.target.incomplete_reply("HeadObject", "a size"))?;

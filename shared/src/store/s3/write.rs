@@ -1,19 +1,17 @@
-//! Writing, copying and deleting whole objects.
+//! Writing and copying whole objects.
 
 use std::time::Duration;
 
 use aws_sdk_s3::config::{Builder, StalledStreamProtectionConfig};
-use aws_sdk_s3::types::{Delete, ObjectIdentifier};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use futures::future::try_join_all;
 use md5::{Digest, Md5};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{REQUEST_TIME, S3Store, read, request};
 use crate::aws::{ATTEMPTS, Failure, back_off, timeouts};
 use crate::error::{Error, Result};
-use crate::store::{Condition, Put, Version};
+use crate::store::{Condition, Put};
 
 /// Larger bodies are hashed on a blocking thread.
 const MAX_INLINE_HASH: usize = 128 << 10;
@@ -21,8 +19,6 @@ const MAX_INLINE_HASH: usize = 128 << 10;
 const SLOWEST_UPLOAD: u64 = 256 << 10;
 /// The time allowed for work that happens on the server, such as a copy.
 const SERVER_WORK_TIME: Duration = Duration::from_secs(120);
-const MAX_BATCH_DELETE: usize = 1000;
-const PARALLEL_DELETES: usize = 16;
 
 pub(super) async fn put(store: &S3Store, key: &str, bytes: Bytes, condition: Condition) -> Result<Put> {
     // MinIO lets If-Match pass when there is nothing to match.
@@ -61,46 +57,6 @@ pub(super) async fn copy(store: &S3Store, from: &str, to: &str) -> Result<bool> 
         Err(failure) if failure.is("NoSuchKey") => Ok(false),
         Err(failure) => Err(store.target.explain("CopyObject", failure)),
     }
-}
-
-pub(super) async fn delete_versions(store: &S3Store, versions: &[Version]) -> Result<()> {
-    for batch in versions.chunks(MAX_BATCH_DELETE) {
-        let objects = batch.iter().map(|version| {
-            ObjectIdentifier::builder().key(&version.key).set_version_id(version.version_id.clone()).build()
-        });
-        let objects = objects.collect::<Result<_, _>>().map_err(Error::internal)?;
-        let delete = Delete::builder().set_objects(Some(objects)).quiet(true).build().map_err(Error::internal)?;
-        let request = request!(store, delete_objects).delete(delete).customize().config_override(for_server_work());
-        match request.send().await.map_err(Failure::from) {
-            // The request succeeds as a whole even when every key in it is refused.
-            Ok(reply) => {
-                let mut failures = reply.errors().iter().map(|entry| Failure::of_entry(entry.code(), entry.message()));
-                if let Some(failure) = failures.find(|failure| !is_already_gone(failure)) {
-                    return Err(store.target.explain("DeleteObjects", failure));
-                }
-            }
-            // Some servers lack the operation, and others refuse the checksum that the SDK puts on it.
-            Err(failure) if !store.is_aws() && matches!(failure.status(), Some(400 | 405 | 501)) => {
-                for group in batch.chunks(PARALLEL_DELETES) {
-                    try_join_all(group.iter().map(|version| delete_one(store, version))).await?;
-                }
-            }
-            Err(failure) => return Err(store.target.explain("DeleteObjects", failure)),
-        }
-    }
-    Ok(())
-}
-
-async fn delete_one(store: &S3Store, version: &Version) -> Result<()> {
-    let request = request!(store, delete_object).key(&version.key).set_version_id(version.version_id.clone());
-    match request.send().await.map_err(Failure::from) {
-        Err(failure) if !is_already_gone(&failure) => Err(store.target.explain("DeleteObject", failure)),
-        _ => Ok(()),
-    }
-}
-
-fn is_already_gone(failure: &Failure) -> bool {
-    failure.is("NoSuchKey") || failure.is("NoSuchVersion")
 }
 
 pub(super) async fn content_md5(bytes: &Bytes) -> Result<String> {

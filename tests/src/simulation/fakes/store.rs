@@ -1,19 +1,20 @@
 //! A versioned S3 bucket.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use svc_shared::internals::clock::Clock;
 use svc_shared::internals::crypto::Checksum;
 use svc_shared::internals::store::{
-    Completion, Condition, ETag, MAX_PARTS, MAX_SINGLE_COPY, MIN_PART_SIZE, Object, OpenUpload, Put, Store, Upload,
-    Version,
+    Completion, Condition, ETag, Entry, MAX_PARTS, MAX_SINGLE_COPY, MIN_PART_SIZE, Object, ObjectLock, OpenUpload,
+    Position, Protection, Put, Removal, Store, Upload, Version,
 };
-use svc_shared::{Error, ErrorKind, Result};
+use svc_shared::{Error, ErrorKind, Result, Retention};
 
 use super::refused;
 
@@ -28,9 +29,11 @@ pub struct FakeStore {
 
 #[derive(Default)]
 struct Bucket {
-    exists: bool,
-    /// Oldest first. A delete marker has no object.
-    versions: BTreeMap<String, Vec<(Version, Option<Object>)>>,
+    protection: Protection,
+    /// The prefix under which a policy denies deletes.
+    undeletable: Option<String>,
+    /// Oldest first.
+    versions: BTreeMap<String, Vec<Stored>>,
     uploads: BTreeMap<u64, (OpenUpload, Parts)>,
     last_id: u64,
     written: Vec<String>,
@@ -38,17 +41,58 @@ struct Bucket {
 
 type Parts = BTreeMap<u32, (Object, Timestamp)>;
 
+struct Stored {
+    version: Version,
+    /// `None` for a delete marker.
+    object: Option<Object>,
+    lock: Option<ObjectLock>,
+}
+
 impl Bucket {
     fn current(&self, key: &str) -> Option<&Object> {
-        self.versions.get(key)?.last()?.1.as_ref()
+        self.versions.get(key)?.last()?.object.as_ref()
+    }
+
+    /// A version, or the current one, unless that is a delete marker.
+    fn find(&mut self, key: &str, version_id: Option<&str>) -> Option<&mut Stored> {
+        let is_wanted =
+            |stored: &&mut Stored| version_id.is_none() || stored.version.version_id.as_deref() == version_id;
+        self.versions.get_mut(key)?.iter_mut().rfind(is_wanted).filter(|stored| stored.object.is_some())
     }
 
     fn add(&mut self, key: &str, object: Option<Object>, modified_at: Timestamp) {
         self.last_id += 1;
-        let (version_id, is_delete_marker) = (Some(self.last_id.to_string()), object.is_none());
-        let version = Version { key: key.to_owned(), version_id, is_delete_marker, modified_at };
-        self.versions.entry(key.to_owned()).or_default().push((version, object));
+        let version = Version {
+            key: key.to_owned(),
+            version_id: Some(format!("{:020}", self.last_id)),
+            is_delete_marker: object.is_none(),
+            is_latest: false,
+            size: object.as_ref().map_or(0, |object| object.size),
+            modified_at,
+        };
+        let lock =
+            self.protection.default_retention.filter(|_| object.is_some()).map(|Retention { days, mode, .. }| {
+                ObjectLock { mode, until: modified_at + SignedDuration::from_hours(24 * i64::from(days)) }
+            });
+        self.versions.entry(key.to_owned()).or_default().push(Stored { version, object, lock });
         self.written.push(key.to_owned());
+    }
+
+    fn delete(&mut self, Version { key, version_id, .. }: &Version, now: Timestamp) -> Removal {
+        if self.undeletable.as_ref().is_some_and(|prefix| key.starts_with(prefix)) {
+            return Removal::Failed(refused("access is denied"));
+        }
+        if version_id.is_none() {
+            self.add(key, None, now);
+        } else if self.find(key, version_id.as_deref()).and_then(|stored| stored.lock).is_some_and(|l| l.until > now) {
+            return Removal::Retained;
+        } else if let Some(stored) = self.versions.get_mut(key) {
+            stored.retain(|stored| stored.version.version_id != *version_id);
+            if stored.is_empty() {
+                self.versions.remove(key);
+            }
+        }
+        Removal::Deleted
     }
 
     fn parts(&mut self, upload: &Upload) -> Option<&mut Parts> {
@@ -61,6 +105,16 @@ fn object(bytes: Bytes) -> Object {
     Object { etag: ETag(Checksum::of(&bytes).to_string()), size: bytes.len() as u64, bytes }
 }
 
+fn part(whole: Option<Object>, range: Range<u64>) -> Result<Option<Object>> {
+    if range.is_empty() {
+        return Err(refused("the range is empty"));
+    }
+    Ok(whole.map(|whole| {
+        let range = range.start.min(whole.size) as usize..range.end.min(whole.size) as usize;
+        Object { bytes: whole.bytes.slice(range), ..whole }
+    }))
+}
+
 impl FakeStore {
     pub fn new(clock: Arc<dyn Clock>) -> Self {
         Self { clock, copy_limit: MAX_SINGLE_COPY, bucket: Mutex::default() }
@@ -68,6 +122,22 @@ impl FakeStore {
 
     pub fn with_copy_limit(self, bytes: u64) -> Self {
         Self { copy_limit: bytes.min(MAX_SINGLE_COPY), ..self }
+    }
+
+    /// The bucket will be created with Object Lock.
+    pub fn with_object_lock(self) -> Self {
+        self.bucket.lock().unwrap().protection.object_lock = true;
+        self
+    }
+
+    /// Makes the bucket lock every version that is written from now on.
+    pub fn set_default_retention(&self, retention: Option<Retention>) {
+        self.bucket.lock().unwrap().protection.default_retention = retention;
+    }
+
+    /// Denies deletes under a prefix, as a policy would, without naming a lock.
+    pub fn deny_deletes(&self, prefix: Option<&str>) {
+        self.bucket.lock().unwrap().undeletable = prefix.map(str::to_owned);
     }
 
     /// Deletes without a version id, which only adds a marker.
@@ -82,7 +152,11 @@ impl FakeStore {
 
     fn bucket(&self) -> Result<MutexGuard<'_, Bucket>> {
         let bucket = self.bucket.lock().unwrap();
-        if bucket.exists { Ok(bucket) } else { Err(Error::new(ErrorKind::NoBackups, "The bucket does not exist.")) }
+        if bucket.protection.exists {
+            Ok(bucket)
+        } else {
+            Err(Error::new(ErrorKind::NoBackups, "The bucket does not exist."))
+        }
     }
 
     fn check_copy(&self, bytes: u64) -> Result<()> {
@@ -97,7 +171,7 @@ impl Store for FakeStore {
     }
 
     async fn provision(&self) -> Result<()> {
-        self.bucket.lock().unwrap().exists = true;
+        self.bucket.lock().unwrap().protection.exists = true;
         Ok(())
     }
 
@@ -106,13 +180,7 @@ impl Store for FakeStore {
     }
 
     async fn get_range(&self, key: &str, range: Range<u64>) -> Result<Option<Object>> {
-        if range.is_empty() {
-            return Err(refused("the range is empty"));
-        }
-        Ok(self.get(key).await?.map(|whole| {
-            let range = range.start.min(whole.size) as usize..range.end.min(whole.size) as usize;
-            Object { bytes: whole.bytes.slice(range), ..whole }
-        }))
+        part(self.get(key).await?, range)
     }
 
     async fn size(&self, key: &str) -> Result<Option<u64>> {
@@ -144,29 +212,57 @@ impl Store for FakeStore {
         Ok(true)
     }
 
-    async fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<String>> {
+    async fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<Entry>> {
         let bucket = self.bucket()?;
         let keys = bucket.versions.keys().filter(|key| key.starts_with(prefix) && Some(key.as_str()) > after);
-        Ok(keys.filter(|key| bucket.current(key).is_some()).take(limit).cloned().collect())
+        let entry = |key: &String| Some(Entry { key: key.clone(), size: bucket.current(key)?.size });
+        Ok(keys.filter_map(entry).take(limit).collect())
     }
 
-    async fn list_versions(&self, prefix: &str, limit: usize) -> Result<Vec<Version>> {
+    async fn list_versions(&self, prefix: &str, after: Option<&Position>, limit: usize) -> Result<Vec<Version>> {
         let bucket = self.bucket()?;
         let keys = bucket.versions.range(prefix.to_owned()..).take_while(|(key, _)| key.starts_with(prefix));
-        Ok(keys.flat_map(|(_, stored)| stored.iter().rev()).take(limit).map(|(version, _)| version.clone()).collect())
+        let versions = keys.flat_map(|(_, stored)| {
+            stored
+                .iter()
+                .rev()
+                .enumerate()
+                .map(|(age, stored)| Version { is_latest: age == 0, ..stored.version.clone() })
+        });
+        // Ids rise with time, and no id at all is the place after the oldest.
+        let place = |at: &Position| (at.key.clone(), Reverse(at.version_id.clone()));
+        Ok(versions.filter(|version| Some(place(&version.position())) > after.map(place)).take(limit).collect())
     }
 
-    async fn delete_versions(&self, versions: &[Version]) -> Result<()> {
+    async fn get_version(&self, version: &Version, range: Range<u64>) -> Result<Option<Object>> {
         let mut bucket = self.bucket()?;
-        for version in versions {
-            if version.version_id.is_none() {
-                bucket.add(&version.key, None, self.clock.now());
-            } else if let Some(stored) = bucket.versions.get_mut(&version.key) {
-                stored.retain(|(stored, _)| stored.version_id != version.version_id);
-            }
+        part(bucket.find(&version.key, version.version_id.as_deref()).and_then(|stored| stored.object.clone()), range)
+    }
+
+    async fn delete_versions(&self, versions: &[Version]) -> Result<Vec<Removal>> {
+        let mut bucket = self.bucket()?;
+        Ok(versions.iter().map(|version| bucket.delete(version, self.clock.now())).collect())
+    }
+
+    async fn protection(&self) -> Result<Protection> {
+        Ok(Protection { versioning: true, ..self.bucket.lock().unwrap().protection })
+    }
+
+    async fn lock_of(&self, key: &str, version_id: Option<&str>) -> Result<Option<ObjectLock>> {
+        Ok(self.bucket()?.find(key, version_id).and_then(|stored| stored.lock))
+    }
+
+    async fn extend_lock(&self, key: &str, version_id: Option<&str>, lock: ObjectLock) -> Result<bool> {
+        let (mut bucket, now) = (self.bucket()?, self.clock.now());
+        if !bucket.protection.object_lock || lock.until <= now {
+            return Err(refused("the bucket has no Object Lock, or the date has passed"));
         }
-        bucket.versions.retain(|_, stored| !stored.is_empty());
-        Ok(())
+        let Some(stored) = bucket.find(key, version_id) else { return Ok(false) };
+        if stored.lock.is_some_and(|old| old.until > now && (lock.until < old.until || lock.mode < old.mode)) {
+            return Err(refused("the object is protected by object lock"));
+        }
+        stored.lock = Some(lock);
+        Ok(true)
     }
 
     async fn start_upload(&self, key: &str) -> Result<Upload> {

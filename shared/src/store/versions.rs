@@ -1,0 +1,80 @@
+//! Versions of objects, and the locks that keep them.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Store;
+use crate::error::{Error, Result};
+use crate::model::{LockMode, Retention};
+
+/// One version of an object, or a delete marker.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Version {
+    pub key: String,
+    /// `None` in a store that keeps no versions.
+    pub version_id: Option<String>,
+    pub is_delete_marker: bool,
+    /// Whether it is the newest of its key, markers included.
+    pub is_latest: bool,
+    pub size: u64,
+    pub modified_at: Timestamp,
+}
+
+impl Version {
+    /// Where a listing goes on after this version.
+    pub fn position(&self) -> Position {
+        Position { key: self.key.clone(), version_id: self.version_id.clone() }
+    }
+}
+
+/// A place in a listing of versions.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position {
+    pub key: String,
+    /// `None` is the place after every version of the key.
+    pub version_id: Option<String>,
+}
+
+/// What came of deleting one version.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Removal {
+    /// It is gone, or was already.
+    Deleted,
+    /// The server named Object Lock as its reason. A bare denial could be a missing grant, and is a failure.
+    Retained,
+    Failed(Error),
+}
+
+/// The retention of one version.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ObjectLock {
+    pub mode: LockMode,
+    /// In whole seconds, which is all that some servers keep.
+    pub until: Timestamp,
+}
+
+/// What a bucket does to keep its objects.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Protection {
+    /// If not, the other fields say what provisioning would create.
+    pub exists: bool,
+    pub versioning: bool,
+    pub object_lock: bool,
+    /// The lock that the bucket puts on every new version by itself.
+    pub default_retention: Option<Retention>,
+}
+
+impl dyn Store + '_ {
+    /// Deletes versions that are of no more use, and answers how many are locked. Those have to be left for the
+    /// lifecycle rules: a bucket's default retention locks even scratch objects.
+    pub async fn discard(&self, versions: &[Version]) -> Result<usize> {
+        if versions.is_empty() {
+            return Ok(0);
+        }
+        self.delete_versions(versions).await?.into_iter().try_fold(0, |locked, removal| match removal {
+            Removal::Deleted => Ok(locked),
+            Removal::Retained => Ok(locked + 1),
+            Removal::Failed(error) => Err(error),
+        })
+    }
+}
