@@ -106,7 +106,7 @@ Resources:
               - Effect: Allow
                 Action: ["sqs:GetQueueUrl", "sqs:SendMessage"]
                 Resource: [!GetAtt PlanQueue.Arn, !GetAtt TransferQueue.Arn, !GetAtt CommitQueue.Arn,
-                  !GetAtt RestoreQueue.Arn]
+                  !GetAtt RestoreQueue.Arn, !GetAtt MaintainQueue.Arn]
               - Effect: Allow
                 Action: ["s3:CreateBucket", "s3:GetBucketVersioning", "s3:PutBucketVersioning",
                   "s3:GetLifecycleConfiguration", "s3:PutLifecycleConfiguration"]
@@ -251,7 +251,7 @@ Resources:
     Type: AWS::Serverless::Function
     Properties:
       FunctionName: !Sub ${AWS::StackName}-maintain
-      Description: Sends lost messages again and ends dead runs
+      Description: Looks after stored backups, sends lost messages again and ends dead runs
       CodeUri: target/lambda/maintain/bootstrap.zip
       Role: !GetAtt MaintainRole.Arn
       Events:
@@ -275,7 +275,8 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
-      ManagedPolicyArns: [!Ref FunctionPolicy]
+      # Whoever takes an owner's lock finishes the backup that died holding it, and so writes snapshots.
+      ManagedPolicyArns: [!Ref FunctionPolicy, !Ref JobPolicy, !Ref BackupPolicy, !Ref SnapshotPolicy]
       Policies:
         - PolicyName: maintain
           PolicyDocument:
@@ -288,6 +289,15 @@ Resources:
                 Action: ["sqs:GetQueueUrl", "sqs:SendMessage"]
                 Resource: [!GetAtt PlanQueue.Arn, !GetAtt TransferQueue.Arn, !GetAtt CommitQueue.Arn,
                   !GetAtt RestoreQueue.Arn, !GetAtt MaintainQueue.Arn]
+              - Effect: Allow
+                Action: ["s3:GetBucketVersioning", "s3:GetBucketObjectLockConfiguration", "s3:GetObjectVersion",
+                  "s3:GetObjectRetention"]
+                Resource: !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*
+              - Effect: Allow
+                Action: ["s3:DeleteObject", "s3:DeleteObjectVersion"]
+                Resource:
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/*
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/*
 
   FunctionPolicy:
     Type: AWS::IAM::ManagedPolicy

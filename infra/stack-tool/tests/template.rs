@@ -8,8 +8,6 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use svc_stack_tool::template::{Deployment, Template};
 
-/// Those that work on jobs. The sweep needs neither a bucket nor a secret.
-const JOBS: &str = "commit plan restore transfer";
 const FUNCTIONS: &str = "commit maintain plan restore transfer";
 const BUCKET: &str = "arn:aws:s3:::svc-tenant";
 const FOURTEEN_DAYS: u64 = 14 * 24 * 3600;
@@ -158,17 +156,17 @@ fn an_alarm_watches_every_queue() {
 
 #[test]
 fn each_function_writes_only_its_own_part_of_the_bucket() {
-    const BACKUP: &str = "commit plan transfer";
+    const BACKUP: &str = "commit maintain plan transfer";
     // The directory, and who may put, delete versions and clear away uploads in it.
     let rights = [
-        ("data", "transfer", "", BACKUP),
+        ("data", "transfer", "maintain", BACKUP),
         ("staging", "transfer", BACKUP, BACKUP),
-        ("tree", "commit plan", "", ""),
-        ("manifests", "commit plan", "", ""),
-        ("index", "commit plan", "", ""),
-        ("_meta", BACKUP, "", ""),
-        ("runs", JOBS, JOBS, ""),
-        ("reports", JOBS, "", ""),
+        ("tree", "commit maintain plan", "maintain", ""),
+        ("manifests", "commit maintain plan", "maintain", ""),
+        ("index", "commit maintain plan", "maintain", ""),
+        ("_meta", BACKUP, "maintain", ""),
+        ("runs", FUNCTIONS, FUNCTIONS, ""),
+        ("reports", FUNCTIONS, "maintain", ""),
     ];
     let template = template();
     for workload in ["drive", "site"] {
@@ -176,7 +174,7 @@ fn each_function_writes_only_its_own_part_of_the_bucket() {
             let object = format!("{BUCKET}/{workload}/{directory}/owner/name");
             let actions = ["GetObject", "PutObject", "DeleteObjectVersion", "DeleteObject"];
             let actions = actions.into_iter().chain(["AbortMultipartUpload", "ListMultipartUploadParts"]);
-            for (action, expected) in actions.zip([JOBS, put, delete, delete, uploads, uploads]) {
+            for (action, expected) in actions.zip([FUNCTIONS, put, delete, delete, uploads, uploads]) {
                 assert_eq!(who_may(&template, &format!("s3:{action}"), &object), expected, "{action} on {object}");
             }
         }
@@ -187,16 +185,28 @@ fn each_function_writes_only_its_own_part_of_the_bucket() {
 }
 
 #[test]
-fn the_functions_of_jobs_list_the_bucket_and_only_plan_provisions_it() {
+fn all_functions_list_the_bucket_and_only_plan_provisions_it() {
     let template = template();
     for action in ["s3:ListBucket", "s3:ListBucketVersions", "s3:ListBucketMultipartUploads"] {
-        assert_eq!(who_may(&template, action, BUCKET), JOBS);
+        assert_eq!(who_may(&template, action, BUCKET), FUNCTIONS);
         assert_eq!(who_may(&template, action, "arn:aws:s3:::payroll"), "");
     }
-    let settings =
-        ["GetBucketVersioning", "PutBucketVersioning", "GetLifecycleConfiguration", "PutLifecycleConfiguration"];
-    for action in settings.into_iter().chain(["CreateBucket"]) {
+    for action in ["CreateBucket", "PutBucketVersioning", "GetLifecycleConfiguration", "PutLifecycleConfiguration"] {
         assert_eq!(who_may(&template, &format!("s3:{action}"), BUCKET), "plan");
+    }
+}
+
+#[test]
+fn maintain_sees_old_versions_and_their_locks_and_cannot_bypass_them() {
+    let (template, object) = (template(), format!("{BUCKET}/drive/manifests/owner/name"));
+    for (action, resource, is_allowed) in [
+        ("s3:GetBucketVersioning", BUCKET, true),
+        ("s3:GetBucketObjectLockConfiguration", BUCKET, true),
+        ("s3:GetObjectVersion", &object, true),
+        ("s3:GetObjectRetention", &object, true),
+        ("s3:BypassGovernanceRetention", &object, false),
+    ] {
+        assert_eq!(who_may(&template, action, resource).contains("maintain"), is_allowed, "{action}");
     }
 }
 
@@ -207,7 +217,7 @@ fn messages_flow_only_along_the_pipeline() {
         ("transfer", "commit maintain plan transfer"),
         ("commit", "commit maintain plan transfer"),
         ("restore", "maintain plan restore"),
-        ("maintain", "maintain"),
+        ("maintain", "maintain plan"),
     ];
     let template = template();
     for (queue, senders) in senders {
@@ -229,7 +239,7 @@ fn all_functions_keep_the_ledger_log_and_read_only_tenant_secrets() {
     }
     assert_eq!(who_may(&template, "logs:PutLogEvents", &arn("logs", "log-group:/svc/prod:log-stream:1")), FUNCTIONS);
     let readers = |secret| who_may(&template, "secretsmanager:GetSecretValue", &arn("secretsmanager", secret));
-    assert_eq!(readers("secret:prod/tenants/t-AbCdEf"), JOBS);
+    assert_eq!(readers("secret:prod/tenants/t-AbCdEf"), FUNCTIONS);
     assert_eq!(readers("secret:prod/database-AbCdEf"), "");
 }
 
