@@ -13,6 +13,10 @@ Parameters:
   BackupOwner: {Description: A drive owner to back up on schedule, Type: String, Default: "", AllowedPattern: '[^"\\]*'}
   BackupSite: {Description: A site to back up on schedule, Type: String, Default: "", AllowedPattern: '[^"\\]*'}
   BackupSchedule: {Description: When the backups start (UTC), Type: String, Default: "cron(0 2 * * ? *)"}
+  PruneSchedule: {Description: When they are pruned (UTC); never if empty, Type: String, Default: ""}
+  KeepDaily: {Description: Days whose newest snapshot a scheduled prune keeps, Type: Number, Default: 30, MinValue: 1}
+  KeepMonthly: {Description: The same for months, Type: Number, Default: 12, MinValue: 0}
+  KeepYearly: {Description: The same for years, Type: Number, Default: 7, MinValue: 0}
   GraphUnitsPerMinute: {Description: Each tenant's Graph budget, Type: Number, Default: 1250, MinValue: 0}
   GraphUrl: {Type: String, Default: "https://graph.microsoft.com/v1.0"}
   LoginUrl: {Type: String, Default: "https://login.microsoftonline.com"}
@@ -32,6 +36,9 @@ Conditions:
   HasOwner: !Not [!Equals [!Ref BackupOwner, ""]]
   HasSite: !Not [!Equals [!Ref BackupSite, ""]]
   HasBackupSchedule: !Or [!Condition HasOwner, !Condition HasSite]
+  Prunes: !Not [!Equals [!Ref PruneSchedule, ""]]
+  PrunesOwner: !And [!Condition Prunes, !Condition HasOwner]
+  PrunesSite: !And [!Condition Prunes, !Condition HasSite]
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
 
 Globals:
@@ -401,6 +408,34 @@ Resources:
         DeadLetterConfig: {Arn: !GetAtt ScheduleDeadQueue.Arn}
         Input: !Sub >-
           {"version":1,"type":"backup","tenant_id":"${TenantId}","workload":"site","site":"${BackupSite}",
+          "scheduled_time":"<aws.scheduler.scheduled-time>"}
+  DrivePruneSchedule:
+    Type: AWS::Scheduler::Schedule
+    Condition: PrunesOwner
+    Properties:
+      ScheduleExpression: !Ref PruneSchedule
+      FlexibleTimeWindow: {Mode: "OFF"}
+      Target:
+        Arn: !GetAtt MaintainQueue.Arn
+        RoleArn: !GetAtt ScheduleRole.Arn
+        DeadLetterConfig: {Arn: !GetAtt ScheduleDeadQueue.Arn}
+        Input: !Sub >-
+          {"version":1,"type":"prune","tenant_id":"${TenantId}","workload":"drive","owner":"${BackupOwner}",
+          "keep_daily":${KeepDaily},"keep_monthly":${KeepMonthly},"keep_yearly":${KeepYearly},
+          "scheduled_time":"<aws.scheduler.scheduled-time>"}
+  SitePruneSchedule:
+    Type: AWS::Scheduler::Schedule
+    Condition: PrunesSite
+    Properties:
+      ScheduleExpression: !Ref PruneSchedule
+      FlexibleTimeWindow: {Mode: "OFF"}
+      Target:
+        Arn: !GetAtt MaintainQueue.Arn
+        RoleArn: !GetAtt ScheduleRole.Arn
+        DeadLetterConfig: {Arn: !GetAtt ScheduleDeadQueue.Arn}
+        Input: !Sub >-
+          {"version":1,"type":"prune","tenant_id":"${TenantId}","workload":"site","site":"${BackupSite}",
+          "keep_daily":${KeepDaily},"keep_monthly":${KeepMonthly},"keep_yearly":${KeepYearly},
           "scheduled_time":"<aws.scheduler.scheduled-time>"}
   SweepSchedule:
     Type: AWS::Scheduler::Schedule

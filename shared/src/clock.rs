@@ -1,7 +1,10 @@
 //! Time, behind a trait so that tests can let hours pass in an instant.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::Poll;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -27,6 +30,14 @@ impl Clock for SystemClock {
     async fn sleep(&self, duration: Duration) {
         tokio::time::sleep(duration).await;
     }
+}
+
+/// Drives `work` only until a time, for requests that would do harm if they came late. `None` if it is given up.
+///
+/// It is no timer, which would not count the time that the machine has slept, nor come before a client's own retry.
+pub(crate) async fn only_until<T>(clock: &dyn Clock, until: Timestamp, work: impl Future<Output = T>) -> Option<T> {
+    let mut work = pin!(work);
+    poll_fn(|context| if clock.now() < until { work.as_mut().poll(context).map(Some) } else { Poll::Ready(None) }).await
 }
 
 /// Arithmetic that saturates, because some of the times come from outside.

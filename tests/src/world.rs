@@ -11,7 +11,9 @@ use svc_shared::internals::Overrides;
 use svc_shared::internals::clock::Clock;
 use svc_shared::internals::repository::{Repository, Vault};
 use svc_shared::internals::store::{DirectoryStore, Store};
-use svc_shared::{BackupOptions, BackupResult, Owner, RestoreOptions, Settings, Svc, TenantId};
+use svc_shared::{
+    BackupOptions, BackupResult, KeepPolicy, Owner, PruneOptions, RestoreOptions, Settings, Svc, TenantId,
+};
 use tempfile::TempDir;
 
 use crate::clock::HurriedClock;
@@ -150,6 +152,7 @@ pub fn in_tiny_steps(overrides: &mut Overrides) {
     overrides.step_time = Duration::ZERO;
     let limits = &mut overrides.limits;
     (limits.batch_files, limits.pending_batches, limits.items_per_round, limits.edits_per_flush) = (2, 2, 2, 2);
+    limits.keys_in_memory = 8;
 }
 
 /// Writes files whose content is their path.
@@ -157,6 +160,13 @@ pub fn fill(drive: &Drive, paths: &[&str]) {
     for &path in paths {
         drive.write(path, path).unwrap();
     }
+}
+
+/// A prune that keeps the newest so many snapshots.
+pub fn keep_last(count: u32) -> PruneOptions {
+    let mut policy = KeepPolicy::default();
+    policy.keep_last = count;
+    PruneOptions::new(policy)
 }
 
 pub fn snapshot_id(result: &BackupResult) -> String {

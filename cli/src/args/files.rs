@@ -3,7 +3,7 @@
 use clap::{Args, Subcommand};
 
 use super::workload::example;
-use super::{BackupCommand, RecoveryCommand, Tenant, WorkloadFlags};
+use super::{BackupCommand, PruneCommand, RecoveryCommand, Tenant, WorkloadFlags};
 
 #[derive(Args)]
 #[command(after_help = example::<W>("backup", ""))]
@@ -20,4 +20,6 @@ pub enum FilesCommand<W: WorkloadFlags> {
     Backup(BackupCommand<W>),
     #[command(flatten)]
     Recovery(RecoveryCommand<W>),
+    #[command(flatten)]
+    Prune(PruneCommand<W>),
 }

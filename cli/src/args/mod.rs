@@ -5,6 +5,7 @@ mod files;
 mod moment;
 mod recovery;
 mod snapshot;
+mod upkeep;
 mod workload;
 
 use std::path::PathBuf;
@@ -17,6 +18,7 @@ pub use self::files::{Files, FilesCommand};
 pub use self::moment::Moment;
 pub use self::recovery::RecoveryCommand;
 pub use self::snapshot::Which;
+pub use self::upkeep::{PruneCommand, Stats};
 pub use self::workload::{Drive, Site, WorkloadFlags};
 
 const OVERVIEW: &str = "\
@@ -50,6 +52,9 @@ pub enum Command {
     Drive(Files<Drive>),
     /// Back up and restore a SharePoint site's document libraries
     Site(Files<Site>),
+    /// Count snapshots, logical and stored bytes, and deduplication
+    #[command(after_help = "Examples:\n  svc stats\n  svc stats -o ada@example.com")]
+    Stats(Stats),
     /// List, follow and cancel jobs
     #[command(after_help = example("jobs list"))]
     Jobs(Jobs),

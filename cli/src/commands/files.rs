@@ -1,6 +1,6 @@
 //! `svc drive` and `svc site`.
 
-use super::{Session, backup, recovery};
+use super::{Session, backup, recovery, upkeep};
 use svc_shared::Result;
 
 use crate::args::{Files, FilesCommand, WorkloadFlags};
@@ -12,5 +12,6 @@ pub async fn run<W: WorkloadFlags>(args: Files<W>, signals: &mut Signals) -> Res
     match args.command {
         FilesCommand::Backup(command) => backup::run(command, session).await,
         FilesCommand::Recovery(command) => recovery::run(command, session).await,
+        FilesCommand::Prune(command) => upkeep::prune(command, session).await,
     }
 }

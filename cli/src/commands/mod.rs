@@ -5,9 +5,10 @@ pub mod files;
 pub mod jobs;
 mod recovery;
 mod session;
+pub mod upkeep;
 
 use serde::Serialize;
-use svc_shared::{BackupResult, JobReport, RestoreResult, Result, Settings, Svc, VerifyResult, Workload};
+use svc_shared::{BackupResult, JobReport, PruneResult, RestoreResult, Result, Settings, Svc, VerifyResult, Workload};
 
 use self::session::Session;
 use crate::args::Tenant;
@@ -26,6 +27,7 @@ enum BareResult<'a> {
     SiteBackup(&'a [BackupResult]),
     Restore(&'a RestoreResult),
     Verify(&'a VerifyResult),
+    Prune(&'a PruneResult),
     Other(&'a JobReport),
 }
 
@@ -38,6 +40,7 @@ impl<'a> From<&'a JobReport> for BareResult<'a> {
             },
             JobReport::Restore(result) => Self::Restore(result),
             JobReport::Verify(result) => Self::Verify(result),
+            JobReport::Prune(result) => Self::Prune(result),
             other => Self::Other(other),
         }
     }

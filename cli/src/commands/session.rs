@@ -83,6 +83,7 @@ fn narration(kind: JobKind) -> (&'static str, &'static str) {
         JobKind::Backup => ("Backing up", "What was stored so far is kept. Run the same command again to resume."),
         JobKind::Restore => ("Restoring", "The files restored so far stay where they are. Run it again to start over."),
         JobKind::Verify => ("Verifying", START_OVER),
+        JobKind::Prune => ("Pruning", "Every snapshot that is left is whole. Run the same command again to go on."),
         _ => ("Working", START_OVER),
     }
 }

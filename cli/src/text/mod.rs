@@ -4,6 +4,7 @@ mod figures;
 mod jobs;
 mod listings;
 mod reports;
+mod upkeep;
 
 use std::fmt::{self, Display};
 
@@ -13,6 +14,7 @@ pub use self::figures::{count, grouped, size, time};
 pub use self::jobs::{cancellation, job, job_title, jobs, queued};
 pub use self::listings::{snapshots, status};
 pub use self::reports::report;
+pub use self::upkeep::{owner_stats, prune_plan, stats};
 
 /// Longer lists would scroll the verdict's context off the screen.
 const MAX_LIST_LINES: usize = 20;

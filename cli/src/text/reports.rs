@@ -26,6 +26,7 @@ pub(super) fn describe(text: &mut Text, report: &JobReport) {
         }
         JobReport::Restore(result) => restore(text, result),
         JobReport::Verify(result) => verify(text, result),
+        JobReport::Prune(result) => super::upkeep::prune(text, result),
         _ => text.warning("This result has no text form; --json shows it."),
     }
 }

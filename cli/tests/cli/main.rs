@@ -8,4 +8,5 @@ mod jobs;
 mod restore;
 #[cfg(unix)]
 mod stopping;
+mod upkeep;
 mod usage;

@@ -23,10 +23,10 @@ fn a_usage_error_exits_1_because_2_means_a_partial_run() {
 #[test]
 fn every_command_has_an_example_in_its_help() {
     let bench = Bench::new();
-    let files = ["backup", "restore", "verify", "list-snapshots", "status"];
+    let files = ["backup", "restore", "verify", "list-snapshots", "status", "prune"];
     let commands = (files.iter().flat_map(|command| [format!("drive {command}"), format!("site {command}")]))
         .chain(["list", "show", "wait", "cancel"].map(|command| format!("jobs {command}")))
-        .chain(["", "drive", "site", "jobs", "demo"].map(String::from));
+        .chain(["", "drive", "site", "stats", "jobs", "demo"].map(String::from));
     for command in commands {
         bench.bare(&command).arg("--help").exits(0).says("Example").says(&format!("\n  svc {command}"));
     }

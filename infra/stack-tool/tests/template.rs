@@ -135,6 +135,20 @@ fn schedules_only_enqueue_and_backups_name_their_slot() {
 }
 
 #[test]
+fn what_is_backed_up_on_schedule_is_only_pruned_on_request() {
+    let backups = [("TenantId", "t"), ("BackupOwner", "ada@example.com"), ("BackupSite", "s")];
+    let pruning = template_with(&[&backups[..], &[("PruneSchedule", "rate(7 days)"), ("KeepDaily", "14")]].concat());
+    for (id, owner) in [("DrivePruneSchedule", "ada@example.com"), ("SitePruneSchedule", "s")] {
+        assert!(template_with(&backups).properties(id).is_null());
+        let target = &pruning.properties(id)["Target"];
+        let job = svc_shared::Job::from_json(target["Input"].as_str().unwrap()).unwrap();
+        let action = json!({"type": "prune", "keep_daily": 14, "keep_monthly": 12, "keep_yearly": 7, "dry_run": false});
+        assert_eq!((json!(job.action), job.subject.unwrap().owner.as_str()), (action, owner));
+        assert!(target["Arn"] == queue_arn("maintain") && job.scheduled_time.is_some());
+    }
+}
+
+#[test]
 fn by_default_only_the_sweep_is_scheduled() {
     let template = template();
     assert_eq!(template.all("AWS::Scheduler::Schedule").count(), 1);

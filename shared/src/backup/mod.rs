@@ -101,15 +101,15 @@ impl Workflow for Backup {
     }
 }
 
-/// Whether an interrupted backup is doing what `options` ask for, so that it is worth finishing.
-pub async fn is_worth_resuming(objects: &RunObjects, options: &BackupOptions) -> Result<bool> {
+/// Whether an interrupted backup is doing what `options` ask for, if there are any, so that it is worth finishing.
+pub async fn is_worth_resuming(objects: &RunObjects, options: Option<&BackupOptions>) -> Result<bool> {
     let scope = |options: &BackupOptions| options.folder.as_deref().and_then(Scope::parse);
     let run = Checkpoint::<Run>::find(objects, Slot::State).await?;
     Ok(run.is_some_and(|run| match &run.state.phase {
         Phase::Waiting | Phase::Abandoned => false,
-        Phase::Underway(_) => {
+        Phase::Underway(_) => options.is_none_or(|options| {
             scope(&run.state.options) == scope(options) && run.state.options.versions == options.versions
-        }
+        }),
         Phase::Publishing(_) => true,
     }))
 }

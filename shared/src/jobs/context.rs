@@ -40,6 +40,8 @@ pub struct Limits {
     pub items_per_round: usize,
     /// Edits that are held before the tree is rewritten.
     pub edits_per_flush: usize,
+    /// Keys that a prune holds before it puts them away among its run objects.
+    pub keys_in_memory: usize,
     /// A larger object is copied in parts, so that no one request outlasts an invocation.
     pub max_single_copy: u64,
     /// How long 4 MiB of a download may take. At the slowest tolerated 256 KB/s that is 16 s, below the floor of 30 s.
@@ -59,6 +61,7 @@ impl Default for Limits {
             pending_batches: 64,
             items_per_round: 1000,
             edits_per_flush: 10_000,
+            keys_in_memory: 200_000,
             max_single_copy: 1 << 30,
             stall_budget: Duration::from_secs(30),
             max_poll: Duration::from_secs(60),

@@ -1,7 +1,7 @@
 //! The owner lock: a lease in the store, so that runs respect each other even when they share no ledger.
 //!
-//! A holder that our own sweep keeps alive has the lock until its job ends; any other, until the lease runs out. The
-//! lock only saves wasted work. What keeps a former holder from doing harm is that its writes are conditional.
+//! A holder that our own sweep or runner keeps alive has the lock until its job ends; any other, until the lease runs
+//! out. What keeps a former holder from doing harm is that its writes are conditional, or bounded in time.
 
 use std::time::Duration;
 
@@ -24,7 +24,7 @@ pub async fn take(step: &Step<'_>) -> StepResult<()> {
     if let Some(holder) = lease.holder.as_ref().filter(|holder| holder.job_id != step.job.id()) {
         let is_alive = match JobRecord::find(step, &holder.job_id).await? {
             Some(job) if job.status.state.has_ended() => false,
-            Some(job) if job.runner.is_none() => true,
+            Some(job) if job.runner.is_none() || job.runner == step.runner => true,
             _ => holder.expires_at > step.now(),
         };
         if is_alive {

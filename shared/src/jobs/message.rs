@@ -64,5 +64,6 @@ pub(super) fn function_for(kind: JobKind, task: TaskId) -> Function {
         (JobKind::Backup, TaskId::Batch(_)) => Function::Transfer,
         (JobKind::Backup, TaskId::Finish) => Function::Commit,
         (JobKind::Restore | JobKind::Verify, _) => Function::Restore,
+        (JobKind::Prune, _) => Function::Maintain,
     }
 }

@@ -1,5 +1,9 @@
-//! Housekeeping that no job asks for.
+//! Looking after what is stored, and after jobs that have gone silent.
 
+mod prune;
+mod stats;
 mod sweep;
 
+pub use prune::Prune;
+pub use stats::{owner_stats, tenant_stats};
 pub use sweep::sweep;

@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BackupOptions, BackupResult, Owner, RestoreOptions, RestoreResult, TenantId, VerifyOptions, VerifyResult, Workload,
+    BackupOptions, BackupResult, Owner, PruneOptions, PruneResult, RestoreOptions, RestoreResult, TenantId,
+    VerifyOptions, VerifyResult, Workload,
 };
 use crate::error::Error;
 
@@ -57,6 +58,8 @@ pub enum Action {
     Restore(RestoreOptions),
     /// Checks that a snapshot can be restored.
     Verify(VerifyOptions),
+    /// Removes the snapshots that a policy does not keep, and frees their room.
+    Prune(PruneOptions),
 }
 
 impl Action {
@@ -66,12 +69,13 @@ impl Action {
             Self::Backup(_) => JobKind::Backup,
             Self::Restore(_) => JobKind::Restore,
             Self::Verify(_) => JobKind::Verify,
+            Self::Prune(_) => JobKind::Prune,
         }
     }
 
     /// Whether it can be done with nothing but read access to the store.
     pub(crate) fn is_read_only(&self) -> bool {
-        matches!(self, Self::Verify(_))
+        matches!(self, Self::Verify(_) | Self::Prune(PruneOptions { dry_run: true, .. }))
     }
 }
 
@@ -86,6 +90,8 @@ pub enum JobKind {
     Restore,
     /// See [`Action::Verify`].
     Verify,
+    /// See [`Action::Prune`].
+    Prune,
 }
 
 impl JobKind {
@@ -174,6 +180,8 @@ pub enum JobReport {
     Restore(RestoreResult),
     /// A verification's result.
     Verify(VerifyResult),
+    /// A prune's result.
+    Prune(PruneResult),
 }
 
 impl JobReport {
@@ -192,6 +200,7 @@ impl JobReport {
             Self::Backup(results) => Some(&results.first()?.snapshot.as_ref()?.snapshot_id),
             Self::Restore(result) => Some(&result.snapshot_id),
             Self::Verify(result) => Some(&result.snapshot_id),
+            Self::Prune(_) => None,
         }
     }
 }

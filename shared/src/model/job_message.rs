@@ -84,6 +84,7 @@ impl Job {
                 Err(Error::invalid("Only a drive backup can be limited to a folder. Leave out folder."))
             }
             (_, None) => Err(malformed("it has no \"workload\" and \"owner\"")),
+            (Action::Prune(options), _) => options.policy.validate(),
             _ => Ok(()),
         }
     }

@@ -5,8 +5,10 @@ mod job;
 mod job_message;
 mod owner;
 mod progress;
+mod prune;
 mod restore;
 mod retention;
+mod stats;
 mod status;
 
 pub use backup::{
@@ -17,8 +19,10 @@ pub use job::{Action, Job, JobKind, JobReport, JobState, JobStatus, Subject};
 pub(crate) use job_message::{MESSAGE_VERSION, parse_message};
 pub use owner::{Owner, TenantId, Workload};
 pub use progress::{Progress, WaitReason};
+pub use prune::{Age, KeepPolicy, KeepReason, KeptSnapshot, PruneOptions, PruneResult, Volume};
 pub use restore::{Conflict, FileProblem, RestoreOptions, RestoreResult, VerifyOptions, VerifyResult};
 pub use retention::{LockMode, Retention};
+pub use stats::{OwnerStats, Stats, Usage};
 pub use status::{DriveStatus, Status};
 
 /// The most entries in any one list of a result, so that a bad night cannot exhaust memory. Counts stay exact.

@@ -46,8 +46,16 @@ impl Layout {
         format!("{}{}.json", self.manifests(), segment(snapshot_id))
     }
 
+    pub fn indexes(&self) -> String {
+        format!("{}files/", self.directory("index"))
+    }
+
     pub fn index(&self, file_id: &str) -> String {
-        format!("{}files/{}.json", self.directory("index"), segment(file_id))
+        format!("{}{}.json", self.indexes(), segment(file_id))
+    }
+
+    pub fn runs(&self) -> String {
+        self.directory("runs")
     }
 
     pub fn staging(&self) -> String {

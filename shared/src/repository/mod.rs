@@ -5,6 +5,7 @@ mod cursor;
 mod document;
 mod extent;
 mod index;
+mod inventory;
 mod layout;
 mod lease;
 mod manifest;
@@ -23,6 +24,7 @@ pub use blob::{BlobReader, Novelty, ReadPosition, STREAMING_THRESHOLD};
 pub use cursor::{Cursor, DriveCursor, LastSnapshot};
 pub use extent::Extent;
 pub use index::{FileIndex, IndexRow, StoredVersion, VersionMark};
+pub use inventory::{Space, StoredObject, Stretch};
 pub use lease::{Holder, Lease};
 pub use manifest::{Change, ChangeLog, ChangeType, Manifest, new_snapshot_id, snapshot_time};
 pub use owners::stored_owners;
@@ -55,6 +57,10 @@ impl Bucket {
 
     pub fn repository(&self, owner: Owner) -> Repository {
         Repository { bucket: self.clone(), layout: Layout::new(&owner), owner, pages: Arc::default() }
+    }
+
+    pub fn store(&self) -> &dyn Store {
+        &*self.store
     }
 
     /// The same key, with another store.

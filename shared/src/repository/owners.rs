@@ -21,19 +21,24 @@ pub async fn stored_owners(store: &dyn Store) -> Result<Vec<Owner>> {
 }
 
 async fn owners_in(store: &dyn Store, workload: Workload, purpose: &str) -> Result<Vec<Owner>> {
-    let prefix = format!("{workload}/{purpose}/");
-    let (mut owners, mut after) = (Vec::new(), None);
-    while let Some(Entry { key, .. }) = store.list(&prefix, after.as_deref(), 1).await?.pop() {
-        after = Some(match key.strip_prefix(&prefix).and_then(|rest| rest.split_once('/')) {
+    let ids = names_in(store, &format!("{workload}/{purpose}/")).await?;
+    Ok(ids.iter().map(|id| Owner::new(workload, id)).collect())
+}
+
+/// The ids that the directories in a directory are named after. It skips from one to the next.
+pub(super) async fn names_in(store: &dyn Store, directory: &str) -> Result<Vec<String>> {
+    let (mut names, mut after) = (Vec::new(), None);
+    while let Some(Entry { key, .. }) = store.list(directory, after.as_deref(), 1).await?.pop() {
+        after = Some(match key.strip_prefix(directory).and_then(|rest| rest.split_once('/')) {
             Some((segment, _)) => {
-                owners.push(Owner::new(workload, &percent_decode_str(segment).decode_utf8_lossy()));
-                // `0` is the character after `/`, so this is past all of the owner's keys, and before the next one's.
-                format!("{prefix}{segment}0")
+                names.push(percent_decode_str(segment).decode_utf8_lossy().into_owned());
+                // `0` is the character after `/`, so this is past all of its keys, and before the next one's.
+                format!("{directory}{segment}0")
             }
             None => key,
         });
     }
-    Ok(owners)
+    Ok(names)
 }
 
 #[cfg(test)]

@@ -83,7 +83,7 @@ impl RunObjects {
         self.bucket.write(&self.report, report, None).await.map(drop)
     }
 
-    fn key(&self, slot: Slot) -> String {
+    pub(super) fn key(&self, slot: Slot) -> String {
         let directory = &self.directory;
         match slot {
             Slot::State => format!("{directory}state"),

@@ -90,7 +90,7 @@ impl Embedded {
                     match outcome {
                         Err(error) => _ = stop.get_or_insert(error),
                         // This is where a job first learns its owner, and where it waits for the owner's lock.
-                        Ok(()) if function == Function::Plan => resumed.extend(self.adopt_orphans(job).await?),
+                        Ok(()) if matches!(function, Function::Plan | Function::Maintain) => resumed.extend(self.adopt_orphans(job).await?),
                         Ok(()) => {}
                     }
                 }
@@ -132,7 +132,12 @@ impl Embedded {
     /// Deals with the jobs of runners that have died here. A backup that stands in the way of one of ours is finished
     /// first if it is doing the same, and is cancelled if not. Nothing else can be resumed, so it is cancelled too.
     async fn adopt_orphans(&self, job: &Job) -> Result<Vec<String>> {
-        let Action::Backup(options) = &job.action else { return Ok(Vec::new()) };
+        let options = match &job.action {
+            Action::Backup(options) => Some(options),
+            // Whatever the backup is doing, a prune would otherwise throw away all that it has stored.
+            Action::Prune(options) if !options.dry_run => None,
+            _ => return Ok(Vec::new()),
+        };
         let services = &*self.services;
         let mut active = Vec::new();
         for (id, _) in JobRecord::active(services, None, MAX_ACTIVE_JOBS).await? {

@@ -33,5 +33,6 @@ pub fn workflow(kind: JobKind) -> &'static dyn Workflow {
     match kind {
         JobKind::Backup => &Backup,
         JobKind::Restore | JobKind::Verify => &ReadBack,
+        JobKind::Prune => &maintain::Prune,
     }
 }

@@ -2,6 +2,7 @@
 
 mod files;
 mod jobs;
+mod upkeep;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};

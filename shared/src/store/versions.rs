@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::model::{LockMode, Retention};
 
 /// One version of an object, or a delete marker.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Version {
     pub key: String,
     /// `None` in a store that keeps no versions.

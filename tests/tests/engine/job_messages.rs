@@ -22,6 +22,7 @@ fn a_good_message_is_read_and_written_back_in_ascii() {
         json!({"workload": "site", "owner": null, "site": "host/sites/team"}),
         json!({"type": "restore", "snapshot": "latest", "target_owner": "c@d", "conflict": "fail"}),
         json!({"type": "verify", "snapshot_id": "latest"}),
+        json!({"type": "prune", "keep_daily": 7, "keep_within": "1y6mo", "dry_run": true}),
     ] {
         let job = Job::from_json(&message(changes)).unwrap();
         assert!(job.to_json().is_ascii());
@@ -51,6 +52,9 @@ fn a_bad_message_gets_one_short_error_that_names_the_fault() {
         (message(json!({"include_subsites": true})), "Only a site"),
         (message(json!({"workload": "site", "folder": "/a"})), "Only a drive"),
         (message(json!({"type": "restore"})), "snapshot_id"),
+        (message(json!({"type": "prune", "keep_last": 0})), "policy is empty"),
+        (message(json!({"type": "prune", "keep_last": 1, "keep_dayly": 30})), "unknown field `keep_dayly`"),
+        (message(json!({"type": "prune", "keep_within": "6m"})), "months or minutes"),
     ] {
         let error = Job::from_json(&text).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::InvalidInput);

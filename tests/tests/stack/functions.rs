@@ -106,6 +106,7 @@ async fn the_sample_events_back_up_verify_and_restore_a_drive() {
         ("plan", "backup-drive.json", "backup"),
         ("restore", "verify.json", "verify"),
         ("restore", "restore.json", "restore"),
+        ("maintain", "prune.json", "prune"),
     ] {
         invoke_sample(function, event).await;
         let (code, job) = job_of(kind, &ada).await;

@@ -5,6 +5,7 @@
 mod dynamodb;
 mod eventbridge;
 mod functions;
+mod prune;
 mod s3;
 mod secrets;
 mod sqs;

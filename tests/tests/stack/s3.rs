@@ -11,10 +11,10 @@ use svc_tests::conformance::store::{erase, read, write};
 use crate::{aws_config, setting, unique_name};
 
 /// A bucket that does not exist yet, with a plain client to look behind the store.
-struct Bucket {
-    name: String,
-    store: S3Store,
-    client: Client,
+pub struct Bucket {
+    pub name: String,
+    pub store: S3Store,
+    pub client: Client,
 }
 
 impl Bucket {
@@ -22,7 +22,7 @@ impl Bucket {
         Self::with(endpoint_setting, region, false).await
     }
 
-    async fn with(endpoint_setting: &str, region: &str, object_lock: bool) -> Self {
+    pub async fn with(endpoint_setting: &str, region: &str, object_lock: bool) -> Self {
         let (config, name, endpoint) = (aws_config().await, unique_name(), setting(endpoint_setting));
         let client = Builder::from(&config).endpoint_url(&endpoint).region(Region::new(region.to_owned()));
         let options = S3Options {

@@ -39,6 +39,7 @@ impl Scope<'_> {
             "Fn::If" => argument[if self.holds(&argument[0])? { 1 } else { 2 }].clone(),
             "Fn::Equals" => (argument[0] == argument[1]).into(),
             "Fn::Not" => (argument[0] == false).into(),
+            "Fn::And" => argument.as_array().is_some_and(|terms| terms.iter().all(|term| *term == true)).into(),
             "Fn::Or" => argument.as_array().is_some_and(|terms| terms.contains(&true.into())).into(),
             _ => bail!("{name} is not supported locally"),
         })

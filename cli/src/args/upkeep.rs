@@ -1,0 +1,77 @@
+//! Seeing how much room backups take, and freeing what is no longer wanted.
+
+use clap::{Args, Subcommand};
+use svc_shared::{Age, KeepPolicy};
+
+use super::workload::example;
+use super::{Runner, Tenant, WorkloadFlags};
+
+#[derive(Subcommand)]
+pub enum PruneCommand<W: WorkloadFlags> {
+    /// Remove the snapshots that a policy does not keep, and free their room
+    #[command(after_help = example::<W>("prune", " --keep-daily 14 --keep-monthly 12 --dry-run"))]
+    Prune {
+        #[command(flatten)]
+        owner: W,
+        /// Show what would stay and go, and write nothing
+        #[arg(long, conflicts_with = "queue")]
+        dry_run: bool,
+        /// Do not ask first; needed when there is no terminal
+        #[arg(short, long)]
+        yes: bool,
+        #[command(flatten)]
+        runner: Runner,
+        #[command(flatten)]
+        keep: Keep,
+    },
+}
+
+/// The rules of a policy.
+#[derive(Args)]
+pub struct Keep {
+    /// Keep the newest N snapshots
+    #[arg(long, value_name = "N", help_heading = POLICY)]
+    keep_last: Option<u32>,
+    /// Keep the newest of each of the last N days that have one
+    #[arg(long, value_name = "N", help_heading = POLICY)]
+    keep_daily: Option<u32>,
+    /// The same for weeks
+    #[arg(long, value_name = "N", help_heading = POLICY)]
+    keep_weekly: Option<u32>,
+    /// The same for months
+    #[arg(long, value_name = "N", help_heading = POLICY)]
+    keep_monthly: Option<u32>,
+    /// The same for years
+    #[arg(long, value_name = "N", help_heading = POLICY)]
+    keep_yearly: Option<u32>,
+    /// Keep all that are no older than this, such as 36h, 30d, 2w, 6mo or 1y
+    #[arg(long, value_name = "DURATION", help_heading = POLICY)]
+    keep_within: Option<Age>,
+}
+
+const POLICY: &str = "Policy (a snapshot stays if any rule keeps it)";
+
+impl From<Keep> for KeepPolicy {
+    fn from(keep: Keep) -> Self {
+        let mut policy = Self::default();
+        policy.keep_last = keep.keep_last.unwrap_or(0);
+        policy.keep_daily = keep.keep_daily.unwrap_or(0);
+        policy.keep_weekly = keep.keep_weekly.unwrap_or(0);
+        policy.keep_monthly = keep.keep_monthly.unwrap_or(0);
+        policy.keep_yearly = keep.keep_yearly.unwrap_or(0);
+        policy.keep_within = keep.keep_within;
+        policy
+    }
+}
+
+#[derive(Args)]
+pub struct Stats {
+    /// Only this user, by address or directory object id
+    #[arg(short, long, value_name = "USER", conflicts_with = "site")]
+    pub owner: Option<String>,
+    /// Only this site, by URL or id
+    #[arg(long)]
+    pub site: Option<String>,
+    #[command(flatten)]
+    pub tenant: Tenant,
+}

@@ -1,0 +1,137 @@
+//! Pruning: removing the snapshots that a policy does not keep, and then whatever nothing kept can reach.
+//!
+//! The whole plan is made before anything is deleted, so damage stops a prune while it has still done nothing.
+//! Manifests then go first, indexes next and blobs last, so whatever is left at any moment has all that it names.
+
+mod mark;
+mod marks;
+mod policy;
+mod remove;
+mod shelf;
+mod sift;
+mod state;
+mod survey;
+
+use async_trait::async_trait;
+
+use self::state::{Phase, Run};
+use crate::error::{Error, ErrorKind, Result};
+use crate::jobs::{Admission, Admitted, BatchId, Checkpoint, Halt, JobStep, Step, StepResult, TaskId, Workflow, lock};
+use crate::model::{Action, JobReport, WaitReason};
+use crate::repository::{Repository, Space};
+
+pub struct Prune;
+
+#[async_trait]
+impl Workflow for Prune {
+    async fn admit(&self, admission: &Admission<'_>) -> StepResult<Admitted> {
+        let Action::Prune(options) = &admission.job.action else {
+            return Err(Error::internal("a prune was handed another kind of job").into());
+        };
+        let repository = admission.open().await?;
+        if !has_backups(&repository).await? {
+            let owner = repository.owner();
+            return Err(Error::not_found(format!("Nothing is stored for {owner}. `svc stats` lists what is.")).into());
+        }
+        Ok(Admitted::new(&repository, Some(repository.owner()), &Run::new(options.clone()))?)
+    }
+
+    async fn plan(&self, step: &JobStep<'_>) -> StepResult<()> {
+        let step = &step.of_owner()?;
+        let mut run = Checkpoint::<Run>::load(step).await?;
+        if let Some(why) = run.state.barred {
+            return Err(step.job.stop.clone().unwrap_or(why).into());
+        }
+        while !matches!(run.state.phase, Phase::Done) {
+            run.state.phase = match advance(step, &mut run).await {
+                Err(Halt::Failed(error)) if error.kind() == ErrorKind::Corrupt => {
+                    Err(refusal(step, error).await?.into())
+                }
+                outcome => outcome,
+            }?;
+            run.save(step).await?;
+            step.yield_if_late()?;
+        }
+        Ok(())
+    }
+
+    async fn work(&self, _: &JobStep<'_>, _: BatchId) -> StepResult<()> {
+        Err(Error::internal("a prune was handed a batch").into())
+    }
+
+    async fn finish(&self, step: &JobStep<'_>) -> StepResult<Option<JobReport>> {
+        let step = &step.of_owner()?;
+        let run = Checkpoint::<Run>::load(step).await?.state;
+        if !matches!(run.phase, Phase::Done) {
+            step.tasks().start(&[TaskId::Plan]).await?;
+            return Ok(None);
+        }
+        Ok(Some(JobReport::Prune(run.into_result(step.repository.owner().clone()))))
+    }
+
+    async fn abandon(&self, step: &JobStep<'_>) -> Result<bool> {
+        remove::bar(step, &step.objects).await.map(|_| true)
+    }
+
+    async fn release(&self, step: &JobStep<'_>) -> Result<()> {
+        let step = &step.of_owner()?;
+        let is_unsettled = remove::bar(step, &step.objects).await?.is_some();
+        if !step.job.is_read_only {
+            lock::release(step, is_unsettled).await?;
+        }
+        if is_unsettled { Ok(()) } else { step.objects.remove_all().await }
+    }
+
+    async fn supersede(&self, successor: &Step<'_>, job_id: &str) -> StepResult<()> {
+        let objects = successor.objects_of(job_id);
+        match remove::bar(successor, &objects).await? {
+            Some(until) => Err(Halt::Wait { until, reason: WaitReason::Locked }),
+            None => Ok(objects.remove_all().await?),
+        }
+    }
+}
+
+async fn has_backups(repository: &Repository) -> Result<bool> {
+    for space in Space::ALL {
+        let stretch = repository.inventory(space, None, 2).await?;
+        if !stretch.objects.is_empty() || stretch.next.is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Does one piece of work, and answers where that leaves the run.
+async fn advance(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<Phase> {
+    Ok(match run.state.phase.clone() {
+        Phase::Waiting => begin(step, &mut run.state).await?,
+        Phase::Surveying { after } => survey::survey(step, &mut run.state, after.as_deref()).await?,
+        Phase::Marking(marking) => mark::mark(step, &mut run.state, marking).await?,
+        Phase::Sifting { space, after } => sift::sift(step, &mut run.state, space, after).await?,
+        Phase::Removing => remove::remove(step, run).await?,
+        Phase::Done => Phase::Done,
+    })
+}
+
+/// Taking the lock finishes a dead backup that had begun to publish, and bars any other. So every backup's work is
+/// then either under a root, or of no use to anyone.
+async fn begin(step: &Step<'_>, run: &mut Run) -> StepResult<Phase> {
+    if !run.options.dry_run {
+        lock::take(step).await?;
+    } else if let Some(job_id) = lock::holder(step).await? {
+        let warning = format!("Job {job_id} has not ended. What it has stored so far is counted as unneeded.");
+        run.warnings.push(warning);
+    }
+    Ok(Phase::Surveying { after: None })
+}
+
+/// Adds to damage what it means for a prune. To one that has lost the lock, a successor's work only looks like damage.
+async fn refusal(step: &Step<'_>, damage: Error) -> Result<Error> {
+    if !step.job.is_read_only && lock::holder(step).await?.as_deref() != Some(step.job.id()) {
+        return Ok(lock::taken_over());
+    }
+    Ok(Error::corrupt(format!(
+        "{damage} Damaged backups are not pruned: what would go may be the last good copy. Verify the snapshots, and \
+         mend or delete those that fail."
+    )))
+}

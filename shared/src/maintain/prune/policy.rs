@@ -1,0 +1,155 @@
+//! Holding snapshots against a policy.
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+
+use crate::model::{KeepPolicy, KeepReason, Snapshot};
+use crate::repository::Scope;
+
+/// Names the day, week, month or year that a date is in.
+type Period = fn(Date) -> (i16, i16);
+
+/// Why each snapshot stays; one that goes has no reason. They are given newest first.
+///
+/// A snapshot competes with those that cover all that it does, and with no others. So backups of one folder, however
+/// many, push out no backup of the whole drive.
+pub fn reasons(policy: &KeepPolicy, snapshots: &[&Snapshot], now: Timestamp) -> Vec<Vec<KeepReason>> {
+    let scopes: Vec<_> = snapshots.iter().map(|snapshot| snapshot.scope.as_deref().and_then(Scope::parse)).collect();
+    let mut distinct = Vec::new();
+    for scope in &scopes {
+        if !distinct.contains(&scope) {
+            distinct.push(scope);
+        }
+    }
+    let mut reasons = vec![Vec::new(); snapshots.len()];
+    for scope in distinct {
+        let rivals: Vec<usize> = (0..snapshots.len()).filter(|&at| covers(&scopes[at], scope)).collect();
+        for (at, reason) in choose(policy, snapshots, &rivals, now) {
+            if scopes[at] == *scope {
+                reasons[at].push(reason);
+            }
+        }
+    }
+    reasons
+}
+
+fn covers(outer: &Option<Scope>, inner: &Option<Scope>) -> bool {
+    outer.as_ref().is_none_or(|outer| inner.as_ref().is_some_and(|inner| outer.contains(&inner.to_string())))
+}
+
+/// Each of the rivals that a rule wants, once for every such rule.
+fn choose(policy: &KeepPolicy, snapshots: &[&Snapshot], rivals: &[usize], now: Timestamp) -> Vec<(usize, KeepReason)> {
+    let mut chosen = Vec::new();
+    let mut keep = |wanted: &[usize], count: u32, reason| {
+        chosen.extend(wanted.iter().take(count as usize).map(|&at| (at, reason)));
+    };
+    keep(rivals, 1, KeepReason::Latest);
+    if let Some(place @ 1..) = rivals.iter().position(|&at| snapshots[at].healthy) {
+        keep(&rivals[place..], 1, KeepReason::LatestHealthy);
+    }
+    keep(rivals, policy.keep_last, KeepReason::Last);
+
+    let rules: [(u32, KeepReason, Period); 4] = [
+        (policy.keep_daily, KeepReason::Daily, |date| (date.year(), date.day_of_year())),
+        (policy.keep_weekly, KeepReason::Weekly, |date| {
+            (date.iso_week_date().year(), date.iso_week_date().week().into())
+        }),
+        (policy.keep_monthly, KeepReason::Monthly, |date| (date.year(), date.month().into())),
+        (policy.keep_yearly, KeepReason::Yearly, |date| (date.year(), 0)),
+    ];
+    for (count, reason, period) in rules {
+        let mut newest_of_each = rivals.to_vec();
+        newest_of_each.dedup_by_key(|at| period(TimeZone::UTC.to_datetime(snapshots[*at].created_at).date()));
+        keep(&newest_of_each, count, reason);
+    }
+    if let Some(since) = policy.keep_within.map(|age| age.before(now)) {
+        let recent = rivals.partition_point(|&at| snapshots[at].created_at >= since);
+        keep(&rivals[..recent], u32::MAX, KeepReason::Within);
+    }
+    chosen
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    const NOW: &str = "2027-01-05T12:00:00Z";
+
+    fn snapshot(created_at: Timestamp, scope: Option<&str>, healthy: bool) -> Snapshot {
+        let (snapshot_id, scope) = (created_at.to_string(), scope.map(str::to_owned));
+        Snapshot { snapshot_id, created_at, healthy, scope, total_files: 0, total_bytes: 0, total_changes: 0 }
+    }
+
+    fn kept<'a>(policy: &KeepPolicy, snapshots: &[&'a Snapshot]) -> Vec<&'a Snapshot> {
+        let reasons = reasons(policy, snapshots, NOW.parse().unwrap());
+        snapshots.iter().zip(reasons).filter(|(_, why)| !why.is_empty()).map(|(snapshot, _)| *snapshot).collect()
+    }
+
+    #[test]
+    fn each_rule_keeps_the_newest_of_its_periods_and_passes_over_empty_ones() {
+        let expected = [
+            ("2027-01-04T00:00:00Z", "latest, last, daily, weekly, monthly, yearly, within"),
+            ("2027-01-03T23:59:59Z", "last, daily, weekly, within"),
+            ("2027-01-03T12:00:00Z", "within"),
+            ("2027-01-03T11:59:59Z", ""),
+            // The same week as the third of January.
+            ("2026-12-31T09:00:00Z", "daily, monthly, yearly"),
+            ("2026-12-27T09:00:00Z", "weekly"),
+            ("2026-12-01T00:00:00Z", ""),
+            ("2026-06-30T00:00:00Z", "monthly"),
+            ("2026-05-31T00:00:00Z", ""),
+            ("2023-01-01T00:00:00Z", "yearly"),
+        ];
+        let policy =
+            r#"{"keep_last":2,"keep_daily":3,"keep_weekly":3,"keep_monthly":3,"keep_yearly":9,"keep_within":"2d"}"#;
+        let snapshots = expected.map(|(at, _)| snapshot(at.parse().unwrap(), None, true));
+        let found = reasons(&serde_json::from_str(policy).unwrap(), &snapshots.each_ref(), NOW.parse().unwrap());
+        for ((at, expected), found) in expected.into_iter().zip(found) {
+            assert_eq!(found.iter().map(KeepReason::to_string).collect::<Vec<_>>().join(", "), expected, "{at}");
+        }
+    }
+
+    fn random_case(random: &mut fastrand::Rng) -> (KeepPolicy, Vec<Snapshot>) {
+        let mut at: Timestamp = NOW.parse().unwrap();
+        let snapshots = (0..random.usize(1..40)).map(|_| {
+            let longest = [5, 50, 500, 5000][random.usize(..4)];
+            at -= Duration::from_secs(3600 * random.u64(1..longest));
+            let scope = [None, None, None, Some("/a"), Some("/A"), Some("/a/b"), Some("/c")][random.usize(..7)];
+            snapshot(at, scope, random.u8(..3) > 0)
+        });
+        let snapshots = snapshots.collect();
+        let [keep_last, keep_daily, keep_weekly, keep_monthly, keep_yearly, days] =
+            [(); 6].map(|()| random.u32(..8).saturating_sub(3));
+        let keep_within = format!("{}d", 9 * days).parse().ok();
+        (KeepPolicy { keep_last, keep_daily, keep_weekly, keep_monthly, keep_yearly, keep_within }, snapshots)
+    }
+
+    #[test]
+    fn any_policy_on_any_history_keeps_its_promises() {
+        for seed in 0..300 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let (policy, snapshots) = random_case(&mut random);
+            let all: Vec<_> = snapshots.iter().collect();
+            let stay = kept(&policy, &all);
+            let is_whole = |snapshot: &&Snapshot| snapshot.scope.is_none();
+            let whole: Vec<_> = all.iter().copied().filter(is_whole).collect();
+
+            assert_eq!(stay[0], all[0], "seed {seed}: the last snapshot stays");
+            let last_good = whole.iter().find(|snapshot| snapshot.healthy);
+            assert!(last_good.is_none_or(|good| stay.contains(good)), "seed {seed}: the last good one stays");
+            let whole_that_stay: Vec<_> = stay.iter().copied().filter(is_whole).collect();
+            assert_eq!(whole_that_stay, kept(&policy, &whole), "seed {seed}: folders displace nothing whole");
+            let allowance = policy.keep_last + policy.keep_daily + policy.keep_weekly + policy.keep_monthly;
+            let is_bounded = whole_that_stay.len() as u32 <= allowance + policy.keep_yearly + 2;
+            assert!(is_bounded || policy.keep_within.is_some(), "seed {seed}: no more stay than were asked for");
+
+            let half_pruned: Vec<_> = all.iter().copied().filter(|it| stay.contains(it) || random.bool()).collect();
+            assert_eq!(kept(&policy, &half_pruned), stay, "seed {seed}: a second prune agrees with the first");
+            let wider = KeepPolicy { keep_weekly: policy.keep_weekly + 1, ..policy };
+            assert!(stay.iter().all(|it| kept(&wider, &all).contains(it)), "seed {seed}: asking more loses nothing");
+        }
+    }
+}

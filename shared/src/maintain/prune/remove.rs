@@ -1,0 +1,115 @@
+//! Deleting what is doomed, and seeing that no deletion outlasts the lock.
+//!
+//! A delete cannot be made conditional on the lock, and a late one could take a blob that a newer backup has counted
+//! on. So each batch is announced in the checkpoint, with a time after which no attempt at it goes on. Whoever ends
+//! the job or takes its lock bars the checkpoint, and then either sees the announced batch gone or waits that time out.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::state::{Phase, Run};
+use super::survey::spare_those_in_use;
+use crate::clock::{TimeExt, only_until};
+use crate::error::{Error, Result};
+use crate::jobs::{Checkpoint, JobStep, Step, StepResult, lock};
+use crate::model::{KeepReason, MAX_LISTED};
+use crate::repository::{RunObjects, Slot, Space, StoredObject};
+use crate::store::Removal;
+
+const TIME_FOR_A_BATCH: Duration = Duration::from_secs(120);
+/// For a request that was on its way when it was given up, and for clocks that differ.
+const GRACE: Duration = Duration::from_secs(60);
+
+/// Deletes the next batch.
+pub async fn remove(step: &Step<'_>, checkpoint: &mut Checkpoint<Run>) -> StepResult<Phase> {
+    let Some(&(space, ticket)) = checkpoint.state.plan.batches.front() else { return Ok(Phase::Done) };
+    // Planning may have taken hours, and a restore may have begun since.
+    let is_untouched = checkpoint.state.deleting_until.is_none();
+    if space == Space::Manifests && is_untouched && spare_those_in_use(step, &mut checkpoint.state).await? {
+        return Ok(checkpoint.state.plan_again());
+    }
+    let batch: Vec<StoredObject> = ticket.fetch(&step.objects).await?;
+    if lock::holder(step).await?.as_deref() != Some(step.job.id()) {
+        return Err(lock::taken_over().into());
+    }
+    let until = step.now().after(TIME_FOR_A_BATCH);
+    checkpoint.state.deleting_until = Some(until);
+    checkpoint.save(step).await?;
+    let removals = delete(step, &batch, until).await?;
+
+    let run = &mut checkpoint.state;
+    run.deleting_until = None;
+    run.plan.batches.pop_front();
+    if let Err(error) = batch.iter().zip(removals).try_for_each(|(object, it)| record(run, space, object, it)) {
+        // The batch is over, so nobody need wait for it. A twin must not go on with the next, though.
+        run.barred = Some(error.clone());
+        checkpoint.save(step).await?;
+        return Err(error.into());
+    }
+    if run.plan.is_outdated && run.plan.batches.front().is_none_or(|(next, _)| *next != space) {
+        return Ok(run.plan_again());
+    }
+    Ok(Phase::Removing)
+}
+
+fn record(run: &mut Run, space: Space, object: &StoredObject, removal: Removal) -> Result<()> {
+    let candidates = if space == Space::Manifests { &mut run.snapshots[..] } else { &mut [] };
+    let place = candidates.binary_search_by(|candidate| object.key.cmp(&candidate.manifest.key));
+    let candidate = place.ok().map(|place| &mut candidates[place]);
+    match (removal, space) {
+        (Removal::Deleted, _) => {
+            run.freed.add(object.volume());
+            candidate.into_iter().for_each(|candidate| candidate.is_removed = true);
+        }
+        (Removal::Retained, Space::Pages | Space::Blobs) => run.plan.retain(object, None),
+        (Removal::Retained, Space::Indexes) if run.held.len() >= MAX_LISTED => {
+            let message = format!("Over {MAX_LISTED} version indexes are under a legal hold. Prune once it is lifted.");
+            return Err(Error::storage(message));
+        }
+        (Removal::Retained, Space::Manifests | Space::Indexes) => {
+            candidate.into_iter().for_each(|candidate| candidate.reasons.push(KeepReason::Locked));
+            run.held.insert(object.key.clone());
+            run.plan.is_outdated = true;
+        }
+        (Removal::Failed(error), _) => {
+            let advice = "Every snapshot that is left is whole. Prune again once that is mended.";
+            return Err(Error::new(error.kind(), format!("{} was not deleted. {error} {advice}", object.key)));
+        }
+    }
+    Ok(())
+}
+
+/// What came of each object: the worst that came of any of its versions.
+async fn delete(step: &JobStep<'_>, batch: &[StoredObject], until: Timestamp) -> Result<Vec<Removal>> {
+    // Oldest first, so that an old version does not become the current one on the way.
+    let versions: Vec<_> = batch.iter().flat_map(|object| object.versions.iter().rev().cloned()).collect();
+    let removals = only_until(&*step.clock, until, step.bucket.store().delete_versions(&versions)).await;
+    let mut removals = removals.ok_or_else(|| Error::unavailable("Deleting a batch took too long."))??.into_iter();
+    let gravity = |removal: &Removal| match removal {
+        Removal::Deleted => 0,
+        Removal::Retained => 1,
+        Removal::Failed(_) => 2,
+    };
+    let worst = |object: &StoredObject| removals.by_ref().take(object.versions.len()).max_by_key(gravity);
+    let removals: Option<_> = batch.iter().map(worst).collect();
+    removals.ok_or_else(|| Error::internal("the store has not said what came of a deletion"))
+}
+
+/// Bars a prune from beginning another batch. If one may still be under way, answers when it surely is not.
+pub async fn bar(step: &JobStep<'_>, objects: &RunObjects) -> Result<Option<Timestamp>> {
+    while let Some(mut checkpoint) = Checkpoint::<Run>::find(objects, Slot::State).await? {
+        checkpoint.state.barred.get_or_insert_with(lock::taken_over);
+        if !checkpoint.try_save(step).await? {
+            continue;
+        }
+        let Run { deleting_until, plan, .. } = &checkpoint.state;
+        let Some((until, (_, ticket))) = deleting_until.zip(plan.batches.front()) else { break };
+        // A version that is gone cannot be deleted late. Only some roles may see to that, and the others have to wait.
+        let finish = async { delete(step, &ticket.fetch::<Vec<_>>(objects).await?, until).await };
+        let is_over = until.after(GRACE) <= step.now()
+            || finish.await.is_ok_and(|removals| removals.iter().all(|removal| *removal == Removal::Deleted));
+        return Ok((!is_over).then(|| until.after(GRACE)));
+    }
+    Ok(None)
+}

@@ -1,0 +1,128 @@
+//! Holding the store's listing against the marks. What has none is doomed, and what is marked has to be there.
+
+use super::marks::{FreshMarks, Mark, Merge};
+use super::state::{Phase, Plan, Run};
+use super::survey::Locks;
+use crate::error::{Error, Result};
+use crate::jobs::Step;
+use crate::model::KeepReason;
+use crate::repository::{FileIndex, Space, StoredObject, Stretch};
+use crate::util::in_parallel;
+
+/// A listed version takes about this many times the memory of a mark.
+const MARKS_PER_VERSION: usize = 20;
+
+/// Goes on until one kind of object is done, or time or memory is used up.
+pub async fn sift(step: &Step<'_>, run: &mut Run, space: Space, mut after: Option<String>) -> Result<Phase> {
+    if space == Space::Manifests {
+        doom_manifests(step, run).await?;
+        return Ok(phase_after(run, space));
+    }
+    let (locks, mut fresh, mut marks) =
+        (Locks::of(step).await?, FreshMarks::default(), std::mem::take(&mut run.plan.marks));
+    let mut merge = marks.merge(step, space, after.as_deref()).await?;
+    loop {
+        let limit = step.limits.keys_in_memory / MARKS_PER_VERSION;
+        let stretch = step.repository.inventory(space, after.as_deref(), limit).await?;
+        after.clone_from(&stretch.next);
+        let unmarked = unmarked(step, &mut run.plan, space, stretch, &mut merge).await?;
+        let locked = in_parallel(step.limits.requests_at_once, unmarked.iter().map(|it| locks.until(it))).await?;
+        let (mut doomed, mut spared) = (Vec::new(), Vec::new());
+        for (object, until) in unmarked.into_iter().zip(locked) {
+            if until.is_some() || run.held.contains(&object.key) {
+                run.plan.retain(&object, until);
+                spared.push(object);
+            } else if space == Space::Indexes && object.is_hidden() {
+                // Its file may be one that is kept. Until the marker is undone or the index expires, there is no telling.
+                spared.push(object);
+            } else {
+                doomed.push(object);
+            }
+        }
+        if space == Space::Indexes {
+            mark_history(step, &spared, &mut fresh).await?;
+        }
+        doom(step, run, space, &doomed).await?;
+        if after.is_none() || fresh.len() >= step.limits.keys_in_memory || step.yield_if_late().is_err() {
+            break;
+        }
+    }
+    marks.shelve(step, &mut run.shelf, fresh).await?;
+    run.plan.marks = marks;
+    Ok(if after.is_some() { Phase::Sifting { space, after } } else { phase_after(run, space) })
+}
+
+fn phase_after(run: &Run, space: Space) -> Phase {
+    match Space::ALL.into_iter().find(|next| *next > space) {
+        Some(space) => Phase::Sifting { space, after: None },
+        None if run.options.dry_run => Phase::Done,
+        None => Phase::Removing,
+    }
+}
+
+async fn doom_manifests(step: &Step<'_>, run: &mut Run) -> Result<()> {
+    let mut doomed = Vec::new();
+    for candidate in run.snapshots.iter().rev().filter(|candidate| !candidate.is_removed) {
+        match candidate.reasons[..] {
+            [] => doomed.push(candidate.manifest.clone()),
+            [KeepReason::Locked] => run.plan.retain(&candidate.manifest, candidate.locked_until),
+            _ => {}
+        }
+    }
+    doom(step, run, Space::Manifests, &doomed).await
+}
+
+async fn doom(step: &Step<'_>, run: &mut Run, space: Space, objects: &[StoredObject]) -> Result<()> {
+    objects.iter().for_each(|object| run.plan.doomed.add(object.volume()));
+    for batch in objects.chunks(step.limits.items_per_round).filter(|_| !run.options.dry_run) {
+        run.plan.batches.push_back((space, run.shelf.put(&step.objects, &batch).await?));
+    }
+    Ok(())
+}
+
+/// The objects of a stretch that have no mark.
+async fn unmarked(
+    step: &Step<'_>,
+    plan: &mut Plan,
+    space: Space,
+    stretch: Stretch,
+    merge: &mut Merge<'_>,
+) -> Result<Vec<StoredObject>> {
+    let mut note_missing = |(name, is_vital): Mark| {
+        plan.missing += 1;
+        let key = format!("{}{name}", step.repository.directory_of(space));
+        if is_vital {
+            Err(Error::corrupt(format!("The blob {key}, which a restore needs, is missing.")))
+        } else {
+            Ok(())
+        }
+    };
+    let mut unmarked = Vec::new();
+    for object in stretch.objects {
+        let (name, mut is_marked) = (object.name(), false);
+        while let Some(mark) = merge.next_up_to(Some(name)).await? {
+            is_marked = mark.0 == name;
+            if !is_marked || object.content().is_none() {
+                note_missing(mark)?;
+            }
+        }
+        if !is_marked {
+            unmarked.push(object);
+        }
+    }
+    while let Some(mark) = merge.next_up_to(stretch.next.as_deref()).await? {
+        note_missing(mark)?;
+    }
+    Ok(unmarked)
+}
+
+/// An index that stays is a root. Should its file come back, the versions that it names will not be fetched again.
+async fn mark_history(step: &Step<'_>, indexes: &[StoredObject], fresh: &mut FreshMarks) -> Result<()> {
+    for indexes in indexes.chunks(step.limits.items_per_round) {
+        let reads = indexes.iter().map(|index| step.repository.read_listed::<FileIndex>(index));
+        for index in in_parallel(step.limits.requests_at_once, reads).await?.into_iter().flatten() {
+            index.blobs().for_each(|(checksum, _)| fresh.add(Space::Blobs, &checksum.to_string(), false));
+        }
+    }
+    Ok(())
+}

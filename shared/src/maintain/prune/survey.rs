@@ -1,0 +1,100 @@
+//! Reading every manifest, and deciding which snapshots stay.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::policy;
+use super::state::{Candidate, Marking, Phase, Run};
+use crate::clock::TimeExt;
+use crate::error::{Error, Result};
+use crate::jobs::{JobRecord, Step};
+use crate::model::KeepReason;
+use crate::repository::{Manifest, Slot, Space, StoredObject};
+use crate::util::in_parallel;
+
+/// No job lasts longer, so an older checkpoint is one that nobody came back to remove.
+const LONGEST_JOB: Duration = Duration::from_secs(25 * 24 * 3600);
+
+/// One round of manifests. Even one that is to go has to be readable: only it can say how old and how whole it is.
+pub async fn survey(step: &Step<'_>, run: &mut Run, after: Option<&str>) -> Result<Phase> {
+    let stretch = step.repository.inventory(Space::Manifests, after, step.limits.items_per_round).await?;
+    let locks = Locks::of(step).await?;
+    let reads = stretch.objects.into_iter().map(|manifest| async {
+        let Some(found) = step.repository.read_listed::<Manifest>(&manifest).await? else { return Ok(None) };
+        let (snapshot, locked_until) = (found.summary(), locks.until(&manifest).await?);
+        Ok::<_, Error>(Some(Candidate { snapshot, manifest, reasons: Vec::new(), locked_until, is_removed: false }))
+    });
+    run.snapshots.extend(in_parallel(step.limits.requests_at_once, reads).await?.into_iter().flatten());
+    if stretch.next.is_some() {
+        return Ok(Phase::Surveying { after: stretch.next });
+    }
+    decide(step, run).await?;
+    Ok(Phase::Marking(Marking::default()))
+}
+
+async fn decide(step: &Step<'_>, run: &mut Run) -> Result<()> {
+    run.snapshots.reverse();
+    let is_visible = |candidate: &Candidate| !candidate.manifest.is_hidden();
+    let visible: Vec<_> = run.snapshots.iter().filter(|it| is_visible(it)).map(|it| &it.snapshot).collect();
+    let mut verdicts = policy::reasons(&run.options.policy, &visible, step.now()).into_iter();
+    for candidate in &mut run.snapshots {
+        let verdict = if is_visible(candidate) { verdicts.next() } else { None };
+        candidate.reasons = verdict.unwrap_or_else(|| vec![KeepReason::Hidden]);
+        candidate.locked_until.take_if(|_| !candidate.reasons.is_empty());
+        candidate.reasons.extend(candidate.locked_until.map(|_| KeepReason::Locked));
+    }
+    spare_those_in_use(step, run).await.map(drop)
+}
+
+/// Keeps the snapshots that were to go, and that another job is reading. Answers whether there are any.
+pub async fn spare_those_in_use(step: &Step<'_>, run: &mut Run) -> Result<bool> {
+    let (in_use, mut has_spared) = (snapshots_in_use(step).await?, false);
+    for candidate in run.snapshots.iter_mut().filter(|candidate| candidate.reasons.is_empty() && !candidate.is_removed)
+    {
+        if in_use.contains(&candidate.snapshot.snapshot_id) {
+            candidate.reasons.push(KeepReason::InUse);
+            has_spared = true;
+        }
+    }
+    Ok(has_spared)
+}
+
+/// A job that reads a snapshot takes no lock, and names it in its checkpoint as `snapshot_id`.
+async fn snapshots_in_use(step: &Step<'_>) -> Result<BTreeSet<String>> {
+    let mut in_use = BTreeSet::new();
+    for (job_id, checkpoint) in step.repository.checkpoints().await? {
+        if job_id == step.job.id()
+            || checkpoint.modified_at.after(LONGEST_JOB) < step.now()
+            || JobRecord::find(step, &job_id).await?.is_some_and(|job| job.status.state.has_ended())
+        {
+            continue;
+        }
+        if let Some((stored, _)) = step.objects_of(&job_id).read::<Value>(Slot::State).await? {
+            in_use.extend(stored["state"]["snapshot_id"].as_str().map(str::to_owned));
+        }
+    }
+    Ok(in_use)
+}
+
+/// Asks the store for locks, if it is one that has any.
+pub struct Locks<'a>(Option<&'a Step<'a>>);
+
+impl<'a> Locks<'a> {
+    pub async fn of(step: &'a Step<'a>) -> Result<Self> {
+        Ok(Self(step.bucket.store().protection().await?.object_lock.then_some(step)))
+    }
+
+    /// When the last lock on any version of an object ends, if that is still to come.
+    pub async fn until(&self, object: &StoredObject) -> Result<Option<Timestamp>> {
+        let Some(step) = self.0 else { return Ok(None) };
+        let mut until = None;
+        for version in object.versions.iter().filter(|version| !version.is_delete_marker) {
+            let lock = step.bucket.store().lock_of(&version.key, version.version_id.as_deref()).await?;
+            until = until.max(lock.map(|lock| lock.until));
+        }
+        Ok(until.filter(|until| *until > step.now()))
+    }
+}

@@ -1,0 +1,272 @@
+//! Pruning: which snapshots to keep, and what came of removing the rest.
+
+use std::fmt;
+use std::str::FromStr;
+
+use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::{Owner, Snapshot};
+use crate::error::{Error, Result};
+use crate::util::is_default;
+
+/// Which snapshots to keep. A snapshot stays if any rule wants it, and a count of 0 turns its rule off.
+///
+/// Days, weeks, months and years are those of UTC, and only count if they have a snapshot. Weeks begin on Monday. A
+/// snapshot of one folder never takes the place of one that covers more.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct KeepPolicy {
+    /// The newest so many.
+    #[serde(skip_serializing_if = "is_default")]
+    pub keep_last: u32,
+    /// The newest of each of the last so many days.
+    #[serde(skip_serializing_if = "is_default")]
+    pub keep_daily: u32,
+    /// The newest of each of the last so many weeks.
+    #[serde(skip_serializing_if = "is_default")]
+    pub keep_weekly: u32,
+    /// The newest of each of the last so many months.
+    #[serde(skip_serializing_if = "is_default")]
+    pub keep_monthly: u32,
+    /// The newest of each of the last so many years.
+    #[serde(skip_serializing_if = "is_default")]
+    pub keep_yearly: u32,
+    /// All that are no older than this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keep_within: Option<Age>,
+}
+
+impl KeepPolicy {
+    /// Refuses a policy that has no rule.
+    pub fn validate(&self) -> Result<()> {
+        if is_default(self) {
+            return Err(Error::invalid(
+                "The policy is empty, and would keep nothing. Set keep-within, or one of keep-last, keep-daily, \
+                 keep-weekly, keep-monthly and keep-yearly to 1 or more.",
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// A length of time by the calendar, written like `36h`, `30d`, `2w`, `6mo` or `1y6mo`.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Age(Span);
+
+impl Age {
+    /// When something that is this old at `now` was made.
+    pub(crate) fn before(self, now: Timestamp) -> Timestamp {
+        now.to_zoned(TimeZone::UTC).checked_sub(self.0).map_or(Timestamp::MIN, |then| then.timestamp())
+    }
+}
+
+impl FromStr for Age {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let lowered = text.trim().to_ascii_lowercase();
+        // Backup tools differ on `m`, and the wrong guess would turn six months into six minutes.
+        if !lowered.starts_with('p') && lowered.split(|c: char| !c.is_ascii_alphabetic()).any(|unit| unit == "m") {
+            return Err(Error::invalid(format!("{text:?} could be months or minutes: write mo or min")));
+        }
+        let span = lowered.parse::<Span>().ok().filter(|span| span.is_positive());
+        span.map(Self).ok_or_else(|| {
+            Error::invalid(format!("{text:?} is not a length of time above zero, such as 36h, 30d, 2w, 6mo or 1y"))
+        })
+    }
+}
+
+impl fmt::Display for Age {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = format!("{:#}", self.0);
+        let units = text.split(' ').map(|unit| if unit.ends_with('m') { format!("{unit}in") } else { unit.to_owned() });
+        f.write_str(&units.collect::<String>())
+    }
+}
+
+impl PartialEq for Age {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.fieldwise() == other.0.fieldwise()
+    }
+}
+
+impl Eq for Age {}
+
+impl TryFrom<String> for Age {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
+    }
+}
+
+impl From<Age> for String {
+    fn from(age: Age) -> Self {
+        age.to_string()
+    }
+}
+
+/// How to prune.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct PruneOptions {
+    /// Which snapshots to keep.
+    #[serde(flatten)]
+    pub policy: KeepPolicy,
+    /// Work out what would go, and remove nothing.
+    #[serde(default)]
+    pub dry_run: bool,
+}
+
+impl PruneOptions {
+    /// Removes whatever the policy does not keep.
+    pub fn new(policy: KeepPolicy) -> Self {
+        Self { policy, dry_run: false }
+    }
+}
+
+/// What a prune removed or, in a dry run, would remove.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PruneResult {
+    /// Whose backups.
+    #[serde(flatten)]
+    pub owner: Owner,
+    /// Whether this is only a plan.
+    pub dry_run: bool,
+    /// The snapshots that stay, newest first.
+    pub kept: Vec<KeptSnapshot>,
+    /// The snapshots that go, newest first.
+    pub removed: Vec<Snapshot>,
+    /// How many stay.
+    pub snapshots_kept: u64,
+    /// How many go.
+    pub snapshots_removed: u64,
+    /// All that goes: manifests, version indexes, pages and blobs, each with all its versions.
+    pub freed: Volume,
+    /// What would have gone too, but for Object Lock. A later prune removes it.
+    pub retained: Volume,
+    /// When the last of those locks ends. A legal hold has no date.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retained_until: Option<Timestamp>,
+    /// What else is worth knowing.
+    pub warnings: Vec<String>,
+}
+
+/// A snapshot that stays.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct KeptSnapshot {
+    /// The snapshot.
+    #[serde(flatten)]
+    pub snapshot: Snapshot,
+    /// Why it stays.
+    pub reasons: Vec<KeepReason>,
+    /// When its lock ends, if that is why it stays.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub locked_until: Option<Timestamp>,
+}
+
+/// Why a snapshot stays.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum KeepReason {
+    /// No newer snapshot covers all that it does.
+    Latest,
+    /// Every newer snapshot that covers all that it does is unhealthy.
+    LatestHealthy,
+    /// See [`KeepPolicy::keep_last`].
+    Last,
+    /// See [`KeepPolicy::keep_daily`].
+    Daily,
+    /// See [`KeepPolicy::keep_weekly`].
+    Weekly,
+    /// See [`KeepPolicy::keep_monthly`].
+    Monthly,
+    /// See [`KeepPolicy::keep_yearly`].
+    Yearly,
+    /// See [`KeepPolicy::keep_within`].
+    Within,
+    /// Object Lock retains its manifest.
+    Locked,
+    /// An unfinished job, such as a restore, is reading it.
+    InUse,
+    /// Something other than svc has put a delete marker over its manifest, which can still be undone.
+    Hidden,
+}
+
+impl fmt::Display for KeepReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Latest => "latest",
+            Self::LatestHealthy => "latest healthy",
+            Self::Last => "last",
+            Self::Daily => "daily",
+            Self::Weekly => "weekly",
+            Self::Monthly => "monthly",
+            Self::Yearly => "yearly",
+            Self::Within => "within",
+            Self::Locked => "locked",
+            Self::InUse => "in use",
+            Self::Hidden => "hidden",
+        })
+    }
+}
+
+/// Some stored objects.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Volume {
+    /// How many.
+    pub objects: u64,
+    /// Their size in the store.
+    pub bytes: u64,
+}
+
+impl Volume {
+    pub(crate) fn of_one(bytes: u64) -> Self {
+        Self { objects: 1, bytes }
+    }
+
+    pub(crate) fn add(&mut self, more: Self) {
+        self.objects += more.objects;
+        self.bytes += more.bytes;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_age_goes_by_the_calendar_and_reads_back_as_written() {
+        let now: Timestamp = "2026-03-31T12:00:00Z".parse().unwrap();
+        for (text, then) in [
+            ("90min", "2026-03-31T10:30:00Z"),
+            ("36H", "2026-03-30T00:00:00Z"),
+            ("30 days", "2026-03-01T12:00:00Z"),
+            ("2w", "2026-03-17T12:00:00Z"),
+            ("1mo", "2026-02-28T12:00:00Z"),
+            ("1y6mo", "2024-09-30T12:00:00Z"),
+            ("P6M", "2025-09-30T12:00:00Z"),
+        ] {
+            let age: Age = text.parse().unwrap();
+            assert_eq!(age.before(now).to_string(), then, "{text}");
+            assert_eq!(age.to_string().parse::<Age>().unwrap(), age);
+        }
+        assert_eq!("19000y".parse::<Age>().unwrap().before(now), Timestamp::MIN);
+    }
+
+    #[test]
+    fn an_age_that_could_be_misread_is_refused() {
+        for text in ["", "30", "0d", "-3d", "3d ago", "6m", "6M", "1y 6m", "soon", "99999999999999999999d"] {
+            assert!(text.parse::<Age>().is_err(), "{text}");
+        }
+    }
+}

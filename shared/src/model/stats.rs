@@ -1,0 +1,75 @@
+//! How much is backed up, and how much room that takes.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Owner, TenantId, Volume};
+
+/// The figures of a tenant.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Stats {
+    /// The tenant.
+    pub tenant_id: TenantId,
+    /// Of all its owners and sites together.
+    #[serde(flatten)]
+    pub usage: Usage,
+    /// Each owner and site that has snapshots or blobs, the one that takes the most room first.
+    pub owners: Vec<OwnerStats>,
+}
+
+/// The figures of one owner or site.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct OwnerStats {
+    /// Whose backups.
+    #[serde(flatten)]
+    pub owner: Owner,
+    /// The figures.
+    #[serde(flatten)]
+    pub usage: Usage,
+}
+
+/// Snapshots, and the room they take. The bucket's noncurrent versions and the objects of running jobs are left out.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Usage {
+    /// How many snapshots there are.
+    pub snapshots: u64,
+    /// When the oldest was taken.
+    pub oldest_snapshot_at: Option<Timestamp>,
+    /// When the newest was taken.
+    pub latest_snapshot_at: Option<Timestamp>,
+    /// How many files the newest snapshot of each owner or site holds.
+    pub latest_files: u64,
+    /// Their size.
+    pub latest_bytes: u64,
+    /// What a separate copy of every snapshot's files would take.
+    pub logical_bytes: u64,
+    /// What `content` and `metadata` take together.
+    pub stored_bytes: u64,
+    /// Blobs: the content of files, and of their older versions.
+    pub content: Volume,
+    /// Manifests, pages and version indexes.
+    pub metadata: Volume,
+    /// `logical_bytes` for each byte of `content`; `None` without content. Older versions are content that no snapshot
+    /// counts, so it can be below 1.
+    pub deduplication_ratio: Option<f64>,
+}
+
+impl Usage {
+    /// Adds the counts of `more`, and works the other figures out anew.
+    pub(crate) fn add(&mut self, more: &Self) {
+        self.snapshots += more.snapshots;
+        self.oldest_snapshot_at = self.oldest_snapshot_at.into_iter().chain(more.oldest_snapshot_at).min();
+        self.latest_snapshot_at = self.latest_snapshot_at.max(more.latest_snapshot_at);
+        self.latest_files += more.latest_files;
+        self.latest_bytes += more.latest_bytes;
+        self.logical_bytes = self.logical_bytes.saturating_add(more.logical_bytes);
+        self.content.add(more.content);
+        self.metadata.add(more.metadata);
+        self.stored_bytes = self.content.bytes + self.metadata.bytes;
+        self.deduplication_ratio =
+            (self.content.bytes > 0).then(|| self.logical_bytes as f64 / self.content.bytes as f64);
+    }
+}

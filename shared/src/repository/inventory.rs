@@ -1,0 +1,152 @@
+//! An owner's objects as the store lists them, rather than as snapshots name them.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::Repository;
+use crate::error::Result;
+use crate::model::Volume;
+use crate::store::{Position, Store, Version};
+
+/// A directory store reads the whole directory for each page of a listing, so pages are large.
+const LIST_PAGE: usize = 50_000;
+
+/// The kinds of object that backups are made of. An object only names objects of the kinds after its own, or pages.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Space {
+    Manifests,
+    Indexes,
+    Pages,
+    Blobs,
+}
+
+impl Space {
+    pub const ALL: [Self; 4] = [Self::Manifests, Self::Indexes, Self::Pages, Self::Blobs];
+
+    /// Whether svc could have written an object of this name here.
+    fn has_room_for(self, name: &str) -> bool {
+        match self {
+            Self::Manifests | Self::Indexes => name.ends_with(".json") && !name.contains('/'),
+            Self::Pages | Self::Blobs => name.len() == 64 && name.bytes().all(|byte| byte.is_ascii_hexdigit()),
+        }
+    }
+}
+
+/// Every version and delete marker of one key, newest first.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct StoredObject {
+    pub key: String,
+    pub versions: Vec<Version>,
+}
+
+impl StoredObject {
+    /// Its name within its directory.
+    pub fn name(&self) -> &str {
+        self.key.rsplit_once('/').map_or(&self.key, |(_, name)| name)
+    }
+
+    /// The newest version that is no delete marker.
+    pub fn content(&self) -> Option<&Version> {
+        self.versions.iter().find(|version| !version.is_delete_marker)
+    }
+
+    /// Whether it has content, and a delete marker on top.
+    pub fn is_hidden(&self) -> bool {
+        self.content().is_some_and(|version| !version.is_latest)
+    }
+
+    /// Delete markers count for nothing.
+    pub fn volume(&self) -> Volume {
+        let bytes = self.versions.iter().map(|version| version.size).sum();
+        self.content().map_or_else(Volume::default, |_| Volume::of_one(bytes))
+    }
+}
+
+/// A stretch of a listing.
+pub struct Stretch {
+    pub objects: Vec<StoredObject>,
+    /// The name to go on after; `None` at the end.
+    pub next: Option<String>,
+}
+
+impl Repository {
+    /// The objects after the name `after` that have about `limit` versions between them. Foreign objects are left out.
+    pub async fn inventory(&self, space: Space, after: Option<&str>, limit: usize) -> Result<Stretch> {
+        let directory = self.directory_of(space);
+        let after = after.map(|name| format!("{directory}{name}"));
+        let (mut versions, next) = whole_keys(&*self.store, &directory, after, limit.max(2)).await?;
+        let next = next.and_then(|key| key.strip_prefix(&directory).map(str::to_owned));
+        versions.retain(|version| version.key.strip_prefix(&directory).is_some_and(|name| space.has_room_for(name)));
+        let objects = versions
+            .chunk_by(|a, b| a.key == b.key)
+            .map(|versions| StoredObject { key: versions[0].key.clone(), versions: versions.to_vec() });
+        Ok(Stretch { objects: objects.collect(), next })
+    }
+
+    /// Reads a manifest or an index, from behind a delete marker if need be. `None` if it is gone.
+    pub async fn read_listed<T: DeserializeOwned>(&self, object: &StoredObject) -> Result<Option<T>> {
+        let Some(version) = object.content() else { return Ok(None) };
+        let found = self.store.get_version(version, 0..version.size.max(1)).await?;
+        found.map(|found| self.decode(&object.key, found.bytes)).transpose()
+    }
+
+    /// How much the current objects of a kind take.
+    pub async fn volume_of(&self, space: Space) -> Result<Volume> {
+        let (directory, mut volume, mut after) = (self.directory_of(space), Volume::default(), None);
+        loop {
+            let mut entries = self.store.list(&directory, after.as_deref(), LIST_PAGE).await?;
+            entries.iter().for_each(|entry| volume.add(Volume::of_one(entry.size)));
+            if entries.len() < LIST_PAGE {
+                return Ok(volume);
+            }
+            after = entries.pop().map(|last| last.key);
+        }
+    }
+
+    /// The checkpoint of each job of this owner that has run objects, with the job's id.
+    pub async fn checkpoints(&self) -> Result<Vec<(String, Version)>> {
+        let (directory, mut found) = (self.layout.runs(), Vec::new());
+        for job_id in super::owners::names_in(&*self.store, &directory).await? {
+            let key = super::RunObjects::new(self, Some(&self.owner), &job_id).key(super::Slot::State);
+            let newest = self.store.list_versions(&key, None, 1).await?.pop();
+            found.extend(newest.filter(|version| !version.is_delete_marker).map(|version| (job_id, version)));
+        }
+        Ok(found)
+    }
+
+    /// What the key of every object of a kind starts with.
+    pub fn directory_of(&self, space: Space) -> String {
+        match space {
+            Space::Manifests => self.layout.manifests(),
+            Space::Indexes => self.layout.indexes(),
+            Space::Pages => self.layout.pages(),
+            Space::Blobs => self.layout.blobs(),
+        }
+    }
+}
+
+/// Lists on until the end, or until some key is known to have all its versions listed.
+async fn whole_keys(
+    store: &dyn Store,
+    directory: &str,
+    after: Option<String>,
+    limit: usize,
+) -> Result<(Vec<Version>, Option<String>)> {
+    let mut position = after.map(|key| Position { key, version_id: None });
+    let mut versions: Vec<Version> = Vec::new();
+    loop {
+        let page = store.list_versions(directory, position.as_ref(), limit).await?;
+        let Some(last) = page.last().filter(|_| page.len() == limit).map(Version::position) else {
+            versions.extend(page);
+            return Ok((versions, None));
+        };
+        versions.extend(page);
+        if let Some(end) = versions.iter().rposition(|version| version.key != last.key) {
+            versions.truncate(end + 1);
+            let next = versions[end].key.clone();
+            return Ok((versions, Some(next)));
+        }
+        position = Some(last);
+    }
+}
