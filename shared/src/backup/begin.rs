@@ -73,7 +73,7 @@ pub async fn begin(step: &Step<'_>, run: &mut Run) -> StepResult<()> {
     // Snapshots sort by time, even if this clock is behind the last run's.
     let earliest = last_snapshot.as_ref().map(|last| last.created_at.after(Duration::from_millis(1)));
     let started_at = earliest.unwrap_or_default().max(step.now());
-    let snapshot_id = new_snapshot_id(step.repository.owner().workload(), started_at)?;
+    let snapshot_id = new_snapshot_id(step.repository.owner().workload(), started_at, step.job.id());
     let terms = Terms { snapshot_id, started_at, scope, scope_has_changed, cursor_etag, last_snapshot };
 
     let passes = passes(step, run, &terms, known).await?;

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{DriveTree, Record, Repository, Scope};
-use crate::crypto::{Checksum, random_hex};
+use crate::crypto::Checksum;
 use crate::error::{Error, Result};
 use crate::model::{Owner, Snapshot, Workload};
 use crate::util::in_parallel;
@@ -113,13 +113,13 @@ pub enum ChangeType {
     Deleted,
 }
 
-/// Ids sort by time.
-pub fn new_snapshot_id(workload: Workload, at: Timestamp) -> Result<String> {
+/// Ids sort by time, and the job tells those of one time apart.
+pub fn new_snapshot_id(workload: Workload, at: Timestamp, job_id: &str) -> String {
     let prefix = match workload {
         Workload::Drive => "drv",
         Workload::Site => "site",
     };
-    Ok(format!("{prefix}-snap-{}-{}", at.as_millisecond(), random_hex::<3>()?))
+    format!("{prefix}-snap-{}-{:.6}", at.as_millisecond(), Checksum::of(job_id.as_bytes()).short())
 }
 
 /// When a snapshot was taken, which its id tells.

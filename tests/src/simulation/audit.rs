@@ -9,9 +9,11 @@ use svc_shared::internals::crypto::Checksum;
 use svc_shared::internals::jobs::Message;
 use svc_shared::internals::repository::{Cursor, Manifest};
 use svc_shared::internals::store::Store;
-use svc_shared::{JobKind, JobState};
+use svc_shared::{JobKind, JobReport, JobState};
 
 use super::model::{Model, NAME_MARK};
+use super::needs::check_nothing_is_missing;
+use super::restores::Restore;
 use super::snapshot::Stored;
 use super::{Simulation, Stage};
 use crate::world::PASSPHRASE;
@@ -21,23 +23,48 @@ pub struct Auditor {
     cursor: Option<Cursor>,
     /// The jobs whose cursor has been written.
     committed: BTreeSet<String>,
+    /// Every snapshot that has been written, and those of them that have been removed since.
     manifests: BTreeSet<String>,
+    pub removed: BTreeSet<String>,
+    /// How many snapshots every prune is told to keep.
+    pub keep_last: usize,
+    /// The keys that were needed when something was last removed, or a snapshot or the cursor was last written.
+    needed: BTreeSet<String>,
+    pub restores: Vec<Restore>,
 }
 
 impl Auditor {
     /// To be called after every call to the store.
     pub async fn check_writes(&mut self, stage: &Stage, model: &Mutex<Model>) {
+        let mut has_news = false;
         for key in stage.store.take_written() {
             assert!(!key.contains(NAME_MARK), "the key {key} holds a name");
             if key.ends_with("/delta.json") {
                 self.check_cursor(stage, model).await;
-            } else if key.contains("/manifests/") {
-                let id = key.rsplit('/').next().unwrap().trim_end_matches(".json");
-                assert!(self.manifests.insert(id.to_owned()), "a manifest was written over");
+                has_news = true;
+            } else if let Some(id) = snapshot_in(&key) {
+                assert!(self.manifests.insert(id.to_owned()), "a manifest was written twice");
                 let manifest = stage.repository.manifest(id).await.unwrap();
                 check_manifest(stage, model, &manifest, manifest.created_at).await;
+                has_news = true;
             }
         }
+        for key in stage.store.take_removed() {
+            match snapshot_in(&key) {
+                Some(id) => self.check_removal(stage, id).await,
+                None => assert!(!self.needed.contains(&key), "{key} is needed, and has been removed"),
+            }
+            has_news |= !key.contains("/runs/") && !key.contains("/staging/");
+        }
+        if has_news {
+            self.needed = check_nothing_is_missing(&stage.repository).await;
+        }
+    }
+
+    async fn check_removal(&mut self, stage: &Stage, id: &str) {
+        let newer = stage.repository.snapshot_ids().await.unwrap().into_iter().filter(|other| **other > *id).count();
+        assert!(newer >= self.keep_last.max(1), "{id} has been removed, with only {newer} after it");
+        self.removed.insert(id.to_owned());
     }
 
     async fn check_cursor(&mut self, stage: &Stage, model: &Mutex<Model>) {
@@ -72,6 +99,10 @@ impl Auditor {
     }
 }
 
+fn snapshot_in(key: &str) -> Option<&str> {
+    key.strip_prefix("drive/manifests/")?.rsplit('/').next()?.strip_suffix(".json")
+}
+
 async fn check_manifest(stage: &Stage, model: &Mutex<Model>, manifest: &Manifest, since: Timestamp) {
     let states = model.lock().unwrap().states_since(since);
     assert_eq!(manifest.drives.len(), 1);
@@ -101,6 +132,8 @@ impl Simulation {
         self.check_verdicts().await;
         self.check_nothing_is_left().await;
         self.check_nothing_has_leaked();
+        self.check_restores().await;
+        check_nothing_is_missing(&self.repository).await;
     }
 
     /// The newest snapshot is the whole drive as it is now, and every older version of its files is stored.
@@ -136,6 +169,9 @@ impl Simulation {
             if job.kind == JobKind::Backup {
                 assert_eq!(self.auditor.committed.contains(&job.job_id), is_finished, "the commit of {job:?}");
                 claimed.extend(job.snapshot_id);
+            } else if let Some(JobReport::Prune(result)) = self.report(&job.job_id).await {
+                let is_true = result.removed.iter().all(|gone| self.auditor.removed.contains(&gone.snapshot_id));
+                assert!(is_true, "a snapshot is still there: {result:?}");
             }
         }
         assert_eq!(claimed, self.auditor.manifests, "the snapshots that jobs name, and those that there are");
@@ -161,7 +197,7 @@ impl Simulation {
             let mut messages = deployment.queue.sent();
             messages.retain(|body| !matches!(Message::parse(body), Ok(Message::Job(_))));
             for text in deployment.ledger.written().into_iter().chain(messages) {
-                for secret in [NAME_MARK, "://", "token=", PASSPHRASE, &self.client_secret] {
+                for secret in [NAME_MARK, "://", "token=", PASSPHRASE, &self.directory.client_secret()] {
                     assert!(!text.contains(secret), "{secret:?} has leaked into {text}");
                 }
             }

@@ -1,12 +1,14 @@
 //! One seed's history: jobs and edits under faults, then a calm in which everything has to come right.
 
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
 use svc_shared::internals::queue::Function;
-use svc_shared::{Action, BackupOptions, JobReport, VerifyOptions};
+use svc_shared::{Action, BackupOptions, FileProblem, JobKind, JobReport, VerifyOptions};
 
 use super::model::SCOPE;
+use super::needs::check_nothing_is_spare;
 use super::stage::cancellation;
 use super::{Simulation, Trace, weather};
 
@@ -34,9 +36,10 @@ async fn live(seed: u64, trace: Trace) {
     let mut rng = Rng::with_seed(seed);
     let simulation = Simulation::new(rng.u64(..), trace).await;
     let (deployments, has_scopes, has_full_runs) = (rng.usize(1..=2), rng.u8(..4) == 0, rng.u8(..4) == 0);
-    let mut history = History { simulation, rng, deployments, has_scopes, has_full_runs };
+    let (keep_last, snapshots_read) = (rng.u32(1..=2), BTreeMap::new());
+    let mut history = History { simulation, rng, deployments, has_scopes, has_full_runs, keep_last, snapshots_read };
     history.set_up(seed % LARGE_FILE_EVERY == LARGE_FILE_EVERY - 1);
-    for number in 0..history.rng.u32(3..=5) {
+    for number in 0..history.rng.u32(4..=7) {
         history.round(&format!("job{number}")).await;
     }
     history.calm().await;
@@ -49,6 +52,9 @@ struct History {
     deployments: usize,
     has_scopes: bool,
     has_full_runs: bool,
+    keep_last: u32,
+    /// The snapshot that was drawn for each job.
+    snapshots_read: BTreeMap<String, String>,
 }
 
 impl History {
@@ -70,7 +76,7 @@ impl History {
 
     /// Starts a job, and leaves it to overlap with the next, cancels it, or sees it to its end.
     async fn round(&mut self, job_id: &str) {
-        let (deployment, action) = (self.rng.usize(..self.deployments), self.choose_action().await);
+        let (deployment, action) = (self.rng.usize(..self.deployments), self.choose_action(job_id).await);
         if matches!(action, Action::Backup(_)) && self.rng.u8(..5) == 0 {
             let mut job = self.simulation.job(action);
             job.scheduled_time = self.rng.bool().then(|| job_id.to_owned());
@@ -94,11 +100,18 @@ impl History {
     }
 
     /// A new kind of job joins the histories here.
-    async fn choose_action(&mut self) -> Action {
-        let cursor = self.simulation.repository.cursor().await.unwrap();
-        if let Some(snapshot) = cursor.and_then(|(cursor, _)| cursor.snapshot).filter(|_| self.rng.u8(..10) == 0) {
-            return Action::Verify(VerifyOptions::new(snapshot.snapshot_id));
+    async fn choose_action(&mut self, job_id: &str) -> Action {
+        let snapshots = self.simulation.repository.snapshot_ids().await.unwrap();
+        let Some(snapshot) = self.rng.choice(snapshots) else { return self.backup() };
+        self.snapshots_read.insert(job_id.to_owned(), snapshot.clone());
+        match self.rng.u8(..20) {
+            0 => Action::Verify(VerifyOptions::new(snapshot)),
+            4..10 => self.simulation.prune(self.keep_last),
+            _ => self.backup(),
         }
+    }
+
+    fn backup(&mut self) -> Action {
         let mut options = BackupOptions::default();
         options.folder = (self.has_scopes && self.rng.u8(..3) > 0).then(|| SCOPE.to_owned());
         options.force_full = self.has_full_runs && self.rng.bool();
@@ -119,32 +132,52 @@ impl History {
         let simulation = &mut self.simulation;
         simulation.calm();
         simulation.note("calm");
-        simulation.publish(0, "quiet", Action::Backup(BackupOptions::default())).await;
-        let quiet = simulation.run_to_end_of("quiet").await;
-        assert_eq!(quiet.exit_code, Some(0), "{quiet:?}: {:?}", simulation.report("quiet").await);
+        succeed(simulation, "quiet", Action::Backup(BackupOptions::default())).await;
         simulation.check_backup_is_exact().await;
 
-        for (number, id) in simulation.repository.snapshot_ids().await.unwrap().into_iter().enumerate() {
-            let job_id = format!("verify{number}");
-            simulation.publish(0, &job_id, Action::Verify(VerifyOptions::new(id))).await;
-            let verify = simulation.run_to_end_of(&job_id).await;
-            assert_eq!(verify.exit_code, Some(0), "{verify:?}: {:?}", simulation.report(&job_id).await);
+        let snapshots = simulation.repository.snapshot_ids().await.unwrap();
+        for (number, id) in snapshots.iter().enumerate() {
+            succeed(simulation, &format!("verify{number}"), Action::Verify(VerifyOptions::new(id))).await;
+        }
+        if !snapshots.is_empty() {
+            let prune = simulation.prune(self.keep_last);
+            succeed(simulation, "prune", prune).await;
+            check_nothing_is_spare(&simulation.repository).await;
+            let oldest = simulation.repository.snapshot_ids().await.unwrap().remove(0);
+            let restore = simulation.restore("restore", &oldest).await;
+            simulation.publish(0, "restore", restore).await;
         }
         simulation.settle_and_audit().await;
+        self.check_failures().await;
     }
 
-    /// Faults are to be outlasted. A job that nobody cancels may only fail if its own message was lost, or
-    /// another stack took its lock.
+    /// Faults are to be outlasted. A job that nobody cancels may only fail if its own message was lost, another stack
+    /// took its lock, or its snapshot has been removed.
     async fn check_failures(&self) {
         for job in self.simulation.jobs().await {
+            let snapshot = self.snapshots_read.get(&job.job_id);
+            if matches!(job.kind, JobKind::Verify | JobKind::Restore)
+                && snapshot.is_some_and(|id| self.simulation.auditor.removed.contains(id))
+            {
+                continue;
+            }
             if let Some(error) = job.error.as_ref().filter(|error| **error != cancellation()).map(ToString::to_string) {
                 let is_taken_over = self.deployments > 1 && error.contains("taken its place");
                 assert!(is_taken_over || error.contains("was not picked up"), "{} failed: {error}", job.job_id);
             }
-            if let Some(JobReport::Verify(result)) = self.simulation.report(&job.job_id).await {
-                let is_damaged = result.failures.iter().any(|file| !format!("{file:?}").contains("keeps crashing"));
-                assert!(!is_damaged, "{result:?}");
-            }
+            let problems = match self.simulation.report(&job.job_id).await {
+                Some(JobReport::Verify(result)) => result.failures,
+                Some(JobReport::Restore(result)) => result.errors,
+                _ => continue,
+            };
+            let is_excused = |problem: &FileProblem| problem.reason.contains("keeps crashing");
+            assert!(problems.iter().all(is_excused), "{} has problems: {problems:?}", job.job_id);
         }
     }
+}
+
+async fn succeed(simulation: &mut Simulation, job_id: &str, action: Action) {
+    simulation.publish(0, job_id, action).await;
+    let job = simulation.run_to_end_of(job_id).await;
+    assert_eq!(job.exit_code, Some(0), "{job:?}: {:?}", simulation.report(job_id).await);
 }

@@ -5,6 +5,8 @@ pub mod fakes;
 mod gate;
 pub mod history;
 mod model;
+mod needs;
+mod restores;
 mod scheduler;
 mod snapshot;
 mod stage;

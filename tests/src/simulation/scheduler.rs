@@ -15,13 +15,14 @@ use svc_shared::internals::clock::{Clock, Deadline};
 use svc_shared::internals::handle;
 use svc_shared::internals::jobs::{Context, Internal, Message};
 use svc_shared::internals::queue::Function;
-use svc_shared::{JobStatus, Result};
+use svc_shared::{Action, JobStatus, Result};
 
 use super::audit::Auditor;
 use super::fakes::START;
 use super::gate::{Call, Reply};
 use super::model::Model;
 use super::{Stage, Trace};
+use crate::world::keep_last;
 
 const FUNCTION_TIMEOUT: Duration = Duration::from_secs(300);
 const SWEEP_EVERY: Duration = Duration::from_secs(600);
@@ -129,6 +130,12 @@ impl Simulation {
     /// Writes a file, in a way that the audits know of.
     pub fn write(&self, path: &str, content: &str) {
         self.model.lock().unwrap().write(path, content.into());
+    }
+
+    /// A prune, in a way that the audits know of. All the prunes of one simulation must keep as many.
+    pub fn prune(&mut self, count: u32) -> Action {
+        self.auditor.keep_last = count as usize;
+        Action::Prune(keep_last(count))
     }
 
     /// Ends all faults. Whatever is frozen stays so for its time.

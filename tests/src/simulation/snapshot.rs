@@ -11,7 +11,7 @@ const LOST_AND_FOUND: &str = "/lost+found";
 
 /// What a restore of a tree would find.
 pub struct Stored {
-    items: State,
+    pub items: State,
     /// By item id.
     pub files: BTreeMap<String, Record>,
     scope: Option<Scope>,

@@ -27,6 +27,7 @@ static WARM_VAULTS: Mutex<Vec<(Vault, Bytes)>> = Mutex::new(Vec::new());
 
 pub struct Stage {
     pub graph: Simulator,
+    pub directory: svc_graph_sim::Tenant,
     /// Ada's OneDrive.
     pub drive: Drive,
     pub clock: Arc<VirtualClock>,
@@ -36,7 +37,6 @@ pub struct Stage {
     pub deployments: [Deployment; 2],
     pub limits: Limits,
     pub(super) gate: Arc<Gate>,
-    pub(super) client_secret: String,
     tenant_id: TenantId,
     tenants: Arc<OneTenant>,
 }
@@ -81,10 +81,10 @@ impl Stage {
         Self {
             repository: Repository::new(store.clone(), key, Owner::User(ada.id()), 1),
             tenants: Arc::new(OneTenant { tenant: Some(Arc::new(tenant)), wrapped_key }),
-            client_secret: directory.client_secret(),
             drive: ada.drive(),
             limits: small_limits(),
             graph,
+            directory,
             clock,
             store,
             deployments,
@@ -166,6 +166,7 @@ fn small_limits() -> Limits {
         pending_batches: 3,
         items_per_round: 4,
         edits_per_flush: 5,
+        keys_in_memory: 20,
         max_single_copy: COPY_LIMIT,
         max_poll: Duration::from_secs(600),
         ..Limits::default()

@@ -15,14 +15,7 @@ impl Trace {
     pub fn note(&self, at: Timestamp, event: impl Display) {
         let millis = at.as_millisecond() - START.as_millisecond();
         let (hours, minutes, seconds) = (millis / 3_600_000, millis / 60_000 % 60, millis / 1000 % 60);
-        let mut line = format!("{hours:3}:{minutes:02}:{seconds:02}.{:03} {event}", millis % 1000);
-        // A snapshot id ends in random digits.
-        if let Some(time) = line.find("-snap-").map(|at| at + "-snap-".len())
-            && let Some(dash) = line[time..].find('-').map(|at| time + at)
-        {
-            let digits = line[dash + 1..].chars().take_while(char::is_ascii_hexdigit).count();
-            line.replace_range(dash..=dash + digits, "");
-        }
+        let line = format!("{hours:3}:{minutes:02}:{seconds:02}.{:03} {event}", millis % 1000);
         self.0.lock().unwrap_or_else(PoisonError::into_inner).push(line);
     }
 

@@ -4,12 +4,21 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use fastrand::Rng;
-use svc_graph_sim::When;
+use svc_graph_sim::{Fault as GraphFault, Kind, Refusal, When};
 
 use super::{Fault, Mishap, Reply, Simulation};
 
 /// Most calls are reads and bookkeeping. These few decide what a run comes to, so they get more than their share.
-const DECISIVE: [&str; 4] = ["store.put _meta/", "store.put manifests", "_upload ", "_part "];
+const DECISIVE: [&str; 8] = [
+    "store.put _meta/",
+    "store.put manifests",
+    "_upload ",
+    "_part ",
+    "delete_versions manifests",
+    "delete_versions index",
+    "delete_versions tree",
+    "delete_versions data",
+];
 const DECISIVE_WEIGHT: u32 = 25;
 /// The one write that can do harm however late it comes, so in every history it is often very late.
 const CURSOR: &str = "store.put _meta/delta.json";
@@ -48,8 +57,14 @@ pub fn brew(simulation: &mut Simulation, rng: &mut Rng) {
 
     if rng.u8(..3) == 0 {
         let retry_after = [1, 20, 3600][rng.usize(..3)];
-        simulation.graph.inject(now_and_then(rng, 3), svc_graph_sim::Fault::throttle(429, retry_after));
-        simulation.graph.inject(now_and_then(rng, 3), svc_graph_sim::Fault::status(503));
+        simulation.graph.inject(now_and_then(rng, 3), GraphFault::throttle(429, retry_after));
+        simulation.graph.inject(now_and_then(rng, 3), GraphFault::status(503));
+    }
+    if rng.bool() {
+        let done_in_vain = vec![GraphFault::LoseReply, GraphFault::RefuseAfterwards(Refusal::status(503))];
+        let writes = [Kind::CreateFolder, Kind::Upload, Kind::Update];
+        let when = now_and_then(rng, 15).matching(move |request| writes.contains(&request.kind));
+        simulation.graph.inject(when, GraphFault::OneOf(done_in_vain));
     }
     if rng.bool() {
         let model = simulation.model.clone();

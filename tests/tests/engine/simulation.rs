@@ -43,7 +43,12 @@ fn every_history_keeps_the_promises() {
         if seeds.end - seeds.start == 1 {
             println!("{}", outcome.trace.lines().join("\n"));
         }
-        for event in FAULTS.into_iter().chain([" of stack ", "store.put manifests"]) {
+        for event in FAULTS.into_iter().chain([
+            " of stack ",
+            "store.put manifests",
+            "delete_versions manifests",
+            "delete_versions data",
+        ]) {
             *counts.entry(event).or_insert(0) += outcome.trace.count(event);
         }
         failures.extend(outcome.violation.map(|violation| format!("SVC_SIM_SEED={seed}: {violation}")));

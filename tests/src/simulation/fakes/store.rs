@@ -37,6 +37,7 @@ struct Bucket {
     uploads: BTreeMap<u64, (OpenUpload, Parts)>,
     last_id: u64,
     written: Vec<String>,
+    removed: Vec<String>,
 }
 
 type Parts = BTreeMap<u32, (Object, Timestamp)>;
@@ -90,6 +91,7 @@ impl Bucket {
             stored.retain(|stored| stored.version.version_id != *version_id);
             if stored.is_empty() {
                 self.versions.remove(key);
+                self.removed.push(key.clone());
             }
         }
         Removal::Deleted
@@ -148,6 +150,11 @@ impl FakeStore {
     /// The keys that have gained a version since this was last called.
     pub fn take_written(&self) -> Vec<String> {
         std::mem::take(&mut self.bucket.lock().unwrap().written)
+    }
+
+    /// The keys that have lost their last version since this was last called.
+    pub fn take_removed(&self) -> Vec<String> {
+        std::mem::take(&mut self.bucket.lock().unwrap().removed)
     }
 
     fn bucket(&self) -> Result<MutexGuard<'_, Bucket>> {
