@@ -40,6 +40,14 @@ pub async fn abandon(step: &JobStep<'_>, objects: &RunObjects) -> Result<Option<
 }
 
 async fn write(step: &Step<'_>, objects: &RunObjects, publication: &mut Publication) -> StepResult<()> {
+    // These create what is absent. Long after a twin has, that could bring back what a prune has removed since.
+    step.while_claimed(write_snapshot(step, objects, publication)).await?;
+    // If the cursor has moved, then this write was made already, and a later run may have built on it.
+    let _ours_or_later = step.repository.advance_cursor(&publication.cursor, publication.cursor_etag.clone()).await?;
+    Ok(())
+}
+
+async fn write_snapshot(step: &Step<'_>, objects: &RunObjects, publication: &mut Publication) -> StepResult<()> {
     if let Some(manifest) = &publication.manifest {
         if publication.next_change_page == 0 {
             step.repository.publish(manifest).await?;
@@ -55,8 +63,6 @@ async fn write(step: &Step<'_>, objects: &RunObjects, publication: &mut Publicat
         publication.batches_with_versions.pop();
         step.yield_if_late()?;
     }
-    // If the cursor has moved, then this write was made already, and a later run may have built on it.
-    let _ours_or_later = step.repository.advance_cursor(&publication.cursor, publication.cursor_etag.clone()).await?;
     Ok(())
 }
 

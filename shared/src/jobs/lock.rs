@@ -46,6 +46,13 @@ pub(super) async fn keep(step: &JobStep<'_>) -> Result<()> {
     hold(step, lease.epoch, etag).await.map(drop)
 }
 
+/// To a job that has lost the lock, what its successors have removed only looks like damage.
+pub(super) async fn explain(step: &JobStep<'_>, damage: Error) -> Result<Error> {
+    let has_held = JobRecord::load(step, step.job.id()).await?.lease_renewed_at.is_some();
+    let has_lost = has_held && ours(&step.of_owner()?).await?.is_none();
+    Ok(if has_lost { taken_over() } else { damage })
+}
+
 pub fn taken_over() -> Error {
     let message = "This job was silent for too long, and another has taken its place. Nothing is lost.";
     Error::new(ErrorKind::Cancelled, message)

@@ -96,10 +96,13 @@ impl Claimed<'_> {
         if step.progressed.load(Ordering::Relaxed) {
             (self.row.stalls, self.row.polls) = (0, 0);
         }
-        if let Ok(Some(report)) = &outcome {
-            step.objects.write_report(report).await?;
+        match outcome {
+            Ok(Some(report)) => Ok(step.objects.write_report(&report).await.map(|()| Some(report))?),
+            Err(Halt::Failed(error)) if error.kind() == ErrorKind::Corrupt => {
+                Err(lock::explain(&step, error).await?.into())
+            }
+            outcome => outcome,
         }
-        outcome
     }
 
     /// Gives the claim back, and sends the task's next message.

@@ -5,8 +5,9 @@ use std::sync::atomic::AtomicBool;
 
 use async_trait::async_trait;
 
-use super::tasks::TaskRow;
+use super::tasks::{CLAIM_MARGIN, TaskRow};
 use super::{Admission, Admitted, BatchId, Context, Halt, JobRecord, Services, StepResult, Tasks};
+use crate::clock::{TimeExt, only_until};
 use crate::error::{Error, Result};
 use crate::graph::{Graph, Priority};
 use crate::model::{JobKind, JobReport};
@@ -92,6 +93,12 @@ impl<'a> JobStep<'a> {
     /// To be called after each piece of work, never before the first, so that every invocation gets somewhere.
     pub fn yield_if_late(&self) -> StepResult<()> {
         if self.context.deadline.is_near() { Err(Halt::Continue) } else { Ok(()) }
+    }
+
+    /// Gives `work` up before a twin can be given the task. A function is ended by then; a process may only have slept.
+    pub async fn while_claimed<T>(&self, work: impl Future<Output = StepResult<T>>) -> StepResult<T> {
+        let until = self.context.deadline.ends_at().after(CLAIM_MARGIN / 2);
+        only_until(&*self.clock, until, work).await.unwrap_or(Err(Halt::Continue))
     }
 }
 

@@ -15,7 +15,7 @@ use crate::ledger::{Revision, RowKey};
 use crate::util::in_parallel;
 
 /// Added to an invocation's deadline, for clocks that disagree.
-const CLAIM_MARGIN: Duration = Duration::from_secs(30);
+pub(super) const CLAIM_MARGIN: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BatchId {

@@ -13,7 +13,7 @@ use super::stage::cancellation;
 use super::{Simulation, Trace, weather};
 
 /// One seed in this many has a file that goes through staging, which costs as much as dozens of other seeds.
-pub const LARGE_FILE_EVERY: u64 = 100;
+const LARGE_FILE_EVERY: u64 = 100;
 
 pub struct Outcome {
     pub trace: Trace,
@@ -38,7 +38,7 @@ async fn live(seed: u64, trace: Trace) {
     let (deployments, has_scopes, has_full_runs) = (rng.usize(1..=2), rng.u8(..4) == 0, rng.u8(..4) == 0);
     let (keep_last, snapshots_read) = (rng.u32(1..=2), BTreeMap::new());
     let mut history = History { simulation, rng, deployments, has_scopes, has_full_runs, keep_last, snapshots_read };
-    history.set_up(seed % LARGE_FILE_EVERY == LARGE_FILE_EVERY - 1);
+    history.set_up(seed.is_multiple_of(LARGE_FILE_EVERY));
     for number in 0..history.rng.u32(4..=7) {
         history.round(&format!("job{number}")).await;
     }

@@ -146,7 +146,7 @@ impl Model {
         self.apply(format!("move {from} to {to}"), |drive| drive.move_to(from, to));
     }
 
-    fn delete(&mut self, path: &str) {
+    pub fn delete(&mut self, path: &str) {
         self.last_deleted = Some(path.to_owned());
         self.apply(format!("delete {path}"), |drive| drive.delete(path));
     }

@@ -132,6 +132,11 @@ impl Simulation {
         self.model.lock().unwrap().write(path, content.into());
     }
 
+    /// Deletes a file, in a way that the audits know of.
+    pub fn delete(&self, path: &str) {
+        self.model.lock().unwrap().delete(path);
+    }
+
     /// A prune, in a way that the audits know of. All the prunes of one simulation must keep as many.
     pub fn prune(&mut self, count: u32) -> Action {
         self.auditor.keep_last = count as usize;

@@ -19,6 +19,7 @@ mod large_files;
 mod moving;
 mod prune;
 mod recovery;
+mod removal_faults;
 mod restore;
 mod round_trip;
 mod simulation;

@@ -10,13 +10,13 @@ use svc_shared::internals::store::Store;
 use svc_shared::{Action, BackupOptions, ErrorKind, JobReport, JobState, JobStatus};
 use svc_tests::simulation::{Fault, Mishap, Reply, Simulation, Trace};
 
-const HOUR: Duration = Duration::from_secs(3600);
+pub const HOUR: Duration = Duration::from_secs(3600);
 const CURSOR: &str = "store.put _meta/delta.json";
 const BLOB: &str = "store.put data/";
-const MANIFEST: &str = "store.put manifests";
+pub const MANIFEST: &str = "store.put manifests";
 
 /// Three files, which make one batch.
-async fn simulation() -> Simulation {
+pub async fn simulation() -> Simulation {
     let simulation = Simulation::new(0, Trace::default()).await;
     for name in ["one", "two", "three"] {
         simulation.write(&format!("/{name}.txt"), name);
@@ -24,12 +24,12 @@ async fn simulation() -> Simulation {
     simulation
 }
 
-fn backup() -> Action {
+pub fn backup() -> Action {
     Action::Backup(BackupOptions::default())
 }
 
 /// Gives the next call with this label a fault, and runs until it has had it.
-async fn strike(simulation: &mut Simulation, label: &'static str, fault: Fault) {
+pub async fn strike(simulation: &mut Simulation, label: &'static str, fault: Fault) {
     let (mut fault, before) = (Some(fault), simulation.trace.count("=>"));
     simulation.on_call = Box::new(move |call| fault.take_if(|_| call.starts_with(label)).unwrap_or(Fault::None));
     while simulation.trace.count("=>") == before {
@@ -37,17 +37,17 @@ async fn strike(simulation: &mut Simulation, label: &'static str, fault: Fault) 
     }
 }
 
-async fn outcome(simulation: &mut Simulation, job_id: &str) -> JobStatus {
+pub async fn outcome(simulation: &mut Simulation, job_id: &str) -> JobStatus {
     simulation.settle_and_audit().await;
     simulation.status(job_id).await.unwrap()
 }
 
-async fn ends_well(simulation: &mut Simulation, job_id: &str) {
+pub async fn ends_well(simulation: &mut Simulation, job_id: &str) {
     assert_eq!(outcome(simulation, job_id).await.exit_code, Some(0));
     simulation.check_backup_is_exact().await;
 }
 
-async fn snapshots(simulation: &Simulation) -> usize {
+pub async fn snapshots(simulation: &Simulation) -> usize {
     simulation.repository.snapshot_ids().await.unwrap().len()
 }
 
@@ -188,7 +188,7 @@ async fn a_successor_rolls_a_half_published_run_forward() {
         if is_cancelled {
             simulation.cancel(0, "first").await;
             // The sleeper never comes back to report that it has finished.
-            strike(&mut simulation, "store.get index/", Fault::Die).await;
+            strike(&mut simulation, "ledger.put tasks/first", Fault::Die).await;
         }
         ends_well(&mut simulation, "first").await;
     }

@@ -43,12 +43,7 @@ impl Workflow for Prune {
             return Err(step.job.stop.clone().unwrap_or(why).into());
         }
         while !matches!(run.state.phase, Phase::Done) {
-            run.state.phase = match advance(step, &mut run).await {
-                Err(Halt::Failed(error)) if error.kind() == ErrorKind::Corrupt => {
-                    Err(refusal(step, error).await?.into())
-                }
-                outcome => outcome,
-            }?;
+            run.state.phase = advance(step, &mut run).await.map_err(refusal)?;
             run.save(step).await?;
             step.yield_if_late()?;
         }
@@ -125,13 +120,13 @@ async fn begin(step: &Step<'_>, run: &mut Run) -> StepResult<Phase> {
     Ok(Phase::Surveying { after: None })
 }
 
-/// Adds to damage what it means for a prune. To one that has lost the lock, a successor's work only looks like damage.
-async fn refusal(step: &Step<'_>, damage: Error) -> Result<Error> {
-    if !step.job.is_read_only && lock::holder(step).await?.as_deref() != Some(step.job.id()) {
-        return Ok(lock::taken_over());
+/// Adds to damage what it means for a prune.
+fn refusal(halt: Halt) -> Halt {
+    match halt {
+        Halt::Failed(damage) if damage.kind() == ErrorKind::Corrupt => Halt::Failed(Error::corrupt(format!(
+            "{damage} Damaged backups are not pruned: what would go may be the last good copy. Verify the snapshots, \
+             and mend or delete those that fail."
+        ))),
+        halt => halt,
     }
-    Ok(Error::corrupt(format!(
-        "{damage} Damaged backups are not pruned: what would go may be the last good copy. Verify the snapshots, and \
-         mend or delete those that fail."
-    )))
 }

@@ -1,0 +1,118 @@
+//! One thing going wrong at a time around jobs that remove backups, on the simulation's fakes and under its audits.
+
+use std::time::Duration;
+
+use svc_shared::internals::clock::Clock;
+use svc_shared::internals::store::Store;
+use svc_shared::{ErrorKind, JobState};
+use svc_tests::simulation::{Fault, Simulation};
+
+use crate::recovery::{HOUR, MANIFEST, backup, ends_well, outcome, simulation, snapshots, strike};
+
+const DELETE_BLOB: &str = "store.delete_versions data/";
+
+async fn back_up(simulation: &mut Simulation, deployment: usize, job_id: &str) -> String {
+    simulation.publish(deployment, job_id, backup()).await;
+    simulation.run_to_end_of(job_id).await.snapshot_id.unwrap()
+}
+
+async fn start_prune(simulation: &mut Simulation, deployment: usize, job_id: &str) {
+    let prune = simulation.prune(1);
+    simulation.publish(deployment, job_id, prune).await;
+}
+
+/// Two snapshots, of which only the first has `/one.txt`. Answers the first.
+async fn with_two_snapshots() -> (Simulation, String) {
+    let mut simulation = simulation().await;
+    let first = back_up(&mut simulation, 0, "first").await;
+    simulation.delete("/one.txt");
+    back_up(&mut simulation, 0, "second").await;
+    simulation.settle().await;
+    (simulation, first)
+}
+
+async fn blobs(simulation: &Simulation) -> usize {
+    simulation.store.list_versions("drive/data/", None, 99).await.unwrap().len()
+}
+
+#[tokio::test]
+async fn a_prune_that_dies_at_any_call_goes_on_to_the_same_end() {
+    for doomed_call in 0.. {
+        let (mut simulation, _) = with_two_snapshots().await;
+        let mut calls = 0..;
+        simulation.on_call = Box::new(move |call| {
+            let is_doomed = call.starts_with("store.") && !call.contains(".get") && calls.next() == Some(doomed_call);
+            if is_doomed { Fault::Die } else { Fault::None }
+        });
+        start_prune(&mut simulation, 0, "prune").await;
+        ends_well(&mut simulation, "prune").await;
+        assert_eq!((snapshots(&simulation).await, blobs(&simulation).await), (1, 2), "call {doomed_call}");
+        if simulation.trace.count("=> Die") == 0 {
+            return assert!(doomed_call > 30);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_late_delete_does_not_take_a_blob_that_a_newer_backup_counts_on() {
+    // The prune loses its lock to another stack, or is cancelled while its request is on its way.
+    for (fault, deployment) in [(Fault::Suspend(5 * HOUR), 1), (Fault::Freeze(Duration::from_secs(100)), 0)] {
+        let (mut simulation, _) = with_two_snapshots().await;
+        start_prune(&mut simulation, 0, "prune").await;
+        strike(&mut simulation, DELETE_BLOB, fault).await;
+        // As for every role but maintain's: the successor cannot finish the batch itself.
+        simulation.store.deny_deletes(Some("drive/data/"));
+        simulation.cancel(0, "prune").await;
+        simulation.write("/again.txt", "one");
+        simulation.publish(deployment, "third", backup()).await;
+        let soon = simulation.clock.now() + Duration::from_secs(if deployment == 0 { 50 } else { 2 * 3600 });
+        while simulation.clock.now() < soon && simulation.trace.count(MANIFEST) < 3 {
+            simulation.step().await;
+        }
+        simulation.store.deny_deletes(None);
+        ends_well(&mut simulation, "third").await;
+    }
+}
+
+#[tokio::test]
+async fn a_late_backup_does_not_bring_back_what_has_been_pruned() {
+    for late_call in [MANIFEST, "store.put index/"] {
+        let mut simulation = simulation().await;
+        simulation.publish(0, "first", backup()).await;
+        strike(&mut simulation, late_call, Fault::Freeze(5 * HOUR)).await;
+        simulation.run_to_end_of("first").await;
+        ["/one.txt", "/two.txt", "/three.txt"].iter().for_each(|path| simulation.delete(path));
+        back_up(&mut simulation, 0, "second").await;
+        start_prune(&mut simulation, 0, "prune").await;
+
+        ends_well(&mut simulation, "prune").await;
+        assert_eq!(snapshots(&simulation).await, 1);
+        assert_eq!(simulation.store.list("drive/index/", None, 9).await.unwrap(), []);
+    }
+}
+
+#[tokio::test]
+async fn a_job_that_has_lost_the_lock_does_not_take_a_prune_for_damage() {
+    let (mut simulation, _) = with_two_snapshots().await;
+    simulation.write("/four.txt", "four");
+    simulation.publish(0, "sleeper", backup()).await;
+    strike(&mut simulation, "store.get tree", Fault::Suspend(5 * HOUR)).await;
+    back_up(&mut simulation, 1, "third").await;
+    start_prune(&mut simulation, 1, "prune").await;
+
+    assert_eq!(outcome(&mut simulation, "sleeper").await.error.unwrap().kind(), ErrorKind::Cancelled);
+}
+
+#[tokio::test]
+async fn a_restore_that_begins_while_a_prune_plans_keeps_its_snapshot() {
+    let (mut simulation, first) = with_two_snapshots().await;
+    start_prune(&mut simulation, 0, "prune").await;
+    strike(&mut simulation, "store.list_versions data/", Fault::Freeze(Duration::from_secs(60))).await;
+    let restore = simulation.restore("restore", &first).await;
+    simulation.publish(0, "restore", restore).await;
+    strike(&mut simulation, "store.get_range data/", Fault::Freeze(Duration::from_secs(200))).await;
+
+    assert_eq!(simulation.run_to_end_of("prune").await.state, JobState::Finished);
+    ends_well(&mut simulation, "restore").await;
+    assert_eq!(snapshots(&simulation).await, 2);
+}
