@@ -15,7 +15,7 @@ use crate::user::{Microsoft365, svc};
 /// Four snapshots, each with a file of its own. The first is under a legal hold, and the second is locked.
 async fn prune_around_locks(endpoint_setting: &str) {
     let Bucket { name, store, client } = Bucket::with(endpoint_setting, "us-east-1", true).await;
-    let store = Arc::new(store);
+    let store: Arc<dyn Store> = Arc::new(store);
     // Listings then go on from a key, and indexes have versions on either side of a page's end.
     let world = World::with(|it| (it.store, it.limits.keys_in_memory) = (Some(store.clone()), 40)).await;
     let mut snapshots = Vec::new();
