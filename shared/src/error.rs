@@ -90,6 +90,11 @@ impl Error {
         self.kind == ErrorKind::Unavailable
     }
 
+    /// Whether it is the fault of one stored object. One flipped bit can pass for a newer format.
+    pub(crate) fn is_damage(&self) -> bool {
+        matches!(self.kind, ErrorKind::Corrupt | ErrorKind::UnsupportedVersion)
+    }
+
     pub(crate) fn config(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Config, message)
     }

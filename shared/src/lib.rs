@@ -4,6 +4,7 @@
 
 mod aws;
 mod backup;
+mod browse;
 mod clock;
 mod crypto;
 mod error;
@@ -16,6 +17,7 @@ mod queue;
 mod repository;
 mod restore;
 mod runtime;
+mod save;
 mod sdk;
 mod settings;
 mod store;

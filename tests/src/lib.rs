@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+pub mod archive;
 pub mod clock;
 pub mod conformance;
 pub mod counting_store;

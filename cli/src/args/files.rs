@@ -3,7 +3,7 @@
 use clap::{Args, Subcommand};
 
 use super::workload::example;
-use super::{BackupCommand, PruneCommand, RecoveryCommand, Tenant, WorkloadFlags};
+use super::{BackupCommand, BrowseCommand, PruneCommand, RecoveryCommand, Tenant, WorkloadFlags};
 
 #[derive(Args)]
 #[command(after_help = example::<W>("backup", ""))]
@@ -18,6 +18,8 @@ pub struct Files<W: WorkloadFlags> {
 pub enum FilesCommand<W: WorkloadFlags> {
     #[command(flatten)]
     Backup(BackupCommand<W>),
+    #[command(flatten)]
+    Browse(BrowseCommand<W>),
     #[command(flatten)]
     Recovery(RecoveryCommand<W>),
     #[command(flatten)]

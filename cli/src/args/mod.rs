@@ -1,6 +1,7 @@
 //! The grammar of the command line, and its help.
 
 mod backup;
+mod browse;
 mod files;
 mod moment;
 mod recovery;
@@ -14,6 +15,7 @@ use clap::{ArgAction, Args, Parser, Subcommand};
 use svc_shared::TenantId;
 
 pub use self::backup::BackupCommand;
+pub use self::browse::BrowseCommand;
 pub use self::files::{Files, FilesCommand};
 pub use self::moment::Moment;
 pub use self::recovery::RecoveryCommand;

@@ -16,6 +16,31 @@ pub struct Which {
     at: Option<Moment>,
 }
 
+/// A snapshot in one word, for where there is no flag to say how it is named.
+#[derive(Clone)]
+pub enum IdOrTime {
+    Id(String),
+    Time(Box<Moment>),
+}
+
+impl IdOrTime {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        if text.trim().starts_with(|c: char| c.is_ascii_digit()) {
+            Moment::parse(text).map(|moment| Self::Time(moment.into()))
+        } else {
+            Ok(Self::Id(text.to_owned()))
+        }
+    }
+
+    /// The snapshot as the SDK names it.
+    pub fn reference(self) -> String {
+        match self {
+            Self::Id(id) => id,
+            Self::Time(moment) => moment.end().to_string(),
+        }
+    }
+}
+
 impl Which {
     /// The snapshot as the SDK names it, if one is named.
     pub fn given(self) -> Option<String> {

@@ -1,6 +1,6 @@
 //! `svc drive` and `svc site`.
 
-use super::{Session, backup, recovery, upkeep};
+use super::{Session, backup, browse, recovery, upkeep};
 use svc_shared::Result;
 
 use crate::args::{Files, FilesCommand, WorkloadFlags};
@@ -11,6 +11,7 @@ pub async fn run<W: WorkloadFlags>(args: Files<W>, signals: &mut Signals) -> Res
     let session = Session::connect(args.tenant, signals).await?;
     match args.command {
         FilesCommand::Backup(command) => backup::run(command, session).await,
+        FilesCommand::Browse(command) => browse::run(command, session).await,
         FilesCommand::Recovery(command) => recovery::run(command, session).await,
         FilesCommand::Prune(command) => upkeep::prune(command, session).await,
     }

@@ -1,6 +1,7 @@
 //! The commands: each calls the SDK and returns what to print.
 
 mod backup;
+mod browse;
 pub mod files;
 pub mod jobs;
 mod recovery;

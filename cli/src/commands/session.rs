@@ -89,7 +89,7 @@ fn narration(kind: JobKind) -> (&'static str, &'static str) {
 }
 
 /// Adds to an interruption what to do next.
-fn advise(advice: &str) -> impl Fn(Error) -> Error {
+pub fn advise(advice: &str) -> impl Fn(Error) -> Error {
     move |error| match error.kind() {
         kind @ ErrorKind::Interrupted => Error::new(kind, format!("Interrupted. {advice}")),
         _ => error,

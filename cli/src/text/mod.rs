@@ -1,5 +1,6 @@
 //! Results in words. Everything passes through [`escape`] on its way in, so no file name can steer the terminal.
 
+mod browse;
 mod figures;
 mod jobs;
 mod listings;
@@ -10,6 +11,7 @@ use std::fmt::{self, Display};
 
 use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
 
+pub use self::browse::{differences, folder, saved, sightings};
 pub use self::figures::{count, grouped, size, time};
 pub use self::jobs::{cancellation, job, job_title, jobs, queued};
 pub use self::listings::{snapshots, status};
@@ -90,16 +92,20 @@ impl Text {
 
     pub fn table<const N: usize>(&mut self, header: [&str; N], rows: impl ExactSizeIterator<Item = [String; N]>) {
         let left_out = rows.len().saturating_sub(MAX_TABLE_ROWS);
-        let body = rows.take(MAX_TABLE_ROWS).map(|row| row.map(escape));
-        let rows: Vec<_> = std::iter::once(header.map(escape)).chain(body).collect();
+        self.whole_table(header, rows.take(MAX_TABLE_ROWS));
+        if left_out > 0 {
+            self.plain(more(left_out));
+        }
+    }
+
+    /// For rows that are the very thing that was asked for.
+    pub fn whole_table<const N: usize>(&mut self, header: [&str; N], rows: impl Iterator<Item = [String; N]>) {
+        let rows: Vec<_> = std::iter::once(header.map(escape)).chain(rows.map(|row| row.map(escape))).collect();
         let width = |column: usize| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0);
         let widths: [usize; N] = std::array::from_fn(width);
         for row in &rows {
             let cells = row.iter().zip(widths).map(|(cell, width)| pad_str(cell, width, Alignment::Left, None));
             self.0.push(cells.collect::<Vec<_>>().join("  ").trim_end().to_owned());
-        }
-        if left_out > 0 {
-            self.plain(more(left_out));
         }
     }
 

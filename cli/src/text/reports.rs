@@ -121,6 +121,6 @@ fn verify(text: &mut Text, result: &VerifyResult) {
     }
 }
 
-fn problem(lead: &str) -> impl Fn(&FileProblem) -> String {
+pub(super) fn problem(lead: &str) -> impl Fn(&FileProblem) -> String {
     move |file| format!("{lead}: {} -- {}", file.path, file.reason)
 }

@@ -23,7 +23,7 @@ fn a_usage_error_exits_1_because_2_means_a_partial_run() {
 #[test]
 fn every_command_has_an_example_in_its_help() {
     let bench = Bench::new();
-    let files = ["backup", "restore", "verify", "list-snapshots", "status", "prune"];
+    let files = ["backup", "ls", "find", "diff", "save", "restore", "verify", "list-snapshots", "status", "prune"];
     let commands = (files.iter().flat_map(|command| [format!("drive {command}"), format!("site {command}")]))
         .chain(["list", "show", "wait", "cancel"].map(|command| format!("jobs {command}")))
         .chain(["", "drive", "site", "stats", "jobs", "demo"].map(String::from));

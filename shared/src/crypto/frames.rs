@@ -52,6 +52,13 @@ impl FrameHeader {
     pub fn object_size(size: u64) -> u64 {
         Self::offset_of(size / FRAME_SIZE as u64) + PREFIX_LEN as u64 + size % FRAME_SIZE as u64
     }
+
+    /// How many bytes an object of this size holds. `None` if no framed object has that size.
+    pub fn content_size(object_size: u64) -> Option<u64> {
+        let body = object_size.checked_sub(Self::object_size(0))?;
+        let (full_frames, rest) = (body / SEALED_FRAME_SIZE as u64, body % SEALED_FRAME_SIZE as u64);
+        (rest < FRAME_SIZE as u64).then_some(full_frames * FRAME_SIZE as u64 + rest)
+    }
 }
 
 /// Seals and opens the frames of one object.

@@ -1,6 +1,7 @@
 //! The plain data of the public API: what can be asked for, and what comes back.
 
 mod backup;
+mod browse;
 mod job;
 mod job_message;
 mod owner;
@@ -8,12 +9,16 @@ mod progress;
 mod prune;
 mod restore;
 mod retention;
+mod save;
 mod stats;
 mod status;
 
 pub use backup::{
     BackupOptions, BackupResult, BackupSummary, FailedItem, GraphCost, MAX_ITEM_ATTEMPTS, NoSnapshotReason, PoolCost,
     Retry, Snapshot, Versions,
+};
+pub use browse::{
+    ChangeType, DiffResult, Fate, FindResult, Freshness, ItemChange, ItemKind, ListResult, Sighting, SnapshotItem,
 };
 pub use job::{Action, Job, JobKind, JobReport, JobState, JobStatus, Subject};
 pub(crate) use job_message::{MESSAGE_VERSION, parse_message};
@@ -22,6 +27,7 @@ pub use progress::{Progress, WaitReason};
 pub use prune::{Age, KeepPolicy, KeepReason, KeptSnapshot, PruneOptions, PruneResult, Volume};
 pub use restore::{Conflict, FileProblem, RestoreOptions, RestoreResult, VerifyOptions, VerifyResult};
 pub use retention::{LockMode, Retention};
+pub use save::{RenamedEntry, SaveOptions, SaveResult};
 pub use stats::{OwnerStats, Stats, Usage};
 pub use status::{DriveStatus, Status};
 

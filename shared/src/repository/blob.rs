@@ -60,6 +60,7 @@ pub struct BlobReader<'a> {
     position: ReadPosition,
     source: Source,
     finished: bool,
+    is_checked: bool,
 }
 
 enum Source {
@@ -84,11 +85,40 @@ impl<'a> BlobReader<'a> {
                 Source::Framed(FrameCipher::new(&repository.key, &header, &repository.layout.blobs())?.into())
             }
             None if (size..=size + crypto::OVERHEAD as u64).contains(&head.size) => {
-                Source::Whole(read_whole(repository, checksum, head.bytes, head.size).await?)
+                Source::Whole(read_whole(repository, checksum, head.bytes, head.size, true).await?)
             }
-            None => return Err(Error::corrupt("its stored object is not of the recorded size")),
+            None => return Err(wrong_size()),
         };
-        Ok(Self { repository, checksum, size, position: from, source, finished: false })
+        Ok(Self { repository, checksum, size, position: from, source, finished: false, is_checked: true })
+    }
+
+    /// Reads whatever authentic content has the blob's name, without holding it to the recorded hash and size.
+    pub async fn open_unchecked(repository: &'a Repository, checksum: Checksum, recorded_size: u64) -> Result<Self> {
+        let key = repository.layout.blob(&checksum);
+        let head = repository.store.get_range(&key, 0..READ_RANGE).await?.ok_or_else(missing)?;
+        let (size, source) = match FrameHeader::content_size(head.size).zip(FrameHeader::parse(&head.bytes)) {
+            Some((size, header)) => {
+                (size, Source::Framed(FrameCipher::new(&repository.key, &header, &repository.layout.blobs())?.into()))
+            }
+            None if head.size <= recorded_size.max(STREAMING_THRESHOLD) + crypto::OVERHEAD as u64 => {
+                let content = read_whole(repository, checksum, head.bytes, head.size, false).await?;
+                (content.len() as u64, Source::Whole(content))
+            }
+            None => return Err(wrong_size()),
+        };
+        Ok(Self {
+            repository,
+            checksum,
+            size,
+            position: Default::default(),
+            source,
+            finished: false,
+            is_checked: false,
+        })
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size
     }
 
     pub fn position(&self) -> &ReadPosition {
@@ -134,7 +164,8 @@ impl<'a> BlobReader<'a> {
             Ok::<_, Error>((plaintext, hasher))
         })
         .await??;
-        if plaintext.len() as u64 != end - start || (end == self.size && hasher.checksum() != self.checksum) {
+        let is_wrong = self.is_checked && end == self.size && hasher.checksum() != self.checksum;
+        if is_wrong || plaintext.len() as u64 != end - start {
             return Err(mismatch());
         }
         self.position.hasher = hasher;
@@ -142,7 +173,13 @@ impl<'a> BlobReader<'a> {
     }
 }
 
-async fn read_whole(repository: &Repository, checksum: Checksum, head: Bytes, size: u64) -> Result<Bytes> {
+async fn read_whole(
+    repository: &Repository,
+    checksum: Checksum,
+    head: Bytes,
+    size: u64,
+    is_checked: bool,
+) -> Result<Bytes> {
     let mut object = file_buffer(size as usize);
     object.extend_from_slice(&head);
     drop(head);
@@ -153,13 +190,17 @@ async fn read_whole(repository: &Repository, checksum: Checksum, head: Bytes, si
     let (key, scope) = (repository.key.clone(), repository.layout.blobs());
     crunch(object.len(), move || {
         let content = crypto::open(&key, &scope, object)?;
-        if Checksum::of(&content) == checksum { Ok(content) } else { Err(mismatch()) }
+        if !is_checked || Checksum::of(&content) == checksum { Ok(content) } else { Err(mismatch()) }
     })
     .await?
 }
 
 fn missing() -> Error {
     Error::corrupt("its stored object is missing")
+}
+
+fn wrong_size() -> Error {
+    Error::corrupt("its stored object is not of the recorded size")
 }
 
 fn mismatch() -> Error {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{DriveTree, Manifest, Paths, Record, Repository, Scope, Visit, Walk, fold_name};
+use super::{DriveTree, Manifest, Paths, Record, Repository, Scope, Visit, Walk, fold_name, folded_names};
 use crate::error::{Error, Result};
 use crate::model::Workload;
 
@@ -75,25 +75,29 @@ type Route = Vec<String>;
 
 /// Where a filter leads, by drive. A path that begins with a drive's name means that drive, if it is found there.
 async fn routes(repository: &Repository, extents: &[Extent], filter: &str) -> Result<Vec<(usize, Route)>> {
-    let (path, id) = (Scope::parse(filter), filter.trim());
-    let names: Vec<String> = path.iter().flat_map(Scope::names).map(fold_name).collect();
-    let may_be_id = !id.is_empty() && !id.contains(['/', '\\', ' ']);
+    let (names, id) = (folded_names(filter), filter.trim());
+    // An unset variable in a script must not stand for everything.
+    if id.is_empty() {
+        return Ok(Vec::new());
+    }
+    let may_be_id = !id.contains(['/', '\\', ' ']);
     let mut found = Vec::new();
     for attempt in [Attempt::PathWithDrive, Attempt::Path, Attempt::Id, Attempt::IdInAnyCase] {
         for (drive, extent) in extents.iter().enumerate() {
             let tree = repository.tree(extent.tree.root_page);
             let routes = match attempt {
-                Attempt::PathWithDrive if names.first() == extent.top_folder.as_deref().map(fold_name).as_ref() => {
-                    extent.follow(repository, names.get(1..).unwrap_or_default()).await?
-                }
-                Attempt::Path if !id.is_empty() => extent.follow(repository, &names).await?,
+                Attempt::PathWithDrive => match extent.below_top_folder(&names) {
+                    Some(rest) => extent.follow(repository, rest).await?,
+                    None => Vec::new(),
+                },
+                Attempt::Path => extent.follow(repository, &names).await?,
                 Attempt::Id if may_be_id => extent.route_to(repository, tree.get(id).await?).await?,
                 Attempt::IdInAnyCase if may_be_id => {
                     extent.route_to(repository, tree.get_in_any_case(id).await?).await?
                 }
                 _ => Vec::new(),
             };
-            found.extend(routes.into_iter().filter(|_| !id.is_empty()).map(|route| (drive, route)));
+            found.extend(routes.into_iter().map(|route| (drive, route)));
         }
         if !found.is_empty() {
             break;
@@ -121,7 +125,8 @@ impl Extent {
     pub async fn peek<T: Clone>(&self, repository: &Repository, walk: &mut Walk<T>) -> Result<Option<(Visit, T)>> {
         while let Some((visit, data)) = walk.peek(repository, &self.tree, self.scope.as_ref()).await? {
             let is_on_the_way = self.picks.as_ref().is_some_and(|picks| picks.on_the_way.contains(&visit.id));
-            if is_on_the_way || self.wants(walk, &visit) {
+            // The walk has kept to the scope, and the folders above that are on the way too.
+            if is_on_the_way || self.is_picked(walk, &visit) {
                 return Ok(Some((visit, data)));
             }
             walk.pass(&visit);
@@ -131,8 +136,26 @@ impl Extent {
 
     /// Whether the item that a walk has come to is wanted itself, rather than for something that it holds.
     pub fn wants<T: Clone>(&self, walk: &Walk<T>, visit: &Visit) -> bool {
-        let is_chosen = |picks: &Picks| walk.folders().chain([&*visit.id]).any(|id| picks.chosen.contains(id));
-        self.picks.as_ref().is_none_or(is_chosen) && self.scope.as_ref().is_none_or(|scope| scope.contains(&visit.path))
+        self.is_picked(walk, visit) && self.holds(&visit.path)
+    }
+
+    /// Whether the snapshot holds what is at a path of the drive. A tree also has records outside its scope.
+    pub fn holds(&self, path_in_drive: &str) -> bool {
+        self.scope.as_ref().is_none_or(|scope| scope.contains(path_in_drive))
+    }
+
+    /// Whether a filter has named this very item. No filter at all names the root.
+    pub fn is_chosen(&self, id: &str) -> bool {
+        self.picks.as_ref().map_or(id == self.tree.root_id, |picks| picks.chosen.contains(id))
+    }
+
+    fn is_picked<T: Clone>(&self, walk: &Walk<T>, visit: &Visit) -> bool {
+        walk.folders().chain([&*visit.id]).any(|id| self.is_chosen(id))
+    }
+
+    /// The rest of a path that begins with the top folder. A library's name can hold slashes itself.
+    fn below_top_folder<'a>(&self, names: &'a [String]) -> Option<&'a [String]> {
+        names.strip_prefix(&folded_names(self.top_folder.as_deref()?)[..])
     }
 
     /// Every item at the end of a path. Two live ids can share one.
@@ -157,7 +180,7 @@ impl Extent {
     async fn route_to(&self, repository: &Repository, record: Option<Record>) -> Result<Vec<Route>> {
         let Some(record) = record else { return Ok(Vec::new()) };
         let place = Paths::new(repository, &self.tree).of(&record).await?;
-        let names: Vec<String> = place.path.split('/').skip(1).map(fold_name).collect();
+        let names = folded_names(&place.path);
         let mut routes = self.follow(repository, &names).await?;
         routes.retain(|route| route.last() == Some(&record.id));
         Ok(routes)

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{DriveTree, Record, Repository, Scope};
 use crate::crypto::Checksum;
 use crate::error::{Error, Result};
+pub use crate::model::ChangeType;
 use crate::model::{Owner, Snapshot, Workload};
 use crate::util::in_parallel;
 
@@ -104,15 +105,6 @@ pub struct Change {
     pub record: Record,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ChangeType {
-    Created,
-    Updated,
-    Moved,
-    Deleted,
-}
-
 /// Ids sort by time, and the job tells those of one time apart.
 pub fn new_snapshot_id(workload: Workload, at: Timestamp, job_id: &str) -> String {
     let prefix = match workload {
@@ -192,7 +184,8 @@ impl Repository {
         }
     }
 
-    async fn find_manifest(&self, snapshot_id: &str) -> Result<Option<Manifest>> {
+    /// `None` if the snapshot has been deleted.
+    pub async fn find_manifest(&self, snapshot_id: &str) -> Result<Option<Manifest>> {
         Ok(self.read(&self.layout.manifest(snapshot_id)).await?.map(|(manifest, _)| manifest))
     }
 }

@@ -32,7 +32,7 @@ pub use reach::{Reach, Reached, ReachedBlob, ReachedIndex};
 pub use record::{Content, Failure, Kind, Record, Tags};
 pub use run::{RunObjects, Slot};
 pub use staging::{Promotion, Staging};
-pub use tree::{Difference, DriveTree, Edit, Paths, Place, Scope, Totals, Visit, Walk, fold_name};
+pub use tree::{Difference, DriveTree, Edit, Paths, Place, Scope, Totals, Visit, Walk, fold_name, folded_names};
 pub use vault::Vault;
 
 use self::layout::Layout;

@@ -52,6 +52,11 @@ impl Record {
         self.content.as_ref().is_some_and(|content| content.tags.is_same_content(&self.seen))
     }
 
+    /// Why the record is not current.
+    pub fn why_not_stored(&self) -> &str {
+        self.failure.as_ref().map_or("it was not fetched", |failure| &failure.reason)
+    }
+
     pub fn was_fetched_for(&self, snapshot_id: &str) -> bool {
         self.content.as_ref().is_some_and(|content| content.snapshot_id == snapshot_id)
     }

@@ -1,5 +1,6 @@
 //! The public API.
 
+mod browse;
 mod files;
 mod jobs;
 mod upkeep;

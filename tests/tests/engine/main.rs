@@ -1,8 +1,9 @@
-//! Every test that needs nothing but this process. One binary, because each costs a link.
+//! Every test that needs no server but the simulator. One binary, because each costs a link.
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod aws_faults;
+mod browse;
 mod changes;
 mod conformance;
 mod damaged_stores;
@@ -22,6 +23,7 @@ mod recovery;
 mod removal_faults;
 mod restore;
 mod round_trip;
+mod save;
 mod simulation;
 mod stats;
 mod throttling;

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 pub use self::descent::Descent;
 pub use self::page::PageCache;
 pub use self::paths::{Paths, Place};
-pub use self::scope::{Scope, fold_name};
+pub use self::scope::{Scope, fold_name, folded_names};
 pub use self::walk::{Visit, Walk};
 
 use self::compare::Comparison;

@@ -10,6 +10,11 @@ pub fn fold_name(name: &str) -> String {
     name.trim().to_lowercase().nfc().collect()
 }
 
+/// The names of a path with either kind of slash, each as [`fold_name`] gives it.
+pub fn folded_names(path: &str) -> Vec<String> {
+    Scope::parse(path).iter().flat_map(Scope::names).map(fold_name).collect()
+}
+
 /// A folder, and everything below it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(transparent)]

@@ -1,0 +1,40 @@
+//! `ls`, `find`, `diff` and `save`.
+
+use svc_shared::{Result, SaveOptions};
+
+use super::Session;
+use super::session::advise;
+use crate::args::{BrowseCommand, WorkloadFlags};
+use crate::outcome::Outcome;
+use crate::progress::Meter;
+use crate::text;
+
+pub async fn run<W: WorkloadFlags>(command: BrowseCommand<W>, session: Session<'_>) -> Result<Outcome> {
+    let Session { svc, signals } = session;
+    let files = svc.files(W::WORKLOAD);
+    let partial_unless = |is_complete: bool| if is_complete { 0 } else { 2 };
+    match command {
+        BrowseCommand::Ls { owner, snapshot, path } => {
+            let result = signals.or_stop(files.ls(&owner.into_owner(), &snapshot.or_latest(), &path)).await?;
+            Outcome::new(&result, text::folder(&result))
+        }
+        BrowseCommand::Find { owner, pattern } => {
+            let _meter = Meter::spinner("Searching");
+            let result = signals.or_stop(files.find(&owner.into_owner(), &pattern)).await?;
+            Ok(Outcome::new(&result, text::sightings(&result))?.exiting_with(partial_unless(result.errors.is_empty())))
+        }
+        BrowseCommand::Diff { owner, from, to, path } => {
+            let (from, to, _meter) = (from.reference(), to.reference(), Meter::spinner("Comparing"));
+            let result = signals.or_stop(files.diff(&owner.into_owner(), &from, &to, &path)).await?;
+            Outcome::new(&result, text::differences(&result))
+        }
+        BrowseCommand::Save { owner, snapshot, file_filter, output, skip_verify } => {
+            let mut options = SaveOptions::new(snapshot.or_latest());
+            (options.file_filter, options.output_path, options.skip_verify) = (file_filter, output, skip_verify);
+            let _meter = Meter::follow(&svc, "Saving");
+            let saved = signals.or_stop(files.save(&owner.into_owner(), options)).await;
+            let result = saved.map_err(advise("No archive was written."))?;
+            Ok(Outcome::new(&result, text::saved(&result))?.exiting_with(partial_unless(result.is_complete())))
+        }
+    }
+}

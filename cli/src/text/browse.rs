@@ -1,0 +1,116 @@
+//! What snapshots hold, and what was saved of one. Paths come last in a row, where their length does no harm.
+
+use svc_shared::{
+    ChangeType, DiffResult, Fate, FindResult, Freshness, ItemChange, ItemKind, ListResult, SaveResult, Sighting,
+    SnapshotItem,
+};
+
+use super::reports::problem;
+use super::{Mark, Text, count, grouped, health, size, time};
+
+pub fn folder(result: &ListResult) -> Text {
+    let mut text = Text::default();
+    let row = |item| [modified(item), stored_size(item), path(item)];
+    if !result.items.is_empty() {
+        text.whole_table(["Modified", "Size", "Path"], result.items.iter().map(row));
+    }
+    let (items, id) = (count(result.items.len() as u64, "item"), &result.snapshot_id);
+    text.success(format!("{items} in snapshot {id}, taken {}.", time(result.created_at)));
+    text.list(Mark::Warning, &result.warnings);
+    text
+}
+
+pub fn sightings(result: &FindResult) -> Text {
+    let mut text = Text::default();
+    let snapshots = count(result.snapshots_searched, "snapshot");
+    if result.matches.is_empty() {
+        text.warning(format!("Nothing matches in {snapshots}."));
+    } else {
+        text.whole_table(["Last in snapshot", "Taken", "Now", "Size", "Path"], result.matches.iter().map(sighting));
+        let items = count(result.matches.len() as u64, "item");
+        if result.is_truncated {
+            text.warning(format!("The search stopped at {items}. Narrow the pattern to see the others."));
+        } else {
+            text.success(format!("Found {items} in {snapshots}."));
+        }
+    }
+    text.list(Mark::Failure, &result.errors);
+    text
+}
+
+fn sighting(found: &Sighting) -> [String; 5] {
+    let fate = match found.fate {
+        Fate::Present => "present",
+        Fate::Moved => "moved",
+        _ => "deleted",
+    };
+    let moved_to = found.current_path.as_ref().map(|now| format!(" -> {now}")).unwrap_or_default();
+    let (snapshot, taken) = (found.last_snapshot_id.clone(), time(found.last_seen_at));
+    [snapshot, taken, fate.to_owned(), stored_size(&found.item), path(&found.item) + &moved_to]
+}
+
+pub fn differences(result: &DiffResult) -> Text {
+    let mut text = Text::default();
+    let span = format!("from {} to {}", result.from_snapshot_id, result.to_snapshot_id);
+    if result.changes.is_empty() {
+        text.success(format!("No differences {span}."));
+    } else {
+        text.whole_table(["Change", "Size", "Path"], result.changes.iter().map(change));
+        let [created, updated, moved, deleted] =
+            [result.created, result.updated, result.moved, result.deleted].map(grouped);
+        text.success(format!("{created} created, {updated} updated, {moved} moved and {deleted} deleted {span}."));
+    }
+    let left_out = result.total_changes().saturating_sub(result.changes.len() as u64);
+    if left_out > 0 {
+        text.warning(format!("{} not listed. --path shows one folder at a time.", count(left_out, "change")));
+    }
+    text.list(Mark::Warning, &result.warnings);
+    text
+}
+
+fn change(change: &ItemChange) -> [String; 3] {
+    let word = match change.change_type {
+        ChangeType::Created => "created",
+        ChangeType::Updated => "updated",
+        ChangeType::Moved => "moved",
+        ChangeType::Deleted => "deleted",
+    };
+    let from = |before: Option<String>, now: String| before.map_or(now.clone(), |before| format!("{before} -> {now}"));
+    let sizes = from(change.previous_size.map(size), stored_size(&change.item));
+    [word.to_owned(), sizes, from(change.previous_path.clone(), path(&change.item))]
+}
+
+pub fn saved(result: &SaveResult) -> Text {
+    let mut text = Text::default();
+    let mark = if result.is_complete() { Mark::Success } else { Mark::Warning };
+    let (files, bytes) = (count(result.files_saved, "file"), size(result.bytes_saved));
+    text.line(mark, format!("Saved {files} ({bytes}) from snapshot {}.", result.snapshot_id));
+    text.success(format!("Archive: {}", result.output_path.display()));
+    text.list(Mark::Warning, &result.warnings);
+    text.list(Mark::Warning, result.renamed.iter().map(|item| format!("Renamed: {} -> {}", item.path, item.entry)));
+    text.list(Mark::Warning, result.skipped.iter().map(problem("Skipped")));
+    text.list(Mark::Failure, result.errors.iter().map(problem("Not saved")));
+    if !result.is_complete() {
+        text.line(Mark::Failure, format!("{} not saved.", count(result.files_not_saved, "file")));
+    }
+    text.verdict(health(result.is_complete()));
+    text
+}
+
+fn path(item: &SnapshotItem) -> String {
+    let remark = match (item.kind, item.freshness) {
+        (ItemKind::Folder, _) => "/",
+        (_, Some(Freshness::Stale)) => " (older copy)",
+        (_, Some(Freshness::NeverStored)) => " (never stored)",
+        _ => "",
+    };
+    format!("{}{remark}", item.path)
+}
+
+fn stored_size(item: &SnapshotItem) -> String {
+    item.size.map_or_else(|| "-".to_owned(), size)
+}
+
+fn modified(item: &SnapshotItem) -> String {
+    item.modified_at.map_or_else(|| "-".to_owned(), time)
+}

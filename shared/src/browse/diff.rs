@@ -1,0 +1,149 @@
+//! Comparing two snapshots, whatever lies between them and whichever is the older.
+
+use super::{Differences, folder_item, has_moved, item};
+use crate::error::Result;
+use crate::model::{ChangeType, DiffResult, Freshness, ItemChange, SnapshotItem, extend_listed};
+use crate::repository::{Difference, Extent, Manifest, Paths, Record, Repository, Scope, fold_name};
+
+pub async fn diff(repository: &Repository, references: [&str; 2], path: &str) -> Result<DiffResult> {
+    let (from, to) = (repository.manifest(references[0]).await?, repository.manifest(references[1]).await?);
+    let within = Scope::parse(path);
+    // "No differences" must not be the answer to a typing mistake.
+    if let Some(filter) = within.as_ref().map(|within| [within.to_string()])
+        && to.select(repository, &filter).await.is_err()
+    {
+        from.select(repository, &filter).await?;
+    }
+    let result = DiffResult {
+        owner: repository.owner().clone(),
+        from_snapshot_id: from.snapshot_id.clone(),
+        to_snapshot_id: to.snapshot_id.clone(),
+        created: 0,
+        updated: 0,
+        moved: 0,
+        deleted: 0,
+        changes: Vec::new(),
+        warnings: warnings([&from, &to], references),
+    };
+    let scopes = from.scope.iter().chain(&to.scope).collect();
+    let mut comparison = Comparison { repository, scopes, within, result };
+    let (old, new) = (from.extents(), to.extents());
+    for extent in &new {
+        comparison.compare_drive(same_drive(&old, extent), Some(extent)).await?;
+    }
+    for extent in old.iter().filter(|extent| same_drive(&new, extent).is_none()) {
+        comparison.compare_drive(Some(extent), None).await?;
+    }
+    comparison.result.changes.sort_by_cached_key(|change| fold_name(&change.item.path));
+    Ok(comparison.result)
+}
+
+fn same_drive<'a>(extents: &'a [Extent], as_in: &Extent) -> Option<&'a Extent> {
+    extents.iter().find(|extent| extent.tree.drive.id == as_in.tree.drive.id)
+}
+
+fn warnings([from, to]: [&Manifest; 2], references: [&str; 2]) -> Vec<String> {
+    let mut warnings = [from.caveats(references[0]), to.caveats(references[1])].concat();
+    warnings.dedup();
+    if from.scope != to.scope {
+        warnings.push("The snapshots cover different folders. Only what both cover is compared.".to_owned());
+    }
+    warnings
+}
+
+struct Comparison<'a> {
+    repository: &'a Repository,
+    /// A path is only compared if it is in the scopes of both snapshots.
+    scopes: Vec<&'a Scope>,
+    within: Option<Scope>,
+    result: DiffResult,
+}
+
+/// An item on one side of the comparison.
+struct Located {
+    record: Record,
+    item: SnapshotItem,
+    is_asked_for: bool,
+}
+
+impl Comparison<'_> {
+    async fn compare_drive(&mut self, old: Option<&Extent>, new: Option<&Extent>) -> Result<()> {
+        self.compare_top_folders(old, new);
+        let repository = self.repository;
+        let [mut old_side, mut new_side] =
+            [old, new].map(|side| side.map(|extent| (extent, Paths::new(repository, &extent.tree))));
+        let mut differences = Differences::new(repository, old, new);
+        while let Some(Difference { old, new, .. }) = differences.next().await? {
+            let (old, new) = (self.locate(&mut old_side, old).await?, self.locate(&mut new_side, new).await?);
+            if old.iter().chain(&new).any(|side| side.is_asked_for) {
+                self.note(change_between(old, new));
+            }
+        }
+        Ok(())
+    }
+
+    /// A library has no record, but it too can come, go and be renamed.
+    fn compare_top_folders(&mut self, old: Option<&Extent>, new: Option<&Extent>) {
+        let top = |extent: &Extent| extent.top_folder.is_some().then(|| folder_item(extent, &extent.tree.root_id, ""));
+        let (change_type, item, previous_path) = match (old.map(top), new.map(top)) {
+            (None, Some(Some(new))) => (ChangeType::Created, new, None),
+            (Some(Some(old)), None) => (ChangeType::Deleted, old, None),
+            (Some(Some(old)), Some(Some(new))) if old.path != new.path => (ChangeType::Moved, new, Some(old.path)),
+            _ => return,
+        };
+        if previous_path.iter().chain([&item.path]).any(|path| bears_on(self.within.as_ref(), path, false)) {
+            self.note(Some(ItemChange { change_type, item, previous_path, previous_size: None }));
+        }
+    }
+
+    async fn locate(&self, side: &mut Option<(&Extent, Paths<'_>)>, record: Option<Record>) -> Result<Option<Located>> {
+        let (Some((extent, paths)), Some(record)) = (side, record) else { return Ok(None) };
+        let path = paths.of(&record).await?.path;
+        let item = item(extent, &record, &path);
+        let bears_on = |scope, path| bears_on(scope, path, record.is_file());
+        let is_asked_for = bears_on(self.within.as_ref(), &path) || bears_on(self.within.as_ref(), &item.path);
+        let is_covered = self.scopes.iter().all(|scope| bears_on(Some(scope), &path));
+        Ok(is_covered.then_some(Located { record, item, is_asked_for }))
+    }
+
+    fn note(&mut self, change: Option<ItemChange>) {
+        let Some(change) = change else { return };
+        *match change.change_type {
+            ChangeType::Created => &mut self.result.created,
+            ChangeType::Updated => &mut self.result.updated,
+            ChangeType::Moved => &mut self.result.moved,
+            ChangeType::Deleted => &mut self.result.deleted,
+        } += 1;
+        extend_listed(&mut self.result.changes, [change]);
+    }
+}
+
+/// The folders above a scope count, since moving one of them moves it.
+fn bears_on(scope: Option<&Scope>, path: &str, is_file: bool) -> bool {
+    scope.is_none_or(|scope| if is_file { scope.contains(path) } else { scope.touches(path) })
+}
+
+/// `None` if only times, tags or authors differ.
+fn change_between(old: Option<Located>, new: Option<Located>) -> Option<ItemChange> {
+    let plain = |change_type, item| ItemChange { change_type, item, previous_path: None, previous_size: None };
+    match (old, new) {
+        (None, new) => Some(plain(ChangeType::Created, new?.item)),
+        (old, None) => Some(plain(ChangeType::Deleted, old?.item)),
+        (Some(old), Some(new)) => {
+            let is_updated = is_updated(&old, &new);
+            let previous_path = has_moved(&old.record, &new.record).then_some(old.item.path);
+            if is_updated {
+                Some(ItemChange { previous_path, previous_size: old.item.size, ..plain(ChangeType::Updated, new.item) })
+            } else {
+                previous_path.is_some().then(|| ItemChange { previous_path, ..plain(ChangeType::Moved, new.item) })
+            }
+        }
+    }
+}
+
+/// A change that a backup saw, and could not store, is still a change.
+fn is_updated(old: &Located, new: &Located) -> bool {
+    let is_behind = |side: &Located| side.item.freshness.is_some_and(|freshness| freshness != Freshness::Current);
+    old.item.checksum != new.item.checksum
+        || ((is_behind(old) || is_behind(new)) && !old.record.seen.is_same_content(&new.record.seen))
+}

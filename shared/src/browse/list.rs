@@ -1,0 +1,46 @@
+//! Listing one folder of a snapshot. It reads that folder and those above it, and nothing else.
+
+use super::{folder_item, item};
+use crate::error::Result;
+use crate::model::{ListResult, SnapshotItem};
+use crate::repository::{Extent, Repository, Scope, Walk, fold_name};
+
+pub async fn list(repository: &Repository, snapshot: &str, path: &str) -> Result<ListResult> {
+    let manifest = repository.manifest(snapshot).await?;
+    let is_top = Scope::parse(path).is_none();
+    let filter = if is_top { Vec::new() } else { vec![path.to_owned()] };
+    let mut items = Vec::new();
+    for extent in manifest.select(repository, &filter).await? {
+        if is_top && extent.top_folder.is_some() {
+            items.push(folder_item(&extent, &extent.tree.root_id, ""));
+        } else {
+            list_chosen(repository, &extent, &mut items).await?;
+        }
+    }
+    items.sort_by_cached_key(|item| (item.kind, fold_name(&item.path)));
+    let warnings = manifest.caveats(snapshot);
+    Ok(ListResult {
+        owner: manifest.owner,
+        snapshot_id: manifest.snapshot_id,
+        created_at: manifest.created_at,
+        items,
+        warnings,
+    })
+}
+
+async fn list_chosen(repository: &Repository, extent: &Extent, items: &mut Vec<SnapshotItem>) -> Result<()> {
+    let mut walk = Walk::new(&extent.tree, extent.is_chosen(&extent.tree.root_id));
+    while let Some((visit, is_in_chosen_folder)) = extent.peek(repository, &mut walk).await? {
+        match &visit.file {
+            Some(record) => items.push(item(extent, record, &visit.path)),
+            None if is_in_chosen_folder => items.push(folder_item(extent, &visit.id, &visit.path)),
+            None => {
+                let is_chosen = extent.is_chosen(&visit.id);
+                walk.enter(visit, is_chosen);
+                continue;
+            }
+        }
+        walk.pass(&visit);
+    }
+    Ok(())
+}

@@ -1,0 +1,54 @@
+//! What `find` looks for.
+
+use std::str::FromStr;
+
+use wildmatch::WildMatch;
+
+use crate::error::{Error, Result};
+use crate::repository::{Record, fold_name, folded_names};
+
+/// An id, a part of a name, or a name or the end of a path with wildcards. No wildcard reaches across a slash.
+pub struct Pattern {
+    typed: String,
+    /// The folders directly above the name.
+    folders: Vec<WildMatch>,
+    name: WildMatch,
+    /// Whether the path has to start at the top.
+    is_anchored: bool,
+}
+
+impl FromStr for Pattern {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (typed, mut folders) = (text.trim().to_owned(), folded_names(text));
+        let name = folders.pop().ok_or_else(|| {
+            Error::invalid("There is nothing to look for. Give a part of a name, or a pattern such as '*.xlsx'.")
+        })?;
+        let is_anchored = typed.starts_with(['/', '\\']);
+        let is_part_of_name = !is_anchored && folders.is_empty() && !name.contains(['*', '?']);
+        let name = WildMatch::new(&if is_part_of_name { format!("*{name}*") } else { name });
+        Ok(Self { typed, folders: folders.iter().map(|folder| WildMatch::new(folder)).collect(), name, is_anchored })
+    }
+}
+
+impl Pattern {
+    /// Whether an item can come to match because a folder above it has moved.
+    pub fn is_about_folders(&self) -> bool {
+        self.is_anchored || !self.folders.is_empty()
+    }
+
+    /// The half of the test that needs no path, which takes requests to work out.
+    pub fn fits_record(&self, record: &Record) -> bool {
+        record.id.eq_ignore_ascii_case(&self.typed) || self.name.matches(&fold_name(&record.name))
+    }
+
+    /// The other half.
+    pub fn fits_folders_of(&self, path: &str) -> bool {
+        let mut folders = folded_names(path);
+        folders.pop();
+        let Some(above) = folders.len().checked_sub(self.folders.len()) else { return false };
+        (above == 0 || !self.is_anchored)
+            && self.folders.iter().zip(&folders[above..]).all(|(pattern, folder)| pattern.matches(folder))
+    }
+}

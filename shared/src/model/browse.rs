@@ -1,0 +1,187 @@
+//! What snapshots hold: the results of listing, searching and comparing them.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Owner;
+
+/// A file or folder, as one snapshot holds it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SnapshotItem {
+    /// In NFC. It begins with the drive's name in a site, and for an owner with several drives.
+    pub path: String,
+    /// Whether it is a file or a folder.
+    pub kind: ItemKind,
+    /// The drive or library that holds it.
+    pub drive_id: String,
+    /// Its id in that drive.
+    pub file_id: String,
+    /// How much of a file the snapshot has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub freshness: Option<Freshness>,
+    /// The size of the stored content.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size: Option<u64>,
+    /// The SHA-256 of the stored content.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checksum: Option<String>,
+    /// When a file's content was last changed, by the clock of the device that changed it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub modified_at: Option<Timestamp>,
+    /// The address or name of whoever last changed a file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub modified_by: Option<String>,
+}
+
+/// What an item is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ItemKind {
+    /// A folder, a OneNote notebook or a whole library.
+    Folder,
+    /// A file.
+    File,
+}
+
+/// Whether a snapshot has the content that a file had at the time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Freshness {
+    /// It has.
+    Current,
+    /// It has an older copy.
+    Stale,
+    /// It only knows that the file existed.
+    NeverStored,
+}
+
+/// One folder of a snapshot.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ListResult {
+    /// Whose snapshot.
+    #[serde(flatten)]
+    pub owner: Owner,
+    /// The snapshot that was read.
+    pub snapshot_id: String,
+    /// When it was taken.
+    pub created_at: Timestamp,
+    /// Everything directly in the folder: folders first, then by name.
+    pub items: Vec<SnapshotItem>,
+    /// What to know about the snapshot.
+    pub warnings: Vec<String>,
+}
+
+/// What a search of all snapshots found.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct FindResult {
+    /// Whose snapshots.
+    #[serde(flatten)]
+    pub owner: Owner,
+    /// One for each matching name that an item has had: those last seen most recently first, then by path.
+    pub matches: Vec<Sighting>,
+    /// Whether the search stopped at [`MAX_LISTED`](super::MAX_LISTED) matches, with more to find.
+    pub is_truncated: bool,
+    /// How many snapshots were searched to the end.
+    pub snapshots_searched: u64,
+    /// The snapshots that are too damaged to search, each with its reason.
+    pub errors: Vec<String>,
+}
+
+/// An item, in the last snapshot in which it matched.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Sighting {
+    /// The item as that snapshot holds it.
+    #[serde(flatten)]
+    pub item: SnapshotItem,
+    /// That snapshot.
+    pub last_snapshot_id: String,
+    /// When it was taken.
+    pub last_seen_at: Timestamp,
+    /// What has become of the item since.
+    pub fate: Fate,
+    /// Where it is now, if it has moved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub current_path: Option<String>,
+}
+
+/// What the newest snapshot that covers a path says of the item that was there.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Fate {
+    /// It is still there.
+    Present,
+    /// It has another name or folder.
+    Moved,
+    /// It is gone.
+    Deleted,
+}
+
+/// How two snapshots differ.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DiffResult {
+    /// Whose snapshots.
+    #[serde(flatten)]
+    pub owner: Owner,
+    /// The snapshot that the changes start from.
+    pub from_snapshot_id: String,
+    /// The snapshot that they lead to.
+    pub to_snapshot_id: String,
+    /// Items that only the second has.
+    pub created: u64,
+    /// Files whose content differs, whether or not they have also moved.
+    pub updated: u64,
+    /// Items that only have another name or folder. What is in a moved folder is not counted.
+    pub moved: u64,
+    /// Items that only the first has.
+    pub deleted: u64,
+    /// Up to [`MAX_LISTED`](super::MAX_LISTED) of the changes, by path.
+    pub changes: Vec<ItemChange>,
+    /// What to know about the snapshots.
+    pub warnings: Vec<String>,
+}
+
+impl DiffResult {
+    /// How many items differ, listed or not.
+    pub fn total_changes(&self) -> u64 {
+        self.created + self.updated + self.moved + self.deleted
+    }
+}
+
+/// How one item differs between two snapshots.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ItemChange {
+    /// What happened to it.
+    pub change_type: ChangeType,
+    /// The item in the second snapshot or, if it was deleted, in the first.
+    #[serde(flatten)]
+    pub item: SnapshotItem,
+    /// Its path in the first, if it has been moved or renamed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous_path: Option<String>,
+    /// Its size in the first, if it has been updated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous_size: Option<u64>,
+}
+
+/// What happened to an item.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeType {
+    /// It is new.
+    Created,
+    /// Its content changed.
+    Updated,
+    /// It has another name or folder.
+    Moved,
+    /// It is gone.
+    Deleted,
+}

@@ -1,0 +1,74 @@
+//! The options and the result of saving a snapshot as a zip archive.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{FileProblem, Owner};
+
+/// What to save, and where to.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SaveOptions {
+    /// A snapshot's id, `latest`, or an instant in RFC 3339 form for the last snapshot by then.
+    pub snapshot_id: String,
+    /// The ids or paths of the files and folders to save, each of which has to match. Empty saves everything.
+    pub file_filter: Vec<String>,
+    /// The archive, or a directory for it; by default the working directory. An existing file is never replaced.
+    pub output_path: Option<PathBuf>,
+    /// Save a file that does not match its checksum, with a warning. What fails to decrypt is still left out.
+    pub skip_verify: bool,
+}
+
+impl SaveOptions {
+    /// Saves a whole snapshot into the working directory.
+    pub fn new(snapshot_id: impl Into<String>) -> Self {
+        Self { snapshot_id: snapshot_id.into(), file_filter: Vec::new(), output_path: None, skip_verify: false }
+    }
+}
+
+/// What an archive holds, and what it lacks.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SaveResult {
+    /// Whose snapshot.
+    #[serde(flatten)]
+    pub owner: Owner,
+    /// The snapshot that was saved.
+    pub snapshot_id: String,
+    /// The archive.
+    pub output_path: PathBuf,
+    /// Files that are in it.
+    pub files_saved: u64,
+    /// Their size before compression.
+    pub bytes_saved: u64,
+    /// Files that were left out because their stored content is damaged.
+    pub errors: Vec<FileProblem>,
+    /// The ids of those.
+    pub integrity_failures: Vec<String>,
+    /// Files that were left out because their content was never stored.
+    pub skipped: Vec<FileProblem>,
+    /// How many files are in, or did not fit in, `errors` and `skipped`.
+    pub files_not_saved: u64,
+    /// Files and folders whose own name would not be safe to extract.
+    pub renamed: Vec<RenamedEntry>,
+    /// Notes, such as files whose stored copy is older than the snapshot.
+    pub warnings: Vec<String>,
+}
+
+impl SaveResult {
+    /// Whether the archive has every file that was asked for.
+    pub fn is_complete(&self) -> bool {
+        self.files_not_saved == 0
+    }
+}
+
+/// An item that has another name in the archive.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RenamedEntry {
+    /// Its path in the snapshot.
+    pub path: String,
+    /// Its path in the archive.
+    pub entry: String,
+}

@@ -1,0 +1,216 @@
+//! Saving a snapshot as a zip archive on this machine. It is no job: it takes no lock, and only reads the store.
+
+mod archive;
+mod contents;
+mod names;
+mod output;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use jiff::Timestamp;
+
+use self::archive::{Archive, Header};
+use self::contents::{Contents, Entry};
+use self::output::{Output, mark_zone};
+use crate::error::{Error, ErrorKind, Result};
+use crate::jobs::Observer;
+use crate::model::{FileProblem, Progress, RenamedEntry, SaveOptions, SaveResult, extend_listed};
+use crate::repository::{BlobReader, Content, ReadPosition, Record, Repository};
+use crate::util::in_parallel;
+
+const PIECE: usize = 8 << 20;
+/// The small files among this many entries are fetched side by side, or a save would mostly wait for the store.
+const ENTRIES_PER_ROUND: usize = 32;
+const SMALL_FILE: u64 = 512 << 10;
+/// Whoever is handed the archive does not see the exit code.
+const MISSING_FILES_NOTE: &str = "INCOMPLETE.txt";
+
+/// Who hears of a save's progress, and can stop it.
+pub struct Watcher<'a> {
+    pub observer: Option<Observer>,
+    pub interrupted: &'a AtomicBool,
+}
+
+impl Watcher<'_> {
+    fn tell(&self, progress: Progress) -> Result<()> {
+        self.observer.iter().for_each(|observer| observer(progress.clone()));
+        if self.interrupted.load(Ordering::Relaxed) {
+            return Err(Error::new(ErrorKind::Interrupted, "Interrupted. No archive was written."));
+        }
+        Ok(())
+    }
+}
+
+pub async fn save(repository: &Repository, options: &SaveOptions, watcher: Watcher<'_>) -> Result<SaveResult> {
+    let manifest = repository.manifest(&options.snapshot_id).await?;
+    let extents = manifest.select(repository, &options.file_filter).await?;
+    let (output, file) = Output::begin(options.output_path.as_deref(), &manifest.snapshot_id)?;
+    let result = SaveResult {
+        owner: manifest.owner.clone(),
+        snapshot_id: manifest.snapshot_id.clone(),
+        output_path: output.path().to_owned(),
+        files_saved: 0,
+        bytes_saved: 0,
+        errors: Vec::new(),
+        integrity_failures: Vec::new(),
+        skipped: Vec::new(),
+        files_not_saved: 0,
+        renamed: Vec::new(),
+        warnings: manifest.caveats(&options.snapshot_id),
+    };
+    if options.file_filter.is_empty() {
+        let whole = manifest.summary();
+        watcher.tell(Progress::Planned { files: whole.total_files, bytes: whole.total_bytes })?;
+    }
+    let (archive, taken_at) = (Archive::new(file), manifest.created_at);
+    let packer = Packer { repository, options, watcher, taken_at, archive, result };
+    let mut result = packer.pack(Contents::new(repository, &extents)).await?;
+    output.publish()?;
+    result.warnings.extend(mark_zone(&result.output_path, cfg!(windows)));
+    Ok(result)
+}
+
+struct Packer<'a> {
+    repository: &'a Repository,
+    options: &'a SaveOptions,
+    watcher: Watcher<'a>,
+    /// The time of entries that have none of their own.
+    taken_at: Timestamp,
+    archive: Archive,
+    result: SaveResult,
+}
+
+/// A blob that has been fetched ahead of its turn, or what was wrong with it.
+type Fetched<'a> = Option<Result<BlobReader<'a>>>;
+
+impl Packer<'_> {
+    async fn pack(mut self, mut contents: Contents<'_>) -> Result<SaveResult> {
+        let repository = self.repository;
+        while let entries = contents.next(ENTRIES_PER_ROUND).await?
+            && !entries.is_empty()
+        {
+            // What a filter picks is only known as the walk gets there.
+            if !self.options.file_filter.is_empty() {
+                let sizes: Vec<u64> = entries.iter().filter_map(|entry| Some(entry.content()?.size)).collect();
+                self.watcher.tell(Progress::Planned { files: sizes.len() as u64, bytes: sizes.iter().sum() })?;
+            }
+            let fetches = entries.iter().map(|entry| fetch_if_small(repository, entry));
+            let fetched = in_parallel(ENTRIES_PER_ROUND, fetches).await?;
+            for (entry, fetched) in entries.iter().zip(fetched) {
+                self.add(entry, fetched).await?;
+            }
+        }
+        if !self.result.is_complete() {
+            let (name, note) = (contents.claim_at_top(MISSING_FILES_NOTE), missing_files_note(&self.result));
+            let header = Header { name, size: note.len() as u64, modified_at: self.taken_at };
+            self.archive.start_file(header, note.into()).await?;
+        }
+        self.archive.finish().await?;
+        Ok(self.result)
+    }
+
+    async fn add(&mut self, entry: &Entry, fetched: Fetched<'_>) -> Result<()> {
+        let missed_before = self.result.files_not_saved;
+        match &entry.file {
+            None => self.archive.add_folder(entry.name.clone(), self.taken_at).await?,
+            Some(record) => self.add_file(entry, record, fetched).await?,
+        }
+        if entry.is_renamed && self.result.files_not_saved == missed_before {
+            extend_listed(
+                &mut self.result.renamed,
+                [RenamedEntry { path: entry.path.clone(), entry: entry.name.clone() }],
+            );
+        }
+        Ok(())
+    }
+
+    async fn add_file(&mut self, entry: &Entry, record: &Record, fetched: Fetched<'_>) -> Result<()> {
+        let (path, why) = (&entry.path, record.why_not_stored());
+        let problem = |reason| [FileProblem { file_id: record.id.clone(), path: path.clone(), reason }];
+        let Some(content) = &record.content else {
+            self.result.files_not_saved += 1;
+            extend_listed(&mut self.result.skipped, problem(format!("it was never stored: {why}")));
+            return Ok(());
+        };
+        match self.copy_content(entry, record, content, fetched).await {
+            Err(damage) if damage.is_damage() => {
+                self.result.files_not_saved += 1;
+                extend_listed(&mut self.result.errors, problem(damage.to_string()));
+                extend_listed(&mut self.result.integrity_failures, [record.id.clone()]);
+            }
+            outcome => {
+                self.result.bytes_saved += outcome?;
+                self.result.files_saved += 1;
+                if !record.is_current() {
+                    let from = &content.snapshot_id;
+                    self.warn(format!("{path} is an older copy, from {from}. The newer one was not stored: {why}."));
+                }
+            }
+        }
+        self.watcher.tell(Progress::Advanced { files: 1, bytes: 0 })
+    }
+
+    /// Even where checksums need not match they are compared first, so that the files that fail can be named.
+    async fn copy_content(
+        &mut self,
+        entry: &Entry,
+        record: &Record,
+        content: &Content,
+        fetched: Fetched<'_>,
+    ) -> Result<u64> {
+        let blob = match fetched {
+            Some(blob) => blob,
+            None => open(self.repository, content).await,
+        };
+        match async { self.copy(entry, record, blob?).await }.await {
+            Err(damage) if damage.is_damage() && self.options.skip_verify => {
+                let blob = BlobReader::open_unchecked(self.repository, content.checksum, content.size).await?;
+                let size = self.copy(entry, record, blob).await?;
+                self.warn(format!("{} does not match its checksum, and may hold another file's content.", entry.path));
+                Ok(size)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Writes a whole blob, or nothing of it. Answers its size.
+    async fn copy(&mut self, entry: &Entry, record: &Record, mut blob: BlobReader<'_>) -> Result<u64> {
+        let modified_at = record.content_times().modified_at.or(record.last_modified_at).unwrap_or(self.taken_at);
+        let mut header = Some(Header { name: entry.name.clone(), size: blob.size(), modified_at });
+        loop {
+            let piece = match blob.next(PIECE).await {
+                Ok(Some(piece)) => piece,
+                Ok(None) => return Ok(blob.size()),
+                Err(error) if header.is_some() => return Err(error),
+                Err(error) => return self.archive.retract_file().await.and(Err(error)),
+            };
+            let bytes = piece.len() as u64;
+            match header.take() {
+                Some(header) => self.archive.start_file(header, piece).await?,
+                None => self.archive.append(piece).await?,
+            }
+            self.watcher.tell(Progress::Advanced { files: 0, bytes })?;
+        }
+    }
+
+    fn warn(&mut self, warning: String) {
+        extend_listed(&mut self.result.warnings, [warning]);
+    }
+}
+
+async fn open<'a>(repository: &'a Repository, content: &Content) -> Result<BlobReader<'a>> {
+    BlobReader::open(repository, content.checksum, content.size, ReadPosition::default()).await
+}
+
+async fn fetch_if_small<'a>(repository: &'a Repository, entry: &Entry) -> Result<Fetched<'a>> {
+    match entry.content() {
+        Some(content) if content.size <= SMALL_FILE => Ok(Some(open(repository, content).await)),
+        _ => Ok(None),
+    }
+}
+
+fn missing_files_note(result: &SaveResult) -> String {
+    let (count, snapshot) = (result.files_not_saved, &result.snapshot_id);
+    let files = result.errors.iter().chain(&result.skipped).map(|file| format!("{} -- {}\r\n", file.path, file.reason));
+    format!("This archive lacks {count} file(s) of snapshot {snapshot}.\r\n\r\n{}", files.collect::<String>())
+}

@@ -1,0 +1,117 @@
+//! The place of an archive on this machine. It only gets its name once it is whole and on the disk.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempPath;
+
+use crate::error::{Error, Result};
+
+/// Tells Windows that a file came from the internet, so that Office opens what is in it in Protected View.
+const ZONE_MARKER: &str = "[ZoneTransfer]\r\nZoneId=3\r\n";
+
+/// Dropping it removes what has been written.
+pub struct Output {
+    path: PathBuf,
+    partial: TempPath,
+}
+
+impl Output {
+    /// `wanted` is a file, or a directory in which the archive is named after its snapshot.
+    pub fn begin(wanted: Option<&Path>, snapshot_id: &str) -> Result<(Self, File)> {
+        let path = match wanted {
+            None => free_name(Path::new(""), snapshot_id),
+            Some(directory) if directory.is_dir() => free_name(directory, snapshot_id),
+            Some(path) => path.to_owned(),
+        };
+        let shown = path.to_string_lossy();
+        // The result has to be able to name the archive, in JSON too.
+        if shown.is_empty() || shown == "-" || shown.ends_with(std::path::is_separator) || path.to_str().is_none() {
+            let message = format!("Cannot save to {shown:?}. Name a new file, or a directory that exists, in UTF-8.");
+            return Err(Error::invalid(message));
+        }
+        ensure_free(&path)?;
+        let directory = path.parent().unwrap_or(Path::new(""));
+        let partial = tempfile::Builder::new().prefix("svc-").suffix(".partial").tempfile_in(directory);
+        let (file, partial) = partial
+            .map_err(|error| {
+                Error::invalid(format!(
+                    "Cannot create {shown}: {}. Choose a directory that you can write to.",
+                    error.kind()
+                ))
+            })?
+            .into_parts();
+        Ok((Self { path, partial }, file))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn publish(self) -> Result<()> {
+        let Err(refused) = self.partial.persist_noclobber(&self.path) else { return Ok(()) };
+        // An empty file is in the way, or the file system has no such rename, or the name has been taken meanwhile.
+        ensure_free(&self.path)?;
+        refused.path.persist(&self.path).map_err(|refused| cannot_write(refused.error))
+    }
+}
+
+fn free_name(directory: &Path, snapshot_id: &str) -> PathBuf {
+    let (mut path, mut number) = (directory.join(format!("{snapshot_id}.zip")), 1);
+    while path.symlink_metadata().is_ok() {
+        number += 1;
+        path = directory.join(format!("{snapshot_id}-{number}.zip"));
+    }
+    path
+}
+
+/// An empty file, such as `mktemp` makes, has nothing to lose.
+fn ensure_free(path: &Path) -> Result<()> {
+    match path.symlink_metadata() {
+        Ok(found) if !found.is_file() || found.len() > 0 => {
+            Err(Error::invalid(format!("{} already exists. Remove it, or choose another name.", path.display())))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn cannot_write(cause: io::Error) -> Error {
+    Error::storage(format!("Cannot write the archive: {cause}. Nothing was saved. Make room, or choose another place."))
+}
+
+/// Marks a file as downloaded, on a system that has alternate data streams. Answers a warning if this file cannot.
+pub fn mark_zone(path: &Path, has_streams: bool) -> Option<String> {
+    let mut stream = path.as_os_str().to_owned();
+    stream.push(":Zone.Identifier");
+    let error = has_streams.then(|| fs::write(stream, ZONE_MARKER))?.err()?;
+    Some(format!(
+        "The archive could not be marked as downloaded ({error}), so Office will not open its files in Protected View."
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_zone_is_marked_where_there_are_streams_and_a_failure_only_warns() {
+        let directory = tempfile::tempdir().unwrap();
+        let (archive, stream) = (directory.path().join("a.zip"), directory.path().join("a.zip:Zone.Identifier"));
+        assert_eq!((mark_zone(&archive, false), stream.exists()), (None, false));
+        assert_eq!(mark_zone(&archive, true), None);
+        assert_eq!(fs::read_to_string(stream).unwrap(), "[ZoneTransfer]\r\nZoneId=3\r\n");
+        assert!(mark_zone(&directory.path().join("nowhere/a.zip"), true).unwrap().contains("could not be marked"));
+    }
+
+    #[test]
+    fn a_name_that_is_taken_during_the_save_is_not_replaced() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("a.zip");
+        let (output, _) = Output::begin(Some(&path), "snapshot").unwrap();
+        fs::write(&path, "theirs").unwrap();
+        assert!(output.publish().unwrap_err().to_string().contains("already exists"));
+        assert_eq!(fs::read_to_string(path).unwrap(), "theirs");
+        assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 1);
+    }
+}
