@@ -170,6 +170,11 @@ Resources:
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/data/*
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/staging/*
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/staging/*
+              - Effect: Allow
+                Action: ["s3:PutObject", "s3:DeleteObject", "s3:DeleteObjectVersion"]
+                Resource:
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/damage/*
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/damage/*
 
   CommitFunction:
     Type: AWS::Serverless::Function
@@ -216,7 +221,7 @@ Resources:
     Type: AWS::Serverless::Function
     Properties:
       FunctionName: !Sub ${AWS::StackName}-restore
-      Description: Restores and verifies snapshots
+      Description: Restores, rolls back and verifies
       CodeUri: target/lambda/restore/bootstrap.zip
       Role: !GetAtt RestoreRole.Arn
       MemorySize: !Ref TransferMemory
@@ -253,6 +258,11 @@ Resources:
               - Effect: Allow
                 Action: ["sqs:GetQueueUrl", "sqs:SendMessage"]
                 Resource: [!GetAtt RestoreQueue.Arn]
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource:
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/damage/*
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/damage/*
 
   MaintainFunction:
     Type: AWS::Serverless::Function

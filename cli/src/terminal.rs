@@ -33,12 +33,17 @@ pub fn aside(output: &str) {
     let _ = BARS.suspend(|| io::stderr().write_all(output.as_bytes()));
 }
 
-/// Succeeds if the user answers yes.
-pub async fn confirm(question: &str) -> Result<()> {
+pub fn require_someone_to_ask() -> Result<()> {
     if !io::stdin().is_terminal() {
         let message = "There is no terminal to ask for confirmation on. Add --yes to go ahead.";
         return Err(Error::new(ErrorKind::InvalidInput, message));
     }
+    Ok(())
+}
+
+/// Succeeds if the user answers yes.
+pub async fn confirm(question: &str) -> Result<()> {
+    require_someone_to_ask()?;
     aside(&format!("{} [y/N] ", escape(question)));
     let reading = tokio::task::spawn_blocking(|| io::stdin().lines().next().and_then(io::Result::ok));
     let answer = reading.await.map_err(cannot("read the answer"))?.unwrap_or_default();

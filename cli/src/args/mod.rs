@@ -18,7 +18,7 @@ pub use self::backup::BackupCommand;
 pub use self::browse::BrowseCommand;
 pub use self::files::{Files, FilesCommand};
 pub use self::moment::Moment;
-pub use self::recovery::RecoveryCommand;
+pub use self::recovery::{RecoveryCommand, RestoreFlags, VersionFlags};
 pub use self::snapshot::Which;
 pub use self::upkeep::{PruneCommand, Stats};
 pub use self::workload::{Drive, Site, WorkloadFlags};

@@ -46,7 +46,6 @@ impl Moment {
     }
 
     /// For "before": a date means the start of that day.
-    #[expect(dead_code)]
     pub fn cutoff(&self) -> Timestamp {
         self.explained(&self.cutoff)
     }

@@ -1,41 +1,123 @@
 //! Getting files back, and checking that they can be.
 
-use clap::{Subcommand, ValueEnum};
-use svc_shared::Conflict;
+use clap::{ArgGroup, Args, Subcommand, ValueEnum};
+use svc_shared::{Conflict, Percent};
 
 use super::workload::example;
-use super::{Runner, Which, WorkloadFlags};
+use super::{Moment, Runner, Which, WorkloadFlags};
 
 #[derive(Subcommand)]
 pub enum RecoveryCommand<W: WorkloadFlags> {
     /// Put a snapshot's files back, by default into a new folder
-    #[command(after_help = example::<W>("restore", " -s latest"))]
+    #[command(after_help = example::<W>("restore", " --at 2026-12-22 --file-filter /Projects/2026"))]
     Restore {
         #[command(flatten)]
         owner: W,
         #[command(flatten)]
         snapshot: Which,
-        /// The folder to restore into, made if need be [default: /Restore-<time>]
-        #[arg(long, value_name = "PATH")]
-        destination: Option<String>,
         #[command(flatten)]
         target: W::Target,
-        /// When a file's name is taken: keep both, overwrite it, or leave it and report an error
-        #[arg(short, long, value_name = "MODE", default_value = "rename", ignore_case = true)]
-        conflict: ConflictMode,
+        #[command(flatten)]
+        flags: RestoreFlags,
         #[command(flatten)]
         runner: Runner,
     },
-    /// Decrypt and check every file of a snapshot
+    /// List the stored versions of a file, newest first
+    #[command(after_help = example::<W>("list-versions", " -f /Projects/plan.docx"))]
+    ListVersions {
+        #[command(flatten)]
+        owner: W,
+        /// The file's path or id. It may have been deleted since
+        #[arg(short, long, value_name = "PATH|ID")]
+        file: String,
+    },
+    /// Put older versions of files back, by default as copies beside them
+    #[command(after_help = example::<W>("restore-version", " -f /Projects/plan.docx --version 3.0"))]
+    RestoreVersion {
+        #[command(flatten)]
+        owner: W,
+        #[command(flatten)]
+        flags: VersionFlags,
+        #[command(flatten)]
+        runner: Runner,
+    },
+    /// Make the live files match a snapshot, changing only what differs and deleting nothing
+    #[command(after_help = example::<W>("rollback", " --at \"2026-12-22 18:00\" --dry-run"))]
+    Rollback {
+        #[command(flatten)]
+        owner: W,
+        #[command(flatten)]
+        snapshot: Which,
+        /// Only this folder or file, named as the snapshot has it
+        #[arg(long)]
+        path: Option<String>,
+        /// Show what would be done and what it would cost, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+        /// Go ahead without asking
+        #[arg(short, long)]
+        yes: bool,
+        #[command(flatten)]
+        runner: Runner,
+    },
+    /// Decrypt and check the files of a snapshot
     #[command(after_help = example::<W>("verify", " -s latest"))]
     Verify {
         #[command(flatten)]
         owner: W,
         #[command(flatten)]
         snapshot: Which,
+        /// Check only this share of the files, a different one each time
+        #[arg(long, value_name = "PERCENT")]
+        sample: Option<Percent>,
         #[command(flatten)]
         runner: Runner,
     },
+}
+
+#[derive(Args)]
+pub struct RestoreFlags {
+    /// The folder to restore into, made if need be [default: /Restore-<time>]
+    #[arg(long, value_name = "PATH")]
+    pub destination: Option<String>,
+    /// Restore to the original paths instead
+    #[arg(long, conflicts_with = "destination")]
+    pub in_place: bool,
+    /// Only these files and folders
+    #[arg(long, value_name = "PATH|ID", num_args = 1..)]
+    pub file_filter: Vec<String>,
+    /// Another name for the file, where exactly one is restored
+    #[arg(long, value_name = "FILENAME")]
+    pub name: Option<String>,
+    /// When a file's name is taken: keep both, overwrite it, or leave it and report an error
+    #[arg(short, long, value_name = "MODE", default_value = "rename", ignore_case = true)]
+    pub conflict: ConflictMode,
+    /// Show what would be done and what it would cost, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("choice").required(true).args(["version", "before"]))]
+pub struct VersionFlags {
+    /// A file's path or id
+    #[arg(short, long, value_name = "PATH|ID")]
+    pub file: Option<String>,
+    /// The version of that file, as list-versions shows it
+    #[arg(long, value_name = "ID", requires = "file")]
+    pub version: Option<String>,
+    /// Of each file, the last version saved by this time. A date alone means the start of that day
+    #[arg(long, value_name = "TIME", value_parser = Moment::parse)]
+    pub before: Option<Moment>,
+    /// With --before, only this folder
+    #[arg(long, conflicts_with_all = ["file", "version"])]
+    pub path: Option<String>,
+    /// Upload over each file, as a new version of it
+    #[arg(long)]
+    pub in_place: bool,
+    /// Show what would be done and what it would cost, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -9,7 +9,10 @@ mod session;
 pub mod upkeep;
 
 use serde::Serialize;
-use svc_shared::{BackupResult, JobReport, PruneResult, RestoreResult, Result, Settings, Svc, VerifyResult, Workload};
+use svc_shared::{
+    BackupResult, JobReport, PruneResult, RestoreResult, Result, RollbackResult, Settings, Svc, VerifyResult,
+    VersionRestoreResult, Workload,
+};
 
 use self::session::Session;
 use crate::args::Tenant;
@@ -27,6 +30,8 @@ enum BareResult<'a> {
     DriveBackup(&'a BackupResult),
     SiteBackup(&'a [BackupResult]),
     Restore(&'a RestoreResult),
+    RestoreVersion(&'a VersionRestoreResult),
+    Rollback(&'a RollbackResult),
     Verify(&'a VerifyResult),
     Prune(&'a PruneResult),
     Other(&'a JobReport),
@@ -40,6 +45,8 @@ impl<'a> From<&'a JobReport> for BareResult<'a> {
                 results => Self::SiteBackup(results),
             },
             JobReport::Restore(result) => Self::Restore(result),
+            JobReport::RestoreVersion(result) => Self::RestoreVersion(result),
+            JobReport::Rollback(result) => Self::Rollback(result),
             JobReport::Verify(result) => Self::Verify(result),
             JobReport::Prune(result) => Self::Prune(result),
             other => Self::Other(other),

@@ -79,9 +79,11 @@ impl<'a> Session<'a> {
 /// What the progress bar says, and what to do after an interruption.
 fn narration(kind: JobKind) -> (&'static str, &'static str) {
     const START_OVER: &str = "Run the same command again to start over.";
+    const RESUME: &str = "What was done so far stays. Run the same command again to resume.";
     match kind {
         JobKind::Backup => ("Backing up", "What was stored so far is kept. Run the same command again to resume."),
-        JobKind::Restore => ("Restoring", "The files restored so far stay where they are. Run it again to start over."),
+        JobKind::Restore | JobKind::RestoreVersion => ("Restoring", RESUME),
+        JobKind::Rollback => ("Rolling back", RESUME),
         JobKind::Verify => ("Verifying", START_OVER),
         JobKind::Prune => ("Pruning", "Every snapshot that is left is whole. Run the same command again to go on."),
         _ => ("Working", START_OVER),

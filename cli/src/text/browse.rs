@@ -5,7 +5,7 @@ use svc_shared::{
     SnapshotItem,
 };
 
-use super::reports::problem;
+use super::recovery::problems;
 use super::{Mark, Text, count, grouped, health, size, time};
 
 pub fn folder(result: &ListResult) -> Text {
@@ -86,10 +86,8 @@ pub fn saved(result: &SaveResult) -> Text {
     let (files, bytes) = (count(result.files_saved, "file"), size(result.bytes_saved));
     text.line(mark, format!("Saved {files} ({bytes}) from snapshot {}.", result.snapshot_id));
     text.success(format!("Archive: {}", result.output_path.display()));
-    text.list(Mark::Warning, &result.warnings);
     text.list(Mark::Warning, result.renamed.iter().map(|item| format!("Renamed: {} -> {}", item.path, item.entry)));
-    text.list(Mark::Warning, result.skipped.iter().map(problem("Skipped")));
-    text.list(Mark::Failure, result.errors.iter().map(problem("Not saved")));
+    problems(&mut text, &result.warnings, &result.skipped, "Not saved", &result.errors);
     if !result.is_complete() {
         text.line(Mark::Failure, format!("{} not saved.", count(result.files_not_saved, "file")));
     }

@@ -2,6 +2,7 @@
 
 use indicatif::{HumanBytes, HumanCount};
 use jiff::Timestamp;
+use svc_shared::PoolCost;
 
 /// `12,345`.
 pub fn grouped(number: u64) -> String {
@@ -21,4 +22,8 @@ pub fn size(bytes: u64) -> String {
 /// In UTC, as in the JSON and the functions' logs.
 pub fn time(instant: Timestamp) -> String {
     instant.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
+}
+
+pub fn cost(cost: PoolCost) -> String {
+    format!("{}, {}", count(cost.requests, "request"), count(cost.resource_units, "resource unit"))
 }

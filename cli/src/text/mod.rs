@@ -4,6 +4,7 @@ mod browse;
 mod figures;
 mod jobs;
 mod listings;
+mod recovery;
 mod reports;
 mod upkeep;
 
@@ -12,9 +13,10 @@ use std::fmt::{self, Display};
 use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
 
 pub use self::browse::{differences, folder, saved, sightings};
-pub use self::figures::{count, grouped, size, time};
+pub use self::figures::{cost, count, grouped, size, time};
 pub use self::jobs::{cancellation, job, job_title, jobs, queued};
 pub use self::listings::{snapshots, status};
+pub use self::recovery::{rollback_plan, versions};
 pub use self::reports::report;
 pub use self::upkeep::{owner_stats, prune_plan, stats};
 

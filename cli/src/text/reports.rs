@@ -1,10 +1,8 @@
-//! What a backup, a restore or a verification did.
+//! What a job did, and a backup in particular.
 
-use svc_shared::{
-    BackupResult, BackupSummary, FileProblem, JobReport, NoSnapshotReason, RestoreResult, VerifyResult, Workload,
-};
+use svc_shared::{BackupResult, BackupSummary, JobReport, NoSnapshotReason, Workload};
 
-use super::{Mark, Text, count, grouped, health, size};
+use super::{Mark, Text, cost, count, health, recovery, size};
 
 pub fn report(report: &JobReport) -> Text {
     let mut text = Text::default();
@@ -24,8 +22,10 @@ pub(super) fn describe(text: &mut Text, report: &JobReport) {
                 backup(text, result);
             }
         }
-        JobReport::Restore(result) => restore(text, result),
-        JobReport::Verify(result) => verify(text, result),
+        JobReport::Restore(result) => recovery::restore(text, result),
+        JobReport::RestoreVersion(result) => recovery::restore_version(text, result),
+        JobReport::Rollback(result) => recovery::rollback(text, result),
+        JobReport::Verify(result) => recovery::verify(text, result),
         JobReport::Prune(result) => super::upkeep::prune(text, result),
         _ => text.warning("This result has no text form; --json shows it."),
     }
@@ -43,16 +43,14 @@ fn backup(text: &mut Text, result: &BackupResult) {
         (None, Some(reason)) => no_snapshot(text, result.owner.workload(), reason),
         (None, None) => text.warning("No snapshot was written."),
     }
+    if summary.blobs_rewritten > 0 {
+        text.success(format!("Rewrote {} that verify had found.", count(summary.blobs_rewritten, "damaged file")));
+    }
     if summary.notebooks > 0 {
         let (notebooks, files) = (summary.notebooks, summary.notebook_files_stored);
         text.success(format!("{} detected, {} stored.", count(notebooks, "notebook"), count(files, "section file")));
     }
-    let cost = result.graph_cost.total();
-    text.success(format!(
-        "Graph cost: {}, {}.",
-        count(cost.requests, "request"),
-        count(cost.resource_units, "resource unit")
-    ));
+    text.success(format!("Graph cost: {}.", cost(result.graph_cost.total())));
     text.list(Mark::Warning, &summary.warnings);
     text.list(Mark::Failure, &summary.failed_drives);
     text.list(Mark::Failure, &summary.failed_items);
@@ -89,38 +87,4 @@ pub(super) fn no_snapshot(text: &mut Text, workload: Workload, reason: NoSnapsho
     } else {
         text.warning("No files were found: nothing was backed up and no snapshot exists.");
     }
-}
-
-fn restore(text: &mut Text, result: &RestoreResult) {
-    let mark = if result.is_complete() { Mark::Success } else { Mark::Warning };
-    let (files, bytes) = (count(result.files_restored, "file"), size(result.bytes_restored));
-    text.line(mark, format!("Restored {files} ({bytes}) from snapshot {}.", result.snapshot_id));
-    let place = match result.owner.workload() {
-        Workload::Site => "in each library of site",
-        _ => "in the drive of owner",
-    };
-    text.success(format!("Destination: {} {place} {}.", result.destination, result.target_id));
-    text.success(format!("Created {}.", count(result.folders_created, "folder")));
-    text.list(Mark::Warning, &result.warnings);
-    text.list(Mark::Warning, result.skipped.iter().map(problem("Skipped")));
-    text.list(Mark::Failure, result.errors.iter().map(problem("Not restored")));
-    if result.files_not_restored > 0 {
-        text.line(Mark::Failure, format!("{} not restored.", count(result.files_not_restored, "file")));
-    }
-}
-
-fn verify(text: &mut Text, result: &VerifyResult) {
-    let (id, files) = (&result.snapshot_id, count(result.total_checked, "file"));
-    text.list(Mark::Warning, &result.warnings);
-    text.list(Mark::Failure, result.failures.iter().map(problem("Failed")));
-    if result.is_intact() {
-        text.success(format!("Snapshot {id} is intact: {files} ({}) checked.", size(result.bytes_checked)));
-    } else {
-        let failed = grouped(result.total_checked.saturating_sub(result.passed));
-        text.line(Mark::Failure, format!("Snapshot {id} is damaged: {failed} of {files} failed."));
-    }
-}
-
-pub(super) fn problem(lead: &str) -> impl Fn(&FileProblem) -> String {
-    move |file| format!("{lead}: {} -- {}", file.path, file.reason)
 }

@@ -1,10 +1,10 @@
-//! `verify` and `restore`.
+//! `restore`, `list-versions`, `restore-version`, `rollback` and `verify`.
 
 use std::fs;
 
 use svc_graph_sim::sample::SITE_URL;
 
-use crate::harness::{Bench, RESTORE, Run, VERIFY, length};
+use crate::harness::{BACKUP, Bench, RESTORE, Run, VERIFY, length};
 
 #[test]
 fn a_snapshot_verifies_and_comes_back_byte_for_byte() {
@@ -58,4 +58,68 @@ fn a_damaged_file_fails_verification_and_is_not_restored() {
 
     assert_eq!(bench.json(&format!("{RESTORE} --destination /Back"), 2)["files_restored"], 31);
     assert!(!bench.sample.ada.drive().exists("Back/Videos/Site visit.mp4"));
+}
+
+#[test]
+fn a_dry_run_shows_the_plan_for_the_files_that_are_picked() {
+    let bench = Bench::backed_up();
+    let (drive, stored) = (bench.sample.ada.drive(), bench.stored());
+    let (before, restore) = (drive.listing(), format!("{RESTORE} --in-place --file-filter welcome.txt"));
+
+    let plan = bench.svc(&restore).args(["\\videos", "--dry-run"]).exits(0);
+    plan.says("/Welcome.txt -> /Welcome 1.txt").says("Would restore 2 files").says("Graph cost of doing it: ");
+    assert_eq!((drive.listing(), bench.stored()), (before, stored));
+
+    bench.svc(&restore).args(["Videos", "--name", "Hello.txt"]).exits(1).only_complains("exactly one file");
+    bench.svc(&restore).arg("nothing.txt").exits(1).only_complains("matches nothing");
+    bench.svc(&restore).args(["--name", "Hello.txt"]).exits(0);
+    assert_eq!(drive.read("Hello.txt").unwrap(), drive.read("Welcome.txt").unwrap());
+}
+
+#[test]
+fn the_version_column_is_what_restore_version_takes() {
+    let bench = Bench::new();
+    let drive = bench.sample.ada.drive();
+    drive.write_at("plan.txt", "draft", "2020-01-01T12:00:00Z".parse().unwrap()).unwrap();
+    drive.edit("plan.txt", "final").unwrap();
+    bench.svc(BACKUP).exits(0);
+    let (list, restore) = ("drive list-versions -o ada@example.com", "drive restore-version -o ada@example.com");
+
+    bench.svc(list).args(["-f", "plan.txt"]).exits(0).says("1.0      2020-01-01 12:00:00 UTC");
+    assert_eq!(bench.json(&format!("{list} -f plan.txt"), 0)[1]["version_id"], "1.0");
+    bench.svc(restore).args(["-f", "plan.txt", "--version", "1.0"]).exits(0).says("/plan (restored 20");
+    bench.svc(restore).args(["--version", "1.0"]).exits(1).notes("--file");
+
+    let output = bench.svc(restore).args(["--before", "2020-01-02", "--in-place"]).exits(0);
+    output.notes("Reading 2020-01-02 as 2020-01-02 00:00:00 UTC").says("Restored 1 version").says("files skipped");
+    assert_eq!(drive.read("plan.txt").unwrap(), "draft".into());
+}
+
+#[test]
+fn a_rollback_needs_a_yes() {
+    let bench = Bench::backed_up();
+    let (drive, rollback) = (bench.sample.ada.drive(), "drive rollback -o ada@example.com -s latest");
+    let original = drive.read("Welcome.txt").unwrap();
+    drive.edit("Welcome.txt", "encrypted").unwrap();
+    drive.rename("Welcome.txt", "Welcome.locked").unwrap();
+    drive.write("PAY US.txt", "or else").unwrap();
+    let before = drive.listing();
+
+    bench.svc(rollback).exits(1).only_complains("--yes");
+    let plan = bench.svc(rollback).arg("--dry-run").exits(0);
+    plan.says("/Welcome.locked -> /Welcome.txt")
+        .says("Would roll back")
+        .says("1 item added since, set aside in /Rollback-");
+    assert_eq!(drive.listing(), before);
+
+    assert_eq!(bench.json(&format!("{rollback} --yes"), 0)["files_reverted"], 1);
+    assert_eq!((drive.read("Welcome.txt").unwrap(), drive.exists("PAY US.txt")), (original, false));
+    bench.svc(rollback).arg("--yes").exits(0).says("Nothing differs").ends_with_status("HEALTHY");
+}
+
+#[test]
+fn a_sample_says_that_it_is_one() {
+    let bench = Bench::backed_up();
+    bench.svc(VERIFY).args(["--sample", "25%"]).exits(0).says("A sample of snapshot").says("8 files").says("24 not");
+    bench.svc(VERIFY).args(["--sample", "0"]).exits(1).notes("above 0 and up to 100");
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::state::{Fate, Findings, Pass, Phase, Run, Stage, Terms, Underway};
+use super::state::{Churn, Fate, Findings, Pass, Phase, Run, Stage, Terms, Underway};
 use crate::clock::TimeExt;
 use crate::error::{Error, ErrorKind};
 use crate::graph::{Drive, GraphError};
@@ -76,7 +76,12 @@ pub async fn begin(step: &Step<'_>, run: &mut Run) -> StepResult<()> {
     let snapshot_id = new_snapshot_id(step.repository.owner().workload(), started_at, step.job.id());
     let terms = Terms { snapshot_id, started_at, scope, scope_has_changed, cursor_etag, last_snapshot };
 
-    let passes = passes(step, run, &terms, known).await?;
+    let mut passes = passes(step, run, &terms, known).await?;
+    if let Some(first) = passes.iter_mut().find(|pass| !pass.is_planned())
+        && step.repository.has_damage().await?
+    {
+        first.stage = Stage::Mending { after: None, then: Box::new(first.stage.clone()) };
+    }
     start_subsites(step, run).await?;
     let undated = step.repository.clear_stale_staging(step.now()).await?;
 
@@ -128,6 +133,7 @@ fn pass(drive: Drive, base: Option<DriveCursor>, run: &Run, terms: &Terms) -> Pa
         valid_from: 0,
         end: 0,
         fate: Fate::Unknown,
+        churn: Churn::default(),
     };
     if !is_incremental {
         pass.enumerate();

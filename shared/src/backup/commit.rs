@@ -1,12 +1,16 @@
 //! Committing, up to the point of no return: building each drive's tree, and deciding what to publish.
 
 use super::fold::fold;
-use super::state::{Fate, Findings, Pass, Phase, Publication, Run, Stage, Terms, Underway};
+use super::state::{Churn, Fate, Findings, Pass, Phase, Publication, Run, Stage, Terms, Underway};
 use super::survey::Survey;
 use crate::error::Result;
 use crate::jobs::{Checkpoint, Step, StepResult, TaskId, lock};
 use crate::model::{BackupSummary, NoSnapshotReason};
 use crate::repository::{Cursor, DriveCursor, LastSnapshot, Manifest};
+
+/// A run that rewrites or deletes this many of a drive's files, and this share of them, looks like ransomware.
+const MASS_CHANGE_FILES: u64 = 10;
+const MASS_CHANGE_PERCENT: u64 = 20;
 
 /// Takes the run as far as its publication. `false` if something is not done yet, and has been handed out again.
 pub async fn prepare(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<bool> {
@@ -44,6 +48,7 @@ pub async fn prepare(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<b
         }
     }
     conclude(underway, summary);
+    warn_of_mass_changes(step, underway, summary).await?;
     let wants_snapshot = wants_snapshot(step, underway, options.force_full, summary).await?;
     *phase = Phase::Publishing(Box::new(publication(step, underway, wants_snapshot, summary.errors == 0)));
     Ok(true)
@@ -66,6 +71,24 @@ fn conclude(Underway { terms, findings, passes, .. }: &Underway, summary: &mut B
             summary.warn(format!("Notebook {path} is INCOMPLETE: {count} of its files are not backed up ({names})."));
         }
     }
+}
+
+async fn warn_of_mass_changes(step: &Step<'_>, underway: &Underway, summary: &mut BackupSummary) -> Result<()> {
+    for Pass { base, churn: Churn { rewritten, deleted }, .. } in &underway.passes {
+        let scope_totals = base.tree.scope_totals.filter(|_| !underway.terms.scope_has_changed);
+        let (before, changed) = (scope_totals.unwrap_or(base.tree.totals).files, rewritten + deleted);
+        if changed < MASS_CHANGE_FILES || changed * 100 < before * MASS_CHANGE_PERCENT {
+            continue;
+        }
+        let Some(last) = step.repository.snapshot_ids().await?.pop() else { break };
+        summary.warn(format!(
+            "{}: of {before} files, {rewritten} were rewritten and {deleted} deleted since the last backup. If that \
+             is not expected, the last snapshot before it is {last}: see `diff` and `rollback`.",
+            base.tree.drive.name
+        ));
+        summary.snapshot_before_mass_change = Some(last);
+    }
+    Ok(())
 }
 
 /// A snapshot is written when something has changed, and whenever the last one no longer tells the truth.

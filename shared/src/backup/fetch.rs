@@ -29,6 +29,8 @@ pub struct Fetch {
     /// Whether to download content that is stored already.
     pub force: bool,
     pub versions: Versions,
+    /// Whether the work is only to write the record's content anew, whose blob is damaged.
+    pub mend: bool,
 }
 
 impl Weighed for Fetch {
@@ -39,7 +41,8 @@ impl Weighed for Fetch {
 
 #[derive(Serialize, Deserialize)]
 pub struct Fetched {
-    pub edit: Edit,
+    /// `None` after mending, which changes no record.
+    pub edit: Option<Edit>,
     /// The size of the content that the file had before.
     pub replaced_size: Option<u64>,
     pub haul: Haul,
@@ -53,6 +56,9 @@ pub struct Haul {
     pub new_bytes: u64,
     pub warnings: Vec<String>,
     pub went_with_its_folder: bool,
+    pub is_mended: bool,
+    /// Why a damaged blob that the drive still needs could not be mended.
+    pub unmended: Option<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -64,7 +70,7 @@ pub struct Progress {
     history: Option<History>,
     /// Of the content, or else of the last pending version.
     transfer: Option<Transfer>,
-    haul: Haul,
+    pub(super) haul: Haul,
 }
 
 impl Progress {
@@ -76,7 +82,7 @@ impl Progress {
     fn into_outcome(self, fetch: &Fetch, exists: bool) -> Fetched {
         let id = self.record.id.clone();
         let edit = if exists { Edit::Put(Box::new(self.record)) } else { Edit::Remove { id, is_folder: false } };
-        Fetched { edit, replaced_size: fetch.record.stored_size(), haul: self.haul }
+        Fetched { edit: Some(edit).filter(|_| !fetch.mend), replaced_size: fetch.record.stored_size(), haul: self.haul }
     }
 }
 
@@ -85,7 +91,7 @@ pub struct Fetcher<'a> {
 }
 
 /// How fetching something ends other than well.
-enum Setback {
+pub(super) enum Setback {
     /// The file has been edited or deleted meanwhile.
     Changed,
     Failed(GraphError),
@@ -117,6 +123,10 @@ impl Worker for Fetcher<'_> {
         saver: &Saver<'_, Self>,
     ) -> StepResult<Fetched> {
         let progress = progress.get_or_insert_with(|| Progress::new(fetch));
+        if fetch.mend {
+            self.mend(fetch, progress, saver).await?;
+            return Ok(progress.clone().into_outcome(fetch, true));
+        }
         let exists = loop {
             let error = match self.fetch(fetch, progress, saver).await {
                 Ok(exists) => break exists,
@@ -235,7 +245,8 @@ impl Fetcher<'_> {
                     version: older.mark,
                     last_modified_by: older.last_modified_by,
                     checksum: blob.as_ref().map(|blob| blob.checksum),
-                    size: blob.map(|blob| blob.size),
+                    size: blob.as_ref().map(|blob| blob.size),
+                    quick_xor_hash: blob.map(|blob| blob.quick_xor_hash),
                 }),
             }
             self.step.yield_if_late()?;
@@ -244,7 +255,7 @@ impl Fetcher<'_> {
     }
 
     /// Goes on with the transfer that is under way, or starts `fresh`. Only a halt leaves one under way.
-    async fn transfer(
+    pub(super) async fn transfer(
         &self,
         fresh: Transfer,
         progress: &mut Progress,
@@ -308,7 +319,7 @@ fn misreport(name: &str, blob: &Blob, listed_size: u64) -> Option<String> {
 }
 
 impl Fetch {
-    fn source(&self, version: Option<String>, listed_size: u64, url: Option<String>) -> Source {
+    pub(super) fn source(&self, version: Option<String>, listed_size: u64, url: Option<String>) -> Source {
         Source { drive: self.drive_id.clone(), item: self.record.id.clone(), version, listed_size, url }
     }
 }

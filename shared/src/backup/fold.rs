@@ -72,11 +72,12 @@ async fn gather(
         for file in batch.files {
             count(&file, summary);
             pass.is_in_doubt |= file.haul.went_with_its_folder;
+            let Some(edit) = file.edit else { continue };
             // The planner counted the scope as it was before this file was fetched.
             if let Some(totals) = &mut pass.tree.scope_totals {
-                totals.replace(file.replaced_size, file.edit.record().and_then(|record| record.stored_size()));
+                totals.replace(file.replaced_size, edit.record().and_then(|record| record.stored_size()));
             }
-            edits.insert(file.edit.id().to_owned(), file.edit);
+            edits.insert(edit.id().to_owned(), edit);
         }
     }
     Ok(true)
@@ -93,5 +94,7 @@ fn count(file: &Fetched, summary: &mut BackupSummary) {
     summary.versions_stored += downloaded as u64;
     summary.versions_unavailable += (haul.versions.len() - downloaded) as u64;
     summary.bytes_stored += haul.new_bytes;
+    summary.blobs_rewritten += u64::from(haul.is_mended);
+    haul.unmended.iter().for_each(|problem| summary.fail(problem.clone()));
     haul.warnings.iter().for_each(|warning| summary.warn(warning));
 }

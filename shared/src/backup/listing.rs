@@ -45,7 +45,7 @@ pub fn record_of(item: &Item, known: Option<&Record>, now: Timestamp) -> Option<
 
 /// Brings a file's record up to date with a listing, all but its name and place.
 pub fn relist(record: &mut Record, item: &Item, now: Timestamp) {
-    let seen = tags_of(item);
+    let seen = Tags::of(item);
     if let Some(failure) = &mut record.failure {
         if !record.seen.is_same_content(&seen) {
             (failure.retry, failure.attempts) = (Retry::NextRun, 0);
@@ -60,16 +60,6 @@ pub fn relist(record: &mut Record, item: &Item, now: Timestamp) {
     if item.is_malware() {
         let since = record.failure.as_ref().map_or(now, |failure| failure.last_failed_at);
         fail(record, "Microsoft 365 has marked it as malware".to_owned(), Retry::Malware, since);
-    }
-}
-
-pub fn tags_of(item: &Item) -> Tags {
-    Tags {
-        size: item.size.unwrap_or(0),
-        etag: item.e_tag.clone(),
-        ctag: item.c_tag.clone(),
-        quick_xor_hash: item.quick_xor_hash().map(str::to_owned),
-        modified_at: item.file_system_info.and_then(|times| times.modified_at).or(item.last_modified_at),
     }
 }
 

@@ -6,6 +6,7 @@ mod fetch;
 mod fold;
 mod history;
 mod listing;
+mod mend;
 mod plan;
 mod publish;
 mod state;

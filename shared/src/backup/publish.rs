@@ -78,9 +78,9 @@ async fn index_changes(step: &Step<'_>, manifest: &Manifest, page: usize) -> Res
 }
 
 async fn index_versions(step: &Step<'_>, outcomes: Outcomes<Fetched>) -> Result<()> {
-    let writes = outcomes.files.into_iter().filter(|file| !file.haul.versions.is_empty()).map(|file| async move {
-        let versions = FileIndex { versions: file.haul.versions, ..FileIndex::default() };
-        step.repository.add_to_index(file.edit.id(), &versions, false).await
+    let files = outcomes.files.into_iter().filter_map(|file| Some((file.edit?, file.haul.versions)));
+    let writes = files.filter(|(_, versions)| !versions.is_empty()).map(|(edit, versions)| async move {
+        step.repository.add_to_index(edit.id(), &FileIndex { versions, ..FileIndex::default() }, false).await
     });
     in_parallel(step.limits.requests_at_once, writes).await.map(drop)
 }

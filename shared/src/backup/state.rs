@@ -1,12 +1,12 @@
 //! A backup's checkpoint, from admission to publication.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::crypto::Checksum;
-use crate::graph::{Discovery, Site};
+use crate::graph::{DeltaPosition, Discovery, Site};
 use crate::jobs::BatchId;
 use crate::model::{BackupOptions, BackupSummary, Snapshot, extend_listed};
 use crate::repository::{ChangeLog, Cursor, DriveCursor, DriveTree, LastSnapshot, Manifest, Scope, Totals, Walk};
@@ -76,6 +76,14 @@ pub struct Pass {
     pub valid_from: u32,
     pub end: u32,
     pub fate: Fate,
+    pub churn: Churn,
+}
+
+/// What has become of the files that the last run left.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Churn {
+    pub rewritten: u64,
+    pub deleted: u64,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -97,11 +105,16 @@ pub enum Fate {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
+    /// Handing out the damaged blobs of all drives. Only a run's first pass does this, and `then` goes on.
+    Mending {
+        after: Option<String>,
+        then: Box<Stage>,
+    },
     /// Handing out the files that earlier runs failed on.
     Retrying {
         after: Option<String>,
     },
-    Listing(Position),
+    Listing(DeltaPosition),
     /// Gathering what a listing that was given up has fetched, before the whole drive is listed.
     Salvaging,
     /// With a scope only: what is in it is not known until the tree is, so files are handed out from the tree.
@@ -120,22 +133,14 @@ pub enum Stage {
     Done,
 }
 
-/// Where delta has got to, and enough of the way there to notice a loop.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Position {
-    pub link: Option<String>,
-    pub recent_links: VecDeque<String>,
-    pub pages_without_news: u32,
-}
-
 impl Pass {
     pub fn is_planned(&self) -> bool {
-        !matches!(self.stage, Stage::Retrying { .. } | Stage::Listing(_) | Stage::Salvaging | Stage::Selecting { .. })
+        matches!(self.stage, Stage::Planned | Stage::Surveying { .. } | Stage::Reporting { .. } | Stage::Done)
     }
 
     /// Goes on from nothing, listing the whole drive.
     pub fn enumerate(&mut self) {
-        (self.enumerating, self.stage) = (true, Stage::Listing(Position::default()));
+        (self.enumerating, self.stage) = (true, Stage::Listing(DeltaPosition::default()));
         self.tree.root_page = None;
     }
 }

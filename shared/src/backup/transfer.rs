@@ -4,7 +4,6 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio::sync::SemaphorePermit;
 
-use super::listing::tags_of;
 use crate::crypto::{Checksum, Unsealed};
 use crate::error::Error;
 use crate::graph::{Download, GraphError, Interruption, QuickXor, Revision, Source};
@@ -268,7 +267,7 @@ impl Transfer {
             let has_ctags = listed.ctag.is_some() && now.ctag.is_some();
             listed.is_same_content(&now) && (has_ctags || listed.etag == now.etag)
         };
-        if item.as_ref().map(tags_of).is_some_and(is_unsaved) { Ok(()) } else { Err(Interruption::Changed) }
+        if item.as_ref().map(Tags::of).is_some_and(is_unsaved) { Ok(()) } else { Err(Interruption::Changed) }
     }
 }
 

@@ -1,15 +1,19 @@
 //! Reading a drive: delta, single items and version lists.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::client::{Graph, Price};
 use super::endpoints::{encode, encode_id, item_path};
 use super::item::{ITEM_FIELDS, Listing};
 use super::{GraphError, GraphResult, Item, ItemVersion};
+use crate::crypto::Checksum;
 
 const DELTA_PAGE_SIZE: u32 = 1000;
+const REMEMBERED_LINKS: usize = 16;
+const MAX_PAGES_WITHOUT_NEWS: u32 = 200;
 
 /// One page of changes.
 pub struct DeltaPage {
@@ -17,6 +21,33 @@ pub struct DeltaPage {
     /// Where to go on: at once, or in the next run if this page is the last.
     pub link: String,
     pub is_last: bool,
+}
+
+/// Where delta has got to, and enough of the way there to notice a loop.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct DeltaPosition {
+    pub link: Option<String>,
+    recent_links: VecDeque<String>,
+    pages_without_news: u32,
+}
+
+impl DeltaPosition {
+    pub fn at(link: Option<String>) -> Self {
+        Self { link, ..Self::default() }
+    }
+
+    /// The position at the next link, or `None` if the listing is going nowhere.
+    pub fn then(&self, link: String, had_news: bool) -> Option<Self> {
+        let mark = Checksum::of(link.as_bytes()).short();
+        let pages_without_news = if had_news { 0 } else { self.pages_without_news + 1 };
+        if self.recent_links.contains(&mark) || pages_without_news > MAX_PAGES_WITHOUT_NEWS {
+            return None;
+        }
+        let mut recent_links = self.recent_links.clone();
+        recent_links.push_front(mark);
+        recent_links.truncate(REMEMBERED_LINKS);
+        Some(Self { link: Some(link), recent_links, pages_without_news })
+    }
 }
 
 impl Graph {

@@ -17,6 +17,7 @@ pub use auth::Credentials;
 pub use client::{Graph, GraphClient, Pacer, Priority};
 pub use directory::{Discovery, Drive, Site};
 pub use download::{Download, Interruption, Revision, Source};
+pub use drive::DeltaPosition;
 pub use endpoints::Endpoints;
 pub use error::{GraphError, GraphResult};
 pub use item::{FileSystemInfo, Identity, Item, ItemVersion};

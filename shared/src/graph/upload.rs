@@ -1,10 +1,10 @@
-//! Writing to a drive: folders, small files and upload sessions.
+//! Writing to a drive: folders, moves, small files and upload sessions.
 
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::header::{CONTENT_RANGE, CONTENT_TYPE};
-use reqwest::{Method, Response};
+use reqwest::header::{CONTENT_RANGE, CONTENT_TYPE, IF_MATCH};
+use reqwest::{Method, RequestBuilder, Response};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -53,6 +53,13 @@ struct Session {
     next_expected_ranges: Vec<String>,
 }
 
+impl Item {
+    /// For the item that holds a name which is wanted for a folder.
+    pub fn into_folder_id(self) -> GraphResult<String> {
+        if self.is_file() { Err(GraphError::broken("a file has the folder's name")) } else { Ok(self.id) }
+    }
+}
+
 impl Graph {
     /// The id of the folder of that name, and whether this call made it.
     pub async fn ensure_folder(&self, drive: &str, parent: &str, name: &str) -> GraphResult<(String, bool)> {
@@ -60,10 +67,8 @@ impl Graph {
         let body = json!({"name": name, "folder": {}, "@microsoft.graph.conflictBehavior": "fail"});
         match self.call::<Item>(Method::POST, &url, Price::Write, |request| request.json(&body)).await {
             Err(GraphError::Refused(refusal)) if refusal.status == 409 => {
-                match self.child(drive, parent, name).await? {
-                    Some(item) if !item.is_file() => Ok((item.id, refusal.after_retry)),
-                    _ => Err(GraphError::broken("a file has the folder's name")),
-                }
+                let holder = self.child(drive, parent, name).await?.ok_or(GraphError::Refused(refusal.clone()))?;
+                Ok((holder.into_folder_id()?, refusal.after_retry))
             }
             folder => Ok((folder?.id, true)),
         }
@@ -83,6 +88,17 @@ impl Graph {
     pub async fn set_times(&self, drive: &str, item: &str, times: FileSystemInfo) -> GraphResult<()> {
         let (url, body) = (self.url(&item_path(drive, item)), json!({"fileSystemInfo": facet(times)}));
         self.call::<Item>(Method::PATCH, &url, Price::Write, |request| request.json(&body)).await.map(drop)
+    }
+
+    /// Gives an item a place and a name; with an `etag`, only if it has not changed. A taken name is refused with 409.
+    pub async fn move_item(&self, item: &str, to: &Placement<'_>, etag: Option<&str>) -> GraphResult<()> {
+        let url = self.url(&item_path(to.drive, item));
+        let body = json!({"name": to.name, "parentReference": {"id": to.parent}});
+        let build = |request: RequestBuilder| match etag {
+            Some(etag) => request.header(IF_MATCH, etag).json(&body),
+            None => request.json(&body),
+        };
+        self.call::<Item>(Method::PATCH, &url, Price::Write, build).await.map(drop)
     }
 
     /// Answers the session's URL, which is a credential.

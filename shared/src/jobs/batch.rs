@@ -82,11 +82,16 @@ pub struct Saver<'a, W: Worker> {
     step: &'a JobStep<'a>,
     batch: &'a SharedBatch<W>,
     index: usize,
-    /// Whether an earlier invocation may have worked on the file beyond its checkpoint.
-    pub may_be_a_repeat: bool,
+    may_be_a_repeat: bool,
 }
 
 impl<W: Worker> Saver<'_, W> {
+    /// Whether another invocation may have worked on the file beyond its checkpoint: an earlier one that was cut
+    /// short, or a later one that has taken over because this one's time is up.
+    pub fn may_have_a_twin(&self) -> bool {
+        self.may_be_a_repeat || self.step.now() >= self.step.context.deadline.ends_at()
+    }
+
     /// Saves, and halts if it is late. `bytes` is how much of the file is done.
     pub async fn checkpoint(&self, progress: &W::Progress, bytes: u64) -> StepResult<()> {
         let mut batch = self.batch.lock().await;

@@ -63,7 +63,7 @@ pub(super) fn function_for(kind: JobKind, task: TaskId) -> Function {
         (JobKind::Backup, TaskId::Plan) => Function::Plan,
         (JobKind::Backup, TaskId::Batch(_)) => Function::Transfer,
         (JobKind::Backup, TaskId::Finish) => Function::Commit,
-        (JobKind::Restore | JobKind::Verify, _) => Function::Restore,
+        (JobKind::Restore | JobKind::RestoreVersion | JobKind::Rollback | JobKind::Verify, _) => Function::Restore,
         (JobKind::Prune, _) => Function::Maintain,
     }
 }

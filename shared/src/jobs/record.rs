@@ -24,6 +24,8 @@ pub struct JobRecord {
     pub status: JobStatus,
     /// The embedded runner that is driving it, if one is.
     pub runner: Option<String>,
+    /// The same for jobs that were asked the same.
+    pub request: String,
     /// Whether it changes nothing in the store, so that an embedded runner keeps its run objects elsewhere.
     pub is_read_only: bool,
     /// Set before its first run object is written.
@@ -77,6 +79,7 @@ impl JobRecord {
         let record = Self {
             status,
             runner: services.runner.clone(),
+            request: job.fingerprint(),
             is_read_only: job.action.is_read_only(),
             may_have_objects: false,
             lease_renewed_at: None,

@@ -69,10 +69,10 @@ impl Claimed<'_> {
         }
     }
 
-    /// Someone at a terminal can renew credentials or free a disk, and then wants the backup to go on where it was.
+    /// Someone at a terminal can renew credentials or free a disk, and then wants the job to go on where it was.
     fn is_worth_keeping_after(&self, error: &Error) -> bool {
         self.context.runner.is_some()
-            && self.job.status.kind == JobKind::Backup
+            && (self.job.status.kind == JobKind::Backup || self.job.status.kind.writes_to_drives())
             && matches!(error.kind(), ErrorKind::Storage | ErrorKind::Auth)
     }
 

@@ -111,6 +111,9 @@ impl BackupResult {
         ours.versions_stored += theirs.versions_stored;
         ours.versions_unavailable += theirs.versions_unavailable;
         ours.bytes_stored += theirs.bytes_stored;
+        ours.blobs_rewritten += theirs.blobs_rewritten;
+        ours.snapshot_before_mass_change =
+            theirs.snapshot_before_mass_change.or(ours.snapshot_before_mass_change.take());
         ours.notebooks = ours.notebooks.max(theirs.notebooks);
         ours.notebook_files_stored += theirs.notebook_files_stored;
         let unheard: Vec<String> =
@@ -161,6 +164,8 @@ pub struct BackupSummary {
     pub versions_unavailable: u64,
     /// The size of the content that was new to the store.
     pub bytes_stored: u64,
+    /// Stored copies that verify had found damaged, and that were written anew.
+    pub blobs_rewritten: u64,
     /// OneNote notebooks in which this run stored or failed to store a file.
     pub notebooks: u64,
     /// The files of those notebooks that were stored.
@@ -169,10 +174,13 @@ pub struct BackupSummary {
     pub warnings: Vec<String>,
     /// How many files, drives and libraries are not fully backed up.
     pub errors: u64,
-    /// The drives and libraries that could not be read, each with its reason.
+    /// Failures that no file's record keeps, such as a drive or library that could not be read, each with its reason.
     pub failed_drives: Vec<String>,
     /// The files that are not fully backed up, whichever run first failed on them.
     pub failed_items: Vec<FailedItem>,
+    /// If an unusual share of a drive's files was rewritten or deleted, the last snapshot before that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot_before_mass_change: Option<String>,
     /// Why a healthy run wrote no snapshot.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub no_snapshot_reason: Option<NoSnapshotReason>,

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BackupOptions, BackupResult, Owner, PruneOptions, PruneResult, RestoreOptions, RestoreResult, TenantId,
-    VerifyOptions, VerifyResult, Workload,
+    BackupOptions, BackupResult, Owner, PruneOptions, PruneResult, RestoreOptions, RestoreResult, RollbackOptions,
+    RollbackResult, TenantId, VerifyOptions, VerifyResult, VersionRestoreOptions, VersionRestoreResult, Workload,
 };
 use crate::error::Error;
 
@@ -56,6 +56,10 @@ pub enum Action {
     Backup(BackupOptions),
     /// Puts a snapshot's files back.
     Restore(RestoreOptions),
+    /// Puts older versions of files back.
+    RestoreVersion(VersionRestoreOptions),
+    /// Makes the live drive match a snapshot.
+    Rollback(RollbackOptions),
     /// Checks that a snapshot can be restored.
     Verify(VerifyOptions),
     /// Removes the snapshots that a policy does not keep, and frees their room.
@@ -68,6 +72,8 @@ impl Action {
         match self {
             Self::Backup(_) => JobKind::Backup,
             Self::Restore(_) => JobKind::Restore,
+            Self::RestoreVersion(_) => JobKind::RestoreVersion,
+            Self::Rollback(_) => JobKind::Rollback,
             Self::Verify(_) => JobKind::Verify,
             Self::Prune(_) => JobKind::Prune,
         }
@@ -75,7 +81,13 @@ impl Action {
 
     /// Whether it can be done with nothing but read access to the store.
     pub(crate) fn is_read_only(&self) -> bool {
-        matches!(self, Self::Verify(_) | Self::Prune(PruneOptions { dry_run: true, .. }))
+        match self {
+            Self::Restore(RestoreOptions { dry_run, .. })
+            | Self::RestoreVersion(VersionRestoreOptions { dry_run, .. })
+            | Self::Rollback(RollbackOptions { dry_run, .. })
+            | Self::Prune(PruneOptions { dry_run, .. }) => *dry_run,
+            _ => matches!(self, Self::Verify(_)),
+        }
     }
 }
 
@@ -88,6 +100,10 @@ pub enum JobKind {
     Backup,
     /// See [`Action::Restore`].
     Restore,
+    /// See [`Action::RestoreVersion`].
+    RestoreVersion,
+    /// See [`Action::Rollback`].
+    Rollback,
     /// See [`Action::Verify`].
     Verify,
     /// See [`Action::Prune`].
@@ -102,7 +118,7 @@ impl JobKind {
 
     /// Whether it puts files back, which someone is waiting for.
     pub(crate) fn writes_to_drives(self) -> bool {
-        matches!(self, Self::Restore)
+        matches!(self, Self::Restore | Self::RestoreVersion | Self::Rollback)
     }
 }
 
@@ -115,7 +131,7 @@ pub enum JobState {
     Queued,
     /// Under way, or waiting for its turn.
     Running,
-    /// The process on this machine that ran it has ended. The next backup of its owner resumes a backup.
+    /// The process on this machine that ran it has ended. Running it again resumes it.
     Interrupted,
     /// It ran to its end and has a report; the exit code says how well it went.
     Finished,
@@ -178,6 +194,10 @@ pub enum JobReport {
     Backup(Vec<BackupResult>),
     /// A restore's result.
     Restore(RestoreResult),
+    /// The result of a restore of versions.
+    RestoreVersion(VersionRestoreResult),
+    /// A rollback's result.
+    Rollback(RollbackResult),
     /// A verification's result.
     Verify(VerifyResult),
     /// A prune's result.
@@ -190,6 +210,8 @@ impl JobReport {
         match self {
             Self::Backup(results) if results.iter().any(|result| !result.healthy) => 2,
             Self::Restore(result) if !result.is_complete() => 2,
+            Self::RestoreVersion(result) if !result.is_complete() => 2,
+            Self::Rollback(result) if !result.is_complete() => 2,
             Self::Verify(result) if !result.is_intact() => 1,
             _ => 0,
         }
@@ -199,6 +221,8 @@ impl JobReport {
         match self {
             Self::Backup(results) => Some(&results.first()?.snapshot.as_ref()?.snapshot_id),
             Self::Restore(result) => Some(&result.snapshot_id),
+            Self::RestoreVersion(_) => None,
+            Self::Rollback(result) => Some(&result.snapshot_id),
             Self::Verify(result) => Some(&result.snapshot_id),
             Self::Prune(_) => None,
         }

@@ -2,6 +2,7 @@
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
 
 use super::{Action, Job, Subject, Workload};
 use crate::error::{Error, ErrorKind, Result};
@@ -52,6 +53,11 @@ impl Job {
         ascii_only(&message.to_string())
     }
 
+    /// Stands for what is asked, whatever the job's id.
+    pub(crate) fn fingerprint(&self) -> String {
+        hex::encode(&Sha256::digest(Self { job_id: None, ..self.clone() }.to_json())[..8])
+    }
+
     pub(crate) fn from_fields(mut fields: Map<String, Value>) -> Result<Self> {
         if !fields.contains_key("type") {
             return Err(malformed("it has no \"type\""));
@@ -83,6 +89,8 @@ impl Job {
             (Action::Backup(options), Some(Workload::Site)) if options.folder.is_some() => {
                 Err(Error::invalid("Only a drive backup can be limited to a folder. Leave out folder."))
             }
+            (Action::Restore(options), Some(_)) => options.validate(),
+            (Action::RestoreVersion(options), Some(_)) => options.validate(),
             (_, None) => Err(malformed("it has no \"workload\" and \"owner\"")),
             (Action::Prune(options), _) => options.policy.validate(),
             _ => Ok(()),

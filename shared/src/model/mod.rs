@@ -9,9 +9,12 @@ mod progress;
 mod prune;
 mod restore;
 mod retention;
+mod rollback;
 mod save;
 mod stats;
 mod status;
+mod verify;
+mod versions;
 
 pub use backup::{
     BackupOptions, BackupResult, BackupSummary, FailedItem, GraphCost, MAX_ITEM_ATTEMPTS, NoSnapshotReason, PoolCost,
@@ -25,11 +28,14 @@ pub(crate) use job_message::{MESSAGE_VERSION, parse_message};
 pub use owner::{Owner, TenantId, Workload};
 pub use progress::{Progress, WaitReason};
 pub use prune::{Age, KeepPolicy, KeepReason, KeptSnapshot, PruneOptions, PruneResult, Volume};
-pub use restore::{Conflict, FileProblem, RestoreOptions, RestoreResult, VerifyOptions, VerifyResult};
+pub use restore::{Conflict, DriveAction, DriveChange, FileProblem, RestoreOptions, RestoreResult};
 pub use retention::{LockMode, Retention};
+pub use rollback::{RollbackOptions, RollbackResult};
 pub use save::{RenamedEntry, SaveOptions, SaveResult};
 pub use stats::{OwnerStats, Stats, Usage};
 pub use status::{DriveStatus, Status};
+pub use verify::{Percent, VerifyOptions, VerifyResult};
+pub use versions::{FileVersion, VersionRestoreOptions, VersionRestoreResult};
 
 /// The most entries in any one list of a result, so that a bad night cannot exhaust memory. Counts stay exact.
 pub const MAX_LISTED: usize = 10_000;

@@ -29,7 +29,7 @@ pub enum Progress {
         /// What for.
         reason: WaitReason,
     },
-    /// An interrupted backup of the same owner or site is finished first.
+    /// An interrupted job that was asked the same is taken up again.
     Resuming {
         /// The interrupted job.
         job_id: String,

@@ -1,8 +1,10 @@
-//! The options and the results of restore and verify.
+//! The options and the result of a restore.
 
 use serde::{Deserialize, Serialize};
 
-use super::{GraphCost, Owner};
+use super::{GraphCost, Owner, PoolCost};
+use crate::error::{Error, Result};
+use crate::util::is_default;
 
 /// What to restore, and where to.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,16 +20,59 @@ pub struct RestoreOptions {
     /// The folder to restore into, made if need be. The default is a new `/Restore-<time>`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub destination: Option<String>,
+    /// Restores to the original paths instead of into a folder.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub in_place: bool,
+    /// Restores only these files and folders, each named by its path or id. Every one has to match.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub file_filter: Vec<String>,
+    /// Another name for the file, where exactly one is restored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     /// What to do when a file of the same name is already there.
     #[serde(default, alias = "conflict")]
     pub conflict_behavior: Conflict,
+    /// Changes nothing, and reports what would be done.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dry_run: bool,
 }
 
 impl RestoreOptions {
     /// Restores a whole snapshot into a new folder of its own owner or site.
     pub fn new(snapshot_id: impl Into<String>) -> Self {
-        Self { snapshot_id: snapshot_id.into(), target: None, destination: None, conflict_behavior: Conflict::Rename }
+        Self {
+            snapshot_id: snapshot_id.into(),
+            target: None,
+            destination: None,
+            in_place: false,
+            file_filter: Vec::new(),
+            name: None,
+            conflict_behavior: Conflict::Rename,
+            dry_run: false,
+        }
     }
+
+    pub(super) fn validate(&self) -> Result<()> {
+        if self.in_place && self.destination.is_some() {
+            return Err(Error::invalid("A restore in place has no destination. Leave out one of the two."));
+        }
+        let folders = self.destination.iter().flat_map(|path| path.split(['/', '\\'])).map(str::trim);
+        if !folders.filter(|name| !name.is_empty()).all(is_allowed_name) {
+            return Err(Error::invalid(format!("The destination cannot be made: {NAME_RULE}.")));
+        }
+        if self.name.as_deref().is_some_and(|name| !is_allowed_name(name)) {
+            return Err(Error::invalid(format!("The file cannot be given that name: {NAME_RULE}.")));
+        }
+        Ok(())
+    }
+}
+
+const NAME_RULE: &str =
+    r#"OneDrive allows no empty name, none of " * : < > ? / \ | in one, no space at either end, and no final dot"#;
+
+fn is_allowed_name(name: &str) -> bool {
+    let is_refused = |c: char| c.is_control() || r#""*:<>?/\|"#.contains(c);
+    !name.is_empty() && name.trim() == name && !name.ends_with('.') && !name.contains(is_refused)
 }
 
 /// What a restore does when a file's name is taken.
@@ -56,7 +101,40 @@ pub struct FileProblem {
     pub reason: String,
 }
 
-/// What a restore did.
+/// One change to a live drive.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DriveChange {
+    /// What is done.
+    pub action: DriveAction,
+    /// Where the file or folder is afterwards.
+    pub path: String,
+    /// Where it was, if it is moved, or the path that was taken, if it gets a number after its name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+    /// The size of an upload.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size: Option<u64>,
+}
+
+/// The things that svc does to a live drive. Deleting is not among them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum DriveAction {
+    /// Makes a folder.
+    CreateFolder,
+    /// Uploads a new file.
+    Upload,
+    /// Uploads over a file, whose content stays in its version history.
+    Overwrite,
+    /// Undoes a rename or a move.
+    MoveBack,
+    /// Moves something that the snapshot does not have into the `Rollback-` folder.
+    SetAside,
+}
+
+/// What a restore did or, in a dry run, would do.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RestoreResult {
@@ -73,8 +151,12 @@ pub struct RestoreResult {
     pub files_restored: u64,
     /// Their size.
     pub bytes_restored: u64,
+    /// How many of them have a number after their name, because that was taken.
+    pub files_renamed: u64,
     /// Folders that were made, the destination included.
     pub folders_created: u64,
+    /// In a dry run, the whole plan. Otherwise only the files that were renamed.
+    pub changes: Vec<DriveChange>,
     /// Files that could not be restored.
     pub errors: Vec<FileProblem>,
     /// Files that were left out: their content was never stored, or their path is too long.
@@ -85,60 +167,14 @@ pub struct RestoreResult {
     pub warnings: Vec<String>,
     /// What the restore cost in Graph requests.
     pub graph_cost: GraphCost,
+    /// Only in a dry run: what the real one would cost, without retries.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub estimated_cost: Option<PoolCost>,
 }
 
 impl RestoreResult {
-    /// Whether every file and folder of the snapshot is back.
+    /// Whether every file and folder that was asked for is back.
     pub fn is_complete(&self) -> bool {
         self.errors.is_empty() && self.skipped.is_empty()
-    }
-}
-
-/// What to verify.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct VerifyOptions {
-    /// A snapshot's id, `latest`, or an instant in RFC 3339 form for the last snapshot by then.
-    #[serde(alias = "snapshot", alias = "at")]
-    pub snapshot_id: String,
-}
-
-impl VerifyOptions {
-    /// Verifies every file of a snapshot.
-    pub fn new(snapshot_id: impl Into<String>) -> Self {
-        Self { snapshot_id: snapshot_id.into() }
-    }
-}
-
-/// What a verification found.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct VerifyResult {
-    /// Whose snapshot.
-    #[serde(flatten)]
-    pub owner: Owner,
-    /// The snapshot that was verified.
-    pub snapshot_id: String,
-    /// Files whose content was read, authenticated and hashed, or should have been.
-    pub total_checked: u64,
-    /// How many of them are intact and in the version index.
-    pub passed: u64,
-    /// The size of those.
-    pub bytes_checked: u64,
-    /// The ids of the others.
-    pub failed_file_ids: Vec<String>,
-    /// The same files, with paths and reasons.
-    pub failures: Vec<FileProblem>,
-    /// Notes, such as files that the backup could not store.
-    pub warnings: Vec<String>,
-    /// What it cost in Graph requests to look up the owner or site.
-    pub graph_cost: GraphCost,
-}
-
-impl VerifyResult {
-    /// Whether every stored file is intact.
-    pub fn is_intact(&self) -> bool {
-        self.passed == self.total_checked
     }
 }

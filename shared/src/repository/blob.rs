@@ -34,14 +34,19 @@ impl Repository {
         }
         let (key, scope) = (self.key.clone(), self.layout.blobs());
         let sealed = crunch(size, move || content.seal(&key, &scope)).await??;
-        Ok(match self.store.put(&self.layout.blob(checksum), sealed, Condition::Absent).await? {
-            Put::Written(_) => Novelty::New,
-            Put::Rejected => Novelty::Duplicate,
-        })
+        let condition = if self.is_marked_damaged(checksum).await? { Condition::Always } else { Condition::Absent };
+        if self.store.put(&self.layout.blob(checksum), sealed, condition.clone()).await? == Put::Rejected {
+            return Ok(Novelty::Duplicate);
+        }
+        if condition == Condition::Always {
+            self.clear_damage(checksum).await?;
+        }
+        Ok(Novelty::New)
     }
 
+    /// Whether a blob exists, and is not known to be damaged.
     pub(super) async fn has_blob(&self, checksum: &Checksum) -> Result<bool> {
-        Ok(self.store.size(&self.layout.blob(checksum)).await?.is_some())
+        Ok(self.store.size(&self.layout.blob(checksum)).await?.is_some() && !self.is_marked_damaged(checksum).await?)
     }
 }
 

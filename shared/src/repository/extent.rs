@@ -158,6 +158,28 @@ impl Extent {
         names.strip_prefix(&folded_names(self.top_folder.as_deref()?)[..])
     }
 
+    /// Whether the root folder is wanted itself.
+    pub fn is_whole(&self) -> bool {
+        self.scope.is_none() && self.is_chosen(&self.tree.root_id)
+    }
+
+    /// As [`Self::wants`], for a record of this drive that no walk has come to.
+    pub async fn wants_record(&self, repository: &Repository, record: &Record) -> Result<bool> {
+        if self.is_whole() {
+            return Ok(true);
+        }
+        let place = Paths::new(repository, &self.tree).of(record).await?;
+        if place.lost_under.is_some() || !self.holds(&place.path) {
+            return Ok(false);
+        }
+        let mut id = record.id.clone();
+        while !self.is_chosen(&id) {
+            let Some(record) = repository.tree(self.tree.root_page).get(&id).await? else { return Ok(false) };
+            id = record.parent_id;
+        }
+        Ok(true)
+    }
+
     /// Every item at the end of a path. Two live ids can share one.
     async fn follow(&self, repository: &Repository, names: &[String]) -> Result<Vec<Route>> {
         if names.is_empty() {

@@ -35,6 +35,8 @@ pub struct IndexRow {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub quick_xor_hash: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<VersionMark>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_modified_at: Option<Timestamp>,
@@ -52,6 +54,7 @@ impl IndexRow {
             path: change.path.clone(),
             checksum: content.map(|content| content.checksum),
             size: content.map(|content| content.size),
+            quick_xor_hash: content.map(|content| content.quick_xor_hash.clone()),
             version: content.and_then(|content| content.version.clone()),
             last_modified_at: change.record.last_modified_at,
             last_modified_by: change.record.last_modified_by.clone(),
@@ -80,6 +83,8 @@ pub struct StoredVersion {
     pub checksum: Option<Checksum>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quick_xor_hash: Option<String>,
 }
 
 impl FileIndex {

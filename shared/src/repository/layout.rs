@@ -15,11 +15,17 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'
 pub(super) struct Layout {
     workload: &'static str,
     owner: String,
+    /// Where pages go that only last as long as a run.
+    run_pages: Option<String>,
 }
 
 impl Layout {
     pub fn new(owner: &Owner) -> Self {
-        Self { workload: owner.workload().name(), owner: segment(owner.id()) }
+        Self { workload: owner.workload().name(), owner: segment(owner.id()), run_pages: None }
+    }
+
+    pub fn with_pages_in(self, run_directory: &str) -> Self {
+        Self { run_pages: Some(format!("{run_directory}map/")), ..self }
     }
 
     fn directory(&self, purpose: &str) -> String {
@@ -34,8 +40,16 @@ impl Layout {
         format!("{}{checksum}", self.blobs())
     }
 
+    pub fn damages(&self) -> String {
+        self.directory("damage")
+    }
+
+    pub fn damage(&self, checksum: &Checksum) -> String {
+        format!("{}{checksum}", self.damages())
+    }
+
     pub fn pages(&self) -> String {
-        self.directory("tree")
+        self.run_pages.clone().unwrap_or_else(|| self.directory("tree"))
     }
 
     pub fn manifests(&self) -> String {

@@ -2,6 +2,7 @@
 
 mod blob;
 mod cursor;
+mod damage;
 mod document;
 mod extent;
 mod index;
@@ -20,8 +21,11 @@ mod vault;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use tokio::sync::OnceCell;
+
 pub use blob::{BlobReader, Novelty, ReadPosition, STREAMING_THRESHOLD};
 pub use cursor::{Cursor, DriveCursor, LastSnapshot};
+pub use damage::Damage;
 pub use extent::Extent;
 pub use index::{FileIndex, IndexRow, StoredVersion, VersionMark};
 pub use inventory::{Space, StoredObject, Stretch};
@@ -32,7 +36,9 @@ pub use reach::{Reach, Reached, ReachedBlob, ReachedIndex};
 pub use record::{Content, Failure, Kind, Record, Tags};
 pub use run::{RunObjects, Slot};
 pub use staging::{Promotion, Staging};
-pub use tree::{Difference, DriveTree, Edit, Paths, Place, Scope, Totals, Visit, Walk, fold_name, folded_names};
+pub use tree::{
+    Difference, DriveTree, Edit, Paths, Place, RunMap, Scope, Totals, Visit, Walk, Workspace, fold_name, folded_names,
+};
 pub use vault::Vault;
 
 use self::layout::Layout;
@@ -56,7 +62,8 @@ impl Bucket {
     }
 
     pub fn repository(&self, owner: Owner) -> Repository {
-        Repository { bucket: self.clone(), layout: Layout::new(&owner), owner, pages: Arc::default() }
+        let (pages, has_damage) = Default::default();
+        Repository { bucket: self.clone(), layout: Layout::new(&owner), owner, pages, has_damage }
     }
 
     pub fn store(&self) -> &dyn Store {
@@ -76,6 +83,7 @@ pub struct Repository {
     owner: Owner,
     layout: Layout,
     pages: Arc<PageCache>,
+    has_damage: Arc<OnceCell<bool>>,
 }
 
 impl Repository {

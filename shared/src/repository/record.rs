@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::VersionMark;
 use crate::crypto::Checksum;
-use crate::graph::{FileSystemInfo, Identity};
+use crate::graph::{FileSystemInfo, Identity, Item};
 use crate::model::Retry;
 use crate::util::is_default;
 
@@ -92,6 +92,16 @@ pub struct Tags {
 }
 
 impl Tags {
+    pub fn of(item: &Item) -> Self {
+        Self {
+            size: item.size.unwrap_or(0),
+            etag: item.e_tag.clone(),
+            ctag: item.c_tag.clone(),
+            quick_xor_hash: item.quick_xor_hash().map(str::to_owned),
+            modified_at: item.file_system_info.and_then(|times| times.modified_at).or(item.last_modified_at),
+        }
+    }
+
     /// Whether a download can be saved. The hash alone would not do: it is easily fooled.
     pub fn is_same_content(&self, other: &Self) -> bool {
         if self.etag.is_some() && self.etag == other.etag {

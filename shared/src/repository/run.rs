@@ -3,8 +3,8 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Bucket;
 use super::layout::run_keys;
+use super::{Bucket, Workspace};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{JobReport, Owner};
 use crate::store::{ETag, Entry, Put};
@@ -68,6 +68,13 @@ impl RunObjects {
             Some(Slot::Progress(page.parse().ok()?, batch.parse().ok()?))
         };
         Ok(self.bucket.store.list(&prefix, None, MAX_BATCHES).await?.iter().filter_map(slot).collect())
+    }
+
+    /// Holds the pages of the run's maps, which go with its other objects.
+    pub fn workspace(&self, owner: &Owner) -> Workspace {
+        let mut repository = self.bucket.repository(owner.clone());
+        repository.layout = repository.layout.with_pages_in(&self.directory);
+        Workspace::new(repository)
     }
 
     pub async fn remove_all(&self) -> Result<()> {

@@ -168,6 +168,9 @@ impl Staging {
 
 /// A step that seems to have failed may have been done by an earlier attempt.
 async fn arrived(repository: &Repository, checksum: &Checksum, surely: bool) -> Result<Promotion> {
+    if surely {
+        repository.clear_damage(checksum).await?;
+    }
     Ok(if surely || repository.has_blob(checksum).await? { Promotion::Done(Novelty::New) } else { Promotion::Lost })
 }
 

@@ -1,58 +1,84 @@
 //! Choosing where each drive of a snapshot is restored to.
 
-use super::state::{Destination, DriveTarget};
+use serde::{Deserialize, Serialize};
+
 use crate::error::Error;
 use crate::graph::Drive;
 use crate::jobs::{Admission, StepResult};
 use crate::model::{Owner, RestoreOptions};
-use crate::repository::{Manifest, Scope, fold_name};
+use crate::repository::{Extent, Manifest, Scope, fold_name};
 
-pub async fn choose(
-    admission: &Admission<'_>,
-    options: &RestoreOptions,
-    manifest: &Manifest,
-) -> StepResult<Destination> {
-    let folder = match &options.destination {
-        Some(path) => match Scope::parse(path) {
-            Some(folder)
-                if folder
-                    .names()
-                    .any(|name| name.ends_with('.') || name.contains(['"', '*', ':', '<', '>', '?', '|'])) =>
-            {
-                let rule = r#"OneDrive allows none of " * : < > ? | in a name, and no dot at its end"#;
-                return Err(Error::invalid(format!("The destination cannot be made: {rule}.")).into());
+#[derive(Serialize, Deserialize)]
+pub struct Destination {
+    pub target_id: String,
+    /// The path of the folder that is restored into. Empty for the root.
+    pub folder: String,
+    /// For each drive that is restored, where it goes, or why it can go nowhere.
+    pub drives: Vec<Result<DriveTarget, String>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct DriveTarget {
+    pub drive_id: String,
+    /// What the paths in that drive are shown under.
+    pub root_path: String,
+    /// A folder of its own, where several drives are restored into one.
+    pub subfolder: Option<String>,
+}
+
+impl DriveTarget {
+    fn named(drive: &Drive) -> Self {
+        Self { drive_id: drive.id.clone(), root_path: format!("/{}", drive.name), subfolder: None }
+    }
+}
+
+impl Destination {
+    pub async fn choose(
+        admission: &Admission<'_>,
+        options: &RestoreOptions,
+        manifest: &Manifest,
+        extents: &[Extent],
+    ) -> StepResult<Self> {
+        let folder = match &options.destination {
+            Some(path) => Scope::parse(path).map(|folder| folder.to_string()).unwrap_or_default(),
+            None if options.in_place => String::new(),
+            None => admission.services.now().strftime("/Restore-%Y-%m-%dT%H-%M-%S").to_string(),
+        };
+        let target = match &options.target {
+            Some(target) => admission.graph.resolve(manifest.owner.workload(), target).await?,
+            None => manifest.owner.clone(),
+        };
+        let sources = extents.iter().map(|extent| &extent.tree.drive);
+        let drives = match &target {
+            Owner::User(user) => {
+                let primary = admission.graph.primary_drive(user).await?;
+                let is_going_home = options.in_place && sources.clone().any(|source| !source.is_primary);
+                let own = if is_going_home { admission.graph.drives(&target).await?.covered } else { Vec::new() };
+                sources.map(|source| Ok(drive_for(source, &primary, &own))).collect()
             }
-            folder => folder.map(|folder| folder.to_string()).unwrap_or_default(),
-        },
-        None => admission.services.now().strftime("/Restore-%Y-%m-%dT%H-%M-%S").to_string(),
-    };
-    let target = match &options.target {
-        Some(target) => admission.graph.resolve(manifest.owner.workload(), target).await?,
-        None => manifest.owner.clone(),
-    };
-    let sources = manifest.drives.iter().map(|tree| &tree.drive);
-    let drives = match &target {
-        Owner::User(user) => {
-            let primary = admission.graph.primary_drive(user).await?;
-            let subfolder = |source: &Drive| (!source.is_primary).then(|| source.name.clone());
-            sources
-                .map(|source| Ok(DriveTarget { drive_id: primary.id.clone(), subfolder: subfolder(source) }))
-                .collect()
-        }
-        Owner::Site(_) => {
-            let libraries = admission.graph.drives(&target).await?.covered;
-            if libraries.is_empty() {
-                return Err(Error::not_found(format!(
-                    "Nothing can be restored to {target}: it has no document library."
-                ))
-                .into());
+            Owner::Site(_) => {
+                let libraries = admission.graph.drives(&target).await?.covered;
+                if libraries.is_empty() {
+                    let message = format!("Nothing can be restored to {target}: it has no document library.");
+                    return Err(Error::not_found(message).into());
+                }
+                let is_only_source = manifest.drives.iter().filter(|tree| tree.totals.files > 0).count() <= 1;
+                sources.map(|source| library_for(source, &libraries, is_only_source).map(DriveTarget::named)).collect()
             }
-            let is_only_source = manifest.drives.iter().filter(|tree| tree.totals.files > 0).count() <= 1;
-            let target_of = |source| library_for(source, &libraries, is_only_source);
-            sources.map(|source| Ok(DriveTarget { drive_id: target_of(source)?.id.clone(), subfolder: None })).collect()
+        };
+        Ok(Self { target_id: target.id().to_owned(), folder, drives })
+    }
+}
+
+/// A user's other drives go back into themselves if they are among `own`, and otherwise into folders of the primary one.
+fn drive_for(source: &Drive, primary: &Drive, own: &[Drive]) -> DriveTarget {
+    match own.iter().find(|drive| drive.id == source.id && !source.is_primary) {
+        Some(drive) => DriveTarget::named(drive),
+        None => {
+            let subfolder = (!source.is_primary).then(|| source.name.clone());
+            DriveTarget { drive_id: primary.id.clone(), root_path: String::new(), subfolder }
         }
-    };
-    Ok(Destination { target_id: target.id().to_owned(), folder, conflict: options.conflict_behavior, drives })
+    }
 }
 
 /// The library itself, or else its namesake, or else the only one there is. Names are translated, and URLs are not.

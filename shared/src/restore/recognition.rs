@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::state::Delivery;
+use super::delivery::Delivery;
 use crate::clock::TimeExt;
 use crate::graph::Item;
 
@@ -17,18 +17,19 @@ const REWRITTEN: [&str; 16] = [
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
 
 pub fn has_same_content(item: &Item, file: &Delivery) -> bool {
-    let is_same_hash = file.content.size == 0 || item.quick_xor_hash() == Some(&file.content.quick_xor_hash);
-    item.is_file() && item.size == Some(file.content.size) && is_same_hash
+    let is_same_hash = file.parcel.size == 0
+        || item.quick_xor_hash().is_some_and(|hash| Some(hash) == file.parcel.quick_xor_hash.as_deref());
+    item.is_file() && item.size == Some(file.parcel.size) && is_same_hash
 }
 
 /// Where the content cannot tell, the times do: those that we give it, or those of a file made since the job began.
 pub fn has_telling_times(item: &Item, file: &Delivery, job_began_at: Timestamp) -> bool {
     let extension = file.name.rsplit('.').next().unwrap_or_default().to_ascii_lowercase();
     let may_be_same = REWRITTEN.contains(&extension.as_str())
-        || (item.quick_xor_hash().is_none() && item.size == Some(file.content.size));
+        || (item.quick_xor_hash().is_none() && item.size == Some(file.parcel.size));
     let times = item.file_system_info.unwrap_or_default();
     let is_new = times.created_at.is_some_and(|created| created.after(CLOCK_SKEW) >= job_began_at);
     let second = |time: Option<Timestamp>| time.map(Timestamp::as_second);
-    let is_as_given = times.modified_at.is_some() && second(times.modified_at) == second(file.times.modified_at);
+    let is_as_given = times.modified_at.is_some() && second(times.modified_at) == second(file.parcel.times.modified_at);
     item.is_file() && may_be_same && (is_new || is_as_given)
 }

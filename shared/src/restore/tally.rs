@@ -1,61 +1,113 @@
-//! Adding up what came of every page, into the job's result.
+//! What has come of one file, one page, or a whole job.
 
-use serde::de::IgnoredAny;
+use std::collections::BTreeMap;
 
-use super::itinerary::Notes;
-use super::state::{Goal, Reading, Tally};
-use crate::jobs::{Checkpoint, Outcomes, Page, Step, StepResult, TaskId};
-use crate::model::{JobReport, RestoreResult, VerifyResult};
-use crate::repository::Slot;
+use serde::{Deserialize, Serialize};
 
-/// `None` if something is not done yet, and has been handed out again.
-pub async fn tally(step: &Step<'_>, checkpoint: &mut Checkpoint<Reading>) -> StepResult<Option<JobReport>> {
-    let reading = &mut checkpoint.state;
-    if !reading.is_planned() {
-        step.tasks().start(&[TaskId::Plan]).await?;
-        return Ok(None);
+use crate::error::{Error, ErrorKind};
+use crate::model::{DriveAction, DriveChange, FileProblem, PoolCost, extend_listed};
+
+/// What Graph charges for any write.
+const UNITS_PER_WRITE: u64 = 2;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Count {
+    /// Uploaded, or found intact.
+    Files,
+    Bytes,
+    Renamed,
+    Overwritten,
+    Unchanged,
+    /// Left out on purpose: not in the sample, or too new.
+    PassedOver,
+    Missed,
+    Folders,
+    MovedBack,
+    SetAside,
+    /// Requests that a dry run leaves out.
+    ForeseenWrites,
+    ForeseenLookups,
+    /// Lookups that only a dry run makes.
+    Probes,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Tally {
+    counts: BTreeMap<Count, u64>,
+    pub changes: Vec<DriveChange>,
+    pub errors: Vec<FileProblem>,
+    pub skipped: Vec<FileProblem>,
+    pub warnings: Vec<String>,
+}
+
+impl Tally {
+    pub fn count(&mut self, what: Count, more: u64) {
+        let count = self.counts.entry(what).or_default();
+        *count = count.saturating_add(more);
     }
-    while reading.tallied < reading.pages {
-        let (page, _) = step.objects.require::<Page<IgnoredAny, Notes>>(Slot::Page(reading.tallied)).await?;
-        let batches = Outcomes::<Tally>::collect(step, page.batch_ids(reading.tallied).collect()).await?;
-        let Some(batches) = batches else { return Ok(None) };
-        reading.tally.add(page.notes.tally);
-        for batch in batches {
-            checkpoint.cost.add(&batch.cost);
-            batch.files.into_iter().for_each(|file| reading.tally.add(file));
+
+    pub fn get(&self, what: Count) -> u64 {
+        self.counts.get(&what).copied().unwrap_or_default()
+    }
+
+    pub fn has_counts(&self) -> bool {
+        !self.counts.is_empty()
+    }
+
+    pub fn list(&mut self, action: DriveAction, path: String, from: Option<String>) {
+        self.changes.push(DriveChange { action, path, from, size: None });
+    }
+
+    pub fn note(&mut self, id: &str, path: &str, setback: Setback) {
+        let problem = FileProblem { file_id: id.to_owned(), path: path.to_owned(), reason: setback.reason };
+        if setback.is_skip { &mut self.skipped } else { &mut self.errors }.push(problem);
+    }
+
+    /// Notes a file, and counts it.
+    pub fn miss(&mut self, id: &str, path: &str, setback: Setback) {
+        self.note(id, path, setback);
+        self.count(Count::Missed, 1);
+    }
+
+    pub fn add(&mut self, more: Self) {
+        more.counts.into_iter().for_each(|(what, more)| self.count(what, more));
+        extend_listed(&mut self.changes, more.changes);
+        extend_listed(&mut self.errors, more.errors);
+        extend_listed(&mut self.skipped, more.skipped);
+        extend_listed(&mut self.warnings, more.warnings);
+    }
+
+    /// What the real run would cost, given what its dry run has.
+    pub fn estimate(&self, spent: PoolCost) -> PoolCost {
+        let (writes, lookups) = (self.get(Count::ForeseenWrites), self.get(Count::ForeseenLookups));
+        let instead = |spent: u64| (spent + lookups).saturating_sub(self.get(Count::Probes));
+        PoolCost {
+            requests: instead(spent.requests) + writes,
+            resource_units: instead(spent.resource_units) + writes * UNITS_PER_WRITE,
         }
-        reading.tallied += 1;
-        step.yield_if_late()?;
+    }
+}
+
+/// Why a file is not restored, or not intact.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Setback {
+    pub reason: String,
+    /// Nothing failed, but the file cannot be restored as things stand.
+    pub is_skip: bool,
+}
+
+impl Setback {
+    pub fn error(reason: impl ToString) -> Self {
+        Self { reason: reason.to_string(), is_skip: false }
     }
 
-    let Tally { files, bytes, folders, files_missed, errors, skipped, warnings } = std::mem::take(&mut reading.tally);
-    let (owner, snapshot_id, graph_cost) =
-        (step.repository.owner().clone(), reading.snapshot_id.clone(), checkpoint.cost.clone());
-    Ok(Some(match &reading.goal {
-        Goal::Verify => JobReport::Verify(VerifyResult {
-            owner,
-            snapshot_id,
-            total_checked: files + files_missed,
-            passed: files,
-            bytes_checked: bytes,
-            failed_file_ids: errors.iter().map(|problem| problem.file_id.clone()).collect(),
-            failures: errors,
-            warnings,
-            graph_cost,
-        }),
-        Goal::Restore(destination) => JobReport::Restore(RestoreResult {
-            owner,
-            snapshot_id,
-            target_id: destination.target_id.clone(),
-            destination: if destination.folder.is_empty() { "/".to_owned() } else { destination.folder.clone() },
-            files_restored: files,
-            bytes_restored: bytes,
-            folders_created: folders,
-            errors,
-            skipped,
-            files_not_restored: files_missed,
-            warnings,
-            graph_cost,
-        }),
-    }))
+    pub fn skip(reason: impl ToString) -> Self {
+        Self { reason: reason.to_string(), is_skip: true }
+    }
+}
+
+/// Whether an error is the fault of one stored object. One flipped bit can pass for a newer format.
+pub fn is_damage(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::UnsupportedVersion)
 }

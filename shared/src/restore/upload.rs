@@ -4,16 +4,18 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::delivery::Delivery;
+use super::hands::setback_of;
 use super::recognition::{has_same_content, has_telling_times};
-use super::state::{Delivery, Parent, Setback, Tally, is_damage};
-use crate::error::{Error, ErrorKind};
+use super::tally::{Setback, Tally, is_damage};
+use crate::error::Error;
 use crate::graph::{ChunkReply, GraphError, Item, Placement, UPLOAD_CHUNK};
 use crate::jobs::{Halt, Saver, Step, StepResult, Worker, unfinished_files};
 use crate::model::Conflict;
 use crate::repository::{BlobReader, ReadPosition};
 
-const MAX_SIMPLE_UPLOAD: u64 = 4 << 20;
-const MAX_NAMES: u32 = 1000;
+pub const MAX_SIMPLE_UPLOAD: u64 = 4 << 20;
+pub const MAX_NAMES: u32 = 1000;
 const MAX_SESSIONS: u32 = 3;
 const HELD_NAME: &str = "an unfinished upload holds its name, for up to a day";
 
@@ -82,8 +84,7 @@ impl Worker for Uploader<'_> {
     type Outcome = Tally;
 
     async fn work(&self, file: &Delivery, progress: &mut Progress, saver: &Saver<'_, Self>) -> StepResult<Tally> {
-        let parent = file.parent.as_ref().ok_or_else(|| Error::internal("a file is restored to nowhere"))?;
-        let outcome = match self.place(file, parent, progress, saver).await {
+        let outcome = match self.place(file, progress, saver).await {
             Err(Halt::Failed(damage)) if is_damage(&damage) => Err(Setback::error(damage)),
             Err(Halt::Failed(error)) if !error.is_transient() => {
                 self.release(progress).await?;
@@ -93,16 +94,20 @@ impl Worker for Uploader<'_> {
         };
         self.release(progress).await?;
         if let Some(item) = &progress.uploaded {
-            match self.step.graph.set_times(&parent.drive_id, item, file.times).await {
+            match self.step.graph.set_times(&file.folder.drive_id, item, file.parcel.times).await {
                 Err(error) if error.is_local() => {
                     tracing::warn!(%error, "a restored file keeps the time of its restore")
                 }
                 outcome => outcome?,
             }
         }
-        let mut tally = file.outcome(outcome);
-        if progress.is_name_held && tally.files > 0 {
-            let (path, name) = (&file.path, numbered(&file.name, progress.suffix));
+        if let Err(setback) = outcome {
+            return Ok(file.missed(setback));
+        }
+        let overwrites = file.conflict == Conflict::Replace && file.is_taken == Some(true);
+        let mut tally = file.arrived(self.step, progress.suffix, overwrites);
+        if progress.is_name_held {
+            let (path, name) = (&file.path, file.numbered_name(progress.suffix));
             tally.warnings.push(format!("{path} was restored as {name}: {HELD_NAME}."));
         }
         Ok(tally)
@@ -110,7 +115,7 @@ impl Worker for Uploader<'_> {
 
     async fn give_up(&self, file: &Delivery, mut progress: Progress, reason: &str) -> StepResult<Tally> {
         self.release(&mut progress).await?;
-        Ok(file.outcome(Err(Setback::error(reason))))
+        Ok(file.missed(Setback::error(reason)))
     }
 }
 
@@ -129,20 +134,19 @@ impl Uploader<'_> {
     async fn place(
         &self,
         file: &Delivery,
-        parent: &Parent,
         progress: &mut Progress,
         saver: &Saver<'_, Self>,
     ) -> StepResult<Result<(), Setback>> {
         while progress.uploaded.is_none() {
-            let name = numbered(&file.name, progress.suffix);
-            let overwrite = parent.conflict == Conflict::Replace;
-            let placement = Placement { drive: &parent.drive_id, parent: &parent.folder_id, name: &name, overwrite };
+            let name = file.numbered_name(progress.suffix);
+            let overwrite = file.conflict == Conflict::Replace;
+            let placement = file.folder.placement(&name, overwrite);
             let snag = match progress.snag.clone() {
                 Some(snag) => snag,
                 None => match self.upload(file, &placement, progress, saver).await {
                     Ok(()) => break,
                     Err(Obstacle::Halted(halt)) => return Err(halt),
-                    Err(Obstacle::Graph(error)) => match Snag::of(&error, progress, saver.may_be_a_repeat) {
+                    Err(Obstacle::Graph(error)) => match Snag::of(&error, progress, saver.may_have_a_twin()) {
                         Some(snag) => progress.snag.insert(snag).clone(),
                         None => return setback_of(error).map(Err),
                     },
@@ -151,7 +155,7 @@ impl Uploader<'_> {
             if snag.is_in_doubt {
                 match self.step.graph.child(placement.drive, placement.parent, &name).await {
                     Ok(Some(item)) if self.is_ours(&item, file, overwrite) => {
-                        progress.uploaded = (file.content.size <= MAX_SIMPLE_UPLOAD).then_some(item.id);
+                        progress.uploaded = (file.parcel.size <= MAX_SIMPLE_UPLOAD).then_some(item.id);
                         progress.session.take_if(|_| snag.is_session_gone);
                         break;
                     }
@@ -164,7 +168,7 @@ impl Uploader<'_> {
             }
             self.release(progress).await?;
             progress.snag = None;
-            match parent.conflict {
+            match file.conflict {
                 _ if snag.is_session_gone && progress.sessions >= MAX_SESSIONS => {
                     return Ok(Err(Setback::error(format!("its upload sessions keep ending ({})", snag.reason))));
                 }
@@ -174,6 +178,11 @@ impl Uploader<'_> {
                     (progress.suffix, progress.sessions) = (progress.suffix + 1, 0)
                 }
                 _ if progress.is_name_held => return Ok(Err(Setback::error(HELD_NAME))),
+                // No file stands in the way of overwriting.
+                Conflict::Replace => {
+                    let why = format!("a folder has its name, or else {HELD_NAME} ({})", snag.reason);
+                    return Ok(Err(Setback::error(why)));
+                }
                 _ => return Ok(Err(Setback::error(format!("its name is taken ({})", snag.reason)))),
             }
         }
@@ -192,10 +201,10 @@ impl Uploader<'_> {
         progress: &mut Progress,
         saver: &Saver<'_, Self>,
     ) -> Result<(), Obstacle> {
-        let (graph, size) = (&self.step.graph, file.content.size);
+        let (graph, size) = (&self.step.graph, file.parcel.size);
         let _memory = self.step.reserve_memory(BlobReader::memory_for(size, UPLOAD_CHUNK)).await?;
         let mut blob =
-            BlobReader::open(&self.step.repository, file.content.checksum, size, progress.position.clone()).await?;
+            BlobReader::open(&self.step.repository, file.parcel.checksum, size, progress.position.clone()).await?;
         if size <= MAX_SIMPLE_UPLOAD {
             let content = blob.next(UPLOAD_CHUNK).await?.unwrap_or_default();
             progress.uploaded = Some(graph.put_file(placement, content).await?.id);
@@ -204,7 +213,7 @@ impl Uploader<'_> {
         let session = match progress.session.clone() {
             Some(session) => session,
             None => {
-                let session = graph.start_session(placement, file.times).await?;
+                let session = graph.start_session(placement, file.parcel.times).await?;
                 (progress.session, progress.sessions) = (Some(session.clone()), progress.sessions + 1);
                 // A session whose URL is lost holds its name for a day.
                 saver.checkpoint(progress, 0).await.map_err(Obstacle::Halted)?;
@@ -254,34 +263,5 @@ impl Uploader<'_> {
         }
         (progress.session, progress.position) = Default::default();
         Ok(())
-    }
-}
-
-/// What a failed write means for its file. A full drive ends the job, since every other file would fail too.
-pub fn setback_of(error: GraphError) -> StepResult<Setback> {
-    match error.refusal() {
-        _ if !error.is_local() => Err(error.into()),
-        Some(refusal) if refusal.status == 507 => {
-            let message =
-                format!("The target drive is full ({error}). Make room or restore elsewhere, then try again.");
-            Err(Error::new(ErrorKind::Graph, message).into())
-        }
-        Some(refusal) if refusal.has_code("pathIsTooLong") => {
-            Ok(Setback { reason: "its path would be too long; choose a shorter destination".to_owned(), is_skip: true })
-        }
-        Some(refusal) if refusal.status == 423 => Ok(Setback::error(format!("it is locked or checked out ({error})"))),
-        Some(refusal) if refusal.status == 403 => {
-            Ok(Setback::error(format!("{error}; does the app have write permission?")))
-        }
-        _ => Ok(Setback::error(error)),
-    }
-}
-
-/// `report.txt`, then `report 1.txt` and so on, as OneDrive itself numbers them.
-fn numbered(name: &str, suffix: u32) -> String {
-    match name.rsplit_once('.') {
-        _ if suffix == 0 => name.to_owned(),
-        Some((stem, extension)) if !stem.is_empty() => format!("{stem} {suffix}.{extension}"),
-        _ => format!("{name} {suffix}"),
     }
 }

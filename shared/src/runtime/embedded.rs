@@ -8,20 +8,17 @@ use std::time::Duration;
 
 use tokio::task::JoinSet;
 
-use super::{Presence, handle};
-use crate::backup::is_worth_resuming;
+use super::handle;
 use crate::clock::{Deadline, TimeExt};
 use crate::error::{Error, ErrorKind, Result};
-use crate::jobs::{self, Context, JobRecord, JobStep, Services, Tasks, lock};
-use crate::model::{Action, Job, JobKind, JobState, Progress};
+use crate::jobs::{self, Context, JobRecord, Services, Tasks};
+use crate::model::{Job, JobState};
 use crate::queue::{Function, MemoryQueue};
-use crate::repository::Slot;
 
 /// How soon a delayed message, or an interruption, is noticed.
 const TICK: Duration = Duration::from_millis(50);
 /// How long to wait for a task that another process is doing.
 const PATIENCE: Duration = Duration::from_secs(2);
-const MAX_ACTIVE_JOBS: usize = 10_000;
 
 pub struct Embedded {
     pub services: Arc<Services>,
@@ -90,7 +87,9 @@ impl Embedded {
                     match outcome {
                         Err(error) => _ = stop.get_or_insert(error),
                         // This is where a job first learns its owner, and where it waits for the owner's lock.
-                        Ok(()) if matches!(function, Function::Plan | Function::Maintain) => resumed.extend(self.adopt_orphans(job).await?),
+                        Ok(()) if matches!(function, Function::Plan | Function::Maintain) => {
+                            resumed.extend(self.clear_the_way(job).await?);
+                        }
                         Ok(()) => {}
                     }
                 }
@@ -127,62 +126,5 @@ impl Embedded {
             Tasks::new(&self.services, job).resend_overdue(Duration::ZERO).await?;
         }
         Ok(())
-    }
-
-    /// Deals with the jobs of runners that have died here. A backup that stands in the way of one of ours is finished
-    /// first if it is doing the same, and is cancelled if not. Nothing else can be resumed, so it is cancelled too.
-    async fn adopt_orphans(&self, job: &Job) -> Result<Vec<String>> {
-        let options = match &job.action {
-            Action::Backup(options) => Some(options),
-            // Whatever the backup is doing, a prune would otherwise throw away all that it has stored.
-            Action::Prune(options) if !options.dry_run => None,
-            _ => return Ok(Vec::new()),
-        };
-        let services = &*self.services;
-        let mut active = Vec::new();
-        for (id, _) in JobRecord::active(services, None, MAX_ACTIVE_JOBS).await? {
-            active
-                .extend(JobRecord::find(services, &id).await?.filter(|other| other.status.tenant_id == job.tenant_id));
-        }
-        let is_ours = |job: &&JobRecord| job.runner == services.runner && job.status.state == JobState::Running;
-        let owners: Vec<_> = active.iter().filter(is_ours).map(|job| &job.status.owner).collect();
-        let mut resumed = Vec::new();
-        for orphan in &active {
-            let is_resumable = orphan.status.kind == JobKind::Backup && orphan.status.state == JobState::Running;
-            let is_dead = orphan.runner.as_ref().is_some_and(|runner| Presence::is_dead(&self.state_directory, runner));
-            if !is_dead
-                || (is_resumable && !(owners.contains(&&orphan.status.owner) && self.is_in_our_store(orphan).await?))
-            {
-                continue;
-            }
-            let take = |job: &mut JobRecord| {
-                if job.runner == orphan.runner {
-                    job.runner.clone_from(&services.runner);
-                }
-            };
-            let orphan = JobRecord::update(services, orphan.id(), take).await?;
-            if orphan.runner != services.runner {
-                continue;
-            }
-            if is_resumable
-                && is_worth_resuming(&JobStep::open(&self.context(), &orphan).await?.objects, options).await?
-            {
-                services.tell(Progress::Resuming { job_id: orphan.id().to_owned() });
-                Tasks::new(services, &orphan).revive().await?;
-                resumed.push(orphan.id().to_owned());
-            } else {
-                let why = Error::new(ErrorKind::Cancelled, "The job was interrupted, and was not resumed.");
-                jobs::request_stop(services, &orphan, why).await?;
-            }
-        }
-        Ok(resumed)
-    }
-
-    /// One state directory can serve several stores.
-    async fn is_in_our_store(&self, job: &JobRecord) -> Result<bool> {
-        let context = self.context();
-        let step = JobStep::open(&context, job).await?;
-        Ok(step.objects.exists(Slot::State).await?
-            || lock::holder(&step.of_owner()?).await?.as_deref() == Some(job.id()))
     }
 }

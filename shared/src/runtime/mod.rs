@@ -2,6 +2,7 @@
 
 mod embedded;
 mod lambda;
+mod orphans;
 mod presence;
 mod secrets;
 mod wiring;
@@ -16,7 +17,7 @@ use crate::error::Result;
 use crate::jobs::{self, Context, Internal, Message, Workflow};
 use crate::maintain;
 use crate::model::JobKind;
-use crate::restore::ReadBack;
+use crate::restore;
 
 /// Handles one message, whichever queue it came from. `delivery` is the same for every delivery of that message.
 ///
@@ -32,7 +33,10 @@ pub async fn handle(context: &Context<'_>, body: &str, delivery: &str) -> Result
 pub fn workflow(kind: JobKind) -> &'static dyn Workflow {
     match kind {
         JobKind::Backup => &Backup,
-        JobKind::Restore | JobKind::Verify => &ReadBack,
+        JobKind::Restore => restore::RESTORE,
+        JobKind::RestoreVersion => restore::RESTORE_VERSION,
+        JobKind::Rollback => restore::ROLLBACK,
+        JobKind::Verify => restore::VERIFY,
         JobKind::Prune => &maintain::Prune,
     }
 }

@@ -1,4 +1,4 @@
-//! Backing up, listing, verifying and restoring the files of one user or site.
+//! Backing up the files of one user or site, and listing the snapshots.
 
 use std::ops::Deref;
 
@@ -7,10 +7,7 @@ use crate::backup::check_status;
 use crate::error::{Error, Result};
 use crate::graph::{Attempts, Graph, Priority};
 use crate::jobs::Tenants;
-use crate::model::{
-    Action, BackupOptions, BackupResult, Job, JobReport, RestoreOptions, RestoreResult, Snapshot, Status,
-    VerifyOptions, VerifyResult, Workload,
-};
+use crate::model::{Action, BackupOptions, BackupResult, Job, JobReport, Snapshot, Status, Workload};
 use crate::repository::Repository;
 
 /// The operations on users or on sites. An `owner` is a user's address or object id, or a site's URL or id; a snapshot
@@ -70,22 +67,6 @@ impl Files<'_> {
     pub async fn check_status(&self, owner: &str) -> Result<Status> {
         let (repository, graph) = self.open(owner).await?;
         check_status(&repository, &graph, self.svc.0.configured.wiring.clock.now()).await
-    }
-
-    /// Reads, authenticates and hashes every file of a snapshot. Writes nothing to the store.
-    pub async fn verify(&self, owner: &str, snapshot: &str) -> Result<VerifyResult> {
-        match self.run(owner, Action::Verify(VerifyOptions::new(snapshot))).await? {
-            JobReport::Verify(result) => Ok(result),
-            _ => Err(wrong_report()),
-        }
-    }
-
-    /// Uploads a snapshot's files and folders.
-    pub async fn restore(&self, owner: &str, options: RestoreOptions) -> Result<RestoreResult> {
-        match self.run(owner, Action::Restore(options)).await? {
-            JobReport::Restore(result) => Ok(result),
-            _ => Err(wrong_report()),
-        }
     }
 
     async fn backup(&self, owner: &str, options: BackupOptions) -> Result<Vec<BackupResult>> {

@@ -3,6 +3,7 @@
 mod browse;
 mod files;
 mod jobs;
+mod recovery;
 mod upkeep;
 
 use std::path::PathBuf;
@@ -113,12 +114,13 @@ impl Svc {
         Jobs { svc: self }
     }
 
-    /// Runs a job in this process. A backup first finishes an interrupted one of the same owner, and reports both.
+    /// Runs a job in this process, or goes on with an interrupted one that was asked the same. A backup first finishes
+    /// the interrupted one, and reports both.
     pub async fn run(&self, job: Job) -> Result<JobReport> {
         job.validate()?;
         let presence = Presence::announce(&self.settings().state_directory()?)?;
         let embedded = self.embedded(Some(&presence))?;
-        let job_id = id_for(&job)?;
+        let job_id = embedded.resume(&job).await?.map_or_else(|| id_for(&job), Ok)?;
         let resumed = embedded.run(&job_id, &job).await?;
         jobs::report(&embedded.context(), &job_id, &resumed).await
     }
@@ -129,7 +131,7 @@ impl Svc {
     }
 
     /// Makes every job that this value or a clone of it runs, now or later, checkpoint and end with
-    /// [`ErrorKind::Interrupted`](crate::ErrorKind::Interrupted). The next backup resumes an interrupted one.
+    /// [`ErrorKind::Interrupted`](crate::ErrorKind::Interrupted). Running it again resumes it.
     pub fn interrupt(&self) {
         self.0.interrupted.store(true, Ordering::Relaxed);
     }

@@ -48,3 +48,8 @@ pub async fn assert_nothing_is_staged(world: &World) {
     assert_eq!(world.keys("drive/staging/").await, [""; 0]);
     assert_eq!(world.store().list_uploads("drive/").await.unwrap(), []);
 }
+
+/// How many files have been uploaded, or begun to be.
+pub fn uploads(world: &World) -> u64 {
+    [Kind::Upload, Kind::CreateSession].map(|kind| world.graph.counters().of(kind).requests).iter().sum()
+}

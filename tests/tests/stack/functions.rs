@@ -44,7 +44,7 @@ async fn everything_in_the_open(owner_id: &str) -> Vec<Vec<u8>> {
 }
 
 #[tokio::test]
-async fn the_command_line_queues_a_backup_a_verify_and_a_restore() {
+async fn the_command_line_queues_a_backup_and_each_way_of_getting_it_back() {
     let (cloud, owner) = (Microsoft365::sign_in().await, "queued@example.com");
     let files =
         [("/Payroll/nothing.bin", 0), ("/Payroll/middling.bin", 4 * MIB + 1), ("/Payroll/Q4/enormous.bin", 70 * MIB)];
@@ -65,6 +65,10 @@ async fn the_command_line_queues_a_backup_a_verify_and_a_restore() {
         let restored = cloud.content(owner, &format!("{}{path}", restore["destination"].as_str().unwrap())).await;
         assert!(restored.len() as u64 == size && restored == cloud.content(owner, path).await, "{path}");
     }
+    let version = queued(&["restore-version", "-f", files[1].0, "--version", "1.0"]).await;
+    assert_eq!(version["bytes_restored"], files[1].1);
+    let rollback = queued(&["rollback", "-s", snapshot, "--yes"]).await;
+    assert_eq!([&rollback["items_set_aside"], &rollback["files_unchanged"]], [2, 3], "{rollback:#}");
 
     let bucket = bucket().await;
     for purpose in ["runs", "staging"] {

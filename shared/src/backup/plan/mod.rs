@@ -56,17 +56,17 @@ pub async fn plan(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<()> 
         }
         let mut told = Told::default();
         while !pass.is_planned() {
-            if matches!(pass.stage, Stage::Salvaging) {
-                // The planner's own task is one of those pending.
-                let is_fetching = step.tasks().has_at_least(2).await?;
+            if matches!(pass.stage, Stage::Salvaging | Stage::Selecting { walk: None, .. }) {
+                // The planner's own task is one of those pending, and other drives' are no hindrance to a selection.
+                let may_be_fetching = matches!(pass.stage, Stage::Salvaging) || step.repository.has_damage().await?;
+                let is_fetching = may_be_fetching && step.tasks().has_at_least(2).await?;
                 if is_fetching || !fold::fold(step, pass, findings, summary, &mut run.cost).await? {
                     return Err(Halt::Poll(None));
                 }
+            }
+            if matches!(pass.stage, Stage::Salvaging) {
                 pass.salvaged = pass.tree.root_page;
                 pass.enumerate();
-            }
-            if matches!(pass.stage, Stage::Selecting { walk: None, .. }) {
-                fold::fold(step, pass, findings, summary, &mut run.cost).await?;
             }
             let planner = Planner { step, options, terms, pass, told: &told };
             if let Some(stage) = planner.shortcut().await? {

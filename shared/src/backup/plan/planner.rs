@@ -9,18 +9,15 @@ use super::told::Told;
 use super::{Next, Notes, PlanPage};
 use crate::backup::fetch::Fetch;
 use crate::backup::listing::{needs_fetching, record_of};
-use crate::backup::state::{Pass, Position, Stage, Terms};
+use crate::backup::state::{Pass, Stage, Terms};
 use crate::clock::TimeExt;
-use crate::crypto::Checksum;
 use crate::error::Error;
-use crate::graph::{GraphError, Item};
+use crate::graph::{DeltaPosition, GraphError, Item};
 use crate::jobs::{Page, Step, StepResult};
-use crate::model::BackupOptions;
+use crate::model::{BackupOptions, Versions};
 use crate::repository::{DriveCursor, Edit, Record, Totals, Walk};
 
 const MAX_RESTARTS: u32 = 3;
-const REMEMBERED_LINKS: usize = 16;
-const MAX_PAGES_WITHOUT_NEWS: u32 = 200;
 /// How far Graph's times may lie behind ours.
 const CLOCK_SKEW: Duration = Duration::from_secs(300);
 
@@ -42,11 +39,12 @@ impl Planner<'_> {
     }
 
     fn listing_from_base(&self) -> Stage {
-        Stage::Listing(Position { link: self.pass.base.delta_link.clone(), ..Position::default() })
+        Stage::Listing(DeltaPosition::at(self.pass.base.delta_link.clone()))
     }
 
     pub async fn compose(&self) -> StepResult<PlanPage> {
         match &self.pass.stage {
+            Stage::Mending { after, then } => self.damage(after.as_deref(), then).await,
             Stage::Retrying { after } => self.retries(after.as_deref()).await,
             Stage::Listing(position) => self.changes(position).await,
             Stage::Selecting { walk, totals, found } => self.selection(walk.clone(), *totals, *found).await,
@@ -79,8 +77,21 @@ impl Planner<'_> {
             relist: listed.is_none() && record.failure.is_some(),
             force: self.options.force_full,
             versions: self.options.versions,
+            mend: false,
             record,
         }
+    }
+
+    async fn damage(&self, after: Option<&str>, then: &Stage) -> StepResult<PlanPage> {
+        let (marks, after) = self.step.repository.damage(after, self.step.limits.items_per_round).await?;
+        let work = marks.into_iter().filter(|damage| !damage.is_beyond_repair).map(|damage| Fetch {
+            drive_id: damage.drive_id,
+            versions: Versions::None,
+            mend: true,
+            ..self.fetch(damage.record, None)
+        });
+        let next = if after.is_some() { Stage::Mending { after, then: Box::new(then.clone()) } } else { then.clone() };
+        Ok(self.page(work.collect(), Vec::new(), None, Next::Stage(next)))
     }
 
     async fn retries(&self, after: Option<&str>) -> StepResult<PlanPage> {
@@ -95,7 +106,7 @@ impl Planner<'_> {
         Ok(self.page(work, Vec::new(), None, Next::Stage(next)))
     }
 
-    async fn changes(&self, position: &Position) -> StepResult<PlanPage> {
+    async fn changes(&self, position: &DeltaPosition) -> StepResult<PlanPage> {
         match self.read_changes(position).await {
             Err(error) if error.is_local() => {
                 Ok(self.decision(Next::Failed { reason: error.to_string(), is_denied: error.status() == Some(403) }))
@@ -104,7 +115,7 @@ impl Planner<'_> {
         }
     }
 
-    async fn read_changes(&self, position: &Position) -> Result<PlanPage, GraphError> {
+    async fn read_changes(&self, position: &DeltaPosition) -> Result<PlanPage, GraphError> {
         let (graph, drive) = (&self.step.graph, &self.pass.tree.drive.id);
         let Some(delta) = graph.delta(drive, position.link.as_deref()).await? else {
             return self.restart("Graph no longer knows where the last listing stopped");
@@ -218,20 +229,5 @@ impl Planner<'_> {
             }
         }
         Ok(self.page(work, Vec::new(), None, Next::Stage(Stage::Selecting { walk: Some(walk), totals, found })))
-    }
-}
-
-impl Position {
-    /// The position at the next link, or `None` if the listing is going nowhere.
-    fn then(&self, link: String, had_news: bool) -> Option<Self> {
-        let mark = Checksum::of(link.as_bytes()).short();
-        let pages_without_news = if had_news { 0 } else { self.pages_without_news + 1 };
-        if self.recent_links.contains(&mark) || pages_without_news > MAX_PAGES_WITHOUT_NEWS {
-            return None;
-        }
-        let mut recent_links = self.recent_links.clone();
-        recent_links.push_front(mark);
-        recent_links.truncate(REMEMBERED_LINKS);
-        Some(Self { link: Some(link), recent_links, pages_without_news })
     }
 }

@@ -21,7 +21,7 @@ impl Told {
             self.records.clear();
             return;
         }
-        for fetch in page.batches.iter().flatten() {
+        for fetch in page.batches.iter().flatten().filter(|fetch| !fetch.mend) {
             self.note(&fetch.record.id, Some(&fetch.record));
         }
         for edit in &page.notes.edits {

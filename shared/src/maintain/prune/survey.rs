@@ -73,7 +73,9 @@ async fn snapshots_in_use(step: &Step<'_>) -> Result<BTreeSet<String>> {
             continue;
         }
         if let Some((stored, _)) = step.objects_of(&job_id).read::<Value>(Slot::State).await? {
-            in_use.extend(stored["state"]["snapshot_id"].as_str().map(str::to_owned));
+            let state = &stored["state"];
+            let named = state["snapshot_ids"].as_array().into_iter().flatten().chain([&state["snapshot_id"]]);
+            in_use.extend(named.filter_map(Value::as_str).map(str::to_owned));
         }
     }
     Ok(in_use)

@@ -54,6 +54,7 @@ async fn add_version(repository: &Repository, file_id: &str, text: &str) {
         drive_id: "d".into(),
         version: VersionMark { version_id: text.into(), listed_size: None, last_modified_at: None },
         last_modified_by: None,
+        quick_xor_hash: None,
         checksum: Some(Checksum::of(text.as_bytes())),
         size: Some(text.len() as u64),
     };

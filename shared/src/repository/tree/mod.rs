@@ -4,6 +4,7 @@ mod compare;
 mod descent;
 mod page;
 mod paths;
+mod run_map;
 mod scope;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use self::descent::Descent;
 pub use self::page::PageCache;
 pub use self::paths::{Paths, Place};
+pub use self::run_map::{RunMap, Workspace};
 pub use self::scope::{Scope, fold_name, folded_names};
 pub use self::walk::{Visit, Walk};
 

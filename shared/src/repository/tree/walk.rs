@@ -92,6 +92,12 @@ impl<T: Clone> Walk<T> {
         }
     }
 
+    /// Gives up on the rest of the folder that the walk is in, and answers its path. The root is not given up.
+    pub fn leave(&mut self) -> Option<String> {
+        let is_below_root = self.levels.len() > 1;
+        self.levels.pop_if(|_| is_below_root).map(|level| level.path)
+    }
+
     /// Moves into a folder.
     pub fn enter(&mut self, visit: Visit, data: T) {
         self.pass(&visit);

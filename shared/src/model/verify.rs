@@ -1,0 +1,108 @@
+//! The options and the result of a verification.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{FileProblem, GraphCost, Owner};
+use crate::error::{Error, Result};
+
+/// What to verify.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct VerifyOptions {
+    /// A snapshot's id, `latest`, or an instant in RFC 3339 form for the last snapshot by then.
+    #[serde(alias = "snapshot", alias = "at")]
+    pub snapshot_id: String,
+    /// Checks only this share of the files, a different one each time, and at least one file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sample: Option<Percent>,
+}
+
+impl VerifyOptions {
+    /// Verifies every file of a snapshot.
+    pub fn new(snapshot_id: impl Into<String>) -> Self {
+        Self { snapshot_id: snapshot_id.into(), sample: None }
+    }
+}
+
+impl<S: AsRef<str> + ?Sized> From<&S> for VerifyOptions {
+    fn from(snapshot_id: &S) -> Self {
+        Self::new(snapshot_id.as_ref())
+    }
+}
+
+/// A share above 0 and up to 100, written as a number such as `5` or `0.5`.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "f64", into = "f64")]
+pub struct Percent(f64);
+
+// It is never NaN.
+impl Eq for Percent {}
+
+impl TryFrom<f64> for Percent {
+    type Error = Error;
+
+    fn try_from(percent: f64) -> Result<Self> {
+        if percent > 0.0 && percent <= 100.0 {
+            return Ok(Self(percent));
+        }
+        Err(Error::invalid("a percentage is a number above 0 and up to 100, such as 5 or 0.5"))
+    }
+}
+
+impl From<Percent> for f64 {
+    fn from(percent: Percent) -> Self {
+        percent.0
+    }
+}
+
+impl FromStr for Percent {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        text.trim().trim_end_matches('%').trim_end().replace(',', ".").parse().unwrap_or(f64::NAN).try_into()
+    }
+}
+
+impl fmt::Display for Percent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}%", self.0)
+    }
+}
+
+/// What a verification found.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct VerifyResult {
+    /// Whose snapshot.
+    #[serde(flatten)]
+    pub owner: Owner,
+    /// The snapshot that was verified.
+    pub snapshot_id: String,
+    /// Files whose content was read, authenticated and hashed, or should have been.
+    pub total_checked: u64,
+    /// How many of them are intact and in the version index.
+    pub passed: u64,
+    /// The size of those.
+    pub bytes_checked: u64,
+    /// Files that a sample left out.
+    pub files_not_sampled: u64,
+    /// The ids of the files that were checked and did not pass.
+    pub failed_file_ids: Vec<String>,
+    /// The same files, with paths and reasons.
+    pub failures: Vec<FileProblem>,
+    /// Notes, such as files that the backup could not store.
+    pub warnings: Vec<String>,
+    /// What it cost in Graph requests to look up the owner or site.
+    pub graph_cost: GraphCost,
+}
+
+impl VerifyResult {
+    /// Whether every file that was checked is intact.
+    pub fn is_intact(&self) -> bool {
+        self.passed == self.total_checked
+    }
+}

@@ -1,0 +1,55 @@
+//! Marks on blobs that verify has found damaged. A marked blob is written anew instead of being deduplicated against.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Record, Repository};
+use crate::crypto::Checksum;
+use crate::error::{ErrorKind, Result};
+use crate::util::in_parallel;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Damage {
+    pub drive_id: String,
+    /// A file whose content the blob is, as the verified snapshot has it.
+    pub record: Record,
+    /// Whether Microsoft 365 no longer has that content, so that there is no use in asking again.
+    pub is_beyond_repair: bool,
+}
+
+impl Repository {
+    /// Marks a blob, or replaces its mark.
+    pub async fn mark_damaged(&self, checksum: &Checksum, damage: &Damage) -> Result<()> {
+        let key = self.layout.damage(checksum);
+        let earlier = self.store.get(&key).await?.map(|object| object.etag);
+        self.write(&key, damage, earlier).await.map(drop)
+    }
+
+    /// Up to `limit` marks that come after the position `after`, and the position after them if there may be more.
+    pub async fn damage(&self, after: Option<&str>, limit: usize) -> Result<(Vec<Damage>, Option<String>)> {
+        let marks = self.store.list(&self.layout.damages(), after, limit).await?;
+        let reads = marks.iter().map(|mark| async {
+            match self.read::<Damage>(&mark.key).await {
+                // The next verification writes it again.
+                Err(error) if error.kind() == ErrorKind::Corrupt => Ok(None),
+                found => found,
+            }
+        });
+        let found = in_parallel(self.width, reads).await?.into_iter().flatten().map(|(damage, _)| damage).collect();
+        Ok((found, marks.last().filter(|_| marks.len() == limit).map(|last| last.key.clone())))
+    }
+
+    /// Asks the store once in this value's life. Damage is rare, and this spares a request for each blob.
+    pub async fn has_damage(&self) -> Result<bool> {
+        let look = || async { self.store.list(&self.layout.damages(), None, 1).await.map(|marks| !marks.is_empty()) };
+        self.has_damage.get_or_try_init(look).await.copied()
+    }
+
+    pub async fn is_marked_damaged(&self, checksum: &Checksum) -> Result<bool> {
+        Ok(self.has_damage().await? && self.store.size(&self.layout.damage(checksum)).await?.is_some())
+    }
+
+    /// For a blob that has just been written.
+    pub(super) async fn clear_damage(&self, checksum: &Checksum) -> Result<()> {
+        if self.has_damage().await? { self.erase(&self.layout.damage(checksum)).await } else { Ok(()) }
+    }
+}

@@ -1,0 +1,266 @@
+//! What live drives hold now: listed in full once, and then kept up with what the job itself does to them.
+//!
+//! A full listing costs 2 units for 1,000 items, and unlike a backup's delta link it cannot have missed a deletion.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::delivery::Parcel;
+use super::hands::{Folder, Hands, Landing, outcome_of};
+use super::tally::Setback;
+use crate::error::Result;
+use crate::graph::{DeltaPosition, Item};
+use crate::jobs::StepResult;
+use crate::repository::{Extent, RunMap, Tags, Workspace, fold_name};
+
+const MAX_RESTARTS: u32 = 3;
+/// Folders nest no deeper within the longest path, so only a listing that has a ring gets this far.
+const MAX_DEPTH: usize = 200;
+
+/// A file or folder as it was listed.
+#[derive(Serialize, Deserialize)]
+pub struct Live {
+    pub id: String,
+    pub parent_id: String,
+    pub name: String,
+    /// `None` for a folder.
+    pub tags: Option<Tags>,
+    last_modified_at: Option<Timestamp>,
+}
+
+impl Live {
+    pub fn of(item: &Item) -> Option<Self> {
+        Some(Self {
+            id: item.id.clone(),
+            parent_id: item.parent_id()?.to_owned(),
+            name: item.name.clone()?,
+            tags: (!item.is_folder() && !item.is_notebook()).then(|| Tags::of(item)),
+            last_modified_at: item.last_modified_at,
+        })
+    }
+
+    /// Whether its tags say that it has not changed since it was listed as `then`.
+    pub fn is_still(&self, then: &Tags) -> bool {
+        self.tags.as_ref().is_some_and(|tags| then.is_same_content(tags))
+    }
+
+    /// Whether it has the size, hash and time of some content, as it does once that has been restored.
+    pub fn holds(&self, parcel: &Parcel) -> bool {
+        let Some(tags) = &self.tags else { return false };
+        let has_hash =
+            tags.size == 0 || (tags.quick_xor_hash.is_some() && tags.quick_xor_hash == parcel.quick_xor_hash);
+        let mut times = [tags.modified_at, self.last_modified_at].into_iter().flatten().map(Timestamp::as_second);
+        let has_time = parcel.times.modified_at.is_some_and(|time| times.any(|ours| ours == time.as_second()));
+        tags.size == parcel.size && has_hash && has_time
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Census {
+    map: RunMap,
+    /// By drive id.
+    listings: BTreeMap<String, Listing>,
+    /// How many listings have been begun.
+    serial: u32,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Listing {
+    /// Begins its keys, so that a listing which starts over leaves nothing behind.
+    serial: u32,
+    restarts: u32,
+    /// `None` once it is complete, or has failed.
+    delta: Option<DeltaPosition>,
+    root_id: Result<String, String>,
+}
+
+/// The parts of the map. An item that was moved in mid-listing is under both parents, which does no harm.
+#[derive(Clone, Copy, Debug)]
+enum Part {
+    /// By parent id and id: the item. Siblings are neighbours, as in a snapshot's tree.
+    Children,
+    /// By id: the parent id.
+    Parents,
+    /// By parent id and folded name: the id.
+    Names,
+    /// By id: the job has moved the item, or has found a use for it.
+    Taken,
+    /// By the id of a snapshot's folder: the id of the live one that stands in for it.
+    StandIns,
+    /// By path: a folder that the job has found or made.
+    Paths,
+}
+
+impl Census {
+    /// Reads one more page of the first drive that needs it. `false` once all are listed.
+    pub async fn take(&mut self, hands: &Hands<'_>, extents: &[Extent]) -> StepResult<bool> {
+        let is_unlisted = |id: &&String| self.listings.get(*id).is_none_or(|listing| listing.delta.is_some());
+        let Some(drive) = extents.iter().map(|extent| &extent.tree.drive.id).find(is_unlisted) else {
+            return Ok(false);
+        };
+        let mut listing = match self.listings.get(drive) {
+            Some(listing) => listing.clone(),
+            None => self.begin(drive, 0),
+        };
+        let delta = listing.delta.take().unwrap_or_default();
+        match hands.step.graph.delta(drive, delta.link.as_deref()).await {
+            Ok(Some(page)) => {
+                for item in &page.items {
+                    self.enter(drive, item, &mut listing)?;
+                }
+                listing.delta = delta.then(page.link, !page.items.is_empty()).filter(|_| !page.is_last);
+                if listing.delta.is_none() && !page.is_last {
+                    listing = self.restart(drive, &listing);
+                }
+            }
+            Ok(None) => listing = self.restart(drive, &listing),
+            Err(error) if error.status() == Some(404) => {
+                listing.root_id = Err("it no longer exists; restore its files to another place".to_owned());
+            }
+            Err(error) if error.is_local() => listing.root_id = Err(format!("it cannot be listed ({error})")),
+            Err(error) => return Err(error.into()),
+        }
+        if listing.delta.is_none() || self.map.unflushed() >= 3 * hands.step.limits.edits_per_flush {
+            self.flush(hands.workspace).await?;
+        }
+        self.listings.insert(drive.clone(), listing);
+        Ok(true)
+    }
+
+    /// Stands in for a listing, where a job is about so few items that it asks Graph for each.
+    pub fn forgo(&mut self, drive: &str, root_id: String) {
+        let listing = Listing { delta: None, root_id: Ok(root_id), ..self.begin(drive, 0) };
+        self.listings.insert(drive.to_owned(), listing);
+    }
+
+    fn begin(&mut self, drive: &str, restarts: u32) -> Listing {
+        self.serial += 1;
+        let root_id = Err("its listing does not come to a proper end".to_owned());
+        let delta = (restarts <= MAX_RESTARTS).then(DeltaPosition::default);
+        let listing = Listing { serial: self.serial, restarts, delta, root_id };
+        self.listings.insert(drive.to_owned(), listing.clone());
+        listing
+    }
+
+    fn restart(&mut self, drive: &str, listing: &Listing) -> Listing {
+        self.begin(drive, listing.restarts + 1)
+    }
+
+    fn enter(&mut self, drive: &str, item: &Item, listing: &mut Listing) -> Result<()> {
+        if item.is_root() {
+            listing.root_id = Ok(item.id.clone());
+        } else if item.is_deleted() {
+            self.map.remove(self.key(drive, Part::Children, &[item.parent_id().unwrap_or_default(), &item.id]));
+            self.map.remove(self.key(drive, Part::Parents, &[&item.id]));
+        } else if let Some(live) = Live::of(item).filter(|_| !item.is_shortcut()) {
+            self.add(drive, &live)?;
+        }
+        Ok(())
+    }
+
+    pub fn add(&mut self, drive: &str, live: &Live) -> Result<()> {
+        self.map.put(self.key(drive, Part::Children, &[&live.parent_id, &live.id]), live)?;
+        self.map.put(self.key(drive, Part::Parents, &[&live.id]), &live.parent_id)?;
+        self.map.put(self.key(drive, Part::Names, &[&live.parent_id, &fold_name(&live.name)]), &live.id)
+    }
+
+    pub async fn flush(&mut self, workspace: &Workspace) -> Result<()> {
+        self.map.flush(workspace).await
+    }
+
+    pub fn root(&self, extent: &Extent) -> Landing {
+        let drive = &extent.tree.drive;
+        let listed = self.listings.get(&drive.id).map_or(Err("it was not listed".to_owned()), |it| it.root_id.clone());
+        let id = listed.map_err(|why| Setback::error(format!("nothing in {} can be put back: {why}", drive.name)))?;
+        Ok(Folder { drive_id: drive.id.clone(), id, path: extent.path(""), is_new: false })
+    }
+
+    /// An item by its id, wherever it is. It is found sooner if it is in the folder `likely_parent`.
+    pub async fn find(&self, hands: &Hands<'_>, drive: &str, id: &str, likely_parent: &str) -> Result<Option<Live>> {
+        if let Some(live) = self.get(hands, drive, Part::Children, &[likely_parent, id]).await? {
+            return Ok(Some(live));
+        }
+        match self.get::<String>(hands, drive, Part::Parents, &[id]).await? {
+            Some(parent) => self.get(hands, drive, Part::Children, &[&parent, id]).await,
+            None => Ok(None),
+        }
+    }
+
+    /// The item that was listed under a name, unless the job has taken it since.
+    pub async fn holder(&self, hands: &Hands<'_>, folder: &Folder, name: &str) -> Result<Option<Live>> {
+        let (drive, name) = (&folder.drive_id, fold_name(name));
+        let Some(id) = self.get::<String>(hands, drive, Part::Names, &[&folder.id, &name]).await? else {
+            return Ok(None);
+        };
+        if self.is_taken(hands, drive, &id).await? {
+            return Ok(None);
+        }
+        let live: Option<Live> = self.get(hands, drive, Part::Children, &[&folder.id, &id]).await?;
+        Ok(live.filter(|live| fold_name(&live.name) == name))
+    }
+
+    /// What was listed in a folder after the item with the id `after`.
+    pub async fn next_child(&self, hands: &Hands<'_>, folder: &Folder, after: Option<&str>) -> Result<Option<Live>> {
+        let key = |id| self.key(&folder.drive_id, Part::Children, &[&folder.id, id]);
+        self.map.next(hands.workspace, &key(""), after.map(key).as_deref()).await
+    }
+
+    /// Where an item was when it was listed, from the root of its drive.
+    pub async fn path(&self, hands: &Hands<'_>, drive: &str, live: &Live) -> Result<String> {
+        let (mut path, mut parent_id) = (format!("/{}", live.name), live.parent_id.clone());
+        for _ in 0..MAX_DEPTH {
+            let Some(parent) = self.find(hands, drive, &parent_id, "").await? else { break };
+            (path, parent_id) = (format!("/{}{path}", parent.name), parent.parent_id);
+        }
+        Ok(path)
+    }
+
+    pub fn mark_taken(&mut self, drive: &str, id: &str) -> Result<()> {
+        self.map.put(self.key(drive, Part::Taken, &[id]), &())
+    }
+
+    pub async fn is_taken(&self, hands: &Hands<'_>, drive: &str, id: &str) -> Result<bool> {
+        Ok(self.get::<()>(hands, drive, Part::Taken, &[id]).await?.is_some())
+    }
+
+    pub fn mark_stand_in(&mut self, drive: &str, snapshot_folder: &str, live_folder: &str) -> Result<()> {
+        self.map.put(self.key(drive, Part::StandIns, &[snapshot_folder]), &live_folder)
+    }
+
+    pub async fn stand_in(&self, hands: &Hands<'_>, drive: &str, snapshot_folder: &str) -> Result<Option<String>> {
+        self.get(hands, drive, Part::StandIns, &[snapshot_folder]).await
+    }
+
+    /// The folder at a path below `folder`, with whatever is missing of it made. Graph is asked once for each.
+    pub async fn make_path(&mut self, hands: &mut Hands<'_>, mut folder: Folder, path: &str) -> StepResult<Landing> {
+        for name in path.split('/').filter(|name| !name.is_empty()) {
+            let key = self.key(&folder.drive_id, Part::Paths, &[&fold_name(&folder.path_of(name))]);
+            folder = match self.map.get(hands.workspace, &key).await? {
+                Some(known) => known,
+                None => match outcome_of(hands.make_folder(&folder, name).await)? {
+                    Ok(made) => self.map.put(key, &made).map(|()| made)?,
+                    refused => return Ok(refused),
+                },
+            };
+        }
+        Ok(Ok(folder))
+    }
+
+    async fn get<T: DeserializeOwned>(
+        &self,
+        hands: &Hands<'_>,
+        drive: &str,
+        part: Part,
+        ids: &[&str],
+    ) -> Result<Option<T>> {
+        self.map.get(hands.workspace, &self.key(drive, part, ids)).await
+    }
+
+    fn key(&self, drive: &str, part: Part, ids: &[&str]) -> String {
+        let serial = self.listings.get(drive).map_or(0, |listing| listing.serial);
+        format!("{serial}/{part:?}/{}", ids.join("/"))
+    }
+}

@@ -1,0 +1,140 @@
+//! What a planner does to a drive itself: making folders and moving things. A dry run only takes note of it.
+
+use serde::{Deserialize, Serialize};
+
+use super::delivery::{Delivery, lists_every_change};
+use super::journey::Leg;
+use super::tally::{Count, Setback};
+use crate::error::{Error, ErrorKind};
+use crate::graph::{GraphError, GraphResult, Placement};
+use crate::jobs::StepResult;
+use crate::model::DriveAction;
+
+/// Any request that changes a drive is refused without these.
+pub const WRITE_GRANTS: &str = "Files.ReadWrite.All, and Sites.ReadWrite.All for sites,";
+
+/// A folder of a live drive.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Folder {
+    pub drive_id: String,
+    /// Empty for one that a dry run has not really made.
+    pub id: String,
+    /// As people see it. Empty for the root of an only drive.
+    pub path: String,
+    /// Whether this job made it.
+    pub is_new: bool,
+}
+
+impl Folder {
+    pub fn path_of(&self, name: &str) -> String {
+        format!("{}/{name}", self.path)
+    }
+
+    /// A folder that is known to be in this one.
+    pub fn child(&self, id: &str, name: &str) -> Self {
+        Self { drive_id: self.drive_id.clone(), id: id.to_owned(), path: self.path_of(name), is_new: false }
+    }
+
+    pub fn placement<'a>(&'a self, name: &'a str, overwrite: bool) -> Placement<'a> {
+        Placement { drive: &self.drive_id, parent: &self.id, name, overwrite }
+    }
+}
+
+/// Where the contents of a folder go, or why they can go nowhere.
+pub type Landing = Result<Folder, Setback>;
+
+/// The leg of a route that writes to a drive.
+pub type Hands<'a> = Leg<'a, Delivery>;
+
+impl Hands<'_> {
+    fn is_dry_run(&self) -> bool {
+        self.step.job.is_read_only
+    }
+
+    /// The folder of that name, made if need be.
+    pub async fn make_folder(&mut self, parent: &Folder, name: &str) -> GraphResult<Folder> {
+        self.folder(parent, name, parent.is_new).await
+    }
+
+    /// As [`Self::make_folder`], for a name that is known to be free, or that the job has freed.
+    pub async fn make_missing_folder(&mut self, parent: &Folder, name: &str) -> GraphResult<Folder> {
+        self.folder(parent, name, true).await
+    }
+
+    async fn folder(&mut self, parent: &Folder, name: &str, is_free: bool) -> GraphResult<Folder> {
+        let (id, is_new) = if self.is_dry_run() {
+            self.imagine_folder(parent, name, is_free).await?
+        } else {
+            self.step.graph.ensure_folder(&parent.drive_id, &parent.id, name).await?
+        };
+        let folder = Folder { is_new, ..parent.child(&id, name) };
+        if is_new {
+            self.tally.count(Count::Folders, 1);
+            if lists_every_change(self.step) {
+                self.tally.list(DriveAction::CreateFolder, folder.path.clone(), None);
+            }
+        }
+        Ok(folder)
+    }
+
+    async fn imagine_folder(&mut self, parent: &Folder, name: &str, is_free: bool) -> GraphResult<(String, bool)> {
+        let holder = if is_free { None } else { self.step.graph.child(&parent.drive_id, &parent.id, name).await? };
+        self.tally.count(Count::ForeseenWrites, 1);
+        // The real run looks too, once it has been told that the name is taken.
+        self.tally.count(Count::Probes, u64::from(!is_free && holder.is_none()));
+        holder.map_or(Ok((String::new(), true)), |holder| Ok((holder.into_folder_id()?, false)))
+    }
+
+    /// Moves an item into a folder, under a name. Safe to repeat.
+    pub async fn relocate(&mut self, id: &str, folder: &Folder, name: &str) -> GraphResult<()> {
+        if self.is_dry_run() {
+            self.tally.count(Count::ForeseenWrites, 1);
+            return Ok(());
+        }
+        self.step.graph.move_item(id, &folder.placement(name, false), None).await
+    }
+
+    /// Renames an item if it still holds `name`. A late twin must not touch one that has reached its own place since.
+    pub async fn vacate(&mut self, id: &str, folder: &Folder, name: &str, new_name: &str) -> GraphResult<()> {
+        if self.is_dry_run() {
+            self.tally.count(Count::ForeseenLookups, 1);
+            return self.relocate(id, folder, new_name).await;
+        }
+        let graph = &self.step.graph;
+        let Some(holder) = graph.child(&folder.drive_id, &folder.id, name).await?.filter(|holder| holder.id == id)
+        else {
+            return Ok(());
+        };
+        match graph.move_item(id, &folder.placement(new_name, false), holder.e_tag.as_deref()).await {
+            // An attempt whose answer was lost has changed the tag. If it was something else, the name stays taken.
+            Err(error) if error.status() == Some(412) => Ok(()),
+            outcome => outcome,
+        }
+    }
+}
+
+/// Splits the failure of a write into what ends the step, and what only concerns its item.
+pub fn outcome_of<T>(written: GraphResult<T>) -> StepResult<Result<T, Setback>> {
+    written.map_or_else(|error| setback_of(error).map(Err), |value| Ok(Ok(value)))
+}
+
+/// What a failed write means for its file. A full drive ends the job, since every other file would fail too.
+pub fn setback_of(error: GraphError) -> StepResult<Setback> {
+    match error.refusal() {
+        _ if !error.is_local() => Err(error.into()),
+        Some(refusal) if refusal.status == 507 => {
+            let message =
+                format!("The target drive is full ({error}). Make room or restore elsewhere, then try again.");
+            Err(Error::new(ErrorKind::Graph, message).into())
+        }
+        Some(refusal) if refusal.has_code("pathIsTooLong") => {
+            Ok(Setback::skip("its path would be too long; choose a shorter destination"))
+        }
+        Some(refusal) if refusal.status == 409 => Ok(Setback::error(format!("its name is taken ({error})"))),
+        Some(refusal) if refusal.status == 423 => Ok(Setback::error(format!("it is locked or checked out ({error})"))),
+        Some(refusal) if refusal.status == 403 => {
+            Ok(Setback::error(format!("{error}; does the app have write permission?")))
+        }
+        _ => Ok(Setback::error(error)),
+    }
+}

@@ -1,0 +1,172 @@
+//! Finding a file in whichever snapshot last had it, and every version of it that is stored.
+
+use jiff::Timestamp;
+
+use super::delivery::Parcel;
+use super::tour::first_files;
+use crate::crypto::Checksum;
+use crate::error::{Error, ErrorKind, Result};
+use crate::graph::{FileSystemInfo, Identity};
+use crate::model::FileVersion;
+use crate::repository::{Extent, FileIndex, Manifest, Record, Repository, Scope, VersionMark, fold_name};
+
+/// A file, as the last snapshot that has it knows it.
+pub struct Found {
+    pub snapshot_id: String,
+    /// Picks nothing but the file.
+    pub extent: Extent,
+    pub path: String,
+    pub record: Record,
+}
+
+/// One stored version.
+pub struct Version {
+    pub label: String,
+    pub saved_at: Option<Timestamp>,
+    saved_by: Option<Identity>,
+    snapshot_id: Option<String>,
+    checksum: Checksum,
+    size: u64,
+    quick_xor_hash: Option<String>,
+}
+
+pub async fn list_versions(repository: &Repository, reference: &str) -> Result<Vec<FileVersion>> {
+    let Found { extent, path, record, .. } = find_file(repository, reference).await?;
+    let drive_id = &extent.tree.drive.id;
+    let versions = versions_of(&repository.index(&record.id).await?, drive_id, &record);
+    let public = |version: Version| FileVersion {
+        version_id: version.label,
+        last_modified_at: version.saved_at,
+        last_modified_by: version.saved_by.and_then(|author| author.email.or(author.name)),
+        size: version.size,
+        checksum: version.checksum.to_string(),
+        snapshot_id: version.snapshot_id,
+        file_id: record.id.clone(),
+        drive_id: drive_id.clone(),
+        path: path.clone(),
+    };
+    Ok(versions.into_iter().map(public).collect())
+}
+
+/// `reference` is a path or an id.
+pub async fn find_file(repository: &Repository, reference: &str) -> Result<Found> {
+    for snapshot_id in repository.snapshot_ids().await?.iter().rev() {
+        let manifest = repository.manifest(snapshot_id).await?;
+        let id = id_in(repository, &manifest, reference.trim()).await?;
+        // A leading slash keeps a bare name from being searched for among all the ids of every snapshot.
+        let extents = match manifest.select(repository, &[id.clone().unwrap_or_else(|| format!("/{reference}"))]).await
+        {
+            Err(error) if error.kind() == ErrorKind::NotFound => continue,
+            extents => extents?,
+        };
+        let name = Scope::parse(reference).and_then(|path| path.names().last().map(fold_name));
+        let mut files = first_files(repository, &extents, 2).await?;
+        files.retain(|(_, file)| id.as_ref().map_or(Some(fold_name(&file.name)) == name, |id| *id == file.id));
+        let problem = match (files.pop(), files.is_empty()) {
+            (Some((extent, visit)), true) => match visit.file {
+                Some(record) => {
+                    let extent = extents[extent].clone();
+                    return Ok(Found {
+                        snapshot_id: manifest.snapshot_id,
+                        path: extent.path(&visit.path),
+                        extent,
+                        record,
+                    });
+                }
+                None => continue,
+            },
+            (Some(_), false) => "Several files match. Give the whole path as `ls` shows it, or else the file's id.",
+            (None, _) => "That is a folder, and only files have versions. `ls` shows what it holds.",
+        };
+        return Err(Error::invalid(problem));
+    }
+    Err(Error::not_found("No snapshot has a file with that path or id. `find` searches them all by name."))
+}
+
+/// The id as Graph spells it, if the snapshot has it.
+async fn id_in(repository: &Repository, manifest: &Manifest, id: &str) -> Result<Option<String>> {
+    for drive in manifest.drives.iter().filter(|_| !id.contains('/')) {
+        for id in [id.to_owned(), id.to_uppercase()] {
+            if repository.tree(drive.root_page).get(&id).await?.is_some() {
+                return Ok(Some(id));
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// Newest first: those that were fetched as history, and those that a backup stored while they were current.
+pub fn versions_of(index: &FileIndex, drive_id: &str, record: &Record) -> Vec<Version> {
+    let mut versions: Vec<Version> = Vec::new();
+    let fetched = index.versions.iter().filter(|stored| stored.drive_id == drive_id).filter_map(|stored| {
+        let version = Version::new(Some(&stored.version), None, stored.checksum?, stored.size?);
+        Some(Version {
+            saved_by: stored.last_modified_by.clone(),
+            quick_xor_hash: stored.quick_xor_hash.clone(),
+            ..version
+        })
+    });
+    let current = index.rows.iter().filter(|row| row.drive_id == drive_id).filter_map(|row| {
+        let version = Version::new(row.version.as_ref(), Some(&row.snapshot_id), row.checksum?, row.size?);
+        Some(version.or_saved(row.last_modified_at, &row.last_modified_by, row.quick_xor_hash.clone()))
+    });
+    // The index may have been damaged, and started again.
+    let own = record.content.iter().map(|content| {
+        let version =
+            Version::new(content.version.as_ref(), Some(&content.snapshot_id), content.checksum, content.size);
+        version.or_saved(content.tags.modified_at, &record.last_modified_by, Some(content.quick_xor_hash.clone()))
+    });
+    for version in current.chain(own).chain(fetched) {
+        let is_same = |known: &&mut Version| {
+            let has_other_id = known.label != version.label && !known.is_unnamed() && !version.is_unnamed();
+            known.checksum == version.checksum && !has_other_id
+        };
+        match versions.iter_mut().find(is_same) {
+            Some(known) if known.is_unnamed() && !version.is_unnamed() => known.label = version.label,
+            Some(_) => {}
+            None => versions.push(version),
+        }
+    }
+    // The current version can be saved over. Its id goes to the content that it had last.
+    for earlier in 0..versions.len() {
+        if versions[earlier + 1..].iter().any(|later| later.label == versions[earlier].label)
+            && let Some(snapshot_id) = versions[earlier].snapshot_id.clone()
+        {
+            versions[earlier].label = snapshot_id;
+        }
+    }
+    versions.sort_by_key(|version| (version.saved_at, version.snapshot_id.clone()));
+    versions.reverse();
+    versions
+}
+
+impl Version {
+    fn new(mark: Option<&VersionMark>, snapshot_id: Option<&String>, checksum: Checksum, size: u64) -> Self {
+        Self {
+            label: mark.map(|mark| &mark.version_id).or(snapshot_id).cloned().unwrap_or_default(),
+            saved_at: mark.and_then(|mark| mark.last_modified_at),
+            saved_by: None,
+            snapshot_id: snapshot_id.cloned(),
+            checksum,
+            size,
+            quick_xor_hash: None,
+        }
+    }
+
+    fn or_saved(self, at: Option<Timestamp>, by: &Option<Identity>, quick_xor_hash: Option<String>) -> Self {
+        Self { saved_at: self.saved_at.or(at), saved_by: by.clone(), quick_xor_hash, ..self }
+    }
+
+    fn is_unnamed(&self) -> bool {
+        self.snapshot_id.as_ref() == Some(&self.label)
+    }
+
+    pub fn is_content_of(&self, record: &Record) -> bool {
+        record.content.as_ref().is_some_and(|content| content.checksum == self.checksum)
+    }
+
+    pub fn parcel(&self, record: &Record) -> Parcel {
+        let times = FileSystemInfo { modified_at: self.saved_at, ..record.file_system_info };
+        Parcel { checksum: self.checksum, size: self.size, quick_xor_hash: self.quick_xor_hash.clone(), times }
+    }
+}

@@ -1,0 +1,191 @@
+//! Taking a route in legs, each of which becomes a page of work, and adding up what came of them.
+
+use std::marker::PhantomData;
+
+use async_trait::async_trait;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+
+use super::tally::Tally;
+use super::upload::Uploader;
+use crate::error::{Error, Result};
+use crate::jobs::{
+    Admission, Admitted, BatchId, Checkpoint, Halt, JobStep, Outcomes, Page, Pager, Step, StepResult, TaskId, Weighed,
+    Workflow,
+};
+use crate::model::{GraphCost, JobReport, JobState, Owner, PoolCost};
+use crate::repository::{Repository, Slot, Workspace};
+
+/// What one kind of job does on its way through a snapshot. The value holds what was settled at admission.
+#[async_trait]
+pub trait Route: Serialize + DeserializeOwned + Send + Sync + 'static {
+    type Position: Clone + Default + Serialize + DeserializeOwned + Send + Sync;
+    /// One file's work.
+    type File: Weighed + Serialize + DeserializeOwned + Send + Sync;
+
+    /// Checks the request. Also answers what the user should know of the snapshot.
+    async fn choose(admission: &Admission<'_>, repository: &Repository) -> StepResult<(Self, Vec<String>)>;
+
+    /// The ids of the snapshots that it reads.
+    fn snapshots(&self) -> &[String];
+
+    /// Deals with one item, or answers `false` at the end. After a wait or a crash the item is dealt with again, so
+    /// whatever this does to a drive has to be safe to repeat.
+    async fn advance(&self, leg: &mut Leg<'_, Self::File>, position: &mut Self::Position) -> StepResult<bool>;
+
+    /// Called before a position is stored.
+    async fn pause(_workspace: &Workspace, _position: &mut Self::Position) -> Result<()> {
+        Ok(())
+    }
+
+    async fn work(step: &Step<'_>, batch: BatchId) -> StepResult<()>;
+
+    fn report(&self, tally: Tally, ending: Ending) -> JobReport;
+}
+
+/// As much of a route as goes into one page.
+pub struct Leg<'a, F> {
+    pub step: &'a Step<'a>,
+    pub workspace: &'a Workspace,
+    pub work: Vec<F>,
+    pub tally: Tally,
+}
+
+/// What every report has besides the tally.
+pub struct Ending {
+    pub owner: Owner,
+    pub graph_cost: GraphCost,
+    pub estimated_cost: Option<PoolCost>,
+}
+
+pub fn wrong_action() -> Halt {
+    Error::internal("a workflow was handed another kind of job").into()
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "")]
+struct Journey<R: Route> {
+    /// A prune looks here for the snapshots that are in use.
+    snapshot_ids: Vec<String>,
+    route: R,
+    /// `None` once the end is reached.
+    position: Option<R::Position>,
+    /// How many pages have been planned, and how many of those are in the tally.
+    pages: u32,
+    tallied: u32,
+    tally: Tally,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Notes<P> {
+    tally: Tally,
+    then: Option<P>,
+}
+
+/// The workflow of the jobs that take routes of one kind.
+pub struct Journeys<R>(PhantomData<R>);
+
+impl<R> Journeys<R> {
+    pub const NEW: Self = Self(PhantomData);
+}
+
+#[async_trait]
+impl<R: Route> Workflow for Journeys<R> {
+    async fn admit(&self, admission: &Admission<'_>) -> StepResult<Admitted> {
+        let repository = admission.open().await?;
+        let (route, warnings) = R::choose(admission, &repository).await?;
+        let (snapshot_ids, position) = (route.snapshots().to_vec(), Some(Default::default()));
+        let mut journey = Journey { snapshot_ids, route, position, pages: 0, tallied: 0, tally: Tally::default() };
+        journey.tally.warnings = warnings;
+        Ok(Admitted::new(&repository, Some(repository.owner()), &journey)?)
+    }
+
+    async fn plan(&self, step: &JobStep<'_>) -> StepResult<()> {
+        let step = &step.of_owner()?;
+        let mut journey = Checkpoint::<Journey<R>>::load(step).await?;
+        let planned = journey.state.plan(step).await;
+        journey.save_after(step, planned).await
+    }
+
+    async fn work(&self, step: &JobStep<'_>, batch: BatchId) -> StepResult<()> {
+        R::work(&step.of_owner()?, batch).await
+    }
+
+    async fn finish(&self, step: &JobStep<'_>) -> StepResult<Option<JobReport>> {
+        let step = &step.of_owner()?;
+        let mut journey = Checkpoint::<Journey<R>>::load(step).await?;
+        match journey.state.add_up(step, &mut journey.cost).await {
+            Ok(true) => {
+                let Checkpoint { state: Journey { route, tally, .. }, cost, .. } = journey;
+                let estimated_cost = step.job.is_read_only.then(|| tally.estimate(cost.total()));
+                let ending = Ending { owner: step.repository.owner().clone(), graph_cost: cost, estimated_cost };
+                Ok(Some(route.report(tally, ending)))
+            }
+            unfinished => journey.save_after(step, unfinished.map(|_| None)).await,
+        }
+    }
+
+    async fn release(&self, step: &JobStep<'_>) -> Result<()> {
+        if !step.job.is_read_only && step.job.status.state != JobState::Finished {
+            Uploader { step: &step.of_owner()? }.release_all().await?;
+        }
+        step.objects.remove_all().await
+    }
+}
+
+impl<R: Route> Journey<R> {
+    async fn plan(&mut self, step: &Step<'_>) -> StepResult<()> {
+        let (mut pager, workspace) = (Pager::new(step), &step.objects.workspace(step.repository.owner()));
+        while let Some(position) = self.position.clone() {
+            let leg = Leg { step, workspace, work: Vec::new(), tally: Tally::default() };
+            self.position = pager.page(self.pages, self.travel(leg, position)).await?.notes.then;
+            self.pages += 1;
+            step.yield_if_late()?;
+        }
+        Ok(())
+    }
+
+    async fn travel(
+        &self,
+        mut leg: Leg<'_, R::File>,
+        mut position: R::Position,
+    ) -> StepResult<Page<R::File, Notes<R::Position>>> {
+        let mut has_more = true;
+        for visited in 0..leg.step.limits.items_per_round {
+            match self.route.advance(&mut leg, &mut position).await {
+                // What is done so far is kept, and the next leg meets the wait again.
+                Err(Halt::Wait { .. }) if visited > 0 || leg.tally.has_counts() => break,
+                outcome => has_more = outcome?,
+            }
+            if !has_more || leg.step.yield_if_late().is_err() {
+                break;
+            }
+        }
+        if has_more {
+            R::pause(leg.workspace, &mut position).await?;
+        }
+        Ok(Page::new(leg.work, Notes { tally: leg.tally, then: has_more.then_some(position) }, &leg.step.limits))
+    }
+
+    /// `false` if something is not done yet, and has been handed out again.
+    async fn add_up(&mut self, step: &Step<'_>, cost: &mut GraphCost) -> StepResult<bool> {
+        if self.position.is_some() {
+            step.tasks().start(&[TaskId::Plan]).await?;
+            return Ok(false);
+        }
+        while self.tallied < self.pages {
+            let slot = Slot::Page(self.tallied);
+            let (page, _) = step.objects.require::<Page<IgnoredAny, Notes<IgnoredAny>>>(slot).await?;
+            let batches = Outcomes::<Tally>::collect(step, page.batch_ids(self.tallied).collect()).await?;
+            let Some(batches) = batches else { return Ok(false) };
+            self.tally.add(page.notes.tally);
+            for batch in batches {
+                cost.add(&batch.cost);
+                batch.files.into_iter().for_each(|file| self.tally.add(file));
+            }
+            self.tallied += 1;
+            step.yield_if_late()?;
+        }
+        Ok(true)
+    }
+}

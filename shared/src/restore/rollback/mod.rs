@@ -1,0 +1,133 @@
+//! Rolling live drives back to a snapshot, in three stages: listing them, putting back whatever the snapshot has, and
+//! setting aside whatever it has not.
+//!
+//! Items are matched by id, so a rename costs one request and no upload. The planner makes every move itself, parents
+//! first, and only then hands out the upload that goes to the item's final name.
+
+mod put_back;
+mod set_aside;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use self::set_aside::Sweep;
+use super::Route;
+use super::census::Census;
+use super::delivery::{Delivery, deliver};
+use super::hands::{Hands, Landing};
+use super::journey::{Ending, wrong_action};
+use super::tally::{Count, Setback, Tally};
+use super::tour::Tour;
+use crate::error::Result;
+use crate::jobs::{Admission, BatchId, Step, StepResult};
+use crate::model::{Action, JobReport, RollbackResult};
+use crate::repository::{Extent, Repository, Workspace};
+
+const ASIDE_FORMAT: &str = "Rollback-%Y-%m-%dT%H-%M-%S";
+
+#[derive(Serialize, Deserialize)]
+pub struct Rollback {
+    snapshot_id: String,
+    extents: Vec<Extent>,
+    /// The name of the folder that takes what was added since.
+    aside: String,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Position {
+    census: Census,
+    stage: Stage,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Stage {
+    #[default]
+    Listing,
+    PuttingBack(Tour<Landing>),
+    SettingAside(Sweep),
+}
+
+/// What dealing with one item of one drive takes.
+struct Scene<'s, 'a> {
+    hands: &'s mut Hands<'a>,
+    census: &'s mut Census,
+    extent: &'s Extent,
+    aside: &'s str,
+}
+
+#[async_trait]
+impl Route for Rollback {
+    type Position = Position;
+    type File = Delivery;
+
+    async fn choose(admission: &Admission<'_>, repository: &Repository) -> StepResult<(Self, Vec<String>)> {
+        let Action::Rollback(options) = &admission.job.action else { return Err(wrong_action()) };
+        let manifest = repository.manifest(&options.snapshot_id).await?;
+        let extents = manifest.select(repository, options.path.as_slice()).await?;
+        let aside = admission.services.now().strftime(ASIDE_FORMAT).to_string();
+        let caveats = manifest.caveats(&options.snapshot_id);
+        Ok((Self { snapshot_id: manifest.snapshot_id, extents, aside }, caveats))
+    }
+
+    fn snapshots(&self) -> &[String] {
+        std::slice::from_ref(&self.snapshot_id)
+    }
+
+    async fn advance(&self, hands: &mut Hands<'_>, Position { census, stage }: &mut Position) -> StepResult<bool> {
+        match stage {
+            Stage::Listing => {
+                if !census.take(hands, &self.extents).await? {
+                    *stage = Stage::PuttingBack(Tour::default());
+                }
+            }
+            Stage::PuttingBack(tour) => {
+                if !self.put_back_next(hands, census, tour).await? {
+                    *stage = Stage::SettingAside(Sweep::default());
+                }
+            }
+            Stage::SettingAside(sweep) => return self.sweep_next(hands, census, sweep).await,
+        }
+        Ok(true)
+    }
+
+    async fn pause(workspace: &Workspace, position: &mut Position) -> Result<()> {
+        position.census.flush(workspace).await
+    }
+
+    async fn work(step: &Step<'_>, batch: BatchId) -> StepResult<()> {
+        deliver(step, batch).await
+    }
+
+    fn report(&self, tally: Tally, ending: Ending) -> JobReport {
+        JobReport::Rollback(RollbackResult {
+            owner: ending.owner,
+            snapshot_id: self.snapshot_id.clone(),
+            files_reverted: tally.get(Count::Overwritten),
+            files_recreated: tally.get(Count::Files) - tally.get(Count::Overwritten),
+            bytes_restored: tally.get(Count::Bytes),
+            files_unchanged: tally.get(Count::Unchanged),
+            folders_created: tally.get(Count::Folders),
+            items_moved_back: tally.get(Count::MovedBack),
+            items_set_aside: tally.get(Count::SetAside),
+            set_aside_in: (tally.get(Count::SetAside) > 0).then(|| format!("/{}", self.aside)),
+            changes: tally.changes,
+            errors: tally.errors,
+            skipped: tally.skipped,
+            warnings: tally.warnings,
+            graph_cost: ending.graph_cost,
+            estimated_cost: ending.estimated_cost,
+        })
+    }
+}
+
+/// The live root of a drive that can be rolled back.
+fn root_of(census: &Census, extent: &Extent) -> Landing {
+    match &extent.tree.stale {
+        // Its empty tree would set everything aside.
+        Some(why) if extent.tree.root_id.is_empty() => {
+            Err(Setback::error(format!("no backup had been able to read it by then ({why})")))
+        }
+        _ => census.root(extent),
+    }
+}

@@ -1,0 +1,194 @@
+//! Giving each item of the snapshot its place, its name and its content back.
+
+use super::{Rollback, Scene, root_of};
+use crate::crypto::Checksum;
+use crate::error::Result;
+use crate::graph::GraphResult;
+use crate::jobs::StepResult;
+use crate::model::{Conflict, DriveAction};
+use crate::repository::{Record, Visit, fold_name};
+use crate::restore::census::{Census, Live};
+use crate::restore::delivery::{Delivery, Parcel, with_suffix};
+use crate::restore::hands::{Folder, Hands, Landing, outcome_of, setback_of};
+use crate::restore::tally::{Count, Setback, Tally};
+use crate::restore::tour::{Stop, Tour};
+
+impl Rollback {
+    /// `false` at the end.
+    pub(super) async fn put_back_next(
+        &self,
+        hands: &mut Hands<'_>,
+        census: &mut Census,
+        tour: &mut Tour<Landing>,
+    ) -> StepResult<bool> {
+        let (extent, visit, landing) = match tour.next(&hands.step.repository, &self.extents).await? {
+            Stop::Item(extent, visit, landing) => (extent, *visit, landing),
+            Stop::Drive(extent) => {
+                match root_of(census, extent) {
+                    Ok(root) => tour.begin(extent, Ok(root)),
+                    Err(setback) => {
+                        hands.tally.note(&extent.tree.drive.id, &extent.path("/"), setback);
+                        tour.skip_drive();
+                    }
+                }
+                return Ok(true);
+            }
+            Stop::End => return Ok(false),
+        };
+        let mut scene = Scene { hands, census, extent, aside: &self.aside };
+        let outcome = match (landing, &visit.file) {
+            (Err(setback), _) => Err(setback),
+            _ if visit.id.is_empty() => Err(Setback::skip("the snapshot does not know where it belongs")),
+            (Ok(folder), Some(record)) => scene.put_file_back(&visit, record, folder).await?.map(|()| None),
+            (Ok(folder), None) if tour.wants(extent, &visit) => scene.put_folder_back(&visit, &folder).await?.map(Some),
+            (Ok(folder), None) => scene.find_folder(&visit, &folder).await?.map(Some),
+        };
+        if let Err(setback) = &outcome {
+            scene.hands.tally.note(&visit.id, &extent.path(&visit.path), setback.clone());
+        }
+        match outcome.transpose() {
+            Some(landing) if visit.file.is_none() => tour.enter(visit, landing),
+            _ => tour.pass(&visit),
+        }
+        Ok(true)
+    }
+}
+
+/// How things stand with an item once its name is dealt with.
+enum Standing {
+    /// The item itself, or its like, has the name.
+    There(Live),
+    /// The item is gone, and the name is free.
+    Gone,
+    /// The name cannot be had. The item is elsewhere, or gone.
+    Stuck(Option<Live>, Setback),
+}
+
+impl Scene<'_, '_> {
+    async fn put_file_back(
+        &mut self,
+        visit: &Visit,
+        record: &Record,
+        folder: Folder,
+    ) -> StepResult<Result<(), Setback>> {
+        let is_there = match self.claim_name(visit, &folder).await? {
+            Standing::There(live) if has_content_of(&live, record) => {
+                self.hands.tally.count(Count::Unchanged, 1);
+                return Ok(Ok(()));
+            }
+            Standing::There(_) => true,
+            Standing::Gone => false,
+            Standing::Stuck(_, setback) => return Ok(Err(setback)),
+        };
+        let path = self.extent.path(&visit.path);
+        Ok(Parcel::of(record, &path, &mut self.hands.tally).map(|parcel| {
+            let conflict = if is_there { Conflict::Replace } else { Conflict::Rename };
+            let (file_id, name) = (record.id.clone(), record.name.clone());
+            self.hands.work.push(Delivery { file_id, path, parcel, folder, name, conflict, is_taken: Some(is_there) });
+        }))
+    }
+
+    async fn put_folder_back(&mut self, visit: &Visit, parent: &Folder) -> StepResult<Landing> {
+        match self.claim_name(visit, parent).await? {
+            Standing::There(live) => Ok(Ok(parent.child(&live.id, &visit.name))),
+            Standing::Gone => outcome_of(self.hands.make_missing_folder(parent, &visit.name).await),
+            // What it holds can still be put right.
+            Standing::Stuck(Some(live), setback) => {
+                self.hands.tally.note(&visit.id, &self.extent.path(&visit.path), setback);
+                Ok(Ok(parent.child(&live.id, &visit.name)))
+            }
+            Standing::Stuck(None, setback) => Ok(Err(setback)),
+        }
+    }
+
+    /// A folder above the path that is rolled back stays wherever it is now.
+    async fn find_folder(&mut self, visit: &Visit, parent: &Folder) -> StepResult<Landing> {
+        match self.census.find(self.hands, &parent.drive_id, &visit.id, &parent.id).await? {
+            Some(live) => Ok(Ok(Folder { path: self.listed_path(&live).await?, ..parent.child(&live.id, "") })),
+            None => outcome_of(self.hands.make_folder(parent, &visit.name).await),
+        }
+    }
+
+    async fn claim_name(&mut self, visit: &Visit, folder: &Folder) -> StepResult<Standing> {
+        let drive = &folder.drive_id;
+        let mut live = self.census.find(self.hands, drive, &visit.id, &folder.id).await?;
+        let is_in_place = |live: &Live| live.parent_id == folder.id && live.name == visit.name;
+        if let Some(live) = live.take_if(|live| is_in_place(live)) {
+            return Ok(Standing::There(live));
+        }
+        let holder = self.census.holder(self.hands, folder, &visit.name).await?;
+        if let Some(holder) = holder.filter(|holder| holder.id != visit.id) {
+            let known = self.wanted_record(&holder).await?;
+            if live.is_none() && known.is_none() && is_like(&holder, visit) {
+                live = Some(holder);
+            } else if let Err(setback) = self.evict(&holder, known, visit, folder).await? {
+                return Ok(Standing::Stuck(live, setback));
+            }
+        }
+        let Some(live) = live else { return Ok(Standing::Gone) };
+        let moved = if is_in_place(&live) { Ok(()) } else { self.move_back(&live, folder, &visit.name).await };
+        let setback = match moved {
+            Ok(()) => None,
+            Err(error) if error.status() == Some(404) => return Ok(Standing::Gone),
+            Err(error) => Some(setback_of(error)?),
+        };
+        if live.id != visit.id && visit.file.is_none() {
+            self.census.mark_stand_in(drive, &visit.id, &live.id)?;
+        }
+        Ok(match setback {
+            None => self.census.mark_taken(drive, &live.id).map(|()| Standing::There(live))?,
+            Some(setback) => Standing::Stuck(Some(live), setback),
+        })
+    }
+
+    async fn move_back(&mut self, live: &Live, folder: &Folder, name: &str) -> GraphResult<()> {
+        let from = self.listed_path(live).await?;
+        self.hands.relocate(&live.id, folder, name).await?;
+        self.hands.tally.count(Count::MovedBack, 1);
+        self.hands.tally.list(DriveAction::MoveBack, folder.path_of(name), Some(from));
+        Ok(())
+    }
+
+    /// Frees a name. A holder that the snapshot `knows` steps aside until its own turn comes.
+    async fn evict(
+        &mut self,
+        holder: &Live,
+        known: Option<Record>,
+        visit: &Visit,
+        folder: &Folder,
+    ) -> StepResult<Result<(), Setback>> {
+        let outcome = match known {
+            Some(record) if self.is_twin(&record, visit).await? => {
+                return Ok(Err(Setback::skip("the snapshot has two items at this path, and the other one is there")));
+            }
+            Some(_) => {
+                let meanwhile = with_suffix(&holder.name, &format!("({})", Checksum::of(holder.id.as_bytes()).short()));
+                let vacated = outcome_of(self.hands.vacate(&holder.id, folder, &holder.name, &meanwhile).await)?;
+                if vacated.is_ok() {
+                    self.census.mark_taken(&folder.drive_id, &holder.id)?;
+                }
+                vacated
+            }
+            None => self.set_aside(holder, folder).await?,
+        };
+        Ok(outcome.map_err(|setback| Setback::error(format!("what has its name cannot be moved: {}", setback.reason))))
+    }
+
+    async fn is_twin(&self, record: &Record, visit: &Visit) -> Result<bool> {
+        if fold_name(&record.name) != fold_name(&visit.name) {
+            return Ok(false);
+        }
+        let ours = self.hands.step.repository.tree(self.extent.tree.root_page).get(&visit.id).await?;
+        Ok(ours.is_some_and(|ours| ours.parent_id == record.parent_id))
+    }
+}
+
+/// Whether a new item can take the place of one that is gone: it was restored, say, or copied back by hand.
+fn is_like(stranger: &Live, visit: &Visit) -> bool {
+    visit.file.as_ref().map_or(stranger.tags.is_none(), |record| has_content_of(stranger, record))
+}
+
+/// A file that is still as the snapshot saw it is left alone even where that content was never stored.
+fn has_content_of(live: &Live, record: &Record) -> bool {
+    live.is_still(&record.seen) || Parcel::of(record, "", &mut Tally::default()).is_ok_and(|parcel| live.holds(&parcel))
+}

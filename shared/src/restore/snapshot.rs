@@ -1,0 +1,156 @@
+//! Restoring a snapshot: making its folders on the way, and handing out its files.
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::Route;
+use super::delivery::{Delivery, Parcel, deliver, with_suffix};
+use super::destination::Destination;
+use super::hands::{Folder, Hands, Landing, WRITE_GRANTS, outcome_of, setback_of};
+use super::journey::{Ending, wrong_action};
+use super::tally::{Count, Setback, Tally};
+use super::tour::{Stop, Tour, first_files};
+use crate::error::Error;
+use crate::jobs::{Admission, BatchId, Step, StepResult};
+use crate::model::{Action, Conflict, JobReport, RestoreResult};
+use crate::repository::{Extent, Record, Repository, Walk, fold_name};
+
+#[derive(Serialize, Deserialize)]
+pub struct Restore {
+    snapshot_id: String,
+    extents: Vec<Extent>,
+    destination: Destination,
+    conflict: Conflict,
+    /// For the only file.
+    name: Option<String>,
+}
+
+#[async_trait]
+impl Route for Restore {
+    type Position = Tour<Landing>;
+    type File = Delivery;
+
+    async fn choose(admission: &Admission<'_>, repository: &Repository) -> StepResult<(Self, Vec<String>)> {
+        let Action::Restore(options) = &admission.job.action else { return Err(wrong_action()) };
+        let manifest = repository.manifest(&options.snapshot_id).await?;
+        let extents = manifest.select(repository, &options.file_filter).await?;
+        if options.name.is_some() && first_files(repository, &extents, 2).await?.len() != 1 {
+            let message = "A new name can only be given to a restore of exactly one file. Pick it with a file filter.";
+            return Err(Error::invalid(message).into());
+        }
+        let destination = Destination::choose(admission, options, &manifest, &extents).await?;
+        let (caveats, conflict) = (manifest.caveats(&options.snapshot_id), options.conflict_behavior);
+        Ok((
+            Self { snapshot_id: manifest.snapshot_id, extents, destination, conflict, name: options.name.clone() },
+            caveats,
+        ))
+    }
+
+    fn snapshots(&self) -> &[String] {
+        std::slice::from_ref(&self.snapshot_id)
+    }
+
+    async fn advance(&self, hands: &mut Hands<'_>, tour: &mut Tour<Landing>) -> StepResult<bool> {
+        let repository = &hands.step.repository;
+        match tour.next_readable(repository, &self.extents, &mut hands.tally).await? {
+            Stop::End => return Ok(false),
+            Stop::Drive(extent) => match extent.peek(repository, &mut Walk::new(&extent.tree, ())).await? {
+                Some(_) => tour.begin(extent, self.make_destination(hands, tour.index()).await?),
+                // A drive with nothing to restore gets no folder either.
+                None => tour.skip_drive(),
+            },
+            Stop::Item(extent, mut visit, landing) => match visit.file.take() {
+                Some(record) => {
+                    self.hand_out(hands, record, extent.path(&visit.path), landing);
+                    tour.pass(&visit);
+                }
+                None => {
+                    let inner = match landing {
+                        Ok(parent) => outcome_of(hands.make_folder(&parent, &visit.name).await)?,
+                        refused => refused,
+                    };
+                    if let Err(setback) = &inner {
+                        hands.tally.note(&visit.id, &extent.path(&visit.path), setback.clone());
+                    }
+                    tour.enter(*visit, inner);
+                }
+            },
+        }
+        Ok(true)
+    }
+
+    async fn work(step: &Step<'_>, batch: BatchId) -> StepResult<()> {
+        deliver(step, batch).await
+    }
+
+    fn report(&self, tally: Tally, ending: Ending) -> JobReport {
+        let Destination { target_id, folder, .. } = &self.destination;
+        JobReport::Restore(RestoreResult {
+            owner: ending.owner,
+            snapshot_id: self.snapshot_id.clone(),
+            target_id: target_id.clone(),
+            destination: if folder.is_empty() { "/".to_owned() } else { folder.clone() },
+            files_restored: tally.get(Count::Files),
+            bytes_restored: tally.get(Count::Bytes),
+            files_renamed: tally.get(Count::Renamed),
+            folders_created: tally.get(Count::Folders),
+            files_not_restored: tally.get(Count::Missed),
+            changes: tally.changes,
+            errors: tally.errors,
+            skipped: tally.skipped,
+            warnings: tally.warnings,
+            graph_cost: ending.graph_cost,
+            estimated_cost: ending.estimated_cost,
+        })
+    }
+}
+
+impl Restore {
+    async fn make_destination(&self, hands: &mut Hands<'_>, extent: usize) -> StepResult<Landing> {
+        let target = match &self.destination.drives[extent] {
+            Ok(target) => target,
+            Err(reason) => return Ok(Err(Setback::error(reason))),
+        };
+        let mut folder = match hands.step.graph.root_id(&target.drive_id).await {
+            Ok(id) => Folder { drive_id: target.drive_id.clone(), id, path: target.root_path.clone(), is_new: false },
+            Err(error) => return setback_of(error).map(Err),
+        };
+        for name in self.destination.folder.split('/').skip(1).chain(target.subfolder.as_deref()) {
+            folder = match hands.make_folder(&folder, name).await {
+                Ok(folder) => folder,
+                Err(error) if error.status() == Some(403) => {
+                    return Err(error.essential("make the destination folder", WRITE_GRANTS).into());
+                }
+                Err(error) => return setback_of(error).map(Err),
+            };
+        }
+        Ok(Ok(folder))
+    }
+
+    fn hand_out(&self, hands: &mut Hands<'_>, record: Record, path: String, landing: Landing) {
+        let (parcel, folder) =
+            match Parcel::of(&record, &path, &mut hands.tally).and_then(|parcel| Ok((parcel, landing?))) {
+                Ok(both) => both,
+                Err(setback) => return hands.tally.miss(&record.id, &path, setback),
+            };
+        let name = self.name.clone().unwrap_or(record.name);
+        let mut file =
+            Delivery { file_id: record.id, path, parcel, folder, name, conflict: self.conflict, is_taken: None };
+        if file.conflict == Conflict::Replace {
+            keep_apart(&mut file, hands);
+        }
+        hands.work.push(file);
+    }
+}
+
+/// Two ids can share a path, where Graph never told of a deletion. The newer file gets the name, and the older one
+/// must not overwrite it.
+fn keep_apart(file: &mut Delivery, hands: &mut Hands<'_>) {
+    let name = fold_name(&file.name);
+    let is_twin = |other: &&mut Delivery| other.folder.path == file.folder.path && fold_name(&other.name) == name;
+    let Some(twin) = hands.work.iter_mut().find(is_twin) else { return };
+    let older = if twin.parcel.times.modified_at < file.parcel.times.modified_at { twin } else { file };
+    (older.name, older.conflict) = (with_suffix(&older.name, "(duplicate)"), Conflict::Rename);
+    let warning = format!("The snapshot has two files at {}. The older one is restored as {}.", older.path, older.name);
+    hands.tally.warnings.push(warning);
+}

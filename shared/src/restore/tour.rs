@@ -1,0 +1,106 @@
+//! A walk that goes through several drives, one after the other.
+
+use serde::{Deserialize, Serialize};
+
+use super::tally::{Setback, Tally, is_damage};
+use crate::error::Result;
+use crate::repository::{Extent, Repository, Visit, Walk};
+
+/// The caller keeps a `T` with each folder that the tour is inside.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Tour<T> {
+    extent: usize,
+    walk: Option<Walk<T>>,
+}
+
+/// The tour stays at a stop until it is told how to go on, so the caller can be cut short in between.
+pub enum Stop<'e, T> {
+    /// Goes on with [`Tour::begin`] or [`Tour::skip_drive`].
+    Drive(&'e Extent),
+    /// With the data of the item's folder. Goes on with [`Tour::pass`] or [`Tour::enter`].
+    Item(&'e Extent, Box<Visit>, T),
+    End,
+}
+
+impl<T> Default for Tour<T> {
+    fn default() -> Self {
+        Self { extent: 0, walk: None }
+    }
+}
+
+impl<T: Clone> Tour<T> {
+    pub async fn next<'e>(&mut self, repository: &Repository, extents: &'e [Extent]) -> Result<Stop<'e, T>> {
+        while let Some(extent) = extents.get(self.extent) {
+            let Some(walk) = &mut self.walk else { return Ok(Stop::Drive(extent)) };
+            match extent.peek(repository, walk).await? {
+                Some((visit, data)) => return Ok(Stop::Item(extent, Box::new(visit), data)),
+                None => self.skip_drive(),
+            }
+        }
+        Ok(Stop::End)
+    }
+
+    /// As [`Self::next`], but a damaged tree page only costs the folder that it is met in, unless that is the root.
+    pub async fn next_readable<'e>(
+        &mut self,
+        repository: &Repository,
+        extents: &'e [Extent],
+        tally: &mut Tally,
+    ) -> Result<Stop<'e, T>> {
+        loop {
+            let damage = match self.next(repository, extents).await {
+                Err(error) if is_damage(&error) => error,
+                stop => return stop,
+            };
+            let id = self.walk.iter().flat_map(Walk::folders).last().unwrap_or_default().to_owned();
+            let Some(path) = self.walk.as_mut().and_then(Walk::leave) else { return Err(damage) };
+            let reason = format!("some of what it holds cannot be listed. {damage}");
+            tally.note(&id, &extents[self.extent].path(&path), Setback::error(reason));
+        }
+    }
+
+    /// Which of the extents the tour is in.
+    pub fn index(&self) -> usize {
+        self.extent
+    }
+
+    pub fn begin(&mut self, extent: &Extent, data: T) {
+        self.walk = Some(Walk::new(&extent.tree, data));
+    }
+
+    pub fn skip_drive(&mut self) {
+        *self = Self { extent: self.extent + 1, walk: None };
+    }
+
+    pub fn pass(&mut self, visit: &Visit) {
+        self.walk.iter_mut().for_each(|walk| walk.pass(visit));
+    }
+
+    pub fn enter(&mut self, visit: Visit, data: T) {
+        if let Some(walk) = &mut self.walk {
+            walk.enter(visit, data);
+        }
+    }
+
+    /// Whether the item is wanted itself, rather than for something that it holds.
+    pub fn wants(&self, extent: &Extent, visit: &Visit) -> bool {
+        self.walk.as_ref().is_some_and(|walk| extent.wants(walk, visit))
+    }
+}
+
+/// The first `limit` files of some extents.
+pub async fn first_files(repository: &Repository, extents: &[Extent], limit: usize) -> Result<Vec<(usize, Visit)>> {
+    let (mut tour, mut files) = (Tour::default(), Vec::new());
+    while files.len() < limit {
+        match tour.next(repository, extents).await? {
+            Stop::Drive(extent) => tour.begin(extent, ()),
+            Stop::Item(_, visit, ()) if visit.file.is_none() => tour.enter(*visit, ()),
+            Stop::Item(_, visit, ()) => {
+                tour.pass(&visit);
+                files.push((tour.index(), *visit));
+            }
+            Stop::End => break,
+        }
+    }
+    Ok(files)
+}

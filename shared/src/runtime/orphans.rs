@@ -1,0 +1,125 @@
+//! The jobs of runners that have died on this machine: which are resumed, and which are cancelled.
+
+use std::time::Duration;
+
+use super::{Embedded, Presence};
+use crate::backup::is_worth_resuming;
+use crate::clock::TimeExt;
+use crate::error::{Error, ErrorKind, Result};
+use crate::jobs::{self, JobRecord, JobStep, Tasks, lock};
+use crate::model::{Action, Job, JobKind, JobState, Progress};
+use crate::repository::Slot;
+
+const MAX_ACTIVE_JOBS: usize = 10_000;
+/// After this, running a command again no longer means going on with it. Backups have no such limit.
+const RESUMABLE_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
+
+impl Embedded {
+    /// Takes over an interrupted job that was asked exactly the same, and answers its id. A backup is never that
+    /// job's equal, since it must also hold what has changed since.
+    pub async fn resume(&self, job: &Job) -> Result<Option<String>> {
+        if job.action.kind() == JobKind::Backup || job.job_id.is_some() || job.scheduled_time.is_some() {
+            return Ok(None);
+        }
+        for orphan in self.active(job).await? {
+            let is_same = orphan.request == job.fingerprint() && self.is_orphan(&orphan) && self.can_resume(&orphan);
+            if !is_same || !self.is_in_our_store(&orphan).await? || !self.adopt(&orphan).await? {
+                continue;
+            }
+            self.revive(&orphan).await?;
+            for child in JobRecord::family(&self.services, orphan.id()).await?.iter().skip(1) {
+                if !child.status.state.has_ended() && self.is_orphan(child) && self.adopt(child).await? {
+                    self.revive(child).await?;
+                }
+            }
+            return Ok(Some(orphan.id().to_owned()));
+        }
+        Ok(None)
+    }
+
+    /// Cancels the orphans that cannot be resumed, and those that hold a lock which one of our jobs needs. A backup
+    /// that is doing the same as ours is finished first instead; those are answered.
+    pub(super) async fn clear_the_way(&self, job: &Job) -> Result<Vec<String>> {
+        if job.action.is_read_only() || job.action.kind().writes_to_drives() {
+            return Ok(Vec::new());
+        }
+        let active = self.active(job).await?;
+        let is_ours = |job: &&JobRecord| job.runner == self.services.runner && job.status.state == JobState::Running;
+        let owners: Vec<_> = active.iter().filter(is_ours).filter_map(|job| job.status.owner.as_ref()).collect();
+        let mut resumed = Vec::new();
+        for orphan in active.iter().filter(|job| self.is_orphan(job)) {
+            let may_be_in_the_way = !orphan.status.kind.writes_to_drives()
+                && orphan.status.owner.as_ref().is_some_and(|owner| owners.contains(&owner));
+            let is_left_alone = self.can_resume(orphan) && !(may_be_in_the_way && self.is_in_our_store(orphan).await?);
+            if is_left_alone || !self.adopt(orphan).await? {
+                continue;
+            }
+            if self.is_doing_the_same(orphan, job).await? {
+                self.revive(orphan).await?;
+                resumed.push(orphan.id().to_owned());
+            } else {
+                let why = Error::new(ErrorKind::Cancelled, "The job was interrupted, and was not resumed.");
+                jobs::request_stop(&self.services, orphan, why).await?;
+            }
+        }
+        Ok(resumed)
+    }
+
+    async fn active(&self, job: &Job) -> Result<Vec<JobRecord>> {
+        let mut active = Vec::new();
+        for (id, _) in JobRecord::active(&self.services, None, MAX_ACTIVE_JOBS).await? {
+            active.extend(JobRecord::find(&self.services, &id).await?);
+        }
+        active.retain(|other| other.status.tenant_id == job.tenant_id);
+        Ok(active)
+    }
+
+    fn is_orphan(&self, job: &JobRecord) -> bool {
+        job.runner.as_ref().is_some_and(|runner| Presence::is_dead(&self.state_directory, runner))
+    }
+
+    /// What a job has only read may be out of date by now.
+    fn can_resume(&self, job: &JobRecord) -> bool {
+        let is_recent = self.services.now() < job.status.created_at.after(RESUMABLE_FOR);
+        job.status.state == JobState::Running && !job.is_read_only && (is_recent || job.status.kind == JobKind::Backup)
+    }
+
+    async fn is_doing_the_same(&self, orphan: &JobRecord, job: &Job) -> Result<bool> {
+        let options = match &job.action {
+            _ if orphan.status.kind != JobKind::Backup || !self.can_resume(orphan) => return Ok(false),
+            Action::Backup(options) => Some(options),
+            // Whatever the backup is doing, a prune would otherwise throw away all that it has stored.
+            Action::Prune(_) => None,
+            _ => return Ok(false),
+        };
+        is_worth_resuming(&JobStep::open(&self.context(), orphan).await?.objects, options).await
+    }
+
+    /// `false` if another runner was quicker.
+    async fn adopt(&self, orphan: &JobRecord) -> Result<bool> {
+        let take = |job: &mut JobRecord| {
+            if job.runner == orphan.runner {
+                job.runner.clone_from(&self.services.runner);
+            }
+        };
+        Ok(JobRecord::update(&self.services, orphan.id(), take).await?.runner == self.services.runner)
+    }
+
+    async fn revive(&self, orphan: &JobRecord) -> Result<()> {
+        self.services.tell(Progress::Resuming { job_id: orphan.id().to_owned() });
+        Tasks::new(&self.services, orphan).revive().await
+    }
+
+    /// One state directory can serve several stores.
+    async fn is_in_our_store(&self, job: &JobRecord) -> Result<bool> {
+        let context = self.context();
+        let step = match JobStep::open(&context, job).await {
+            Err(error) if error.kind() == ErrorKind::NoBackups => return Ok(false),
+            step => step?,
+        };
+        if step.objects.exists(Slot::State).await? {
+            return Ok(true);
+        }
+        Ok(job.status.owner.is_some() && lock::holder(&step.of_owner()?).await?.as_deref() == Some(job.id()))
+    }
+}

@@ -1,0 +1,104 @@
+//! Noticing trouble early: sampled verification, the mending of what that finds, and the warning of a mass change.
+
+use std::collections::BTreeSet;
+
+use svc_graph_sim::{Content, Fault, When};
+use svc_shared::{Percent, VerifyOptions, VerifyResult};
+use svc_tests::world::{ADA, World, snapshot_id};
+
+use crate::moving::{MIB, blob_path};
+
+fn flip_a_bit(world: &World, content: &Content) {
+    let path = blob_path(world, content);
+    let mut bytes = std::fs::read(&path).unwrap();
+    *bytes.last_mut().unwrap() ^= 1;
+    std::fs::write(path, bytes).unwrap();
+}
+
+async fn verify(world: &World, snapshot: &str) -> VerifyResult {
+    world.svc.drive().verify(ADA, snapshot).await.unwrap()
+}
+
+#[tokio::test]
+async fn a_sample_checks_its_share_and_other_files_each_time() {
+    let world = World::new().await;
+    for number in 0..40 {
+        world.drive.write(&format!("{}/{number}", number % 3), number.to_string()).unwrap();
+    }
+    world.backup().await;
+    (0..40).for_each(|number| flip_a_bit(&world, &number.to_string().into()));
+
+    let mut samples = BTreeSet::new();
+    for (percent, expected) in [("0.001", 1), ("100", 40), ("26", 11)].into_iter().chain([("5%", 2); 8]) {
+        let mut options = VerifyOptions::new("latest");
+        options.sample = Some(percent.parse().unwrap());
+        let result = world.svc.drive().verify(ADA, options).await.unwrap();
+        assert_eq!((result.total_checked, result.files_not_sampled, result.passed), (expected, 40 - expected, 0));
+        samples.insert(result.failed_file_ids);
+    }
+    assert!(samples.len() > 4);
+    for bad in ["0", "-1", "101", "NaN", "half", ""] {
+        assert!(bad.parse::<Percent>().is_err(), "{bad}");
+    }
+}
+
+#[tokio::test]
+async fn the_next_backup_rewrites_what_verify_has_found_damaged() {
+    let world = World::new().await;
+    let files = [("small", 100), ("large", 64 * MIB), ("edited since", 101), ("missing", 102), ("deleted since", 103)];
+    let contents = files.map(|(_, size)| Content::generated(size, 1));
+    files.iter().zip(&contents).for_each(|((name, _), content)| _ = world.drive.write(name, content.clone()).unwrap());
+    let snapshot = snapshot_id(&world.backup().await);
+    contents.iter().for_each(|content| flip_a_bit(&world, content));
+    std::fs::remove_file(blob_path(&world, &contents[3])).unwrap();
+    world.drive.edit("edited since", "new").unwrap();
+    world.drive.delete("deleted since").unwrap();
+    assert_eq!(verify(&world, &snapshot).await.passed, 0);
+
+    let result = world.backup().await;
+    assert_eq!((result.summary.blobs_rewritten, result.healthy), (4, true), "{result:#?}");
+    assert!(result.summary.warnings.iter().any(|it| it.contains("deleted since") && it.contains("no longer has it")));
+    let (quiet, downloads) = world.count_downloads(world.backup()).await;
+    assert_eq!((downloads, quiet.summary.warnings.len()), (0, 0));
+    assert_eq!(verify(&world, &snapshot).await.failures.len(), 1);
+
+    // The same content, in any file, is then written rather than taken for a duplicate.
+    world.drive.write("found on a laptop", contents[4].clone()).unwrap();
+    world.backup().await;
+    assert!(verify(&world, &snapshot).await.is_intact());
+    assert_eq!(world.keys("drive/damage/").await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_backup_that_cannot_mend_a_current_file_is_unhealthy_until_one_can() {
+    let world = World::new().await;
+    world.drive.write("a.txt", "text").unwrap();
+    world.backup().await;
+    flip_a_bit(&world, &"text".into());
+    assert!(!verify(&world, "latest").await.is_intact());
+
+    let fault = world.graph.inject(When::content(), Fault::status(501));
+    assert!(!world.backup().await.healthy);
+    fault.remove();
+    assert_eq!(world.backup_exactly().await.summary.blobs_rewritten, 1);
+}
+
+#[tokio::test]
+async fn a_backup_that_rewrites_or_deletes_much_of_a_drive_names_the_snapshot_before() {
+    let world = World::new().await;
+    let path = |number: u32| format!("{}/{number}", number / 20);
+    (0..100).for_each(|number| _ = world.drive.write(&path(number), "text").unwrap());
+    assert_eq!(world.backup().await.summary.snapshot_before_mass_change, None);
+
+    (100..200).for_each(|number| _ = world.drive.write(&path(number), "added").unwrap());
+    (0..15).for_each(|number| world.drive.edit(&path(number), "a day's work").unwrap());
+    world.drive.rename("9", "renamed").unwrap();
+    let ordinary = world.backup().await;
+    assert_eq!((&ordinary.summary.snapshot_before_mass_change, &ordinary.summary.warnings), (&None, &vec![]));
+
+    (0..25).for_each(|number| world.drive.edit(&path(number), "encrypted").unwrap());
+    world.drive.delete("2").unwrap();
+    let (result, before) = (world.backup().await, snapshot_id(&ordinary));
+    assert!(result.healthy && result.summary.warnings[0].contains(&before), "{result:#?}");
+    assert_eq!(result.summary.snapshot_before_mass_change, Some(before));
+}
