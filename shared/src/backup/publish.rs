@@ -43,8 +43,13 @@ async fn write(step: &Step<'_>, objects: &RunObjects, publication: &mut Publicat
     // These create what is absent. Long after a twin has, that could bring back what a prune has removed since.
     step.while_claimed(write_snapshot(step, objects, publication)).await?;
     // If the cursor has moved, then this write was made already, and a later run may have built on it.
-    let _ours_or_later = step.repository.advance_cursor(&publication.cursor, publication.cursor_etag.clone()).await?;
-    Ok(())
+    let advance = async {
+        let from = publication.cursor_etag.clone();
+        let _ours_or_later = step.repository.advance_cursor(&publication.cursor, from).await?;
+        Ok(())
+    };
+    // The first cursor has no ETag to go by, and its absence could also be an erasure's work.
+    if publication.cursor_etag.is_none() { step.while_claimed(advance).await } else { advance.await }
 }
 
 async fn write_snapshot(step: &Step<'_>, objects: &RunObjects, publication: &mut Publication) -> StepResult<()> {

@@ -19,16 +19,21 @@ pub enum Space {
     Indexes,
     Pages,
     Blobs,
+    /// No part of a backup: the markers of damaged blobs, under the same names.
+    Damage,
 }
 
 impl Space {
+    /// All that backups are made of.
     pub const ALL: [Self; 4] = [Self::Manifests, Self::Indexes, Self::Pages, Self::Blobs];
 
     /// Whether svc could have written an object of this name here.
     fn has_room_for(self, name: &str) -> bool {
         match self {
             Self::Manifests | Self::Indexes => name.ends_with(".json") && !name.contains('/'),
-            Self::Pages | Self::Blobs => name.len() == 64 && name.bytes().all(|byte| byte.is_ascii_hexdigit()),
+            Self::Pages | Self::Blobs | Self::Damage => {
+                name.len() == 64 && name.bytes().all(|byte| byte.is_ascii_hexdigit())
+            }
         }
     }
 }
@@ -122,6 +127,7 @@ impl Repository {
             Space::Indexes => self.layout.indexes(),
             Space::Pages => self.layout.pages(),
             Space::Blobs => self.layout.blobs(),
+            Space::Damage => self.layout.damages(),
         }
     }
 }

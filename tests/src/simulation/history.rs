@@ -106,6 +106,7 @@ impl History {
         self.snapshots_read.insert(job_id.to_owned(), snapshot.clone());
         match self.rng.u8(..20) {
             0 => Action::Verify(VerifyOptions::new(snapshot)),
+            1..4 => self.simulation.restore(job_id, &snapshot).await,
             4..10 => self.simulation.prune(self.keep_last),
             _ => self.backup(),
         }

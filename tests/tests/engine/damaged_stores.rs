@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use svc_shared::{ErrorKind, Svc};
-use svc_tests::world::{ADA, World, fill, keep_last, snapshot_id};
+use svc_tests::world::{ADA, World, fill, in_tiny_steps, keep_last, snapshot_id};
 
 use crate::moving::blob_path;
 
@@ -114,4 +114,42 @@ async fn a_flipped_bit_in_any_document() {
     backups.refuse(&cursor, flip_a_bit, "[]", "delta.json. Decryption failed").await;
 
     assert_eq!(backups.world.svc.drive().prune(ADA, keep_last(1)).await.unwrap().snapshots_removed, 1);
+}
+
+#[tokio::test]
+async fn a_flipped_bit_in_content_once_verify_has_found_it_and_until_a_backup_has_tried_to_mend_it() {
+    for is_lost in [false, true] {
+        let backups = Backups::new().await;
+        let world = &backups.world;
+        backups.refuse(&backups.blob, flip_a_bit, "Decryption failed", "has failed verification").await;
+        fs::write(&backups.blob, "damaged again").unwrap();
+        if is_lost {
+            world.drive.delete("stays.txt").unwrap();
+        }
+        world.backup().await;
+
+        let result = world.svc.drive().prune(ADA, keep_last(2)).await.unwrap();
+        assert_eq!(result.warnings.iter().any(|warning| warning.contains("beyond repair")), is_lost);
+        assert_eq!(world.keys("drive/damage/").await.len(), usize::from(is_lost));
+    }
+}
+
+#[tokio::test]
+async fn the_marker_of_a_blob_goes_with_it() {
+    let world = World::with(in_tiny_steps).await;
+    let names = ["1", "2", "3", "4", "5", "6"];
+    fill(&world.drive, &names);
+    let first = snapshot_id(&world.backup().await);
+    fill(&world.drive, &["stays.txt"]);
+    for name in names {
+        world.drive.delete(name).unwrap();
+        fs::write(blob_path(&world, &name.into()), "damaged").unwrap();
+    }
+    fs::remove_file(blob_path(&world, &"1".into())).unwrap();
+    world.backup().await;
+    world.svc.drive().verify(ADA, &first).await.unwrap();
+    assert_eq!(world.keys("drive/damage/").await.len(), 6);
+
+    world.svc.drive().prune(ADA, keep_last(1)).await.unwrap();
+    assert_eq!((world.keys("drive/damage/").await.len(), world.keys("drive/data/").await.len()), (0, 1));
 }

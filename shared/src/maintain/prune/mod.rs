@@ -3,6 +3,7 @@
 //! The whole plan is made before anything is deleted, so damage stops a prune while it has still done nothing.
 //! Manifests then go first, indexes next and blobs last, so whatever is left at any moment has all that it names.
 
+mod damage;
 mod mark;
 mod marks;
 mod policy;
@@ -125,7 +126,7 @@ fn refusal(halt: Halt) -> Halt {
     match halt {
         Halt::Failed(damage) if damage.kind() == ErrorKind::Corrupt => Halt::Failed(Error::corrupt(format!(
             "{damage} Damaged backups are not pruned: what would go may be the last good copy. Verify the snapshots, \
-             and mend or delete those that fail."
+             back up to mend what that finds, and delete those that still fail."
         ))),
         halt => halt,
     }

@@ -1,9 +1,10 @@
 //! Holding the store's listing against the marks. What has none is doomed, and what is marked has to be there.
 
-use super::marks::{FreshMarks, Mark, Merge};
+use super::damage::Markers;
+use super::marks::{FreshMarks, Merge};
 use super::state::{Phase, Plan, Run};
 use super::survey::Locks;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::jobs::Step;
 use crate::model::KeepReason;
 use crate::repository::{FileIndex, Space, StoredObject, Stretch};
@@ -24,8 +25,12 @@ pub async fn sift(step: &Step<'_>, run: &mut Run, space: Space, mut after: Optio
     loop {
         let limit = step.limits.keys_in_memory / MARKS_PER_VERSION;
         let stretch = step.repository.inventory(space, after.as_deref(), limit).await?;
+        let mut markers = match space {
+            Space::Blobs => Markers::between(step, after.as_deref(), stretch.next.as_deref()).await?,
+            _ => Markers::default(),
+        };
         after.clone_from(&stretch.next);
-        let unmarked = unmarked(step, &mut run.plan, space, stretch, &mut merge).await?;
+        let unmarked = unmarked(step, &mut run.plan, stretch, &mut merge, &mut markers).await?;
         let locked = in_parallel(step.limits.requests_at_once, unmarked.iter().map(|it| locks.until(it))).await?;
         let (mut doomed, mut spared) = (Vec::new(), Vec::new());
         for (object, until) in unmarked.into_iter().zip(locked) {
@@ -43,6 +48,8 @@ pub async fn sift(step: &Step<'_>, run: &mut Run, space: Space, mut after: Optio
             mark_history(step, &spared, &mut fresh).await?;
         }
         doom(step, run, space, &doomed).await?;
+        // After their blobs, or a backup could come to count on a damaged one.
+        doom(step, run, Space::Damage, &markers.into_spare(&spared)).await?;
         if after.is_none() || fresh.len() >= step.limits.keys_in_memory || step.yield_if_late().is_err() {
             break;
         }
@@ -84,34 +91,23 @@ async fn doom(step: &Step<'_>, run: &mut Run, space: Space, objects: &[StoredObj
 async fn unmarked(
     step: &Step<'_>,
     plan: &mut Plan,
-    space: Space,
     stretch: Stretch,
     merge: &mut Merge<'_>,
+    markers: &mut Markers,
 ) -> Result<Vec<StoredObject>> {
-    let mut note_missing = |(name, is_vital): Mark| {
-        plan.missing += 1;
-        let key = format!("{}{name}", step.repository.directory_of(space));
-        if is_vital {
-            Err(Error::corrupt(format!("The blob {key}, which a restore needs, is missing.")))
-        } else {
-            Ok(())
-        }
-    };
     let mut unmarked = Vec::new();
     for object in stretch.objects {
         let (name, mut is_marked) = (object.name(), false);
         while let Some(mark) = merge.next_up_to(Some(name)).await? {
             is_marked = mark.0 == name;
-            if !is_marked || object.content().is_none() {
-                note_missing(mark)?;
-            }
+            markers.judge(step, plan, mark, is_marked && object.content().is_some()).await?;
         }
         if !is_marked {
             unmarked.push(object);
         }
     }
     while let Some(mark) = merge.next_up_to(stretch.next.as_deref()).await? {
-        note_missing(mark)?;
+        markers.judge(step, plan, mark, false).await?;
     }
     Ok(unmarked)
 }

@@ -81,6 +81,8 @@ pub struct Plan {
     pub retained_until: Option<Timestamp>,
     /// Objects that something kept names, that no restore needs, and that are not there.
     pub missing: u64,
+    /// Blobs that a restore needs, and that are known to be lost.
+    pub beyond_repair: u64,
     /// Whether something that it counts as gone has turned out to stay, so that what that names has to stay too.
     pub is_outdated: bool,
 }
@@ -113,6 +115,11 @@ impl Run {
                  No restore of a snapshot needs them.",
                 plan.missing
             ));
+        }
+        if plan.beyond_repair > 0 {
+            let count = plan.beyond_repair;
+            warnings
+                .push(format!("{count} blob(s) of kept snapshots are damaged beyond repair. verify names the files."));
         }
         let (gone, stay): (Vec<_>, Vec<_>) = snapshots.into_iter().partition(|candidate| candidate.reasons.is_empty());
         let mut result = PruneResult {

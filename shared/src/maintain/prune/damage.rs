@@ -1,0 +1,62 @@
+//! What is known to be wrong with objects that are needed. A prune reads no content, so it goes by verify's markers.
+
+use std::collections::BTreeMap;
+
+use super::marks::Mark;
+use super::state::Plan;
+use crate::error::{Error, Result};
+use crate::jobs::Step;
+use crate::repository::{Damage, Space, StoredObject};
+
+/// The markers of a stretch of blobs, by name, but for those that have been found to be needed.
+#[derive(Default)]
+pub struct Markers(BTreeMap<String, StoredObject>);
+
+impl Markers {
+    /// Those after the name `after`, up to and including `last`.
+    pub async fn between(step: &Step<'_>, after: Option<&str>, last: Option<&str>) -> Result<Self> {
+        let (mut markers, mut after) = (Self::default(), after.map(str::to_owned));
+        let is_within = |name: &str| last.is_none_or(|last| name <= last);
+        loop {
+            let limit = step.limits.items_per_round;
+            let stretch = step.repository.inventory(Space::Damage, after.as_deref(), limit).await?;
+            let within = stretch.objects.into_iter().filter(|marker| is_within(marker.name()));
+            markers.0.extend(within.map(|marker| (marker.name().to_owned(), marker)));
+            after = stretch.next.filter(|next| is_within(next));
+            if after.is_none() {
+                return Ok(markers);
+            }
+        }
+    }
+
+    /// Refuses content that a restore needs and would not get, unless a backup has found that nothing can mend it.
+    pub async fn judge(&mut self, step: &Step<'_>, plan: &mut Plan, mark: Mark, is_there: bool) -> Result<()> {
+        let (name, is_vital) = mark;
+        let marker = self.0.remove(&name).filter(|marker| !marker.is_hidden());
+        if !is_vital {
+            plan.missing += u64::from(!is_there);
+            return Ok(());
+        }
+        let damage = match marker {
+            Some(marker) => step.repository.read_listed::<Damage>(&marker).await?,
+            None => None,
+        };
+        let what = match damage {
+            Some(Damage { is_beyond_repair: true, .. }) => {
+                plan.beyond_repair += 1;
+                return Ok(());
+            }
+            _ if !is_there => "is missing",
+            Some(_) => "has failed verification",
+            None => return Ok(()),
+        };
+        let directory = step.repository.directory_of(Space::Blobs);
+        Err(Error::corrupt(format!("The blob {directory}{name}, which a restore needs, {what}.")))
+    }
+
+    /// The markers of blobs that nothing needs. One that is `spared` keeps its marker, so that no backup counts on it.
+    pub fn into_spare(mut self, spared: &[StoredObject]) -> Vec<StoredObject> {
+        spared.iter().for_each(|blob| drop(self.0.remove(blob.name())));
+        self.0.into_values().collect()
+    }
+}
