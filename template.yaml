@@ -311,10 +311,9 @@ Resources:
                   "s3:GetObjectRetention"]
                 Resource: !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*
               - Effect: Allow
-                Action: ["s3:DeleteObject", "s3:DeleteObjectVersion"]
-                Resource:
-                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/*
-                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/*
+                Action: ["s3:DeleteObject", "s3:DeleteObjectVersion", "s3:AbortMultipartUpload",
+                  "s3:ListMultipartUploadParts"]
+                Resource: !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/*
 
   FunctionPolicy:
     Type: AWS::IAM::ManagedPolicy

@@ -3,7 +3,7 @@
 use clap::{Args, Subcommand};
 
 use super::workload::example;
-use super::{BackupCommand, BrowseCommand, PruneCommand, RecoveryCommand, Tenant, WorkloadFlags};
+use super::{BackupCommand, BrowseCommand, DeleteCommand, PruneCommand, RecoveryCommand, Tenant, WorkloadFlags};
 
 #[derive(Args)]
 #[command(after_help = example::<W>("backup", ""))]
@@ -24,4 +24,6 @@ pub enum FilesCommand<W: WorkloadFlags> {
     Recovery(RecoveryCommand<W>),
     #[command(flatten)]
     Prune(PruneCommand<W>),
+    #[command(flatten)]
+    Delete(DeleteCommand<W>),
 }

@@ -4,6 +4,7 @@ mod backup;
 mod browse;
 mod files;
 mod moment;
+mod protection;
 mod recovery;
 mod snapshot;
 mod upkeep;
@@ -18,6 +19,7 @@ pub use self::backup::BackupCommand;
 pub use self::browse::BrowseCommand;
 pub use self::files::{Files, FilesCommand};
 pub use self::moment::Moment;
+pub use self::protection::{DeleteCommand, Purge};
 pub use self::recovery::{RecoveryCommand, RestoreFlags, VersionFlags};
 pub use self::snapshot::Which;
 pub use self::upkeep::{PruneCommand, Stats};
@@ -57,6 +59,9 @@ pub enum Command {
     /// Count snapshots, logical and stored bytes, and deduplication
     #[command(after_help = "Examples:\n  svc stats\n  svc stats -o ada@example.com")]
     Stats(Stats),
+    /// Erase the whole tenant for good
+    #[command(after_help = example("delete --purge"))]
+    Delete(Purge),
     /// List, follow and cancel jobs
     #[command(after_help = example("jobs list"))]
     Jobs(Jobs),

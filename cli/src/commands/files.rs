@@ -1,6 +1,6 @@
 //! `svc drive` and `svc site`.
 
-use super::{Session, backup, browse, recovery, upkeep};
+use super::{Session, backup, browse, protection, recovery, upkeep};
 use svc_shared::Result;
 
 use crate::args::{Files, FilesCommand, WorkloadFlags};
@@ -14,5 +14,6 @@ pub async fn run<W: WorkloadFlags>(args: Files<W>, signals: &mut Signals) -> Res
         FilesCommand::Browse(command) => browse::run(command, session).await,
         FilesCommand::Recovery(command) => recovery::run(command, session).await,
         FilesCommand::Prune(command) => upkeep::prune(command, session).await,
+        FilesCommand::Delete(command) => protection::delete(command, session).await,
     }
 }

@@ -4,13 +4,14 @@ mod backup;
 mod browse;
 pub mod files;
 pub mod jobs;
+pub mod protection;
 mod recovery;
 mod session;
 pub mod upkeep;
 
 use serde::Serialize;
 use svc_shared::{
-    BackupResult, JobReport, PruneResult, RestoreResult, Result, RollbackResult, Settings, Svc, VerifyResult,
+    BackupResult, DeleteResult, JobReport, PruneResult, RestoreResult, Result, RollbackResult, Settings, Svc, VerifyResult,
     VersionRestoreResult, Workload,
 };
 
@@ -34,6 +35,7 @@ enum BareResult<'a> {
     Rollback(&'a RollbackResult),
     Verify(&'a VerifyResult),
     Prune(&'a PruneResult),
+    Delete(&'a DeleteResult),
     Other(&'a JobReport),
 }
 
@@ -49,6 +51,7 @@ impl<'a> From<&'a JobReport> for BareResult<'a> {
             JobReport::Rollback(result) => Self::Rollback(result),
             JobReport::Verify(result) => Self::Verify(result),
             JobReport::Prune(result) => Self::Prune(result),
+            JobReport::Delete(result) => Self::Delete(result),
             other => Self::Other(other),
         }
     }

@@ -86,6 +86,7 @@ fn narration(kind: JobKind) -> (&'static str, &'static str) {
         JobKind::Rollback => ("Rolling back", RESUME),
         JobKind::Verify => ("Verifying", START_OVER),
         JobKind::Prune => ("Pruning", "Every snapshot that is left is whole. Run the same command again to go on."),
+        JobKind::Delete | JobKind::Purge => ("Erasing", "Some of it may be gone. Run the same command again to go on."),
         _ => ("Working", START_OVER),
     }
 }

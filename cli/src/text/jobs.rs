@@ -36,7 +36,7 @@ pub fn job(job: &JobStatus, report: Option<&JobReport>) -> Text {
     }
     text.list(Mark::Failure, &job.error);
     // The report also covers the subsites.
-    text.verdict(report.map_or_else(|| verdict(job), |report| health(report.exit_code() == 0)));
+    text.verdict(report.map_or_else(|| verdict(job), reports::verdict));
     text
 }
 

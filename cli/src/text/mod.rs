@@ -5,6 +5,7 @@ mod figures;
 mod jobs;
 mod listings;
 mod recovery;
+mod protection;
 mod reports;
 mod upkeep;
 

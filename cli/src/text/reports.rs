@@ -2,13 +2,20 @@
 
 use svc_shared::{BackupResult, BackupSummary, JobReport, NoSnapshotReason, Workload};
 
-use super::{Mark, Text, cost, count, health, recovery, size};
+use super::{Mark, Text, Verdict, cost, count, health, recovery, size};
 
 pub fn report(report: &JobReport) -> Text {
     let mut text = Text::default();
     describe(&mut text, report);
-    text.verdict(health(report.exit_code() == 0));
+    text.verdict(verdict(report));
     text
+}
+
+pub(super) fn verdict(report: &JobReport) -> Verdict {
+    match report {
+        JobReport::Delete(result) => super::protection::deletion_verdict(result),
+        report => health(report.exit_code() == 0),
+    }
 }
 
 /// Everything but the verdict.
@@ -27,6 +34,7 @@ pub(super) fn describe(text: &mut Text, report: &JobReport) {
         JobReport::Rollback(result) => recovery::rollback(text, result),
         JobReport::Verify(result) => recovery::verify(text, result),
         JobReport::Prune(result) => super::upkeep::prune(text, result),
+        JobReport::Delete(result) => super::protection::deletion(text, result),
         _ => text.warning("This result has no text form; --json shows it."),
     }
 }

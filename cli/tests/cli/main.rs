@@ -6,6 +6,7 @@ mod browse;
 mod demo;
 mod harness;
 mod jobs;
+mod protection;
 mod restore;
 #[cfg(unix)]
 mod stopping;

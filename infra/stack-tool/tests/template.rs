@@ -175,12 +175,12 @@ fn each_function_writes_only_its_own_part_of_the_bucket() {
     let rights = [
         ("data", "transfer", "maintain", BACKUP),
         ("staging", "transfer", BACKUP, BACKUP),
-        ("tree", "commit maintain plan", "maintain", ""),
-        ("manifests", "commit maintain plan", "maintain", ""),
-        ("index", "commit maintain plan", "maintain", ""),
-        ("_meta", BACKUP, "maintain", ""),
-        ("runs", FUNCTIONS, FUNCTIONS, ""),
-        ("reports", FUNCTIONS, "maintain", ""),
+        ("tree", "commit maintain plan", "maintain", "maintain"),
+        ("manifests", "commit maintain plan", "maintain", "maintain"),
+        ("index", "commit maintain plan", "maintain", "maintain"),
+        ("_meta", BACKUP, "maintain", "maintain"),
+        ("runs", FUNCTIONS, FUNCTIONS, "maintain"),
+        ("reports", FUNCTIONS, "maintain", "maintain"),
     ];
     let template = template();
     for workload in ["drive", "site"] {
@@ -195,7 +195,7 @@ fn each_function_writes_only_its_own_part_of_the_bucket() {
     }
     let key = format!("{BUCKET}/_meta/dek.enc");
     assert_eq!(who_may(&template, "s3:PutObject", &key), "plan");
-    assert_eq!(who_may(&template, "s3:DeleteObjectVersion", &key), "");
+    assert_eq!(who_may(&template, "s3:DeleteObjectVersion", &key), "maintain");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use super::checkpoint::Stored;
 use super::message::function_for;
 use super::runner::{MAX_FAILURES, retry_delay};
 use super::step::{priority, run_objects};
-use super::{Context, Halt, JobRecord, Services, StepResult, TaskId, Tasks, Tenant, ending};
+use super::{Context, Halt, JobRecord, Services, StepResult, TaskId, Tasks, Tenant, bar, ending, ledger_checkpoint};
 use crate::clock::TimeExt;
 use crate::crypto::{Checksum, DataKey};
 use crate::error::{Error, Result};
@@ -105,6 +105,8 @@ async fn try_to_start(context: &Context<'_>, job: &Job, record: JobRecord) -> Re
     let mut tries = record.admission.clone();
     let outcome = async {
         let tenant = context.tenants.get(&job.tenant_id).await?;
+        // Before a backup can make a new key.
+        bar::check(context, &record, &*tenant.store, None).await?;
         let deadline = Some(context.deadline.clone());
         let graph = Graph::new(tenant.graph.clone(), priority(record.status.kind), deadline, tries.attempts.clone());
         let admission = Admission { services: context, job, tenant: &tenant, graph: &graph };
@@ -138,20 +140,34 @@ async fn try_to_start(context: &Context<'_>, job: &Job, record: JobRecord) -> Re
 async fn start(services: &Services, job_id: &str, admitted: Admitted, cost: GraphCost) -> Result<JobRecord> {
     let Admitted { bucket, owner, state } = admitted;
     // The owner goes first, so that whatever follows can be found and removed.
-    let place = |record: &mut JobRecord| (record.status.owner, record.may_have_objects) = (owner.clone(), true);
+    let place = |record: &mut JobRecord| {
+        if record.status.state == JobState::Queued {
+            (record.status.owner, record.may_have_objects) = (owner.clone(), true);
+        }
+    };
     let record = JobRecord::update(services, job_id, place).await?;
     if record.status.state != JobState::Queued {
         return Ok(record);
     }
+    bar::admit(services, &record, bucket.store()).await?;
     let objects = run_objects(services, &record, &bucket).await?;
-    let _ours_or_a_twins = objects.write(Slot::State, &Stored { state, cost }, None).await?;
+    if record.status.kind.erases() {
+        ledger_checkpoint::create(services, job_id, bucket.store(), &state).await?;
+    } else {
+        let _ours_or_a_twins = objects.write(Slot::State, &Stored { state, cost }, None).await?;
+    }
     Tasks::new(services, &record).create(TaskId::Plan).await?;
-    JobRecord::update(services, job_id, |record| {
+    let record = JobRecord::update(services, job_id, |record| {
         if record.status.state == JobState::Queued {
             (record.status.state, record.admission) = (JobState::Running, Default::default());
         }
     })
-    .await
+    .await?;
+    // Nobody else knows any more where this checkpoint is.
+    if record.is_erased {
+        objects.remove_all().await?;
+    }
+    Ok(record)
 }
 
 async fn send(services: &Services, job_id: &str, job: &Job, delay: Duration) -> Result<()> {

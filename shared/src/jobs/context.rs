@@ -94,6 +94,8 @@ pub struct Services {
     pub limits: Limits,
     /// Names the embedded runner that admits jobs here. `None` in a function.
     pub runner: Option<String>,
+    /// Whether a runner is known to have died.
+    pub is_dead: Box<dyn Fn(&str) -> bool + Send + Sync>,
     /// Holds the run objects of an embedded job that may only read the tenant's store.
     pub scratch: Option<Arc<dyn Store>>,
     pub observer: Option<Observer>,
@@ -109,7 +111,19 @@ impl Services {
         workflows: fn(JobKind) -> &'static dyn Workflow,
     ) -> Self {
         let (limits, memory) = (Limits::default(), Semaphore::new(CONTENT_BUDGET_KIB as usize));
-        Self { ledger, queue, clock, tenants, workflows, limits, runner: None, scratch: None, observer: None, memory }
+        Self {
+            ledger,
+            queue,
+            clock,
+            tenants,
+            workflows,
+            limits,
+            runner: None,
+            is_dead: Box::new(|_| false),
+            scratch: None,
+            observer: None,
+            memory,
+        }
     }
 
     pub fn now(&self) -> Timestamp {

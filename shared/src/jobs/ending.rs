@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use super::step::run_objects;
 use super::{Context, JobRecord, JobStep, Services, TaskId, Tasks};
 use crate::clock::TimeExt;
 use crate::error::{Error, ErrorKind, Result};
-use crate::model::{JobReport, JobState, JobStatus, Progress};
+use crate::model::{JobReport, JobState, Progress};
+use crate::repository::{Bucket, Vault};
 
 /// A handler that was only taken for dead may write after the clean-up, and then really die. So this long after its
 /// end, a job is wound up once more.
@@ -13,9 +15,10 @@ const LAST_LOOK: Duration = Duration::from_secs(24 * 3600);
 
 pub(super) async fn finish(services: &Services, job_id: &str, report: &JobReport) -> Result<JobRecord> {
     tracing::info!(job_id, exit_code = report.exit_code(), "job finished");
-    end(services, job_id, |status| {
-        (status.state, status.exit_code) = (JobState::Finished, Some(report.exit_code()));
-        status.snapshot_id = report.snapshot_id().map(str::to_owned);
+    end(services, job_id, |job| {
+        (job.status.state, job.status.exit_code) = (JobState::Finished, Some(report.exit_code()));
+        job.status.snapshot_id = report.snapshot_id().map(str::to_owned);
+        job.report = job.status.kind.erases().then(|| report.clone());
     })
     .await
 }
@@ -77,6 +80,7 @@ pub async fn wind_up(context: &Context<'_>, job: &JobRecord) -> Result<()> {
             if error.is_transient() {
                 return Err(error);
             }
+            unless_permanent(clear_if_purged(context, job).await)?;
             tracing::warn!(job_id = job.id(), %error, "a job's working objects could not be removed");
         }
     }
@@ -90,13 +94,23 @@ pub async fn wind_up(context: &Context<'_>, job: &JobRecord) -> Result<()> {
     JobRecord::retire(context, job.id()).await
 }
 
+/// A job from another ledger can outlast a purge. What it left would pass for backups that have lost their key.
+async fn clear_if_purged(services: &Services, job: &JobRecord) -> Result<()> {
+    let tenant = services.tenants.get(&job.status.tenant_id).await?;
+    if !Vault::is_gone(&*tenant.store).await? {
+        return Ok(());
+    }
+    let key = tenant.vault.open_unless_gone(&*tenant.store).await?;
+    run_objects(services, job, &Bucket::new(tenant.store.clone(), key, 1)).await?.remove_all().await
+}
+
 /// Ends the job if it is in the state `from`.
 async fn end_in_error(services: &Services, job: &JobRecord, error: Error, from: JobState) -> Result<JobRecord> {
     if matches!(error.kind(), ErrorKind::Auth | ErrorKind::WrongPassphrase | ErrorKind::PermissionDenied) {
         services.tenants.forget(&job.status.tenant_id);
     }
     let state = if error.kind() == ErrorKind::Cancelled { JobState::Cancelled } else { JobState::Failed };
-    let job = end(services, job.id(), |status| {
+    let job = end(services, job.id(), |JobRecord { status, .. }| {
         if status.state == from {
             (status.state, status.exit_code, status.error) = (state, Some(1), Some(error.clone()));
         }
@@ -109,11 +123,11 @@ async fn end_in_error(services: &Services, job: &JobRecord, error: Error, from: 
 }
 
 /// The first verdict stands.
-async fn end(services: &Services, job_id: &str, verdict: impl Fn(&mut JobStatus)) -> Result<JobRecord> {
+async fn end(services: &Services, job_id: &str, verdict: impl Fn(&mut JobRecord)) -> Result<JobRecord> {
     let now = services.now();
     let job = JobRecord::update(services, job_id, |job| {
         if !job.status.state.has_ended() {
-            verdict(&mut job.status);
+            verdict(job);
             job.status.ended_at = job.status.state.has_ended().then_some(now);
         }
     })

@@ -37,7 +37,8 @@ pub async fn take(step: &Step<'_>) -> StepResult<()> {
 
 /// Renews the lease of a job that holds the lock, if that is due.
 pub(super) async fn keep(step: &JobStep<'_>) -> Result<()> {
-    if step.job.lease_renewed_at.is_none_or(|at| step.now() < at.after(RENEW_AFTER)) {
+    // An erasure goes from owner to owner and removes their leases, so it sees to its lock itself.
+    if step.job.status.kind.erases() || step.job.lease_renewed_at.is_none_or(|at| step.now() < at.after(RENEW_AFTER)) {
         return Ok(());
     }
     let step = &step.of_owner()?;

@@ -64,6 +64,6 @@ pub(super) fn function_for(kind: JobKind, task: TaskId) -> Function {
         (JobKind::Backup, TaskId::Batch(_)) => Function::Transfer,
         (JobKind::Backup, TaskId::Finish) => Function::Commit,
         (JobKind::Restore | JobKind::RestoreVersion | JobKind::Rollback | JobKind::Verify, _) => Function::Restore,
-        (JobKind::Prune, _) => Function::Maintain,
+        (JobKind::Prune | JobKind::Delete | JobKind::Purge, _) => Function::Maintain,
     }
 }

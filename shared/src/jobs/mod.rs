@@ -4,12 +4,14 @@
 //! left. A task is a ledger row, and a message only points at it, so a message may be lost, late or doubled.
 
 mod admission;
+pub mod bar;
 mod batch;
 mod budget;
 mod checkpoint;
 mod context;
 mod ending;
 mod halt;
+mod ledger_checkpoint;
 pub mod lock;
 mod message;
 mod pages;
@@ -26,6 +28,7 @@ pub use checkpoint::Checkpoint;
 pub use context::{Context, Limits, Observer, Services, Tenant, Tenants};
 pub use ending::{request_stop, wind_up};
 pub use halt::{Halt, StepResult};
+pub use ledger_checkpoint::LedgerCheckpoint;
 pub use message::{Internal, Message};
 pub use pages::{Page, Pager, Weighed};
 pub use record::{JobRecord, child_id};

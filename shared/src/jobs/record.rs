@@ -10,14 +10,14 @@ use crate::clock::TimeExt;
 use crate::error::{Error, Result};
 use crate::graph::Attempts;
 use crate::ledger::RowKey;
-use crate::model::{GraphCost, Job, JobState, JobStatus, Owner};
+use crate::model::{GraphCost, Job, JobReport, JobState, JobStatus, Owner};
 
 const JOBS: &str = "jobs";
 /// An empty row for each job that may still need attention, so that the sweep need not read a month of history.
 const ACTIVE: &str = "active";
 /// A row for each ended job that is due one more look, in the order in which they fall due.
 const RESTING: &str = "resting";
-const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
+pub(super) const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct JobRecord {
@@ -38,6 +38,10 @@ pub struct JobRecord {
     pub wound_up: bool,
     /// What admission carries from one try to the next.
     pub admission: AdmissionTries,
+    /// The report of an erasure. Any other job's is in the store.
+    pub report: Option<JobReport>,
+    /// Whether its owner has been erased. The row is then only there to turn away the job's late messages.
+    pub is_erased: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -55,6 +59,12 @@ pub fn child_id(parent: &str, number: u32) -> String {
 impl JobRecord {
     pub fn id(&self) -> &str {
         &self.status.job_id
+    }
+
+    /// Forgets all that says whose job this was. An error can name the owner, so it gives way to `why`.
+    pub(super) fn erase(&mut self, why: &Error) {
+        (self.status.owner, self.status.snapshot_id, self.status.error) = (None, None, Some(why.clone()));
+        (self.may_have_objects, self.stop, self.is_erased) = (false, None, true);
     }
 
     /// Records a job as queued, unless it is known already. Answers the row as it stands.
@@ -86,6 +96,8 @@ impl JobRecord {
             stop: None,
             wound_up: false,
             admission: AdmissionTries::default(),
+            report: None,
+            is_erased: false,
         };
         Self::activate(services, job_id).await?;
         match services.ledger.put(&RowKey::new(JOBS, job_id), rows::encode(&record)?, None, None).await? {
@@ -133,6 +145,11 @@ impl JobRecord {
 
     pub async fn all(services: &Services) -> Result<Vec<Self>> {
         rows::read_partition(&*services.ledger, JOBS).await?.iter().map(rows::decode).collect()
+    }
+
+    /// Up to `limit` jobs whose ids come after `after`.
+    pub(super) async fn page(services: &Services, after: Option<&str>, limit: usize) -> Result<Vec<Self>> {
+        services.ledger.list(JOBS, after, limit).await?.iter().map(rows::decode).collect()
     }
 
     /// Up to `limit` ids of jobs that may need attention, each with the time it was first heard of.

@@ -38,7 +38,11 @@ pub async fn run_task(context: &Context<'_>, job_id: &str, task: TaskId) -> Resu
             Claim::Done => tasks.fan_in(true).await?,
         }
         // If the job has ended meanwhile, this step may have written things after the clean-up.
+        let owner = job.status.owner;
         job = JobRecord::load(context, job_id).await?;
+        if job.is_erased {
+            (job.status.owner, job.may_have_objects) = (owner, true);
+        }
     }
     if job.status.state.has_ended() { ending::wind_up(context, &job).await } else { Ok(()) }
 }
@@ -55,7 +59,10 @@ struct Claimed<'a> {
 impl Claimed<'_> {
     async fn run(mut self) -> Result<()> {
         match self.take_step().await {
-            Ok(Some(report)) => ending::finish(self.context, self.job.id(), &report).await.map(drop),
+            Ok(Some(report)) => {
+                ending::finish(self.context, self.job.id(), &report).await?;
+                self.tasks.complete(self.task).await
+            }
             Ok(None) => {
                 self.tasks.complete(self.task).await?;
                 self.tasks.fan_in(false).await
@@ -64,7 +71,10 @@ impl Claimed<'_> {
                 self.row.failures = MAX_FAILURES;
                 self.continue_later(Halt::Failed(error)).await
             }
-            Err(Halt::Failed(error)) if !error.is_transient() => ending::fail(self.context, self.job, error).await,
+            Err(Halt::Failed(error)) if !error.is_transient() => {
+                ending::fail(self.context, self.job, error).await?;
+                self.tasks.complete(self.task).await
+            }
             Err(halt) => self.continue_later(halt).await,
         }
     }
@@ -97,6 +107,8 @@ impl Claimed<'_> {
             (self.row.stalls, self.row.polls) = (0, 0);
         }
         match outcome {
+            // It has no report to keep in the store, and no lock that it holds throughout.
+            outcome if self.job.status.kind.erases() => outcome,
             Ok(Some(report)) => Ok(step.objects.write_report(&report).await.map(|()| Some(report))?),
             Err(Halt::Failed(error)) if error.kind() == ErrorKind::Corrupt => {
                 Err(lock::explain(&step, error).await?.into())

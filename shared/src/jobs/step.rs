@@ -10,7 +10,7 @@ use super::{Admission, Admitted, BatchId, Context, Halt, JobRecord, Services, St
 use crate::clock::{TimeExt, only_until};
 use crate::error::{Error, Result};
 use crate::graph::{Graph, Priority};
-use crate::model::{JobKind, JobReport};
+use crate::model::{JobKind, JobReport, Owner};
 use crate::repository::{Bucket, Repository, RunObjects};
 
 /// Any of these may be cut short at any await, and may run twice, late, or beside its twin.
@@ -65,7 +65,10 @@ impl<'a> JobStep<'a> {
 
     pub(super) async fn for_task(context: &'a Context<'a>, job: &'a JobRecord, task: &TaskRow) -> Result<Self> {
         let tenant = context.tenants.get(&job.status.tenant_id).await?;
-        let key = tenant.vault.open(&*tenant.store).await?;
+        let key = match job.status.kind {
+            JobKind::Purge => tenant.vault.open_unless_gone(&*tenant.store).await?,
+            _ => tenant.vault.open(&*tenant.store).await?,
+        };
         let bucket = Bucket::new(tenant.store.clone(), key, context.limits.requests_at_once);
         let deadline = Some(context.deadline.clone());
         Ok(Self {
@@ -83,7 +86,12 @@ impl<'a> JobStep<'a> {
     /// The step with its owner's repository, for a kind of job that has an owner.
     pub fn of_owner(&self) -> Result<Step<'_>> {
         let owner = self.job.status.owner.clone().ok_or_else(|| Error::internal("a job has begun without an owner"))?;
-        Ok(Step { base: self, repository: self.bucket.repository(owner) })
+        Ok(self.of(owner))
+    }
+
+    /// The step with any owner's repository.
+    pub fn of(&self, owner: Owner) -> Step<'_> {
+        Step { base: self, repository: self.bucket.repository(owner) }
     }
 
     pub fn tasks(&self) -> Tasks<'a> {

@@ -11,7 +11,7 @@ use super::{Internal, JobRecord, Services, rows};
 use crate::clock::TimeExt;
 use crate::error::{Error, Result};
 use crate::graph::Attempts;
-use crate::ledger::{Revision, RowKey};
+use crate::ledger::{Revision, Row, RowKey};
 use crate::util::in_parallel;
 
 /// Added to an invocation's deadline, for clocks that disagree.
@@ -67,6 +67,8 @@ pub(super) struct TaskRow {
     /// When a message for it should arrive.
     pub due_at: Timestamp,
     pub claimed_until: Option<Timestamp>,
+    /// The embedded runner that claimed it last.
+    pub claimed_by: Option<String>,
     /// Invocations in a row that never came back.
     pub crashes: u32,
     /// Invocations in a row that met a transient error.
@@ -125,6 +127,7 @@ impl<'a> Tasks<'a> {
             Some(_) => row.crashes += 1,
             None => {}
         }
+        row.claimed_by.clone_from(&self.services.runner);
         Ok(self.write(task, &row, Some(&revision)).await?.map_or(Claim::Busy, |revision| Claim::Granted(row, revision)))
     }
 
@@ -194,11 +197,26 @@ impl<'a> Tasks<'a> {
         Ok(())
     }
 
+    /// A task that is being worked on is left for its handler to clear, so that an erasure can wait for that.
     pub(super) async fn clear(&self) -> Result<()> {
         for row in rows::read_partition(&*self.services.ledger, &self.partition).await? {
-            self.services.ledger.delete(&RowKey::new(&self.partition, row.name)).await?;
+            if !self.is_being_worked_on(&row) {
+                self.services.ledger.delete(&RowKey::new(&self.partition, row.name)).await?;
+            }
         }
         Ok(())
+    }
+
+    pub(super) async fn has_live_claim(&self) -> Result<bool> {
+        let rows = rows::read_partition(&*self.services.ledger, &self.partition).await?;
+        Ok(rows.iter().any(|row| self.is_being_worked_on(row)))
+    }
+
+    fn is_being_worked_on(&self, row: &Row) -> bool {
+        rows::decode::<TaskRow>(row).is_ok_and(|task| {
+            task.claimed_until.is_some_and(|until| until > self.services.now())
+                && !task.claimed_by.is_some_and(|runner| (self.services.is_dead)(&runner))
+        })
     }
 
     fn key(&self, task: TaskId) -> RowKey {

@@ -1,9 +1,12 @@
 //! Looking after what is stored, and after jobs that have gone silent.
 
+mod deleting;
+mod erase;
 mod prune;
 mod stats;
 mod sweep;
 
+pub use erase::Erase;
 pub use prune::Prune;
 pub use stats::{owner_stats, tenant_stats};
 pub use sweep::sweep;

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BackupOptions, BackupResult, Owner, PruneOptions, PruneResult, RestoreOptions, RestoreResult, RollbackOptions,
+    BackupOptions, BackupResult, DeleteOptions, DeleteResult, PurgeOptions, Owner, PruneOptions, PruneResult, RestoreOptions, RestoreResult, RollbackOptions,
     RollbackResult, TenantId, VerifyOptions, VerifyResult, VersionRestoreOptions, VersionRestoreResult, Workload,
 };
 use crate::error::Error;
@@ -64,6 +64,10 @@ pub enum Action {
     Verify(VerifyOptions),
     /// Removes the snapshots that a policy does not keep, and frees their room.
     Prune(PruneOptions),
+    /// Erases an owner or site, or deletes one of its snapshots.
+    Delete(DeleteOptions),
+    /// Erases the whole tenant.
+    Purge(PurgeOptions),
 }
 
 impl Action {
@@ -76,6 +80,8 @@ impl Action {
             Self::Rollback(_) => JobKind::Rollback,
             Self::Verify(_) => JobKind::Verify,
             Self::Prune(_) => JobKind::Prune,
+            Self::Delete(_) => JobKind::Delete,
+            Self::Purge(_) => JobKind::Purge,
         }
     }
 
@@ -108,12 +114,21 @@ pub enum JobKind {
     Verify,
     /// See [`Action::Prune`].
     Prune,
+    /// See [`Action::Delete`].
+    Delete,
+    /// See [`Action::Purge`].
+    Purge,
 }
 
 impl JobKind {
     /// The `type` of its job message.
     pub fn name(self) -> String {
         serde_json::to_value(self).ok().and_then(|name| name.as_str().map(str::to_owned)).unwrap_or_default()
+    }
+
+    /// Whether it keeps its checkpoint and its report in the ledger, since nothing of it may stay in the store.
+    pub(crate) fn erases(self) -> bool {
+        matches!(self, Self::Delete | Self::Purge)
     }
 
     /// Whether it puts files back, which someone is waiting for.
@@ -202,16 +217,19 @@ pub enum JobReport {
     Verify(VerifyResult),
     /// A prune's result.
     Prune(PruneResult),
+    /// A deletion's or a purge's result.
+    Delete(DeleteResult),
 }
 
 impl JobReport {
-    /// 0 for success, 2 for a partial backup or restore, 1 for a snapshot that failed verification.
+    /// 0 for success, 2 for a partial result, 1 for a snapshot that failed verification.
     pub fn exit_code(&self) -> u8 {
         match self {
             Self::Backup(results) if results.iter().any(|result| !result.healthy) => 2,
             Self::Restore(result) if !result.is_complete() => 2,
             Self::RestoreVersion(result) if !result.is_complete() => 2,
             Self::Rollback(result) if !result.is_complete() => 2,
+            Self::Delete(result) if !result.is_complete() => 2,
             Self::Verify(result) if !result.is_intact() => 1,
             _ => 0,
         }
@@ -225,6 +243,7 @@ impl JobReport {
             Self::Rollback(result) => Some(&result.snapshot_id),
             Self::Verify(result) => Some(&result.snapshot_id),
             Self::Prune(_) => None,
+            Self::Delete(result) => result.snapshot_id.as_deref(),
         }
     }
 }

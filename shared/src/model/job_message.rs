@@ -91,6 +91,10 @@ impl Job {
             }
             (Action::Restore(options), Some(_)) => options.validate(),
             (Action::RestoreVersion(options), Some(_)) => options.validate(),
+            (Action::Purge(_), None) => Ok(()),
+            (Action::Purge(_), Some(_)) => {
+                Err(Error::invalid("A purge erases the whole tenant. To erase one owner or site, the type is delete."))
+            }
             (_, None) => Err(malformed("it has no \"workload\" and \"owner\"")),
             (Action::Prune(options), _) => options.policy.validate(),
             _ => Ok(()),

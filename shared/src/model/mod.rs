@@ -2,6 +2,7 @@
 
 mod backup;
 mod browse;
+mod erasure;
 mod job;
 mod job_message;
 mod owner;
@@ -23,6 +24,7 @@ pub use backup::{
 pub use browse::{
     ChangeType, DiffResult, Fate, FindResult, Freshness, ItemChange, ItemKind, ListResult, Sighting, SnapshotItem,
 };
+pub use erasure::{DeleteOptions, DeleteResult, PurgeOptions, RetainedSnapshot};
 pub use job::{Action, Job, JobKind, JobReport, JobState, JobStatus, Subject};
 pub(crate) use job_message::{MESSAGE_VERSION, parse_message};
 pub use owner::{Owner, TenantId, Workload};

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Repository;
 use crate::error::Result;
 use crate::model::Volume;
-use crate::store::{Position, Store, Version};
+use crate::store::Version;
 
 /// A directory store reads the whole directory for each page of a listing, so pages are large.
 const LIST_PAGE: usize = 50_000;
@@ -80,7 +80,7 @@ impl Repository {
     pub async fn inventory(&self, space: Space, after: Option<&str>, limit: usize) -> Result<Stretch> {
         let directory = self.directory_of(space);
         let after = after.map(|name| format!("{directory}{name}"));
-        let (mut versions, next) = whole_keys(&*self.store, &directory, after, limit.max(2)).await?;
+        let (mut versions, next) = self.store.list_whole_keys(&directory, after, limit.max(2)).await?;
         let next = next.and_then(|key| key.strip_prefix(&directory).map(str::to_owned));
         versions.retain(|version| version.key.strip_prefix(&directory).is_some_and(|name| space.has_room_for(name)));
         let objects = versions
@@ -129,30 +129,5 @@ impl Repository {
             Space::Blobs => self.layout.blobs(),
             Space::Damage => self.layout.damages(),
         }
-    }
-}
-
-/// Lists on until the end, or until some key is known to have all its versions listed.
-async fn whole_keys(
-    store: &dyn Store,
-    directory: &str,
-    after: Option<String>,
-    limit: usize,
-) -> Result<(Vec<Version>, Option<String>)> {
-    let mut position = after.map(|key| Position { key, version_id: None });
-    let mut versions: Vec<Version> = Vec::new();
-    loop {
-        let page = store.list_versions(directory, position.as_ref(), limit).await?;
-        let Some(last) = page.last().filter(|_| page.len() == limit).map(Version::position) else {
-            versions.extend(page);
-            return Ok((versions, None));
-        };
-        versions.extend(page);
-        if let Some(end) = versions.iter().rposition(|version| version.key != last.key) {
-            versions.truncate(end + 1);
-            let next = versions[end].key.clone();
-            return Ok((versions, Some(next)));
-        }
-        position = Some(last);
     }
 }

@@ -1,9 +1,9 @@
 //! The key of every object.
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use crate::crypto::Checksum;
-use crate::model::Owner;
+use crate::model::{Owner, Workload};
 
 pub(super) const DATA_KEY: &str = "_meta/dek.enc";
 pub(super) const WORKLOAD_PREFIXES: [&str; 2] = ["drive/", "site/"];
@@ -28,7 +28,7 @@ impl Layout {
         Self { run_pages: Some(format!("{run_directory}map/")), ..self }
     }
 
-    fn directory(&self, purpose: &str) -> String {
+    pub fn directory(&self, purpose: &str) -> String {
         format!("{}/{purpose}/{}/", self.workload, self.owner)
     }
 
@@ -84,6 +84,10 @@ impl Layout {
         format!("{}delta.json", self.directory("_meta"))
     }
 
+    pub fn replication(&self) -> String {
+        format!("_meta/replication/{}/", self.owner)
+    }
+
     pub fn lease(&self) -> String {
         format!("{}lease.json", self.directory("_meta"))
     }
@@ -96,11 +100,20 @@ pub(super) fn run_keys(owner: Option<&Owner>, job_id: &str) -> (String, String) 
     (format!("{}{}/", directory("runs"), segment(job_id)), format!("{}{}.json", directory("reports"), segment(job_id)))
 }
 
+/// The owner, the purpose and the rest of a key in one of an owner's directories.
+pub(super) fn parse(key: &str) -> Option<(Owner, &str, &str)> {
+    let mut parts = key.splitn(4, '/');
+    let (workload, purpose, name, rest) = (parts.next()?, parts.next()?, parts.next()?, parts.next()?);
+    let workload = [Workload::Drive, Workload::Site].into_iter().find(|known| known.name() == workload)?;
+    let owner = Owner::new(workload, &percent_decode_str(name).decode_utf8_lossy());
+    (!name.is_empty() && segment(owner.id()) == name).then_some((owner, purpose, rest))
+}
+
 /// What an object's encryption is bound to: its directory.
 pub(super) fn scope_of(key: &str) -> &str {
     &key[..key.rfind('/').map_or(0, |slash| slash + 1)]
 }
 
-fn segment(id: &str) -> String {
+pub(super) fn segment(id: &str) -> String {
     utf8_percent_encode(id, ESCAPED).to_string()
 }

@@ -127,18 +127,33 @@ impl Repository {
 
     /// Reads the manifest of a snapshot that is named by its id, as `latest`, or by an instant: the last one by then.
     pub async fn manifest(&self, reference: &str) -> Result<Manifest> {
+        let id = self.snapshot_id(reference).await?;
+        self.find_manifest(&id).await?.ok_or_else(|| self.no_snapshot(&id))
+    }
+
+    /// The id of a snapshot of whose manifest some version is left, readable or not.
+    pub async fn stored_snapshot_id(&self, reference: &str) -> Result<String> {
+        let id = self.snapshot_id(reference).await?;
+        if self.store.versions_of(&self.layout.manifest(&id)).await?.is_empty() {
+            return Err(self.no_snapshot(&id));
+        }
+        Ok(id)
+    }
+
+    async fn snapshot_id(&self, reference: &str) -> Result<String> {
         let reference = reference.trim();
-        let id = match reference.parse::<Timestamp>() {
-            Ok(instant) => self.last_snapshot_by(instant).await?,
-            Err(_) if reference.eq_ignore_ascii_case("latest") => self.last_snapshot_by(Timestamp::MAX).await?,
-            Err(_) => reference.to_owned(),
-        };
-        self.find_manifest(&id).await?.ok_or_else(|| {
-            Error::not_found(format!(
-                "There is no snapshot {id:?} of {}. list-snapshots shows those there are.",
-                self.owner
-            ))
-        })
+        match reference.parse::<Timestamp>() {
+            Ok(instant) => self.last_snapshot_by(instant).await,
+            Err(_) if reference.eq_ignore_ascii_case("latest") => self.last_snapshot_by(Timestamp::MAX).await,
+            Err(_) => Ok(reference.to_owned()),
+        }
+    }
+
+    fn no_snapshot(&self, id: &str) -> Error {
+        Error::not_found(format!(
+            "There is no snapshot {id:?} of {}. list-snapshots shows those there are.",
+            self.owner
+        ))
     }
 
     async fn last_snapshot_by(&self, instant: Timestamp) -> Result<String> {

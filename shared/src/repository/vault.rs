@@ -39,6 +39,26 @@ impl Vault {
         })
     }
 
+    /// The key or, where it is gone, one that opens nothing. For clearing away what has outlasted the key.
+    pub async fn open_unless_gone(&self, store: &dyn Store) -> Result<Arc<DataKey>> {
+        match self.open(store).await {
+            Err(error) if matches!(error.kind(), ErrorKind::NoBackups | ErrorKind::Corrupt) => {
+                if Self::is_gone(store).await? { DataKey::generate().map(Arc::new) } else { Err(error) }
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Whether there is no wrapper to be read.
+    pub async fn is_gone(store: &dyn Store) -> Result<bool> {
+        Ok(store.get(DATA_KEY).await?.is_none())
+    }
+
+    /// Whether there is a wrapper, an old version of one, or a delete marker in its place.
+    pub async fn has_left_a_trace(store: &dyn Store) -> Result<bool> {
+        Ok(!store.versions_of(DATA_KEY).await?.is_empty())
+    }
+
     /// The key, if the tenant has one. Writes nothing.
     pub async fn find(&self, store: &dyn Store) -> Result<Option<Arc<DataKey>>> {
         self.passphrase.as_ref().map_err(Clone::clone)?;

@@ -38,5 +38,6 @@ pub fn workflow(kind: JobKind) -> &'static dyn Workflow {
         JobKind::Rollback => restore::ROLLBACK,
         JobKind::Verify => restore::VERIFY,
         JobKind::Prune => &maintain::Prune,
+        JobKind::Delete | JobKind::Purge => &maintain::Erase,
     }
 }

@@ -50,7 +50,7 @@ impl Jobs<'_> {
     pub async fn list(&self) -> Result<Vec<JobStatus>> {
         let embedded = self.svc.embedded(None)?;
         let mut jobs = Vec::new();
-        for record in JobRecord::all(&embedded.services).await? {
+        for record in JobRecord::all(&embedded.services).await?.into_iter().filter(|job| !job.is_erased) {
             jobs.push(status_of(&embedded, record).await?);
         }
         jobs.sort_by_key(|job| std::cmp::Reverse(job.created_at));
@@ -157,7 +157,7 @@ pub(super) async fn report(context: &Context<'_>, job_id: &str, resumed: &[Strin
         JobReport::Backup(results) => results,
         report => return Ok(report),
     };
-    for child in &family[1..] {
+    for child in family[1..].iter().filter(|child| !child.is_erased) {
         match (own_report(context, child).await, &child.status.owner) {
             (Ok(JobReport::Backup(more)), _) => results.extend(more),
             (Err(error), Some(site)) if child.status.error.is_some() => {
@@ -185,6 +185,9 @@ async fn own_report(context: &Context<'_>, job: &JobRecord) -> Result<JobReport>
     }
     if job.status.state != JobState::Finished {
         return Err(Error::invalid(format!("Job {} has not ended yet.", job.id())));
+    }
+    if let Some(report) = &job.report {
+        return Ok(report.clone());
     }
     let report = JobStep::open(context, job).await?.objects.report().await?;
     report.ok_or_else(|| Error::config(format!("The report of job {} is not in the configured store.", job.id())))

@@ -4,6 +4,7 @@ mod browse;
 mod files;
 mod jobs;
 mod recovery;
+mod protection;
 mod upkeep;
 
 use std::path::PathBuf;
@@ -166,6 +167,8 @@ impl Svc {
         let queue = Arc::new(MemoryQueue::new(self.0.configured.wiring.clock.clone()));
         let mut services = self.services(queue.clone());
         services.runner = presence.map(|presence| presence.id().to_owned());
+        let directory = state_directory.clone();
+        services.is_dead = Box::new(move |runner| Presence::is_dead(&directory, runner));
         services.scratch = Some(Arc::new(DirectoryStore::new(state_directory.join("scratch"))));
         Ok(Embedded { services: Arc::new(services), queue, state_directory, step_time: self.0.step_time, interrupted })
     }

@@ -7,6 +7,8 @@ use super::Store;
 use crate::error::{Error, Result};
 use crate::model::{LockMode, Retention};
 
+const VERSIONS_PER_LOOK: usize = 100;
+
 /// One version of an object, or a delete marker.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Version {
@@ -65,6 +67,49 @@ pub struct Protection {
 }
 
 impl dyn Store + '_ {
+    /// About `limit` versions after the key `after`, with every version of each key among them, and the key to go on
+    /// after if there may be more. Unlike a [`Position`], that stays good when the versions are deleted.
+    pub async fn list_whole_keys(
+        &self,
+        prefix: &str,
+        after: Option<String>,
+        limit: usize,
+    ) -> Result<(Vec<Version>, Option<String>)> {
+        let mut position = after.map(|key| Position { key, version_id: None });
+        let mut versions: Vec<Version> = Vec::new();
+        loop {
+            let page = self.list_versions(prefix, position.as_ref(), limit).await?;
+            let Some(last) = page.last().filter(|_| page.len() == limit).map(Version::position) else {
+                versions.extend(page);
+                return Ok((versions, None));
+            };
+            versions.extend(page);
+            if let Some(end) = versions.iter().rposition(|version| version.key != last.key) {
+                versions.truncate(end + 1);
+                let next = versions[end].key.clone();
+                return Ok((versions, Some(next)));
+            }
+            position = Some(last);
+        }
+    }
+
+    /// The versions and delete markers of one key, newest first.
+    pub async fn versions_of(&self, key: &str) -> Result<Vec<Version>> {
+        let (mut versions, _) = self.list_whole_keys(key, None, VERSIONS_PER_LOOK).await?;
+        versions.retain(|version| version.key == key);
+        Ok(versions)
+    }
+
+    /// The newest version of a key that has a lock, in force or run out.
+    pub async fn locked_version(&self, key: &str) -> Result<Option<(Version, ObjectLock)>> {
+        for version in self.versions_of(key).await?.into_iter().filter(|version| !version.is_delete_marker) {
+            if let Some(lock) = self.lock_of(key, version.version_id.as_deref()).await? {
+                return Ok(Some((version, lock)));
+            }
+        }
+        Ok(None)
+    }
+
     /// Deletes versions that are of no more use, and answers how many are locked. Those have to be left for the
     /// lifecycle rules: a bucket's default retention locks even scratch objects.
     pub async fn discard(&self, versions: &[Version]) -> Result<usize> {

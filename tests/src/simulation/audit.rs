@@ -28,6 +28,8 @@ pub struct Auditor {
     pub removed: BTreeSet<String>,
     /// How many snapshots every prune is told to keep.
     pub keep_last: usize,
+    /// Whether anything may be removed, as long as what is left is whole.
+    pub is_erasing: bool,
     /// The keys that were needed when something was last removed, or a snapshot or the cursor was last written.
     needed: BTreeSet<String>,
     pub restores: Vec<Restore>,
@@ -51,6 +53,7 @@ impl Auditor {
         }
         for key in stage.store.take_removed() {
             match snapshot_in(&key) {
+                _ if self.is_erasing => {}
                 Some(id) => self.check_removal(stage, id).await,
                 None => assert!(!self.needed.contains(&key), "{key} is needed, and has been removed"),
             }
@@ -186,7 +189,9 @@ impl Simulation {
         }
         for deployment in &self.deployments {
             let mut rows = deployment.ledger.keys();
-            rows.retain(|row| !matches!(row.partition.as_str(), "jobs" | "budget"));
+            rows.retain(|row| {
+                !matches!(row.partition.as_str(), "jobs" | "budget") && !row.partition.starts_with("bars/")
+            });
             assert_eq!(rows, [], "rows are left");
         }
     }

@@ -143,6 +143,11 @@ impl Simulation {
         Action::Prune(keep_last(count))
     }
 
+    /// Tells the audits that backups may be erased from now on.
+    pub fn allow_erasure(&mut self) {
+        self.auditor.is_erasing = true;
+    }
+
     /// Ends all faults. Whatever is frozen stays so for its time.
     pub fn calm(&mut self) {
         self.on_call = Box::new(|_| Fault::None);

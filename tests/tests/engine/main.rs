@@ -10,6 +10,8 @@ mod damaged_stores;
 mod discovery;
 mod downloads;
 mod embedded;
+mod erasure;
+mod erasure_races;
 mod events;
 mod failed_items;
 mod fakes;

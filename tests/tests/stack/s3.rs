@@ -53,6 +53,10 @@ macro_rules! server_tests {
         svc_tests::store_conformance!(store());
         svc_tests::object_lock_conformance!(async { Box::new(Bucket::with($endpoint, "us-east-1", true).await.store) });
 
+        svc_tests::protection_scenarios!(async |object_lock, _clock| {
+            Bucket::with($endpoint, "us-east-1", object_lock).await.store
+        });
+
         #[tokio::test]
         async fn provisioning_adds_to_the_owners_lifecycle_rules() {
             check_lifecycle(Bucket::new($endpoint, "us-east-1").await, $rules).await;

@@ -1,25 +1,15 @@
-//! Deleting what is doomed, and seeing that no deletion outlasts the lock.
-//!
-//! A delete cannot be made conditional on the lock, and a late one could take a blob that a newer backup has counted
-//! on. So each batch is announced in the checkpoint, with a time after which no attempt at it goes on. Whoever ends
-//! the job or takes its lock bars the checkpoint, and then either sees the announced batch gone or waits that time out.
-
-use std::time::Duration;
+//! Deleting what is doomed, in batches that cannot outlast the lock.
 
 use jiff::Timestamp;
 
 use super::state::{Phase, Run};
 use super::survey::spare_those_in_use;
-use crate::clock::{TimeExt, only_until};
 use crate::error::{Error, Result};
 use crate::jobs::{Checkpoint, JobStep, Step, StepResult, lock};
+use crate::maintain::deleting;
 use crate::model::{KeepReason, MAX_LISTED};
 use crate::repository::{RunObjects, Slot, Space, StoredObject};
 use crate::store::Removal;
-
-const TIME_FOR_A_BATCH: Duration = Duration::from_secs(120);
-/// For a request that was on its way when it was given up, and for clocks that differ.
-const GRACE: Duration = Duration::from_secs(60);
 
 /// Deletes the next batch.
 pub async fn remove(step: &Step<'_>, checkpoint: &mut Checkpoint<Run>) -> StepResult<Phase> {
@@ -33,7 +23,7 @@ pub async fn remove(step: &Step<'_>, checkpoint: &mut Checkpoint<Run>) -> StepRe
     if lock::holder(step).await?.as_deref() != Some(step.job.id()) {
         return Err(lock::taken_over().into());
     }
-    let until = step.now().after(TIME_FOR_A_BATCH);
+    let until = deleting::deadline(step);
     checkpoint.state.deleting_until = Some(until);
     checkpoint.save(step).await?;
     let removals = delete(step, &batch, until).await?;
@@ -84,8 +74,7 @@ fn record(run: &mut Run, space: Space, object: &StoredObject, removal: Removal) 
 async fn delete(step: &JobStep<'_>, batch: &[StoredObject], until: Timestamp) -> Result<Vec<Removal>> {
     // Oldest first, so that an old version does not become the current one on the way.
     let versions: Vec<_> = batch.iter().flat_map(|object| object.versions.iter().rev().cloned()).collect();
-    let removals = only_until(&*step.clock, until, step.bucket.store().delete_versions(&versions)).await;
-    let mut removals = removals.ok_or_else(|| Error::unavailable("Deleting a batch took too long."))??.into_iter();
+    let mut removals = deleting::delete_by(step, &versions, until).await?.into_iter();
     let gravity = |removal: &Removal| match removal {
         Removal::Deleted => 0,
         Removal::Retained => 1,
@@ -107,9 +96,9 @@ pub async fn bar(step: &JobStep<'_>, objects: &RunObjects) -> Result<Option<Time
         let Some((until, (_, ticket))) = deleting_until.zip(plan.batches.front()) else { break };
         // A version that is gone cannot be deleted late. Only some roles may see to that, and the others have to wait.
         let finish = async { delete(step, &ticket.fetch::<Vec<_>>(objects).await?, until).await };
-        let is_over = until.after(GRACE) <= step.now()
+        let is_over = deleting::settled_at(until) <= step.now()
             || finish.await.is_ok_and(|removals| removals.iter().all(|removal| *removal == Removal::Deleted));
-        return Ok((!is_over).then(|| until.after(GRACE)));
+        return Ok((!is_over).then(|| deleting::settled_at(until)));
     }
     Ok(None)
 }

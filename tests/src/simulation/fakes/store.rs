@@ -147,6 +147,11 @@ impl FakeStore {
         self.bucket().unwrap().add(key, None, self.clock.now());
     }
 
+    /// Loses every version of a key, locked or not.
+    pub fn forget(&self, key: &str) {
+        self.bucket().unwrap().versions.remove(key);
+    }
+
     /// The keys that have gained a version since this was last called.
     pub fn take_written(&self) -> Vec<String> {
         std::mem::take(&mut self.bucket.lock().unwrap().written)

@@ -1,0 +1,68 @@
+//! What an erasure has left, what a store can lock, and what became of the key.
+
+use jiff::Timestamp;
+use svc_shared::DeleteResult;
+
+use super::{Mark, Text, Verdict, count, size, time};
+
+pub(super) fn deletion(text: &mut Text, result: &DeleteResult) {
+    let whose = result.owner.as_ref().map_or_else(|| "the tenant".to_owned(), ToString::to_string);
+    match &result.snapshot_id {
+        Some(id) if result.is_complete() => {
+            text.success(format!("Deleted snapshot {id} of {whose}. Its files' content stays until a prune."));
+        }
+        Some(_) => {}
+        None if result.deleted_manifests + result.deleted_objects > 0 => {
+            let (snapshots, objects) = (count(result.deleted_manifests, "snapshot"), result.deleted_objects);
+            let (objects, bytes) = (count(objects, "other object"), size(result.deleted_bytes));
+            text.success(format!("Erased {snapshots} and {objects} ({bytes}) of {whose}."));
+        }
+        None if result.is_complete() => text.warning(format!("Nothing was stored for {whose}.")),
+        None => {}
+    }
+    if result.aborted_uploads > 0 {
+        text.success(format!("Aborted {}.", count(result.aborted_uploads, "unfinished upload")));
+    }
+    remains(text, result);
+    match result.key_deleted {
+        Some(true) => text.success("The bucket is empty, and the data key is gone."),
+        Some(false) => text.warning("The data key stays while anything else does."),
+        None => {}
+    }
+}
+
+fn remains(text: &mut Text, result: &DeleteResult) {
+    let snapshots = result.retained_snapshots.iter();
+    text.list(
+        Mark::Warning,
+        snapshots.map(|kept| format!("Snapshot {} is retained {}.", kept.snapshot_id, how_long(kept.retained_until))),
+    );
+    if result.retained_manifests + result.retained_objects > 0 && result.snapshot_id.is_none() {
+        text.warning(format!(
+            "Object Lock retains {} and {} {}. Run this again after that.",
+            count(result.retained_manifests, "snapshot"),
+            count(result.retained_objects, "other object"),
+            how_long(result.retained_until)
+        ));
+    }
+    if result.spared_objects > 0 {
+        text.warning(format!("Left {} that what remains may need.", count(result.spared_objects, "unlocked object")));
+    }
+    text.list(Mark::Failure, &result.failures);
+    if result.failed_objects > 0 {
+        let failed = count(result.failed_objects, "object");
+        text.line(Mark::Failure, format!("{failed} could not be deleted. Mend the cause, and run this again."));
+    }
+}
+
+fn how_long(until: Option<Timestamp>) -> String {
+    until.map_or_else(|| "until a legal hold is lifted".to_owned(), |until| format!("until {}", time(until)))
+}
+
+pub(super) fn deletion_verdict(result: &DeleteResult) -> Verdict {
+    match result.failed_objects {
+        _ if result.is_complete() => (Mark::Success, "DELETED"),
+        0 => (Mark::Warning, "RETAINED"),
+        _ => (Mark::Failure, "INCOMPLETE"),
+    }
+}

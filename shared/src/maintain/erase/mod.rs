@@ -1,0 +1,117 @@
+//! Erasure: of one snapshot, of an owner or site, or of the whole tenant.
+//!
+//! Other jobs are barred and waited out. Then passes go over the bucket, owner by owner and under each one's lock,
+//! until one finds nothing more to remove. The checkpoint and the result are in the ledger, so they need no key.
+
+mod clear;
+mod pass;
+mod state;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+
+use self::state::{Erasure, Phase};
+use super::deleting;
+use crate::error::{Error, ErrorKind, Result};
+use crate::jobs::{
+    Admission, Admitted, BatchId, Halt, JobStep, LedgerCheckpoint, Step, StepResult, TaskId, Workflow, lock,
+};
+use crate::model::{Action, JobReport, WaitReason};
+use crate::repository::{Bucket, Vault};
+
+type Run = LedgerCheckpoint<Erasure>;
+
+pub struct Erase;
+
+#[async_trait]
+impl Workflow for Erase {
+    async fn admit(&self, admission: &Admission<'_>) -> StepResult<Admitted> {
+        let Action::Delete(options) = &admission.job.action else {
+            return Ok(Admitted::new(&bucket_to_purge(admission).await?, None, &Erasure::new(None, None))?);
+        };
+        let repository = admission.open().await?;
+        let snapshot_id = match &options.snapshot_id {
+            Some(reference) => Some(repository.stored_snapshot_id(reference).await?),
+            None => None,
+        };
+        let owner = repository.owner();
+        Ok(Admitted::new(&repository, Some(owner), &Erasure::new(Some(owner.clone()), snapshot_id))?)
+    }
+
+    async fn plan(&self, step: &JobStep<'_>) -> StepResult<()> {
+        let mut run = Run::load(step).await?;
+        if run.state.is_barred {
+            return Err(step.job.stop.clone().unwrap_or_else(lock::taken_over).into());
+        }
+        pass::keep_lock(step, &mut run.state).await?;
+        while !matches!(run.state.phase, Phase::Done) {
+            run.state.phase = pass::advance(step, &mut run).await?;
+            run.save(step).await?;
+            step.yield_if_late()?;
+        }
+        Ok(())
+    }
+
+    async fn work(&self, _: &JobStep<'_>, _: BatchId) -> StepResult<()> {
+        Err(Error::internal("an erasure was handed a batch").into())
+    }
+
+    async fn finish(&self, step: &JobStep<'_>) -> StepResult<Option<JobReport>> {
+        let Erasure { mut result, phase, .. } = Run::load(step).await?.state;
+        if !matches!(phase, Phase::Done) {
+            step.tasks().start(&[TaskId::Plan]).await?;
+            return Ok(None);
+        }
+        result.key_deleted = result.owner.is_none().then(|| result.is_complete());
+        Ok(Some(JobReport::Delete(result)))
+    }
+
+    async fn abandon(&self, step: &JobStep<'_>) -> Result<bool> {
+        Ok(bar(step, step.job.id()).await?.is_none_or(|run| !matches!(run.state.phase, Phase::Done)))
+    }
+
+    /// While a batch may be on its way, the lock is left for the next holder to settle, or to run out.
+    async fn release(&self, step: &JobStep<'_>) -> Result<()> {
+        let run = bar(step, step.job.id()).await?;
+        let Some(run) = run.filter(|run| unsettled_until(step, run).is_none()) else { return Ok(()) };
+        if let Some(owner) = run.state.current_owner() {
+            lock::release(&step.of(owner.clone()), false).await?;
+        }
+        run.remove(step).await
+    }
+
+    async fn supersede(&self, successor: &Step<'_>, job_id: &str) -> StepResult<()> {
+        match bar(successor, job_id).await?.and_then(|run| unsettled_until(successor, &run)) {
+            Some(until) => Err(Halt::Wait { until, reason: WaitReason::Locked }),
+            None => Ok(()),
+        }
+    }
+}
+
+/// A purge empties the whole bucket, so it wants proof that the bucket is this tenant's: a key that the passphrase
+/// opens or, where the key is gone, what is left of backups.
+async fn bucket_to_purge(admission: &Admission<'_>) -> Result<Bucket> {
+    let (vault, store) = (&admission.tenant.vault, &*admission.tenant.store);
+    let bucket = admission.bucket(vault.open_unless_gone(store).await?);
+    let is_ours = Vault::has_left_a_trace(store).await? || bucket.next_owner(None).await?.is_some();
+    if is_ours || store.list_versions("", None, 1).await?.is_empty() {
+        return Ok(bucket);
+    }
+    let message = format!("{} holds no backups, but other things. It is left alone.", store.location());
+    Err(Error::new(ErrorKind::NoBackups, message))
+}
+
+/// Bars an erasure from beginning another batch, unless it is done.
+async fn bar(step: &JobStep<'_>, job_id: &str) -> Result<Option<Run>> {
+    while let Some(mut run) = Run::find(step, job_id).await? {
+        run.state.is_barred = !matches!(run.state.phase, Phase::Done);
+        if run.try_save(step).await? {
+            return Ok(Some(run));
+        }
+    }
+    Ok(None)
+}
+
+fn unsettled_until(step: &JobStep<'_>, run: &Run) -> Option<Timestamp> {
+    run.state.deleting_until.map(deleting::settled_at).filter(|at| step.now() < *at)
+}

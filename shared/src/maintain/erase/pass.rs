@@ -1,0 +1,124 @@
+//! The order of an erasure: whose objects come next, under which lock, and when to stop.
+
+use super::Run;
+use super::clear::{abort_uploads, clear_batch};
+use super::state::{Clearing, Erasure, Phase};
+use crate::error::{ErrorKind, Result};
+use crate::jobs::{Halt, JobStep, Step, StepResult, bar, lock};
+use crate::model::Owner;
+use crate::repository::{Area, Role, Vault};
+
+/// A purge that nothing disturbs takes three: the backups, the key, and a last look.
+const MAX_PASSES: u32 = 10;
+
+/// Does one piece of work, and answers where that leaves the erasure.
+pub async fn advance(step: &JobStep<'_>, run: &mut Run) -> StepResult<Phase> {
+    Ok(match run.state.phase.clone() {
+        Phase::Stopping { after } => {
+            bar::raise(step).await?;
+            match bar::clear_jobs(step, after.as_deref()).await? {
+                None => run.state.start_pass(),
+                after => Phase::Stopping { after },
+            }
+        }
+        Phase::Seeking { after } => seek(step, &mut run.state, after.as_ref()).await?,
+        Phase::Locking(owner) => Phase::Clearing(enter(&step.of(owner), &mut run.state).await?),
+        Phase::Clearing(mut clearing) => {
+            let role = clearing.areas.front().map(|area| area.role);
+            clear_batch(step, run, &mut clearing).await?;
+            if clearing.areas.is_empty() {
+                leave(step, &mut run.state, clearing.owner, role).await?
+            } else {
+                Phase::Clearing(clearing)
+            }
+        }
+        Phase::Done => Phase::Done,
+    })
+}
+
+/// Renews the lock at the start of a step. If it has been lost, a backup may have built on what was left.
+pub async fn keep_lock(step: &JobStep<'_>, erasure: &mut Erasure) -> StepResult<()> {
+    let Phase::Clearing(Clearing { owner: Some(owner), .. }) = &erasure.phase else { return Ok(()) };
+    let step = &step.of(owner.clone());
+    if Vault::is_gone(step.bucket.store()).await? {
+        return Ok(());
+    }
+    match lock::holder(step).await {
+        Ok(Some(holder)) if holder == step.job.id() => return lock::take(step).await,
+        Err(error) if error.kind() != ErrorKind::Corrupt => return Err(error.into()),
+        _ => erasure.phase = erasure.start_pass(),
+    }
+    Ok(())
+}
+
+async fn seek(step: &JobStep<'_>, erasure: &mut Erasure, after: Option<&Owner>) -> Result<Phase> {
+    if let Some(owner) = &erasure.result.owner {
+        return Ok(Phase::Locking(owner.clone()));
+    }
+    if let Some(owner) = step.bucket.next_owner(after).await? {
+        return Ok(Phase::Locking(owner));
+    }
+    abort_uploads(step, erasure, None).await?;
+    Ok(Phase::Clearing(Clearing::new(None, [Area::remainder()])))
+}
+
+async fn enter(step: &Step<'_>, erasure: &mut Erasure) -> StepResult<Clearing> {
+    take_lock(step).await?;
+    let (repository, owner) = (&step.repository, step.repository.owner());
+    if let Some(snapshot_id) = &erasure.result.snapshot_id {
+        return Ok(Clearing::new(Some(owner.clone()), [repository.snapshot_area(snapshot_id)]));
+    }
+    if let Some(scratch) = &step.scratch {
+        repository.in_store(scratch.clone()).repository(owner.clone()).discard_jobs().await?;
+    }
+    let mut areas = repository.backup_areas();
+    // A purge comes to these with the rest of the bucket.
+    if erasure.result.owner.is_some() {
+        abort_uploads(step, erasure, Some(owner)).await?;
+        areas.extend(repository.other_areas().await?);
+    }
+    areas.push(repository.lease_area());
+    Ok(Clearing::new(Some(owner.clone()), areas))
+}
+
+/// The lock keeps out the jobs of other ledgers. Without a key no job can run, and no damage may prevent an erasure.
+async fn take_lock(step: &Step<'_>) -> StepResult<()> {
+    if Vault::is_gone(step.bucket.store()).await? {
+        return Ok(());
+    }
+    match lock::take(step).await {
+        Err(Halt::Failed(error)) if error.kind() == ErrorKind::Corrupt => {
+            step.repository.discard_lease().await?;
+            lock::take(step).await
+        }
+        outcome => outcome,
+    }
+}
+
+/// Goes on after the last area of a clearing, which had the role `last`.
+async fn leave(step: &JobStep<'_>, erasure: &mut Erasure, owner: Option<Owner>, last: Option<Role>) -> Result<Phase> {
+    if let Some(owner) = owner {
+        // This only writes if the lease was not to go, or could not.
+        match lock::release(&step.of(owner.clone()), false).await {
+            Err(error) if error.kind() == ErrorKind::Corrupt => {}
+            outcome => outcome?,
+        }
+        if erasure.result.owner.is_none() {
+            return Ok(Phase::Seeking { after: Some(owner) });
+        }
+    }
+    // The first pass proves nothing: a crash may have wiped out the memory of what it removed.
+    let is_settled = erasure.passes > 0 && !erasure.has_removed;
+    if is_settled && last == Some(Role::Other) && erasure.result.is_complete() {
+        return Ok(Phase::Clearing(Clearing::new(None, [Area::data_key()])));
+    }
+    if is_settled || erasure.result.snapshot_id.is_some() {
+        return Ok(Phase::Done);
+    }
+    (erasure.passes, erasure.has_removed) = (erasure.passes + 1, false);
+    if erasure.passes < MAX_PASSES {
+        return Ok(erasure.start_pass());
+    }
+    erasure.fail("New objects keep appearing. Stop whatever writes them, such as a schedule elsewhere.".to_owned());
+    Ok(Phase::Done)
+}

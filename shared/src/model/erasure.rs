@@ -1,0 +1,100 @@
+//! Erasure: what to delete, and what is left afterwards.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Owner;
+
+/// What to delete of an owner or site.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct DeleteOptions {
+    /// One snapshot, of which only the manifest goes. `None` erases everything.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "not_null")]
+    pub snapshot_id: Option<String>,
+}
+
+impl DeleteOptions {
+    /// Erases all that is stored for the owner or site.
+    pub fn everything() -> Self {
+        Self { snapshot_id: None }
+    }
+
+    /// Deletes one snapshot, named by its id, as `latest` or by an instant.
+    pub fn snapshot(snapshot_id: impl Into<String>) -> Self {
+        Self { snapshot_id: Some(snapshot_id.into()) }
+    }
+}
+
+/// A script that has failed to find its snapshot must not erase them all.
+fn not_null<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    String::deserialize(deserializer).map(Some)
+}
+
+/// How to purge a tenant. There is nothing to choose.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct PurgeOptions {}
+
+/// What a deletion or a purge has removed, and what is left.
+///
+/// Every version of an object counts once, and a delete marker never. Manifests are not counted as objects.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DeleteResult {
+    /// Whose backups. `None` for a purge.
+    #[serde(flatten)]
+    pub owner: Option<Owner>,
+    /// The snapshot, if only one was to go.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot_id: Option<String>,
+    /// Manifests that are gone.
+    pub deleted_manifests: u64,
+    /// Other objects that are gone.
+    pub deleted_objects: u64,
+    /// The size of both.
+    pub deleted_bytes: u64,
+    /// Unfinished uploads that are gone.
+    pub aborted_uploads: u64,
+    /// Manifests that Object Lock keeps.
+    pub retained_manifests: u64,
+    /// Other objects that Object Lock keeps.
+    pub retained_objects: u64,
+    /// When the last of those locks ends. A legal hold has no date.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retained_until: Option<Timestamp>,
+    /// The first 100 of the snapshots that Object Lock keeps.
+    pub retained_snapshots: Vec<RetainedSnapshot>,
+    /// Objects that were left because something that could not be deleted may need them.
+    pub spared_objects: u64,
+    /// Objects, manifests and uploads that the store refused to delete without naming a lock.
+    pub failed_objects: u64,
+    /// Why, for the first 20.
+    pub failures: Vec<String>,
+    /// For a purge, whether the data key is gone. It stays while anything else does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key_deleted: Option<bool>,
+}
+
+impl DeleteResult {
+    /// Whether nothing is left of what was to go.
+    pub fn is_complete(&self) -> bool {
+        self.retained_manifests + self.retained_objects + self.spared_objects + self.failed_objects == 0
+    }
+}
+
+/// A snapshot that Object Lock has kept from being deleted.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RetainedSnapshot {
+    /// Whose it is.
+    #[serde(flatten)]
+    pub owner: Owner,
+    /// Its id.
+    pub snapshot_id: String,
+    /// When its lock ends. `None` under a legal hold.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retained_until: Option<Timestamp>,
+}

@@ -1,0 +1,192 @@
+//! The bucket as an erasure sees it: by the shape of its keys, old versions included, and without the data key.
+
+use serde::{Deserialize, Serialize};
+
+use super::layout::{self, DATA_KEY, Layout};
+use super::{Bucket, Repository};
+use crate::error::{ErrorKind, Result};
+use crate::model::{Owner, Workload};
+use crate::store::{OpenUpload, Position, Store};
+use crate::util::in_parallel;
+
+/// The directories that hold anything but [`Role::Other`].
+const BACKUP_PURPOSES: [&str; 5] = ["_meta", "manifests", "index", "tree", "data"];
+
+/// What an object is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Cursor,
+    Manifest,
+    Index,
+    /// A page or a blob.
+    Content,
+    Lease,
+    DataKey,
+    /// Whatever no backup needs, svc's own or not.
+    Other,
+}
+
+impl Role {
+    fn of(key: &str) -> Self {
+        match layout::parse(key) {
+            Some((_, "_meta", "delta.json")) => Self::Cursor,
+            Some((_, "_meta", "lease.json")) => Self::Lease,
+            Some((_, "manifests", _)) => Self::Manifest,
+            Some((_, "index", _)) => Self::Index,
+            Some((_, "tree" | "data", _)) => Self::Content,
+            _ if key == DATA_KEY => Self::DataKey,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// The objects of one role under one prefix.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Area {
+    pub prefix: String,
+    pub role: Role,
+}
+
+impl Area {
+    fn new(prefix: impl Into<String>, role: Role) -> Self {
+        Self { prefix: prefix.into(), role }
+    }
+
+    /// All that is neither some owner's backups nor the data key.
+    pub fn remainder() -> Self {
+        Self::new("", Role::Other)
+    }
+
+    pub fn data_key() -> Self {
+        Self::new(DATA_KEY, Role::DataKey)
+    }
+
+    pub fn contains(&self, key: &str) -> bool {
+        key.starts_with(&self.prefix) && Role::of(key) == self.role
+    }
+}
+
+impl Repository {
+    /// The owner's backups. Nothing names an object of an earlier area, so what is left at any moment is whole.
+    pub fn backup_areas(&self) -> Vec<Area> {
+        let layout = &self.layout;
+        vec![
+            Area::new(layout.cursor(), Role::Cursor),
+            Area::new(layout.manifests(), Role::Manifest),
+            Area::new(layout.directory("index"), Role::Index),
+            Area::new(layout.pages(), Role::Content),
+            Area::new(layout.blobs(), Role::Content),
+        ]
+    }
+
+    /// All else of the owner's but the lease. The bucket is asked for its directories, so none can be forgotten here.
+    pub async fn other_areas(&self) -> Result<Vec<Area>> {
+        let mut areas = vec![Area::new(self.layout.replication(), Role::Other)];
+        let (workload, mut after) = (format!("{}/", self.owner.workload()), None);
+        while let Some(purpose) = next_directory(&*self.store, &workload, after.as_deref()).await? {
+            if purpose == "_meta" || !BACKUP_PURPOSES.contains(&&*purpose) {
+                areas.push(Area::new(self.layout.directory(&purpose), Role::Other));
+            }
+            after = Some(purpose);
+        }
+        Ok(areas)
+    }
+
+    pub fn lease_area(&self) -> Area {
+        Area::new(self.layout.lease(), Role::Lease)
+    }
+
+    pub fn snapshot_area(&self, snapshot_id: &str) -> Area {
+        Area::new(self.layout.manifest(snapshot_id), Role::Manifest)
+    }
+
+    /// Makes way for a new lease where the old one cannot be read.
+    pub async fn discard_lease(&self) -> Result<()> {
+        self.erase(&self.layout.lease()).await
+    }
+
+    /// Removes the run objects and reports of the owner's jobs from a store that holds nothing else.
+    pub async fn discard_jobs(&self) -> Result<()> {
+        for purpose in ["runs", "reports"] {
+            match self.erase(&self.layout.directory(purpose)).await {
+                Err(error) if error.kind() == ErrorKind::NoBackups => {}
+                outcome => outcome?,
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Bucket {
+    /// The open uploads of one owner, or all of them.
+    pub async fn uploads_of(&self, owner: Option<&Owner>) -> Result<Vec<OpenUpload>> {
+        let Some(owner) = owner else { return self.store.list_uploads("").await };
+        let mut uploads = self.store.list_uploads(&format!("{}/", owner.workload())).await?;
+        uploads.retain(|open| layout::parse(&open.upload.key).is_some_and(|(whose, ..)| whose == *owner));
+        Ok(uploads)
+    }
+
+    /// The first owner or site after `after` of which a backup or a lease is left, if only as a delete marker.
+    pub async fn next_owner(&self, after: Option<&Owner>) -> Result<Option<Owner>> {
+        let is_over = |workload: &Workload| after.is_some_and(|after| after.workload() != *workload);
+        for workload in [Workload::Drive, Workload::Site].into_iter().skip_while(is_over) {
+            let after = after.filter(|after| after.workload() == workload);
+            let looks = BACKUP_PURPOSES.map(|purpose| self.next_owner_in(workload, purpose, after));
+            let found = in_parallel(self.width, looks).await?.into_iter().flatten();
+            if let Some(first) = found.min_by_key(|owner| Layout::new(owner).blobs()) {
+                return Ok(Some(first));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn next_owner_in(&self, workload: Workload, purpose: &str, after: Option<&Owner>) -> Result<Option<Owner>> {
+        let (prefix, mut after) = (format!("{workload}/{purpose}/"), after.map(|owner| layout::segment(owner.id())));
+        while let Some(name) = next_directory(&*self.store, &prefix, after.as_deref()).await? {
+            if let Some((owner, ..)) = layout::parse(&format!("{prefix}{name}/")) {
+                return Ok(Some(owner));
+            }
+            after = Some(name);
+        }
+        Ok(None)
+    }
+}
+
+/// The name of the first directory in `prefix` whose keys sort after those of the directory `after`.
+async fn next_directory(store: &dyn Store, prefix: &str, after: Option<&str>) -> Result<Option<String>> {
+    // `0` is the character after `/`.
+    let mut key = after.map(|name| format!("{prefix}{name}0"));
+    loop {
+        let position = key.map(|key| Position { key, version_id: None });
+        let Some(found) = store.list_versions(prefix, position.as_ref(), 1).await?.pop() else { return Ok(None) };
+        if let Some((name, _)) = found.key.strip_prefix(prefix).and_then(|rest| rest.split_once('/')) {
+            return Ok(Some(name.to_owned()));
+        }
+        key = Some(found.key);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_that_svc_cannot_have_written_belongs_to_no_owner() {
+        for (key, role) in [
+            ("drive/data/ada/1f", Role::Content),
+            ("site/manifests/h,1,2/s.json", Role::Manifest),
+            ("drive/_meta/a%40b/delta.json", Role::Cursor),
+            ("drive/runs/ada/job/state", Role::Other),
+            ("drive/data/ADA/1f", Role::Other),
+            ("drive/data/a@b/1f", Role::Other),
+            ("drive/data//1f", Role::Other),
+            ("drive/data/ada", Role::Other),
+            ("mail/data/ada/1f", Role::Other),
+            ("_meta/dek.enc", Role::DataKey),
+            ("_meta/dek.enc.bak", Role::Other),
+        ] {
+            assert_eq!(Role::of(key), role, "{key}");
+        }
+    }
+}

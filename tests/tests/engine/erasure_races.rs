@@ -1,0 +1,153 @@
+//! Erasures beside backups, and cut short, one call at a time.
+
+use std::time::Duration;
+
+use svc_shared::internals::jobs;
+use svc_shared::internals::store::Store;
+use svc_shared::{Action, BackupOptions, DeleteOptions, Job, JobState, PurgeOptions};
+use svc_tests::protection::KEY;
+use svc_tests::simulation::{Fault, Mishap, Reply, Simulation, Trace};
+
+const BLOB: &str = "store.put data/";
+const DELETE: &str = "store.delete_versions";
+
+fn backup() -> Action {
+    Action::Backup(BackupOptions::default())
+}
+
+fn erase() -> Action {
+    Action::Delete(DeleteOptions::everything())
+}
+
+/// One snapshot, and changes for a second.
+async fn backed_up(seed: u64) -> Simulation {
+    let mut simulation = Simulation::new(seed, Trace::default()).await;
+    for name in ["one", "two", "three", "four", "five"] {
+        simulation.write(&format!("/{name}.txt"), name);
+    }
+    simulation.publish(0, "first", backup()).await;
+    simulation.run_to_end_of("first").await;
+    simulation.allow_erasure();
+    for name in ["one", "six", "seven", "eight"] {
+        simulation.write(&format!("/{name}.txt"), &name.to_uppercase());
+    }
+    simulation
+}
+
+async fn purge(simulation: &Simulation) {
+    let job = Job::for_tenant(simulation.job(erase()).tenant_id, Action::Purge(PurgeOptions::default()));
+    jobs::publish(&simulation.services(0), "erase", &job, None).await.unwrap();
+}
+
+/// Gives the `nth` call from now on whose label starts with `label` a fault.
+fn on_nth(simulation: &mut Simulation, label: &'static str, mut nth: usize, fault: Fault) {
+    simulation.on_call = Box::new(move |call| {
+        nth = if call.starts_with(label) { nth.wrapping_sub(1) } else { return Fault::None };
+        if nth == 0 { fault } else { Fault::None }
+    });
+}
+
+async fn leaves_only(simulation: &mut Simulation, keys: &[&str]) {
+    simulation.settle().await;
+    assert_eq!(simulation.status("erase").await.unwrap().exit_code, Some(0));
+    let left = simulation.store.list_versions("", None, 100).await.unwrap();
+    assert_eq!(left.iter().map(|version| &version.key).collect::<Vec<_>>(), keys);
+    for job in jobs::JobRecord::all(&simulation.services(0)).await.unwrap() {
+        assert!(job.id() == "erase" || job.status.owner.is_none(), "{job:#?}");
+    }
+    let mut rows = simulation.deployments[0].ledger.keys();
+    rows.retain(|row| !["jobs", "budget", "bars/"].iter().any(|kept| row.partition.starts_with(kept)));
+    assert_eq!(rows, []);
+}
+
+#[tokio::test]
+async fn an_erase_at_any_point_of_a_backup_leaves_nothing() {
+    for steps in (0..200).step_by(17) {
+        let mut simulation = backed_up(steps).await;
+        simulation.publish(0, "racer", backup()).await;
+        for _ in 0..steps {
+            simulation.step().await;
+        }
+        simulation.publish(0, "erase", erase()).await;
+        leaves_only(&mut simulation, &[KEY]).await;
+    }
+}
+
+#[tokio::test]
+async fn an_erase_waits_for_a_slow_handler_even_of_a_job_that_has_been_cancelled() {
+    let mut simulation = backed_up(0).await;
+    on_nth(&mut simulation, BLOB, 1, Fault::Freeze(Duration::from_secs(280)));
+    simulation.publish(0, "racer", backup()).await;
+    while simulation.trace.count("=> Freeze") == 0 {
+        assert!(simulation.step().await);
+    }
+    simulation.cancel(0, "racer").await;
+    simulation.run_to_end_of("racer").await;
+    simulation.publish(0, "erase", erase()).await;
+    leaves_only(&mut simulation, &[KEY]).await;
+}
+
+#[tokio::test]
+async fn a_backup_that_was_asked_for_before_the_erase_ended_is_refused_however_late_it_comes() {
+    for delay in [0, 3600] {
+        let mut simulation = backed_up(0).await;
+        let mut delay = Some(Mishap::Delay(Duration::from_secs(delay)));
+        simulation.on_message = Box::new(move |body| delay.take_if(|_| body.contains("racer")).unwrap_or(Mishap::None));
+        simulation.publish(0, "erase", erase()).await;
+        simulation.run_up_to("ledger.list jobs").await;
+        simulation.publish(0, "racer", backup()).await;
+        leaves_only(&mut simulation, &[KEY]).await;
+        assert_eq!(simulation.status("racer").await.unwrap().state, JobState::Cancelled);
+    }
+}
+
+#[tokio::test]
+async fn a_purge_outlasts_a_backup_of_its_own_ledger_or_of_another() {
+    for deployment in [0, 1] {
+        let mut simulation = backed_up(0).await;
+        simulation.publish(deployment, "racer", backup()).await;
+        simulation.run_up_to(BLOB).await;
+        purge(&simulation).await;
+        leaves_only(&mut simulation, &[]).await;
+    }
+}
+
+#[tokio::test]
+async fn an_erase_that_is_cut_short_anywhere_still_ends_with_nothing_left() {
+    for nth in (1..260).step_by(13) {
+        let mut simulation = backed_up(0).await;
+        on_nth(&mut simulation, "", nth, [Fault::Die, Fault::Reply(Reply::Lost), Fault::RunLate][nth % 3]);
+        simulation.publish(0, "erase", erase()).await;
+        leaves_only(&mut simulation, &[KEY]).await;
+    }
+}
+
+#[tokio::test]
+async fn a_purge_that_dies_just_after_deleting_the_key_still_reports() {
+    let mut simulation = backed_up(0).await;
+    purge(&simulation).await;
+    while simulation.store.size(KEY).await.unwrap().is_some() {
+        assert!(simulation.step().await);
+    }
+    assert_eq!(simulation.store.list_versions("", None, 1).await.unwrap(), [], "the key went before something else");
+    on_nth(&mut simulation, "", 1, Fault::Die);
+    leaves_only(&mut simulation, &[]).await;
+}
+
+#[tokio::test]
+async fn a_backup_after_a_cancelled_erase_loses_nothing_to_the_batch_that_was_on_its_way() {
+    let mut simulation = backed_up(0).await;
+    simulation.publish(0, "erase", erase()).await;
+    while !simulation.store.list("drive/tree/", None, 1).await.unwrap().is_empty() {
+        assert!(simulation.step().await);
+    }
+    on_nth(&mut simulation, DELETE, 1, Fault::Freeze(Duration::from_secs(100)));
+    while simulation.trace.count("=> Freeze") == 0 {
+        assert!(simulation.step().await);
+    }
+    simulation.cancel(0, "erase").await;
+    assert_eq!(simulation.run_to_end_of("erase").await.state, JobState::Cancelled);
+    simulation.publish(0, "next", backup()).await;
+    simulation.settle().await;
+    simulation.check_backup_is_exact().await;
+}
