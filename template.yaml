@@ -13,6 +13,9 @@ Parameters:
   BackupOwner: {Description: A drive owner to back up on schedule, Type: String, Default: "", AllowedPattern: '[^"\\]*'}
   BackupSite: {Description: A site to back up on schedule, Type: String, Default: "", AllowedPattern: '[^"\\]*'}
   BackupSchedule: {Description: When the backups start (UTC), Type: String, Default: "cron(0 2 * * ? *)"}
+  RetentionDays: {Description: Days to lock them for; 0 is no lock, Type: Number, Default: 0, MinValue: 0, MaxValue: 36500}
+  LockMode: {Description: Who can lift that lock, Type: String, Default: governance, AllowedValues: [governance, compliance]}
+  ObjectLock: {Description: Create buckets with Object Lock, Type: String, Default: "false", AllowedValues: ["false", "true"]}
   PruneSchedule: {Description: When they are pruned (UTC); never if empty, Type: String, Default: ""}
   KeepDaily: {Description: Days whose newest snapshot a scheduled prune keeps, Type: Number, Default: 30, MinValue: 1}
   KeepMonthly: {Description: The same for months, Type: Number, Default: 12, MinValue: 0}
@@ -36,6 +39,7 @@ Conditions:
   HasOwner: !Not [!Equals [!Ref BackupOwner, ""]]
   HasSite: !Not [!Equals [!Ref BackupSite, ""]]
   HasBackupSchedule: !Or [!Condition HasOwner, !Condition HasSite]
+  Locks: !Not [!Equals [!Ref RetentionDays, 0]]
   Prunes: !Not [!Equals [!Ref PruneSchedule, ""]]
   PrunesOwner: !And [!Condition Prunes, !Condition HasOwner]
   PrunesSite: !And [!Condition Prunes, !Condition HasSite]
@@ -56,6 +60,7 @@ Globals:
         SVC_STACK: !Ref AWS::StackName
         SVC_STORE_BUCKET: !Sub "${BucketPrefix}{tenant_id}"
         SVC_STORE_BUCKET_OWNER: !Ref AWS::AccountId
+        SVC_STORE_OBJECT_LOCK: !If [Locks, "true", !Ref ObjectLock]
         SVC_GRAPH_RU_PER_MINUTE: !Ref GraphUnitsPerMinute
         SVC_GRAPH_URL: !Ref GraphUrl
         SVC_LOGIN_URL: !Ref LoginUrl
@@ -116,7 +121,8 @@ Resources:
                   !GetAtt RestoreQueue.Arn, !GetAtt MaintainQueue.Arn]
               - Effect: Allow
                 Action: ["s3:CreateBucket", "s3:GetBucketVersioning", "s3:PutBucketVersioning",
-                  "s3:GetLifecycleConfiguration", "s3:PutLifecycleConfiguration"]
+                  "s3:GetLifecycleConfiguration", "s3:PutLifecycleConfiguration", "s3:GetBucketObjectLockConfiguration",
+                  "s3:PutBucketObjectLockConfiguration"]
                 Resource: !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*
               - Effect: Allow
                 Action: s3:PutObject
@@ -175,6 +181,12 @@ Resources:
                 Resource:
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/damage/*
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/damage/*
+              # A mended blob takes over the lock of the damaged one.
+              - Effect: Allow
+                Action: s3:PutObjectRetention
+                Resource:
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/data/*
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/data/*
 
   CommitFunction:
     Type: AWS::Serverless::Function
@@ -307,8 +319,7 @@ Resources:
                 Resource: [!GetAtt PlanQueue.Arn, !GetAtt TransferQueue.Arn, !GetAtt CommitQueue.Arn,
                   !GetAtt RestoreQueue.Arn, !GetAtt MaintainQueue.Arn]
               - Effect: Allow
-                Action: ["s3:GetBucketVersioning", "s3:GetBucketObjectLockConfiguration", "s3:GetObjectVersion",
-                  "s3:GetObjectRetention"]
+                Action: ["s3:GetBucketVersioning", "s3:GetBucketObjectLockConfiguration"]
                 Resource: !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*
               - Effect: Allow
                 Action: ["s3:DeleteObject", "s3:DeleteObjectVersion", "s3:AbortMultipartUpload",
@@ -341,7 +352,8 @@ Resources:
             Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/tenants/*
           # Without ListBucket, S3 answers a read of a missing key with 403.
           - Effect: Allow
-            Action: ["s3:ListBucket", "s3:ListBucketVersions", "s3:ListBucketMultipartUploads", "s3:GetObject"]
+            Action: ["s3:ListBucket", "s3:ListBucketVersions", "s3:ListBucketMultipartUploads", "s3:GetObject",
+              "s3:GetObjectVersion", "s3:GetObjectRetention"]
             Resource: !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*
           - Effect: Allow
             Action: s3:PutObject
@@ -378,12 +390,12 @@ Resources:
   SnapshotPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
-      Description: Write snapshots
+      Description: Write snapshots, and lock them
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
           - Effect: Allow
-            Action: s3:PutObject
+            Action: ["s3:PutObject", "s3:PutObjectRetention"]
             Resource:
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/tree/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/tree/*
@@ -391,6 +403,12 @@ Resources:
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/manifests/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/index/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/index/*
+          - Effect: Allow
+            Action: s3:PutObjectRetention
+            Resource:
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/data/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/data/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/_meta/dek.enc
 
   DriveSchedule:
     Type: AWS::Scheduler::Schedule
@@ -402,9 +420,11 @@ Resources:
         Arn: !GetAtt PlanQueue.Arn
         RoleArn: !GetAtt ScheduleRole.Arn
         DeadLetterConfig: {Arn: !GetAtt ScheduleDeadQueue.Arn}
-        Input: !Sub >-
-          {"version":1,"type":"backup","tenant_id":"${TenantId}","workload":"drive","owner":"${BackupOwner}",
-          "scheduled_time":"<aws.scheduler.scheduled-time>"}
+        Input: !Sub
+          - >-
+            {"version":1,"type":"backup","tenant_id":"${TenantId}","workload":"drive","owner":"${BackupOwner}",
+            ${Lock}"scheduled_time":"<aws.scheduler.scheduled-time>"}
+          - Lock: !If [Locks, !Sub '"retention_days":${RetentionDays},"lock_mode":"${LockMode}",', ""]
   SiteSchedule:
     Type: AWS::Scheduler::Schedule
     Condition: HasSite
@@ -415,9 +435,11 @@ Resources:
         Arn: !GetAtt PlanQueue.Arn
         RoleArn: !GetAtt ScheduleRole.Arn
         DeadLetterConfig: {Arn: !GetAtt ScheduleDeadQueue.Arn}
-        Input: !Sub >-
-          {"version":1,"type":"backup","tenant_id":"${TenantId}","workload":"site","site":"${BackupSite}",
-          "scheduled_time":"<aws.scheduler.scheduled-time>"}
+        Input: !Sub
+          - >-
+            {"version":1,"type":"backup","tenant_id":"${TenantId}","workload":"site","site":"${BackupSite}",
+            ${Lock}"scheduled_time":"<aws.scheduler.scheduled-time>"}
+          - Lock: !If [Locks, !Sub '"retention_days":${RetentionDays},"lock_mode":"${LockMode}",', ""]
   DrivePruneSchedule:
     Type: AWS::Scheduler::Schedule
     Condition: PrunesOwner

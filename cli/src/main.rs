@@ -41,6 +41,8 @@ async fn run(command: Command, format: Format) -> Result<Outcome> {
         Command::Drive(args) => commands::files::run(args, signals).await,
         Command::Site(args) => commands::files::run(args, signals).await,
         Command::Stats(args) => signals.or_stop(commands::upkeep::stats(args)).await,
+        Command::StorageCheck(args) => signals.or_stop(commands::protection::storage_check(args)).await,
+        Command::Keys(args) => commands::protection::keys(args, signals).await,
         Command::Delete(args) => commands::protection::purge(args, signals).await,
         Command::Jobs(args) => signals.or_stop(commands::jobs::run(args)).await,
         Command::Demo(args) if args.serve => demo::serve(args.from.as_deref(), format, signals).await,

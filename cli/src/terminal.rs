@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::LazyLock;
 
 use indicatif::MultiProgress;
-use svc_shared::{Error, ErrorKind, Result};
+use svc_shared::{Error, ErrorKind, Result, SecretString};
 
 use crate::outcome::cannot;
 use crate::text::{Mark, escape};
@@ -51,4 +51,26 @@ pub async fn confirm(question: &str) -> Result<()> {
         "y" | "yes" => Ok(()),
         _ => Err(Error::new(ErrorKind::Cancelled, "Not confirmed. Nothing was changed.")),
     }
+}
+
+/// Asks twice without an echo, or reads the first line of standard input.
+pub async fn new_passphrase() -> Result<SecretString> {
+    let read = || -> Result<String> {
+        let failed = |cause| Error::new(ErrorKind::InvalidInput, format!("Cannot read the new passphrase: {cause}."));
+        if !io::stdin().is_terminal() {
+            let line = io::stdin().lines().next().transpose().map_err(failed)?.unwrap_or_default();
+            // Some shells put a byte order mark in front of what they pipe.
+            return Ok(line.trim_start_matches('\u{feff}').to_owned());
+        }
+        let ask = |prompt| {
+            aside(prompt);
+            console::Term::stderr().read_secure_line().map_err(failed)
+        };
+        let passphrase = ask("New passphrase: ")?;
+        if passphrase != ask("Once more: ")? {
+            return Err(Error::new(ErrorKind::InvalidInput, "The two passphrases differ. Nothing was changed."));
+        }
+        Ok(passphrase)
+    };
+    Ok(tokio::task::spawn_blocking(read).await.map_err(cannot("read the new passphrase"))??.into())
 }

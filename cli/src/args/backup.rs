@@ -4,12 +4,13 @@ use clap::Subcommand;
 use svc_shared::Versions;
 
 use super::workload::example;
-use super::{Runner, WorkloadFlags};
+use super::{Lock, Runner, WorkloadFlags};
 
 #[derive(Subcommand)]
 pub enum BackupCommand<W: WorkloadFlags> {
     /// Take a snapshot, downloading only what has changed
     #[command(after_help = example::<W>("backup", ""))]
+    #[command(mut_arg("lock_mode", |mode| mode.requires("retention_days")))]
     Backup {
         #[command(flatten)]
         owner: W,
@@ -21,6 +22,8 @@ pub enum BackupCommand<W: WorkloadFlags> {
         /// Which older versions of each file to store
         #[arg(long, value_name = "all|none|N", default_value = "all")]
         versions: Versions,
+        #[command(flatten)]
+        lock: Lock,
         #[command(flatten)]
         runner: Runner,
     },

@@ -19,7 +19,7 @@ pub use self::backup::BackupCommand;
 pub use self::browse::BrowseCommand;
 pub use self::files::{Files, FilesCommand};
 pub use self::moment::Moment;
-pub use self::protection::{DeleteCommand, Purge};
+pub use self::protection::{DeleteCommand, Keys, KeysCommand, Lock, Purge, StorageCheck};
 pub use self::recovery::{RecoveryCommand, RestoreFlags, VersionFlags};
 pub use self::snapshot::Which;
 pub use self::upkeep::{PruneCommand, Stats};
@@ -59,6 +59,12 @@ pub enum Command {
     /// Count snapshots, logical and stored bytes, and deduplication
     #[command(after_help = "Examples:\n  svc stats\n  svc stats -o ada@example.com")]
     Stats(Stats),
+    /// See whether the store keeps versions and can lock backups; writes nothing
+    #[command(after_help = example("storage-check --retention-days 30"))]
+    StorageCheck(StorageCheck),
+    /// Look after the tenant's data key and its passphrase
+    #[command(after_help = example("keys rewrap --new-passphrase"))]
+    Keys(Keys),
     /// Erase the whole tenant for good
     #[command(after_help = example("delete --purge"))]
     Delete(Purge),

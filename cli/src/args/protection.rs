@@ -1,6 +1,7 @@
 //! Erasing backups, locking them, and looking after their key.
 
-use clap::{Args, Subcommand};
+use clap::{Args, Subcommand, ValueEnum};
+use svc_shared::LockMode;
 
 use super::workload::example;
 use super::{Runner, Tenant, WorkloadFlags};
@@ -35,4 +36,56 @@ pub struct Purge {
     pub runner: Runner,
     #[command(flatten)]
     pub tenant: Tenant,
+}
+
+#[derive(Args)]
+pub struct Lock {
+    /// Lock the snapshot and all it needs for at least this many days; the bucket must have Object Lock
+    #[arg(long, value_name = "N")]
+    pub retention_days: Option<u32>,
+    /// Who can lift the lock early: those with the right to bypass it, or nobody [default: governance]
+    #[arg(long, value_name = "MODE", ignore_case = true)]
+    lock_mode: Option<Mode>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Mode {
+    Governance,
+    Compliance,
+}
+
+impl Lock {
+    pub fn mode(&self) -> Option<LockMode> {
+        self.lock_mode.map(|mode| match mode {
+            Mode::Governance => LockMode::Governance,
+            Mode::Compliance => LockMode::Compliance,
+        })
+    }
+}
+
+#[derive(Args)]
+pub struct StorageCheck {
+    #[command(flatten)]
+    pub lock: Lock,
+    #[command(flatten)]
+    pub tenant: Tenant,
+}
+
+#[derive(Args)]
+pub struct Keys {
+    #[command(subcommand)]
+    pub command: KeysCommand,
+    #[command(flatten)]
+    pub tenant: Tenant,
+}
+
+#[derive(Subcommand)]
+pub enum KeysCommand {
+    /// Wrap the data key anew, with a fresh salt; no backup is touched
+    #[command(after_help = super::example("keys rewrap --new-passphrase"))]
+    Rewrap {
+        /// Change the passphrase: ask for it, or read a line from standard input if that is no terminal
+        #[arg(long)]
+        new_passphrase: bool,
+    },
 }

@@ -11,10 +11,11 @@ use crate::text;
 pub async fn run<W: WorkloadFlags>(command: BackupCommand<W>, mut session: Session<'_>) -> Result<Outcome> {
     let files = session.svc.files(W::WORKLOAD);
     match command {
-        BackupCommand::Backup { owner, scope, full, versions, runner } => {
+        BackupCommand::Backup { owner, scope, full, versions, lock, runner } => {
             let mut options: BackupOptions = scope.into();
             options.force_full = full;
             options.versions = versions;
+            (options.retention_days, options.lock_mode) = (lock.retention_days, lock.mode());
             session.run(session.job(owner, Action::Backup(options))?, runner).await
         }
         BackupCommand::ListSnapshots { owner } => {

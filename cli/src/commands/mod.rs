@@ -11,8 +11,8 @@ pub mod upkeep;
 
 use serde::Serialize;
 use svc_shared::{
-    BackupResult, DeleteResult, JobReport, PruneResult, RestoreResult, Result, RollbackResult, Settings, Svc, VerifyResult,
-    VersionRestoreResult, Workload,
+    BackupResult, DeleteResult, JobReport, PruneResult, RestoreResult, Result, RollbackResult, Settings, Svc,
+    VerifyResult, VersionRestoreResult, Workload,
 };
 
 use self::session::Session;

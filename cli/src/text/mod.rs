@@ -4,8 +4,8 @@ mod browse;
 mod figures;
 mod jobs;
 mod listings;
-mod recovery;
 mod protection;
+mod recovery;
 mod reports;
 mod upkeep;
 
@@ -17,6 +17,7 @@ pub use self::browse::{differences, folder, saved, sightings};
 pub use self::figures::{cost, count, grouped, size, time};
 pub use self::jobs::{cancellation, job, job_title, jobs, queued};
 pub use self::listings::{snapshots, status};
+pub use self::protection::{rewrap, storage_check};
 pub use self::recovery::{rollback_plan, versions};
 pub use self::reports::report;
 pub use self::upkeep::{owner_stats, prune_plan, stats};

@@ -1,7 +1,7 @@
 //! What an erasure has left, what a store can lock, and what became of the key.
 
 use jiff::Timestamp;
-use svc_shared::DeleteResult;
+use svc_shared::{DeleteResult, RewrapResult, StorageCheck};
 
 use super::{Mark, Text, Verdict, count, size, time};
 
@@ -65,4 +65,39 @@ pub(super) fn deletion_verdict(result: &DeleteResult) -> Verdict {
         0 => (Mark::Warning, "RETAINED"),
         _ => (Mark::Failure, "INCOMPLETE"),
     }
+}
+
+pub fn storage_check(check: &StorageCheck) -> Text {
+    let mut text = Text::default();
+    text.heading(&check.location);
+    if !check.exists {
+        text.warning("It does not exist yet. This is how the first backup will create it.");
+    }
+    for (feature, is_on) in [("Versioning", check.versioning), ("Object Lock", check.object_lock)] {
+        if is_on { text.success(format!("{feature} is on.")) } else { text.warning(format!("{feature} is off.")) }
+    }
+    let until = check.locked_until.iter();
+    text.list(Mark::Success, until.map(|until| format!("A backup now would be locked until {}.", time(*until))));
+    text.list(Mark::Warning, &check.warnings);
+    text.verdict(if check.object_lock { (Mark::Success, "CAN LOCK") } else { (Mark::Warning, "CANNOT LOCK") });
+    text
+}
+
+pub fn rewrap(result: &RewrapResult) -> Text {
+    let mut text = Text::default();
+    text.success(format!("The data key of tenant {} is wrapped anew, and reads back.", result.tenant_id));
+    if result.passphrase_changed {
+        text.warning(
+            "Only the new passphrase works now. Put it in SVC_ENCRYPTION_PASSPHRASE, and in a stack's secret.",
+        );
+        text.warning("Each replica has a wrapper of its own. Run this against it too.");
+    }
+    if result.passphrase_changed && result.earlier_wrappers > 0 {
+        let wrappers = count(result.earlier_wrappers, "earlier wrapper");
+        let until = result.earlier_locked_until.map_or_else(|| "for 30 days".to_owned(), |at| how_long(Some(at)));
+        text.warning(format!("The bucket keeps {wrappers} {until}, which an old passphrase still opens."));
+    }
+    text.list(Mark::Warning, &result.warnings);
+    text.verdict((Mark::Success, "REWRAPPED"));
+    text
 }

@@ -54,6 +54,10 @@ fn backup(text: &mut Text, result: &BackupResult) {
     if summary.blobs_rewritten > 0 {
         text.success(format!("Rewrote {} that verify had found.", count(summary.blobs_rewritten, "damaged file")));
     }
+    if let Some((until, mode)) = summary.locked_until.zip(summary.lock_mode) {
+        text.success(format!("The newest snapshot is locked in {mode} mode until {}.", super::time(until)));
+    }
+    text.list(Mark::Failure, summary.lock_failure.iter().map(|why| format!("The snapshot is not fully locked. {why}")));
     if summary.notebooks > 0 {
         let (notebooks, files) = (summary.notebooks, summary.notebook_files_stored);
         text.success(format!("{} detected, {} stored.", count(notebooks, "notebook"), count(files, "section file")));

@@ -1,6 +1,6 @@
 //! `delete`, `keys`, `storage-check` and retention.
 
-use crate::harness::{BACKUP, Bench, LIST, Run, length};
+use crate::harness::{BACKUP, Bench, LIST, Run, VERIFY, length};
 
 const DELETE: &str = "drive delete -o ada@example.com";
 
@@ -31,4 +31,35 @@ fn a_snapshot_an_owner_and_the_tenant_are_erased_in_turn() {
     bench.svc(LIST).exits(1).only_complains("No backups found");
     let purge = bench.json("jobs list", 0)[0]["job_id"].as_str().unwrap().to_owned();
     assert_eq!(bench.json(&format!("jobs show {purge}"), 0)["result"]["key_deleted"], true);
+}
+
+#[test]
+fn a_new_passphrase_comes_from_standard_input() {
+    let bench = Bench::backed_up();
+    let rewrap = |input: &str| {
+        std::fs::write(bench.path("input"), input).unwrap();
+        let mut command = bench.svc("keys rewrap --new-passphrase");
+        command.stdin(std::fs::File::open(bench.path("input")).unwrap());
+        command
+    };
+    for input in ["", "short\nthough the next line is long\n"] {
+        rewrap(input).exits(1).only_complains("at least 14 bytes");
+    }
+    assert_eq!(bench.json("keys rewrap", 0)["passphrase_changed"], false);
+
+    rewrap("the new passphrase\r\n").exits(0).ends_with_status("REWRAPPED");
+
+    bench.svc(LIST).exits(1).only_complains("Unable to unwrap DEK");
+    bench.svc("keys rewrap").exits(1).only_complains("Unable to unwrap DEK");
+    bench.svc(VERIFY).env("SVC_ENCRYPTION_PASSPHRASE", "the new passphrase").exits(0);
+}
+
+#[test]
+fn a_directory_cannot_lock_and_says_so_before_anything_is_written() {
+    let bench = Bench::new();
+    bench.svc("storage-check").env_remove("SVC_ENCRYPTION_PASSPHRASE").exits(0).ends_with_status("CANNOT LOCK");
+    assert_eq!(bench.json("storage-check --lock-mode compliance", 1)["object_lock"], false);
+    bench.svc(BACKUP).args(["--retention-days", "30"]).exits(1).only_complains("cannot lock backups");
+    bench.svc(BACKUP).args(["--lock-mode", "compliance"]).exits(1).notes("--retention-days");
+    assert!(!bench.path("store").exists());
 }

@@ -149,6 +149,43 @@ fn what_is_backed_up_on_schedule_is_only_pruned_on_request() {
 }
 
 #[test]
+fn a_retention_reaches_the_scheduled_backups_and_the_new_buckets() {
+    let backups = [("TenantId", "t"), ("BackupOwner", "ada@example.com"), ("BackupSite", "s")];
+    let locking = template_with(&[&backups[..], &[("RetentionDays", "90"), ("LockMode", "compliance")]].concat());
+    for id in ["DriveSchedule", "SiteSchedule"] {
+        let job = svc_shared::Job::from_json(locking.properties(id)["Target"]["Input"].as_str().unwrap()).unwrap();
+        let action = json!(job.action);
+        assert_eq!((&action["retention_days"], &action["lock_mode"]), (&json!(90), &json!("compliance")));
+    }
+    for (template, expected) in [(locking, "true"), (template(), "false")] {
+        assert_eq!(template.functions().unwrap()[0].environment["SVC_STORE_OBJECT_LOCK"], expected);
+    }
+}
+
+#[test]
+fn whoever_can_finish_a_backup_locks_what_it_needs_and_nobody_lifts_a_lock() {
+    const PUBLISHERS: &str = "commit maintain plan";
+    let template = template();
+    for (key, lockers) in [
+        ("drive/data/o/x", "commit maintain plan transfer"),
+        ("site/data/o/x", "commit maintain plan transfer"),
+        ("drive/tree/o/x", PUBLISHERS),
+        ("site/index/o/x", PUBLISHERS),
+        ("drive/manifests/o/x", PUBLISHERS),
+        ("_meta/dek.enc", PUBLISHERS),
+        ("drive/staging/o/x", ""),
+        ("drive/runs/o/x", ""),
+        ("drive/_meta/o/x", ""),
+    ] {
+        let object = format!("{BUCKET}/{key}");
+        let actions = ["PutObjectRetention", "GetObjectRetention", "GetObjectVersion", "BypassGovernanceRetention"];
+        for (action, expected) in actions.into_iter().zip([lockers, FUNCTIONS, FUNCTIONS, ""]) {
+            assert_eq!(who_may(&template, &format!("s3:{action}"), &object), expected, "{action} on {key}");
+        }
+    }
+}
+
+#[test]
 fn by_default_only_the_sweep_is_scheduled() {
     let template = template();
     assert_eq!(template.all("AWS::Scheduler::Schedule").count(), 1);

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use super::retain;
 use super::state::{Churn, Fate, Findings, Pass, Phase, Run, Stage, Terms, Underway};
 use crate::clock::TimeExt;
 use crate::error::{Error, ErrorKind};
 use crate::graph::{Drive, GraphError};
 use crate::jobs::{self, Admission, Admitted, JobRecord, Step, StepResult, child_id, lock};
 use crate::model::{Action, BackupOptions, BackupSummary, Job, Owner, Workload};
-use crate::repository::{DriveCursor, DriveTree, Scope, new_snapshot_id};
+use crate::repository::{DriveCursor, DriveTree, Scope, Vault, new_snapshot_id};
 
 /// Graph now and then loses a tombstone, which only a full listing makes up for.
 const ENUMERATE_EVERY: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -18,6 +19,7 @@ const DISCOVERY_LIFE: Duration = Duration::from_secs(60);
 pub async fn admit(admission: &Admission<'_>, options: &BackupOptions) -> StepResult<Admitted> {
     let Admission { services, tenant, graph, .. } = admission;
     let key = tenant.vault.find(&*tenant.store).await?;
+    let warnings = retain::check_store(admission, options).await?;
     let owner = admission.owner().await?;
     let discovered_at = services.now();
     let discovery = match (graph.drives(&owner).await, &key) {
@@ -33,7 +35,7 @@ pub async fn admit(admission: &Admission<'_>, options: &BackupOptions) -> StepRe
         }
         (discovery, _) => discovery?,
     };
-    let mut summary = BackupSummary::default();
+    let mut summary = BackupSummary { warnings, ..BackupSummary::default() };
     let subsites = match &owner {
         Owner::Site(site) => match graph.subsites(site).await {
             Err(error) if error.is_local() => {
@@ -51,8 +53,12 @@ pub async fn admit(admission: &Admission<'_>, options: &BackupOptions) -> StepRe
     };
     tenant.store.provision().await?;
     let key = match key {
-        Some(key) => key,
-        None => tenant.vault.create(&*tenant.store).await?,
+        Some(key) => Vault::resurface(&*tenant.store).await.map(|()| key)?,
+        None => {
+            // A server may have made the bucket without the Object Lock that it was asked for.
+            retain::check_store(admission, options).await?;
+            tenant.vault.create(&*tenant.store).await?
+        }
     };
     let run = Run { options: options.clone(), discovery, discovered_at, subsites, summary, phase: Phase::Waiting };
     Ok(Admitted::new(&admission.bucket(key), Some(&owner), &run)?)

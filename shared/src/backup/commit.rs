@@ -1,11 +1,12 @@
 //! Committing, up to the point of no return: building each drive's tree, and deciding what to publish.
 
 use super::fold::fold;
+use super::retain::Locking;
 use super::state::{Churn, Fate, Findings, Pass, Phase, Publication, Run, Stage, Terms, Underway};
 use super::survey::Survey;
 use crate::error::Result;
 use crate::jobs::{Checkpoint, Step, StepResult, TaskId, lock};
-use crate::model::{BackupSummary, NoSnapshotReason};
+use crate::model::{BackupOptions, BackupSummary, NoSnapshotReason};
 use crate::repository::{Cursor, DriveCursor, LastSnapshot, Manifest};
 
 /// A run that rewrites or deletes this many of a drive's files, and this share of them, looks like ransomware.
@@ -50,7 +51,7 @@ pub async fn prepare(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<b
     conclude(underway, summary);
     warn_of_mass_changes(step, underway, summary).await?;
     let wants_snapshot = wants_snapshot(step, underway, options.force_full, summary).await?;
-    *phase = Phase::Publishing(Box::new(publication(step, underway, wants_snapshot, summary.errors == 0)));
+    *phase = Phase::Publishing(Box::new(publication(step, underway, options, wants_snapshot, summary.errors == 0)));
     Ok(true)
 }
 
@@ -131,7 +132,13 @@ async fn has_anything_to_show(step: &Step<'_>, passes: &[Pass]) -> Result<bool> 
     Ok(!step.repository.snapshot_ids().await?.is_empty())
 }
 
-fn publication(step: &Step<'_>, underway: &mut Underway, wants_snapshot: bool, healthy: bool) -> Publication {
+fn publication(
+    step: &Step<'_>,
+    underway: &mut Underway,
+    options: &BackupOptions,
+    wants_snapshot: bool,
+    healthy: bool,
+) -> Publication {
     let Underway { terms, passes, findings, .. } = underway;
     let Findings { changes, batches_with_versions, .. } = std::mem::take(findings);
     let drives: Vec<DriveCursor> = passes.iter().filter_map(|pass| drive_cursor(pass, terms)).collect();
@@ -157,8 +164,16 @@ fn publication(step: &Step<'_>, underway: &mut Underway, wants_snapshot: bool, h
         scope: terms.scope.clone(),
         snapshot,
         drives,
+        lock: None,
     };
-    Publication { manifest, next_change_page: 0, batches_with_versions, cursor, cursor_etag: terms.cursor_etag.clone() }
+    Publication {
+        manifest,
+        next_change_page: 0,
+        batches_with_versions,
+        locking: options.retention().map(Locking::Due),
+        cursor,
+        cursor_etag: terms.cursor_etag.clone(),
+    }
 }
 
 fn drive_cursor(pass: &Pass, terms: &Terms) -> Option<DriveCursor> {

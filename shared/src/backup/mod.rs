@@ -9,6 +9,7 @@ mod listing;
 mod mend;
 mod plan;
 mod publish;
+mod retain;
 mod state;
 mod status;
 mod survey;

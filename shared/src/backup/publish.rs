@@ -1,10 +1,11 @@
-//! Publishing a run: manifest, then index, then cursor. Every write can be repeated, by the run or by its successor.
+//! Publishing a run: manifest, index, locks, cursor. Every write can be repeated, by the run or by its successor.
 
 use super::fetch::Fetched;
+use super::retain::retain;
 use super::state::{Phase, Publication, Run};
 use crate::error::{Error, Result};
 use crate::jobs::{Checkpoint, JobStep, Outcomes, Step, StepResult};
-use crate::model::{BackupResult, JobReport};
+use crate::model::{BackupResult, BackupSummary, JobReport};
 use crate::repository::{ChangeType, FileIndex, IndexRow, Manifest, RunObjects, Slot};
 use crate::util::in_parallel;
 
@@ -13,13 +14,13 @@ pub async fn publish(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<J
     let Phase::Publishing(publication) = &mut run.state.phase else {
         return Err(Error::internal("a run was published before it was ready").into());
     };
-    if let Err(halt) = write(step, &objects, publication).await {
+    if let Err(halt) = write(step, &objects, publication, &mut run.state.summary).await {
         return run.save_after(step, Err(halt)).await;
     }
     Ok(JobReport::Backup(vec![BackupResult {
         owner: step.repository.owner().clone(),
         snapshot: publication.snapshot(),
-        healthy: run.state.summary.errors == 0,
+        healthy: run.state.summary.errors == 0 && run.state.summary.lock_failure.is_none(),
         summary: run.state.summary.clone(),
         graph_cost: run.cost.clone(),
     }]))
@@ -39,9 +40,15 @@ pub async fn abandon(step: &JobStep<'_>, objects: &RunObjects) -> Result<Option<
     Ok(None)
 }
 
-async fn write(step: &Step<'_>, objects: &RunObjects, publication: &mut Publication) -> StepResult<()> {
+async fn write(
+    step: &Step<'_>,
+    objects: &RunObjects,
+    publication: &mut Publication,
+    summary: &mut BackupSummary,
+) -> StepResult<()> {
     // These create what is absent. Long after a twin has, that could bring back what a prune has removed since.
     step.while_claimed(write_snapshot(step, objects, publication)).await?;
+    retain(step, publication, summary).await?;
     // If the cursor has moved, then this write was made already, and a later run may have built on it.
     let advance = async {
         let from = publication.cursor_etag.clone();

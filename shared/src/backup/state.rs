@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::retain::Locking;
 use crate::crypto::Checksum;
 use crate::graph::{DeltaPosition, Discovery, Site};
 use crate::jobs::BatchId;
@@ -162,12 +163,13 @@ pub struct Notebook {
     pub failed: Vec<String>,
 }
 
-/// Everything that is left to write, in the order manifest, index, cursor.
+/// Everything that is left to write, in the order manifest, index, locks, cursor.
 #[derive(Serialize, Deserialize)]
 pub struct Publication {
     pub manifest: Option<Manifest>,
     pub next_change_page: usize,
     pub batches_with_versions: Vec<BatchId>,
+    pub locking: Option<Locking>,
     pub cursor: Cursor,
     pub cursor_etag: Option<ETag>,
 }

@@ -1,5 +1,6 @@
 //! A tenant's data key, and the blob that wraps it under the passphrase.
 
+use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
 
 use super::gcm::{Gcm, PREFIX_LEN};
@@ -33,6 +34,10 @@ impl DataKey {
         Self { cipher: Gcm::new(&bytes), bytes }
     }
 
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.bytes[..].ct_eq(&other.bytes[..]).into()
+    }
+
     /// Makes the stored form, with a fresh salt. Takes 64 MiB and a fifth of a second.
     pub fn wrap(&self, passphrase: &str, tenant: &TenantId) -> Result<Vec<u8>> {
         let kdf = Scrypt { log_n: 16, r: 8, p: 1, salt: random()? };
@@ -51,7 +56,7 @@ impl DataKey {
                 ErrorKind::WrongPassphrase,
                 format!(
                     "Unable to unwrap DEK: incorrect passphrase or corrupted key blob. SVC_ENCRYPTION_PASSPHRASE must \
-                     be the passphrase that tenant {tenant} was first backed up with."
+                     be the passphrase that the key of tenant {tenant} was last wrapped with."
                 ),
             ));
         }

@@ -65,6 +65,7 @@ impl JobRecord {
     pub(super) fn erase(&mut self, why: &Error) {
         (self.status.owner, self.status.snapshot_id, self.status.error) = (None, None, Some(why.clone()));
         (self.may_have_objects, self.stop, self.is_erased) = (false, None, true);
+        self.request.clear();
     }
 
     /// Records a job as queued, unless it is known already. Answers the row as it stands.

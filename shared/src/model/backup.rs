@@ -7,7 +7,7 @@ use std::str::FromStr;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Owner;
+use super::{LockMode, Owner, Retention};
 use crate::error::{Error, Result};
 
 /// How many runs in a row try a failing file before it is only tried weekly.
@@ -28,6 +28,18 @@ pub struct BackupOptions {
     pub include_subsites: bool,
     /// Which older versions of a changed file to store.
     pub versions: Versions,
+    /// Lock the snapshot, and all that it needs, for at least this many days. The store must have Object Lock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retention_days: Option<u32>,
+    /// Who can lift that lock. The default is [`LockMode::Governance`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lock_mode: Option<LockMode>,
+}
+
+impl BackupOptions {
+    pub(crate) fn retention(&self) -> Option<Retention> {
+        self.retention_days.map(|days| Retention::new(days, self.lock_mode.unwrap_or_default()))
+    }
 }
 
 /// Which older versions of a file to store. Written as `all`, `none` or a number.
@@ -184,6 +196,15 @@ pub struct BackupSummary {
     /// Why a healthy run wrote no snapshot.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub no_snapshot_reason: Option<NoSnapshotReason>,
+    /// Until when the newest snapshot is locked, if a retention was asked for and given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub locked_until: Option<Timestamp>,
+    /// Who can lift that lock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lock_mode: Option<LockMode>,
+    /// Why a retention was asked for and not given. The snapshot itself is as good as without.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lock_failure: Option<String>,
 }
 
 /// Why a healthy run wrote no snapshot.

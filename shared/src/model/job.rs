@@ -4,8 +4,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BackupOptions, BackupResult, DeleteOptions, DeleteResult, PurgeOptions, Owner, PruneOptions, PruneResult, RestoreOptions, RestoreResult, RollbackOptions,
-    RollbackResult, TenantId, VerifyOptions, VerifyResult, VersionRestoreOptions, VersionRestoreResult, Workload,
+    BackupOptions, BackupResult, DeleteOptions, DeleteResult, Owner, PruneOptions, PruneResult, PurgeOptions,
+    RestoreOptions, RestoreResult, RollbackOptions, RollbackResult, TenantId, VerifyOptions, VerifyResult,
+    VersionRestoreOptions, VersionRestoreResult, Workload,
 };
 use crate::error::Error;
 

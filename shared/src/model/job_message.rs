@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{Action, Job, Subject, Workload};
+use super::{Action, Job, Retention, Subject, Workload};
 use crate::error::{Error, ErrorKind, Result};
 
 pub(crate) const MESSAGE_VERSION: u64 = 1;
@@ -96,6 +96,10 @@ impl Job {
                 Err(Error::invalid("A purge erases the whole tenant. To erase one owner or site, the type is delete."))
             }
             (_, None) => Err(malformed("it has no \"workload\" and \"owner\"")),
+            (Action::Backup(options), _) => match options.retention() {
+                None if options.lock_mode.is_some() => Err(Error::invalid("A lock_mode needs retention_days.")),
+                retention => retention.map_or(Ok(()), Retention::validate),
+            },
             (Action::Prune(options), _) => options.policy.validate(),
             _ => Ok(()),
         }

@@ -2,7 +2,12 @@
 
 use std::fmt;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+
+const MAX_DAYS: u32 = 36_500;
 
 /// Who can lift a lock before its date.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -40,4 +45,33 @@ impl Retention {
     pub fn new(days: u32, mode: LockMode) -> Self {
         Self { days, mode }
     }
+
+    pub(crate) fn validate(self) -> Result<()> {
+        if !(1..=MAX_DAYS).contains(&self.days) {
+            return Err(Error::invalid(format!("A retention is from 1 to {MAX_DAYS} days, not {}.", self.days)));
+        }
+        Ok(())
+    }
+}
+
+/// What a store does, and can do, to keep backups from being deleted.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct StorageCheck {
+    /// `s3://bucket`, or a directory.
+    pub location: String,
+    /// If not, the other fields describe what the first backup will create.
+    pub exists: bool,
+    /// Whether replaced and deleted objects are kept for a time.
+    pub versioning: bool,
+    /// Whether a backup can be given a retention.
+    pub object_lock: bool,
+    /// The lock that the bucket puts on every new object by itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub default_retention: Option<Retention>,
+    /// Until when a backup with the retention that was asked about would be locked, if it were taken now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub locked_until: Option<Timestamp>,
+    /// What stands in the way of locks, or makes them awkward.
+    pub warnings: Vec<String>,
 }

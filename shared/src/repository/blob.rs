@@ -84,7 +84,7 @@ impl<'a> BlobReader<'a> {
     pub async fn open(repository: &'a Repository, checksum: Checksum, size: u64, from: ReadPosition) -> Result<Self> {
         let key = repository.layout.blob(&checksum);
         let first = if size < STREAMING_THRESHOLD { READ_RANGE } else { FrameHeader::LEN as u64 };
-        let head = repository.store.get_range(&key, 0..first).await?.ok_or_else(missing)?;
+        let head = repository.store.get_range_unhidden(&key, 0..first).await?.ok_or_else(missing)?;
         let source = match FrameHeader::parse(&head.bytes).filter(|_| head.size == FrameHeader::object_size(size)) {
             Some(header) => {
                 Source::Framed(FrameCipher::new(&repository.key, &header, &repository.layout.blobs())?.into())
@@ -100,7 +100,7 @@ impl<'a> BlobReader<'a> {
     /// Reads whatever authentic content has the blob's name, without holding it to the recorded hash and size.
     pub async fn open_unchecked(repository: &'a Repository, checksum: Checksum, recorded_size: u64) -> Result<Self> {
         let key = repository.layout.blob(&checksum);
-        let head = repository.store.get_range(&key, 0..READ_RANGE).await?.ok_or_else(missing)?;
+        let head = repository.store.get_range_unhidden(&key, 0..READ_RANGE).await?.ok_or_else(missing)?;
         let (size, source) = match FrameHeader::content_size(head.size).zip(FrameHeader::parse(&head.bytes)) {
             Some((size, header)) => {
                 (size, Source::Framed(FrameCipher::new(&repository.key, &header, &repository.layout.blobs())?.into()))
@@ -160,8 +160,12 @@ impl<'a> BlobReader<'a> {
             FrameHeader::offset_of(end / FRAME_SIZE as u64)
         };
         let key = self.repository.layout.blob(&self.checksum);
-        let frames =
-            self.repository.store.get_range(&key, FrameHeader::offset_of(first)..stop).await?.ok_or_else(missing)?;
+        let frames = self
+            .repository
+            .store
+            .get_range_unhidden(&key, FrameHeader::offset_of(first)..stop)
+            .await?
+            .ok_or_else(missing)?;
         let mut hasher = self.position.hasher.clone();
         let (plaintext, hasher) = crunch(frames.bytes.len(), move || {
             let plaintext = cipher.open(first, frames.bytes.into())?;
@@ -189,7 +193,8 @@ async fn read_whole(
     object.extend_from_slice(&head);
     drop(head);
     for start in (object.len() as u64..size).step_by(READ_RANGE as usize) {
-        let range = repository.store.get_range(&repository.layout.blob(&checksum), start..start + READ_RANGE).await?;
+        let range =
+            repository.store.get_range_unhidden(&repository.layout.blob(&checksum), start..start + READ_RANGE).await?;
         object.extend_from_slice(&range.ok_or_else(missing)?.bytes);
     }
     let (key, scope) = (repository.key.clone(), repository.layout.blobs());

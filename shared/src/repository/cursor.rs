@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{DriveTree, Repository, Scope};
 use crate::error::Result;
-use crate::store::{ETag, Put};
+use crate::store::{ETag, ObjectLock, Put};
 use crate::util::is_default;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -19,6 +19,9 @@ pub struct Cursor {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<LastSnapshot>,
     pub drives: Vec<DriveCursor>,
+    /// What `snapshot` and all that it reaches are locked with, if the run asked for that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lock: Option<ObjectLock>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

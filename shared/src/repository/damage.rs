@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::retention::carry_lock_over;
 use super::{Record, Repository};
 use crate::crypto::Checksum;
 use crate::error::{ErrorKind, Result};
@@ -50,6 +51,11 @@ impl Repository {
 
     /// For a blob that has just been written.
     pub(super) async fn clear_damage(&self, checksum: &Checksum) -> Result<()> {
-        if self.has_damage().await? { self.erase(&self.layout.damage(checksum)).await } else { Ok(()) }
+        if !self.has_damage().await? {
+            return Ok(());
+        }
+        // A locked snapshot may need this blob, and so far only its damaged version is locked.
+        carry_lock_over(&*self.store, &self.layout.blob(checksum)).await?;
+        self.erase(&self.layout.damage(checksum)).await
     }
 }

@@ -32,6 +32,11 @@ impl Bucket {
         Ok(Some((self.decode(key, object.bytes)?, object.etag)))
     }
 
+    /// Reads a document that a locked snapshot may need, and that is not to be replaced.
+    pub(super) async fn read_unhidden<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        self.store.get_unhidden(key).await?.map(|object| self.decode(key, object)).transpose()
+    }
+
     pub(super) fn decode<T: DeserializeOwned>(&self, key: &str, object: Bytes) -> Result<T> {
         parse(key, key, &self.unseal(key, object)?)
     }
@@ -79,9 +84,12 @@ impl Repository {
     pub(super) async fn read_page<T: DeserializeOwned>(&self, hash: &Checksum) -> Result<T> {
         let directory = self.layout.pages();
         let key = format!("{directory}{hash}");
-        let object =
-            self.store.get(&key).await?.ok_or_else(|| Error::corrupt(format!("The page {key} is missing.")))?;
-        let json = self.unseal(&key, object.bytes)?;
+        let object = self
+            .store
+            .get_unhidden(&key)
+            .await?
+            .ok_or_else(|| Error::corrupt(format!("The page {key} is missing.")))?;
+        let json = self.unseal(&key, object)?;
         if Checksum::of(&json) != *hash {
             return Err(Error::corrupt(format!("The page {key} is corrupt: it is not the page of that name.")));
         }

@@ -121,7 +121,7 @@ impl FileIndex {
 
 impl Repository {
     pub async fn index(&self, file_id: &str) -> Result<FileIndex> {
-        Ok(self.read(&self.layout.index(file_id)).await?.map(|(index, _)| index).unwrap_or_default())
+        Ok(self.read_unhidden(&self.layout.index(file_id)).await?.unwrap_or_default())
     }
 
     /// For a backup, which one damaged index must not stop: that reads as empty, and is started again.

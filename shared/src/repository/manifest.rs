@@ -184,23 +184,26 @@ impl Repository {
         Ok(in_parallel::<_, Error, _>(self.width, summaries).await?.into_iter().flatten().collect())
     }
 
-    /// Oldest first.
+    /// Oldest first. A delete marker only hides a snapshot that has never been locked.
     pub async fn snapshot_ids(&self) -> Result<Vec<String>> {
-        let prefix = self.layout.manifests();
-        let mut keys: Vec<String> = Vec::new();
+        let (prefix, mut ids, mut after) = (self.layout.manifests(), Vec::new(), None);
         loop {
-            let page = self.store.list(&prefix, keys.last().map(String::as_str), LIST_PAGE).await?;
-            let is_last = page.len() < LIST_PAGE;
-            keys.extend(page.into_iter().map(|entry| entry.key));
-            if is_last {
-                let id_of = |key: &String| Some(key.strip_prefix(&prefix)?.strip_suffix(".json")?.to_owned());
-                return Ok(keys.iter().filter_map(id_of).collect());
+            let (versions, next) = self.store.list_whole_keys(&prefix, after, LIST_PAGE).await?;
+            for newest in versions.iter().filter(|version| version.is_latest) {
+                if !newest.is_delete_marker || self.store.locked_version(&newest.key).await?.is_some() {
+                    let name = newest.key.strip_prefix(&prefix).and_then(|name| name.strip_suffix(".json"));
+                    ids.extend(name.map(str::to_owned));
+                }
+            }
+            after = next;
+            if after.is_none() {
+                return Ok(ids);
             }
         }
     }
 
     /// `None` if the snapshot has been deleted.
     pub async fn find_manifest(&self, snapshot_id: &str) -> Result<Option<Manifest>> {
-        Ok(self.read(&self.layout.manifest(snapshot_id)).await?.map(|(manifest, _)| manifest))
+        self.read_unhidden(&self.layout.manifest(snapshot_id)).await
     }
 }

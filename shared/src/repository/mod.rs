@@ -15,6 +15,7 @@ mod owners;
 mod reach;
 mod record;
 mod retention;
+mod rewrap;
 mod run;
 mod staging;
 mod tree;
@@ -37,6 +38,7 @@ pub use manifest::{Change, ChangeLog, ChangeType, Manifest, new_snapshot_id, sna
 pub use owners::stored_owners;
 pub use reach::{Reach, Reached, ReachedBlob, ReachedIndex};
 pub use record::{Content, Failure, Kind, Record, Tags};
+pub use retention::{check_storage, lock_for};
 pub use run::{RunObjects, Slot};
 pub use staging::{Promotion, Staging};
 pub use tree::{

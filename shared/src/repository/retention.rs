@@ -2,19 +2,130 @@
 //!
 //! A snapshot is locked from the leaves up and its manifest last, always until a midnight in UTC.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
-use super::{Manifest, Repository};
-use crate::error::{ErrorKind, Result};
-use crate::store::{ObjectLock, Version};
+use super::layout::DATA_KEY;
+use super::{Manifest, Reached, Repository};
+use crate::clock::TimeExt;
+use crate::error::{Error, ErrorKind, Result};
+use crate::model::{LockMode, Retention, StorageCheck};
+use crate::store::{ObjectLock, Protection, Store, Version};
+use crate::util::in_parallel;
 
-const DAY: i64 = 24 * 3600;
+const DAY: u64 = 24 * 3600;
+const MAX_SPARE_DAYS: u32 = 30;
+/// The backups of all owners extend the lock on the one key.
+const MAX_RACES: u32 = 4;
+
+/// The lock for a backup at `now`. Moving the date touches every object, so the `last` one is kept while it is long
+/// enough, and a new one has a quarter to spare.
+pub fn lock_for(retention: Retention, now: Timestamp, last: Option<ObjectLock>) -> ObjectLock {
+    let in_days = |days: u32| now.after(Duration::from_secs(u64::from(days) * DAY));
+    let fresh = next_midnight(in_days(retention.days + (retention.days / 4).min(MAX_SPARE_DAYS)));
+    let kept = last.map(|last| last.until).filter(|until| (in_days(retention.days)..fresh).contains(until));
+    ObjectLock { mode: retention.mode, until: kept.unwrap_or(fresh) }
+}
+
+fn next_midnight(at: Timestamp) -> Timestamp {
+    let days = at.as_second().unsigned_abs() / DAY + 1;
+    Timestamp::UNIX_EPOCH.after(Duration::from_secs(days * DAY))
+}
 
 fn is_midnight(at: Timestamp) -> bool {
-    at.subsec_nanosecond() == 0 && at.as_second() % DAY == 0
+    at.subsec_nanosecond() == 0 && at.as_second().unsigned_abs().is_multiple_of(DAY)
+}
+
+/// Asks a store what it can do. Writes nothing.
+pub async fn check_storage(store: &dyn Store, retention: Option<Retention>, now: Timestamp) -> Result<StorageCheck> {
+    let (location, Protection { exists, versioning, object_lock, default_retention }) =
+        (store.location(), store.protection().await?);
+    let mut warnings = Vec::new();
+    if !object_lock {
+        warnings.push(format!(
+            "{location} cannot lock backups: that takes an S3 bucket with Object Lock. Set SVC_STORE_OBJECT_LOCK=true \
+             before the first backup creates the bucket, or turn Object Lock on for one that exists."
+        ));
+    }
+    if let Some(Retention { days, .. }) = default_retention {
+        warnings.push(format!(
+            "The bucket locks every new object for {days} day(s) by itself. That also keeps svc's working objects, \
+             and not the older blobs that a snapshot needs. Remove the default, and use --retention-days."
+        ));
+    }
+    let locked_until = retention.filter(|_| object_lock).map(|retention| lock_for(retention, now, None).until);
+    Ok(StorageCheck { location, exists, versioning, object_lock, default_retention, locked_until, warnings })
+}
+
+/// Gives an object that has just been written again the lock of the version that it replaces.
+pub(super) async fn carry_lock_over(store: &dyn Store, key: &str) -> Result<()> {
+    let Some((locked, lock)) = store.locked_version(key).await?.filter(|(locked, _)| !locked.is_latest) else {
+        return Ok(());
+    };
+    // The store's own time, which is the one that it holds a date against.
+    let now = store.versions_of(key).await?.first().unwrap_or(&locked).modified_at;
+    if lock.until > now { store.extend_lock(key, None, lock).await.map(drop) } else { Ok(()) }
+}
+
+/// Sees that an object has at least this lock. `false` if there is no such object.
+async fn ensure_lock(store: &dyn Store, key: &str, lock: ObjectLock, now: Timestamp) -> Result<bool> {
+    if ensure_on(store, key, None, lock, now).await? {
+        return Ok(true);
+    }
+    match store.locked_version(key).await? {
+        Some((hidden, _)) => ensure_on(store, key, hidden.version_id.as_deref(), lock, now).await,
+        None => Ok(false),
+    }
+}
+
+async fn ensure_on(store: &dyn Store, key: &str, id: Option<&str>, lock: ObjectLock, now: Timestamp) -> Result<bool> {
+    let mut attempt = 1;
+    loop {
+        let wanted = match store.lock_of(key, id).await?.filter(|old| old.until > now) {
+            Some(old) if old.covers(lock) => return Ok(true),
+            Some(old) if !lock.covers(old) => reconcile(key, old, lock)?,
+            _ => lock,
+        };
+        match store.extend_lock(key, id, wanted).await {
+            Err(error) if key == DATA_KEY && !error.is_transient() && attempt < MAX_RACES => attempt += 1,
+            outcome => return outcome,
+        }
+    }
+}
+
+/// One lock is the firmer and the other the longer, and a lock can be neither weakened nor shortened. Having both is a
+/// compliance lock of a length that nobody asked for, which only the key is given: every owner shares it.
+fn reconcile(key: &str, old: ObjectLock, new: ObjectLock) -> Result<ObjectLock> {
+    if key == DATA_KEY {
+        return Ok(ObjectLock { mode: LockMode::Compliance, until: old.until.max(new.until) });
+    }
+    Err(Error::storage(format!(
+        "{key} has a {0} lock until {1}, which cannot become a {2} lock until {3}. Keep to {0} until then.",
+        old.mode, old.until, new.mode, new.until
+    )))
 }
 
 impl Repository {
+    pub async fn lock_data_key(&self, lock: ObjectLock, now: Timestamp) -> Result<()> {
+        let is_there = ensure_lock(&*self.store, DATA_KEY, lock, now).await?;
+        is_there.then_some(()).ok_or_else(|| Error::corrupt(format!("{DATA_KEY} is missing.")))
+    }
+
+    /// Locks one round of a walk. Answers how many objects are missing that a restore would need.
+    pub async fn lock_all(&self, reached: &Reached, lock: ObjectLock, now: Timestamp) -> Result<u64> {
+        let locks = reached.keys().map(|key| async move {
+            let is_history = || reached.blobs.iter().any(|blob| blob.key == key && !blob.is_content);
+            Ok::<_, Error>(u64::from(!ensure_lock(&*self.store, key, lock, now).await? && !is_history()))
+        });
+        Ok(in_parallel(self.width, locks).await?.into_iter().sum())
+    }
+
+    /// The lock on a snapshot's manifest, in force or run out.
+    pub async fn snapshot_lock(&self, snapshot_id: &str) -> Result<Option<ObjectLock>> {
+        self.store.lock_of(&self.layout.manifest(snapshot_id), None).await
+    }
+
     /// Whether `lock`, which is on a manifest, is one of svc's, so that all that the snapshot needs is locked too. A
     /// legal hold, a lock set by hand and a bucket's default retention each say nothing of older blobs.
     pub async fn is_locked_whole(&self, manifest: &Version, lock: ObjectLock) -> Result<bool> {

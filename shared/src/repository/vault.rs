@@ -7,26 +7,27 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::{Mutex, Semaphore};
 
 use super::layout::{DATA_KEY, WORKLOAD_PREFIXES};
+use super::retention::carry_lock_over;
 use crate::crypto::DataKey;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::TenantId;
 use crate::store::{Condition, Put, Store};
-use crate::util::crunch;
+use crate::util::{crunch, lock};
 
 /// Each run of scrypt takes 64 MiB, so a process does one at a time.
 static SCRYPT: Semaphore = Semaphore::const_new(1);
 
 /// Unwraps a tenant's key once, and trusts the result only while the store still holds the same wrapper.
 pub struct Vault {
-    tenant: TenantId,
-    passphrase: Result<SecretString>,
+    pub(super) tenant: TenantId,
+    passphrase: std::sync::Mutex<Result<SecretString>>,
     unwrapped: Mutex<Option<(Bytes, Arc<DataKey>)>>,
 }
 
 impl Vault {
     /// A missing `passphrase` is reported when the key is first needed.
     pub fn new(tenant: TenantId, passphrase: Result<SecretString>) -> Self {
-        Self { tenant, passphrase, unwrapped: Mutex::default() }
+        Self { tenant, passphrase: passphrase.into(), unwrapped: Mutex::default() }
     }
 
     /// The key, or `NoBackups`. Writes nothing.
@@ -51,7 +52,7 @@ impl Vault {
 
     /// Whether there is no wrapper to be read.
     pub async fn is_gone(store: &dyn Store) -> Result<bool> {
-        Ok(store.get(DATA_KEY).await?.is_none())
+        Ok(store.get_unhidden(DATA_KEY).await?.is_none())
     }
 
     /// Whether there is a wrapper, an old version of one, or a delete marker in its place.
@@ -61,7 +62,7 @@ impl Vault {
 
     /// The key, if the tenant has one. Writes nothing.
     pub async fn find(&self, store: &dyn Store) -> Result<Option<Arc<DataKey>>> {
-        self.passphrase.as_ref().map_err(Clone::clone)?;
+        self.passphrase()?;
         let wrapper = match read_wrapper(store).await {
             Err(error) if error.kind() == ErrorKind::NoBackups => None,
             wrapper => wrapper?,
@@ -69,9 +70,7 @@ impl Vault {
         let mut unwrapped = self.unwrapped.lock().await;
         unwrapped.take_if(|(known, _)| Some(&*known) != wrapper.as_ref());
         if let (None, Some(wrapper)) = (&*unwrapped, wrapper) {
-            let blob = wrapper.clone();
-            let key = self.derive(move |passphrase, tenant| DataKey::unwrap_blob(&blob, passphrase, tenant)).await?;
-            *unwrapped = Some((wrapper, Arc::new(key)));
+            *unwrapped = Some((wrapper.clone(), self.unwrap_blob(wrapper).await?));
         }
         Ok(unwrapped.as_ref().map(|(_, key)| key.clone()))
     }
@@ -80,8 +79,7 @@ impl Vault {
     /// adopt it.
     pub async fn create(&self, store: &dyn Store) -> Result<Arc<DataKey>> {
         let key = Arc::new(DataKey::generate()?);
-        let candidate = key.clone();
-        let wrapper = Bytes::from(self.derive(move |passphrase, tenant| candidate.wrap(passphrase, tenant)).await?);
+        let wrapper = self.wrap(key.clone()).await?;
         match store.put(DATA_KEY, wrapper.clone(), Condition::Absent).await? {
             Put::Written(_) => {
                 *self.unwrapped.lock().await = Some((wrapper, key.clone()));
@@ -91,11 +89,38 @@ impl Vault {
         }
     }
 
+    /// Writes a locked wrapper again if a delete marker lies over it. The bucket would expire it once its lock ends.
+    pub async fn resurface(store: &dyn Store) -> Result<()> {
+        if store.size(DATA_KEY).await?.is_none()
+            && let Some(wrapper) = store.get_unhidden(DATA_KEY).await?
+            && store.put(DATA_KEY, wrapper, Condition::Absent).await? != Put::Rejected
+        {
+            carry_lock_over(store, DATA_KEY).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn passphrase(&self) -> Result<SecretString> {
+        lock(&self.passphrase).clone()
+    }
+
+    pub(super) fn change_passphrase(&self, passphrase: SecretString) {
+        *lock(&self.passphrase) = Ok(passphrase);
+    }
+
+    pub(super) async fn wrap(&self, key: Arc<DataKey>) -> Result<Bytes> {
+        self.derive(move |passphrase, tenant| key.wrap(passphrase, tenant)).await.map(Bytes::from)
+    }
+
+    pub(super) async fn unwrap_blob(&self, wrapper: Bytes) -> Result<Arc<DataKey>> {
+        self.derive(move |passphrase, tenant| DataKey::unwrap_blob(&wrapper, passphrase, tenant)).await.map(Arc::new)
+    }
+
     async fn derive<T: Send + 'static>(
         &self,
         work: impl FnOnce(&str, &TenantId) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (passphrase, tenant) = (self.passphrase.clone()?, self.tenant.clone());
+        let (passphrase, tenant) = (self.passphrase()?, self.tenant.clone());
         let _turn = SCRYPT.acquire().await.map_err(Error::internal)?;
         crunch(usize::MAX, move || work(passphrase.expose_secret(), &tenant)).await?
     }
@@ -103,8 +128,8 @@ impl Vault {
 
 /// `None` only if there has never been a key: a new one beside old data would hide that the data is unreadable.
 async fn read_wrapper(store: &dyn Store) -> Result<Option<Bytes>> {
-    if let Some(wrapper) = store.get(DATA_KEY).await? {
-        return Ok(Some(wrapper.bytes));
+    if let Some(wrapper) = store.get_unhidden(DATA_KEY).await? {
+        return Ok(Some(wrapper));
     }
     for prefix in [DATA_KEY].into_iter().chain(WORKLOAD_PREFIXES) {
         if !store.list_versions(prefix, None, 1).await?.is_empty() {

@@ -10,7 +10,7 @@ mod wiring;
 pub use embedded::Embedded;
 pub use lambda::run_function;
 pub use presence::Presence;
-pub use wiring::{Configured, StoreLocation, Wiring};
+pub use wiring::{Configured, StoreLocation, Wiring, check_passphrase};
 
 use crate::backup::Backup;
 use crate::error::Result;

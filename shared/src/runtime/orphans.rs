@@ -6,7 +6,7 @@ use super::{Embedded, Presence};
 use crate::backup::is_worth_resuming;
 use crate::clock::TimeExt;
 use crate::error::{Error, ErrorKind, Result};
-use crate::jobs::{self, JobRecord, JobStep, Tasks, lock};
+use crate::jobs::{self, JobRecord, JobStep, LedgerCheckpoint, Tasks, lock};
 use crate::model::{Action, Job, JobKind, JobState, Progress};
 use crate::repository::Slot;
 
@@ -48,8 +48,11 @@ impl Embedded {
         let owners: Vec<_> = active.iter().filter(is_ours).filter_map(|job| job.status.owner.as_ref()).collect();
         let mut resumed = Vec::new();
         for orphan in active.iter().filter(|job| self.is_orphan(job)) {
-            let may_be_in_the_way = !orphan.status.kind.writes_to_drives()
-                && orphan.status.owner.as_ref().is_some_and(|owner| owners.contains(&owner));
+            let kinds = [orphan.status.kind, job.action.kind()];
+            // A purge comes to every owner's lock.
+            let are_rivals = kinds.iter().all(|kind| kind.erases()) && kinds.contains(&JobKind::Purge);
+            let shares_owner = orphan.status.owner.as_ref().is_some_and(|owner| owners.contains(&owner));
+            let may_be_in_the_way = are_rivals || (shares_owner && !orphan.status.kind.writes_to_drives());
             let is_left_alone = self.can_resume(orphan) && !(may_be_in_the_way && self.is_in_our_store(orphan).await?);
             if is_left_alone || !self.adopt(orphan).await? {
                 continue;
@@ -117,6 +120,9 @@ impl Embedded {
             Err(error) if error.kind() == ErrorKind::NoBackups => return Ok(false),
             step => step?,
         };
+        if job.status.kind.erases() {
+            return Ok(LedgerCheckpoint::<serde_json::Value>::find(&step, job.id()).await?.is_some());
+        }
         if step.objects.exists(Slot::State).await? {
             return Ok(true);
         }

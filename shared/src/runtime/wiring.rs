@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::OnceCell;
 
 use crate::aws::{self, SdkConfig};
@@ -63,11 +63,8 @@ impl Settings {
 
     /// Checks what is set. What is missing is reported by whatever needs it.
     pub(crate) fn check(&self) -> Result<()> {
-        if self.encryption_passphrase.as_ref().is_some_and(|phrase| phrase.expose_secret().len() < MIN_PASSPHRASE_BYTES)
-        {
-            return Err(Error::config(format!(
-                "SVC_ENCRYPTION_PASSPHRASE is too short: it needs at least {MIN_PASSPHRASE_BYTES} bytes."
-            )));
+        if let Some(passphrase) = &self.encryption_passphrase {
+            check_passphrase("SVC_ENCRYPTION_PASSPHRASE", passphrase)?;
         }
         if self.store_access_key.is_some() != self.store_secret_key.is_some() {
             return Err(Error::config("Set both SVC_STORE_ACCESS_KEY and SVC_STORE_SECRET_KEY, or neither."));
@@ -103,6 +100,13 @@ impl Settings {
         }
         Ok(name)
     }
+}
+
+pub fn check_passphrase(name: &str, passphrase: &SecretString) -> Result<()> {
+    if passphrase.expose_secret().len() < MIN_PASSPHRASE_BYTES {
+        return Err(Error::config(format!("{name} is too short: it needs at least {MIN_PASSPHRASE_BYTES} bytes.")));
+    }
+    Ok(())
 }
 
 fn missing(setting: &str, what: &str) -> Error {

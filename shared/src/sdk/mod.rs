@@ -3,8 +3,8 @@
 mod browse;
 mod files;
 mod jobs;
-mod recovery;
 mod protection;
+mod recovery;
 mod upkeep;
 
 use std::path::PathBuf;

@@ -1,11 +1,36 @@
 //! Looking after the backups themselves: the key, locks, and erasure.
 
+use secrecy::SecretString;
+
 use super::files::wrong_report;
 use super::{Files, Svc};
 use crate::error::Result;
-use crate::model::{Action, DeleteOptions, DeleteResult, Job, JobReport, PurgeOptions};
+use crate::jobs::Tenants;
+use crate::model::{
+    Action, DeleteOptions, DeleteResult, Job, JobReport, PurgeOptions, Retention, RewrapResult, StorageCheck,
+};
+use crate::repository::check_storage;
+use crate::runtime::check_passphrase;
 
 impl Svc {
+    /// Wraps the data key anew, with a fresh salt, under `new_passphrase` or else the configured one. If the result does
+    /// not read back, the old wrapper is put back. This value and its clones go on working; other settings need the new
+    /// passphrase.
+    pub async fn rewrap_key(&self, new_passphrase: Option<SecretString>) -> Result<RewrapResult> {
+        if let Some(passphrase) = &new_passphrase {
+            check_passphrase("The new passphrase", passphrase)?;
+        }
+        let tenant = self.0.configured.get(self.tenant_id()?).await?;
+        tenant.vault.rewrap(&*tenant.store, new_passphrase, self.0.configured.wiring.clock.now()).await
+    }
+
+    /// Asks the store whether it keeps versions and can lock them. Writes nothing, and needs no passphrase.
+    pub async fn check_storage(&self, retention: Option<Retention>) -> Result<StorageCheck> {
+        retention.map_or(Ok(()), Retention::validate)?;
+        let tenant = self.0.configured.get(self.tenant_id()?).await?;
+        check_storage(&*tenant.store, retention, self.0.configured.wiring.clock.now()).await
+    }
+
     /// Empties the tenant's bucket, stopping its other jobs first. The data key goes last, and only if nothing else is
     /// left. The bucket itself stays.
     pub async fn purge(&self) -> Result<DeleteResult> {

@@ -1,9 +1,12 @@
 //! Versions of objects, and the locks that keep them.
 
+use std::ops::Range;
+
+use bytes::Bytes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Store;
+use super::{Object, Store};
 use crate::error::{Error, Result};
 use crate::model::{LockMode, Retention};
 
@@ -53,6 +56,13 @@ pub struct ObjectLock {
     pub mode: LockMode,
     /// In whole seconds, which is all that some servers keep.
     pub until: Timestamp,
+}
+
+impl ObjectLock {
+    /// Whether it is at least as long and as firm as `other`.
+    pub fn covers(self, other: Self) -> bool {
+        self.until >= other.until && self.mode >= other.mode
+    }
 }
 
 /// What a bucket does to keep its objects.
@@ -108,6 +118,28 @@ impl dyn Store + '_ {
             }
         }
         Ok(None)
+    }
+
+    /// Like [`Store::get`], but a delete marker does not hide a version that has been locked.
+    pub async fn get_unhidden(&self, key: &str) -> Result<Option<Bytes>> {
+        let object = match self.get(key).await? {
+            None => self.get_hidden(key, None).await?,
+            current => current,
+        };
+        Ok(object.map(|object| object.bytes))
+    }
+
+    /// The same for [`Store::get_range`].
+    pub async fn get_range_unhidden(&self, key: &str, range: Range<u64>) -> Result<Option<Object>> {
+        match self.get_range(key, range.clone()).await? {
+            None => self.get_hidden(key, Some(range)).await,
+            current => Ok(current),
+        }
+    }
+
+    async fn get_hidden(&self, key: &str, range: Option<Range<u64>>) -> Result<Option<Object>> {
+        let Some((version, _)) = self.locked_version(key).await? else { return Ok(None) };
+        self.get_version(&version, range.unwrap_or(0..version.size.max(1))).await
     }
 
     /// Deletes versions that are of no more use, and answers how many are locked. Those have to be left for the

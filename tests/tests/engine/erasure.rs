@@ -1,18 +1,11 @@
 //! Erasing snapshots, owners and tenants.
 
-use svc_shared::{ErrorKind, Job, JobKind, LockMode, Retention};
+use svc_shared::{ErrorKind, Job, JobKind, LockMode, Retention, Svc};
 use svc_tests::conformance::store::write;
-use svc_tests::protection::{KEY, Versioned};
-use svc_tests::simulation::fakes::FakeStore;
+use svc_tests::protection::KEY;
 use svc_tests::world::{ADA, World, fill, in_tiny_steps};
 
-svc_tests::protection_scenarios!(async |object_lock, clock| {
-    if object_lock { FakeStore::new(clock).with_object_lock() } else { FakeStore::new(clock) }
-});
-
-pub async fn lockable() -> Versioned<FakeStore> {
-    Versioned::new(async |clock| FakeStore::new(clock).with_object_lock()).await
-}
+use crate::protection::lockable;
 
 #[tokio::test]
 async fn neither_a_directory_nor_the_ledger_remembers_an_erased_owner() {
@@ -33,6 +26,30 @@ async fn neither_a_directory_nor_the_ledger_remembers_an_erased_owner() {
     world.backup_exactly().await;
     assert_eq!(world.svc.purge().await.unwrap().key_deleted, Some(true));
     assert_eq!(world.keys("").await, [""; 0]);
+}
+
+#[tokio::test]
+async fn an_interrupted_erasure_bars_backups_until_it_is_run_again() {
+    for is_purge in [false, true] {
+        let world = World::new().await;
+        fill(&world.drive, &["/a.txt"]);
+        world.backup().await;
+        let erase = async |svc: &Svc| if is_purge { svc.purge().await } else { svc.drive().delete_data(ADA).await };
+        let doomed = world.connect(|_, overrides| in_tiny_steps(overrides)).await.unwrap();
+        let interrupt = async {
+            while !world.keys("drive/manifests/").await.is_empty() {
+                tokio::task::yield_now().await;
+            }
+            doomed.interrupt();
+        };
+        assert_eq!(tokio::join!(erase(&doomed), interrupt).0.unwrap_err().kind(), ErrorKind::Interrupted);
+
+        let barred = world.svc.drive().backup(ADA, Default::default()).await.unwrap_err();
+        assert!(barred.to_string().contains("is erasing these backups"), "{barred}");
+        let result = erase(&world.svc).await.unwrap();
+        assert_eq!((result.is_complete(), result.deleted_manifests), (true, 1));
+        world.backup_exactly().await;
+    }
 }
 
 #[tokio::test]

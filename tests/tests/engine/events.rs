@@ -18,5 +18,8 @@ fn every_sample_event_loads_and_every_job_type_has_one() {
         }
         types.insert(serde_json::from_str::<Value>(body).unwrap()["type"].as_str().unwrap().to_owned());
     }
-    assert_eq!(Vec::from_iter(types), ["backup", "delete", "prune", "purge", "restore", "restore_version", "rollback", "sweep", "verify"]);
+    assert_eq!(
+        Vec::from_iter(types),
+        ["backup", "delete", "prune", "purge", "restore", "restore_version", "rollback", "sweep", "verify"]
+    );
 }

@@ -5,6 +5,7 @@
 mod dynamodb;
 mod eventbridge;
 mod functions;
+mod protection;
 mod prune;
 mod s3;
 mod secrets;

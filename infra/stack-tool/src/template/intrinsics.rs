@@ -34,6 +34,13 @@ impl Scope<'_> {
         let argument = self.evaluate(argument)?;
         Ok(match name {
             "Ref" | "Fn::GetAtt" => self.look_up(&text(&argument)?)?,
+            "Fn::Sub" if argument.is_array() => {
+                let mut pattern = text(&argument[0])?;
+                for (variable, value) in argument[1].as_object().into_iter().flatten() {
+                    pattern = pattern.replace(&format!("${{{variable}}}"), &text(value)?);
+                }
+                self.substitute(&pattern)?.into()
+            }
             "Fn::Sub" => self.substitute(&text(&argument)?)?.into(),
             "Condition" => self.holds(&argument)?.into(),
             "Fn::If" => argument[if self.holds(&argument[0])? { 1 } else { 2 }].clone(),

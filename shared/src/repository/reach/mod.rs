@@ -163,11 +163,9 @@ impl Repository {
     async fn reached_by(&self, files: &[Record]) -> Result<Reached> {
         let reads = files.iter().map(|file| async {
             let key = self.layout.index(&file.id);
-            match self.read::<FileIndex>(&key).await {
+            match self.read_unhidden::<FileIndex>(&key).await {
                 Err(error) if error.kind() != ErrorKind::Corrupt => Err(error),
-                read => {
-                    Ok(read.map(|read| read.map(|(index, _)| ReachedIndex { key, file_id: file.id.clone(), index })))
-                }
+                read => Ok(read.map(|read| read.map(|index| ReachedIndex { key, file_id: file.id.clone(), index }))),
             }
         });
         let mut reached = Reached::default();

@@ -32,6 +32,8 @@ struct Bucket {
     protection: Protection,
     /// The prefix under which a policy denies deletes.
     undeletable: Option<String>,
+    /// How many of the coming puts store a flipped bit.
+    puts_to_garble: u32,
     /// Oldest first.
     versions: BTreeMap<String, Vec<Stored>>,
     uploads: BTreeMap<u64, (OpenUpload, Parts)>,
@@ -147,6 +149,11 @@ impl FakeStore {
         self.bucket().unwrap().add(key, None, self.clock.now());
     }
 
+    /// Has the next so many puts succeed, and store a flipped bit.
+    pub fn garble_next_puts(&self, count: u32) {
+        self.bucket.lock().unwrap().puts_to_garble = count;
+    }
+
     /// Loses every version of a key, locked or not.
     pub fn forget(&self, key: &str) {
         self.bucket().unwrap().versions.remove(key);
@@ -212,7 +219,10 @@ impl Store for FakeStore {
         if !holds {
             return Ok(Put::Rejected);
         }
-        let object = object(bytes);
+        let mut object = object(bytes);
+        if let (Some(left), Some((last, rest))) = (bucket.puts_to_garble.checked_sub(1), object.bytes.split_last()) {
+            (bucket.puts_to_garble, object.bytes) = (left, [rest, &[last ^ 1]].concat().into());
+        }
         bucket.add(key, Some(object.clone()), self.clock.now());
         Ok(Put::Written(object.etag))
     }

@@ -1,0 +1,91 @@
+//! Locking the newest snapshot with all that it reaches, whichever run has stored that.
+//!
+//! This is past the point of no return, where an error would stand in the way of every later backup. So a lock that
+//! is refused only makes the run unhealthy.
+
+use serde::{Deserialize, Serialize};
+
+use super::state::Publication;
+use crate::error::{Error, ErrorKind, Result};
+use crate::jobs::{Admission, Step, StepResult};
+use crate::model::{BackupOptions, BackupSummary, Retention};
+use crate::repository::{Manifest, Reach, check_storage, lock_for};
+use crate::store::ObjectLock;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Locking {
+    Due(Retention),
+    Underway { lock: ObjectLock, reach: Reach, missing: u64 },
+}
+
+/// Refuses a retention that the store cannot give. Answers what else the user should know.
+pub async fn check_store(admission: &Admission<'_>, options: &BackupOptions) -> Result<Vec<String>> {
+    let Some(retention) = options.retention() else { return Ok(Vec::new()) };
+    let check = check_storage(&*admission.tenant.store, Some(retention), admission.services.now()).await?;
+    if check.object_lock { Ok(check.warnings) } else { Err(Error::config(check.warnings.join(" "))) }
+}
+
+pub async fn retain(step: &Step<'_>, publication: &mut Publication, summary: &mut BackupSummary) -> StepResult<()> {
+    while let Some(locking) = publication.locking.take() {
+        match advance(step, locking, publication).await {
+            Ok(rest) => publication.locking = rest,
+            Err(error) if error.is_transient() => return Err(error.into()),
+            Err(error) => summary.lock_failure = Some(error.to_string()),
+        }
+        step.yield_if_late()?;
+    }
+    (summary.locked_until, summary.lock_mode) = publication.cursor.lock.map(|lock| (lock.until, lock.mode)).unzip();
+    Ok(())
+}
+
+/// Does one round, and answers what is left to do.
+async fn advance(step: &Step<'_>, locking: Locking, publication: &mut Publication) -> Result<Option<Locking>> {
+    let (lock, mut reach, missing) = match locking {
+        Locking::Due(retention) => return begin(step, retention, publication).await,
+        Locking::Underway { lock, reach, missing } => (lock, reach, missing),
+    };
+    match reach.next(&step.repository, step.limits.items_per_round).await? {
+        Some(reached) => {
+            let missing = missing + step.repository.lock_all(&reached, lock, step.now()).await?;
+            Ok(Some(Locking::Underway { lock, reach, missing }))
+        }
+        None if missing > 0 => {
+            Err(Error::corrupt(format!("{missing} object(s) that it needs are missing. Verify it, and back up again.")))
+        }
+        None => {
+            publication.cursor.lock = Some(lock);
+            Ok(None)
+        }
+    }
+}
+
+/// Settles the date, locks the key, and leaves out of the walk what the last run has locked for as long.
+async fn begin(step: &Step<'_>, retention: Retention, publication: &Publication) -> Result<Option<Locking>> {
+    let Some(snapshot) = &publication.cursor.snapshot else { return Ok(None) };
+    let last = last_locked(step).await?;
+    let lock = lock_for(retention, step.now(), last.as_ref().map(|(_, lock)| *lock));
+    step.repository.lock_data_key(lock, step.now()).await?;
+    let base = last.filter(|(_, last)| last.covers(lock)).map(|(manifest, _)| manifest);
+    let reach = match base {
+        Some(base) if base.snapshot_id == snapshot.snapshot_id => Reach::of_trees([]),
+        base => {
+            let manifest = step.repository.manifest(&snapshot.snapshot_id).await?;
+            Reach::of_snapshot(&manifest).beyond(base.iter().flat_map(|base| &base.drives))
+        }
+    };
+    Ok(Some(Locking::Underway { lock, reach, missing: 0 }))
+}
+
+/// The snapshot that the last run has locked. A cursor can be a copy from another bucket, so the store is asked too.
+async fn last_locked(step: &Step<'_>) -> Result<Option<(Manifest, ObjectLock)>> {
+    let cursor = step.repository.cursor().await?.map(|(cursor, _)| cursor);
+    let Some((snapshot, lock)) = cursor.and_then(|cursor| cursor.snapshot.zip(cursor.lock)) else { return Ok(None) };
+    if step.repository.snapshot_lock(&snapshot.snapshot_id).await? != Some(lock) {
+        return Ok(None);
+    }
+    match step.repository.manifest(&snapshot.snapshot_id).await {
+        Err(error) if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::NotFound) => Ok(None),
+        manifest => Ok(Some((manifest?, lock))),
+    }
+}

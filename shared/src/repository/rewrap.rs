@@ -1,0 +1,88 @@
+//! Wrapping the data key anew, so that at every moment some known passphrase opens it.
+
+use jiff::Timestamp;
+use secrecy::{ExposeSecret, SecretString};
+
+use super::Vault;
+use super::layout::DATA_KEY;
+use super::retention::carry_lock_over;
+use crate::crypto::DataKey;
+use crate::error::{Error, Result};
+use crate::model::RewrapResult;
+use crate::store::{Condition, Put, Store};
+
+impl Vault {
+    /// Replaces the wrapper with one under `new`, or under the same passphrase, and goes by that from then on.
+    pub async fn rewrap(&self, store: &dyn Store, new: Option<SecretString>, now: Timestamp) -> Result<RewrapResult> {
+        let current = self.passphrase()?;
+        let new = new.unwrap_or_else(|| current.clone());
+        let passphrase_changed = new.expose_secret() != current.expose_secret();
+        let successor = Self::new(self.tenant.clone(), Ok(new.clone()));
+        self.replace_wrapper(store, &successor).await?;
+        self.change_passphrase(new);
+
+        let mut result = RewrapResult {
+            tenant_id: self.tenant.clone(),
+            passphrase_changed,
+            earlier_wrappers: 0,
+            earlier_locked_until: None,
+            warnings: Vec::new(),
+        };
+        // From here on an error would read as if the old passphrase still held.
+        if let Err(error) = look_after_locks(store, &mut result, now).await {
+            result.warnings.push(format!("The new wrapper may lack a lock that the old one has. {error}"));
+        }
+        Ok(result)
+    }
+
+    async fn replace_wrapper(&self, store: &dyn Store, successor: &Self) -> Result<()> {
+        let overtaken = || Error::unavailable(format!("Someone else has just changed {DATA_KEY}. It was left alone."));
+        self.open(store).await?;
+        Self::resurface(store).await?;
+        let old = store.get(DATA_KEY).await?.ok_or_else(overtaken)?;
+        let key = self.unwrap_blob(old.bytes.clone()).await?;
+        let wrapper = successor.wrap(key.clone()).await?;
+
+        // A write can fail, or be rejected by its own retry, and yet have happened. Only reading back tells.
+        let written = store.put(DATA_KEY, wrapper, Condition::Matches(old.etag)).await;
+        let Err(fault) = successor.reads_back(store, &key).await else { return Ok(()) };
+        let fault = match written {
+            Ok(Put::Rejected) if !fault.is_transient() => return Err(overtaken()),
+            Err(error) if self.reads_back(store, &key).await.is_ok() => return Err(error),
+            Err(error) => error,
+            Ok(_) => fault,
+        };
+        let restored = async {
+            let _written = store.put(DATA_KEY, old.bytes, Condition::Always).await?;
+            self.reads_back(store, &key).await
+        };
+        Err(Error::storage(match restored.await {
+            Ok(()) => {
+                // The old version still has its lock, and the next backup with a retention locks this one.
+                let _at_best = carry_lock_over(store, DATA_KEY).await;
+                format!("The new wrapper did not read back, so the old one is back, and its passphrase holds. {fault}")
+            }
+            Err(error) => format!(
+                "The new wrapper did not read back, and the old one could not be put back. Keep both passphrases. If \
+                 neither works, bring back the previous version of {DATA_KEY}. {error}"
+            ),
+        }))
+    }
+
+    /// Proves that what the store holds now is `key` under this vault's passphrase.
+    async fn reads_back(&self, store: &dyn Store, key: &DataKey) -> Result<()> {
+        let wrapper = store.get(DATA_KEY).await?.ok_or_else(|| Error::corrupt(format!("{DATA_KEY} is missing.")))?;
+        let is_same = self.unwrap_blob(wrapper.bytes).await?.is_same_as(key);
+        is_same.then_some(()).ok_or_else(|| Error::corrupt(format!("{DATA_KEY} holds another key.")))
+    }
+}
+
+/// Locks the new wrapper as the old one is, and counts the old ones.
+async fn look_after_locks(store: &dyn Store, result: &mut RewrapResult, now: Timestamp) -> Result<()> {
+    for earlier in store.versions_of(DATA_KEY).await?.iter().filter(|it| !it.is_latest && !it.is_delete_marker) {
+        result.earlier_wrappers += 1;
+        let until = store.lock_of(DATA_KEY, earlier.version_id.as_deref()).await?.map(|lock| lock.until);
+        result.earlier_locked_until = result.earlier_locked_until.max(until.filter(|until| *until > now));
+    }
+    carry_lock_over(store, DATA_KEY).await
+}

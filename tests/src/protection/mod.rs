@@ -1,0 +1,115 @@
+//! Erasure, locks and keys on a versioned bucket. The same scenarios run on the fake and on real S3 servers.
+
+pub mod erasure;
+pub mod keys;
+pub mod retention;
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use svc_shared::internals::clock::Clock;
+use svc_shared::internals::store::{Removal, Store, Version};
+use svc_shared::{BackupResult, LockMode};
+
+use crate::world::{World, fill, snapshot_id};
+
+pub const KEY: &str = "_meta/dek.enc";
+const BOB: &str = "bob@example.com";
+
+/// Declares a test for each scenario. `$store` is given whether the bucket is to have Object Lock, and the clock.
+#[macro_export]
+macro_rules! protection_scenarios {
+    ($store:expr) => {
+        $crate::protection_scenarios!($store;
+            erasure::an_erase_leaves_nothing_of_the_owner_and_all_of_the_neighbours: false,
+            erasure::deleting_a_snapshot_removes_every_version_of_its_manifest_and_no_more: false,
+            erasure::a_purge_empties_the_bucket_and_the_next_backup_starts_afresh: false,
+            keys::a_truncated_key_stops_everything_and_is_never_replaced: false,
+            keys::a_new_passphrase_takes_over_the_key_and_its_lock: true,
+            retention::a_locked_snapshot_outlasts_every_erase_though_its_blobs_were_written_unlocked: true,
+            retention::delete_markers_do_not_hide_a_locked_snapshot: true,
+            retention::a_bucket_without_object_lock_refuses_a_retention_before_any_upload: false
+        );
+    };
+    ($store:expr; $($module:ident::$name:ident: $object_lock:literal),*) => {$(
+        #[tokio::test]
+        async fn $name() {
+            let world = $crate::protection::Versioned::new(async |clock| ($store)($object_lock, clock).await).await;
+            $crate::protection::$module::$name(world).await;
+        }
+    )*};
+}
+
+/// A world whose store keeps versions.
+pub struct Versioned<S> {
+    pub world: World,
+    pub store: Arc<S>,
+}
+
+impl<S> Deref for Versioned<S> {
+    type Target = World;
+
+    fn deref(&self) -> &World {
+        &self.world
+    }
+}
+
+impl<S: Store + 'static> Versioned<S> {
+    pub async fn new(store: impl AsyncFnOnce(Arc<dyn Clock>) -> S) -> Self {
+        let mut world = World::new().await;
+        let store = Arc::new(store(world.clock.clone()).await);
+        let connected = world.connect(|_, overrides| {
+            // So that a few files take several batches.
+            overrides.limits.items_per_round = 5;
+            overrides.store = Some(store.clone());
+        });
+        world.svc = connected.await.unwrap();
+        Self { world, store }
+    }
+
+    pub async fn versions(&self, prefix: &str) -> Vec<Version> {
+        self.store.list_versions(prefix, None, 100_000).await.unwrap()
+    }
+
+    /// The directory of Ada's objects of one kind.
+    pub fn adas(&self, purpose: &str) -> String {
+        format!("drive/{purpose}/{}/", self.ada.id())
+    }
+
+    /// Deletes without a version id, as `aws s3 rm` does.
+    pub async fn hide(&self, prefix: &str) {
+        let current = self.versions(prefix).await.into_iter().filter(|it| it.is_latest && !it.is_delete_marker);
+        let current: Vec<_> = current.map(|version| Version { version_id: None, ..version }).collect();
+        assert!(!current.is_empty(), "there is nothing under {prefix}");
+        assert!(self.store.delete_versions(&current).await.unwrap().iter().all(|it| *it == Removal::Deleted));
+    }
+
+    /// Takes two snapshots of Ada's drive, and answers their ids.
+    pub async fn two_snapshots(&self) -> [String; 2] {
+        fill(&self.drive, &["/a.txt", "/b.txt", "/old/c.txt", "/old/d.txt", "/gone.txt"]);
+        let first = snapshot_id(&self.backup().await);
+        self.drive.write("/a.txt", "changed").unwrap();
+        self.drive.delete("/gone.txt").unwrap();
+        [first, snapshot_id(&self.backup().await)]
+    }
+
+    /// Backs Ada up with a retention.
+    pub async fn backup_locked(&self, days: u32, mode: LockMode) -> BackupResult {
+        self.backup_with(|options| (options.retention_days, options.lock_mode) = (Some(days), Some(mode))).await
+    }
+
+    pub async fn back_up_bob(&self) {
+        fill(&self.tenant.add_user(BOB).drive(), &["/a.txt", "/his.txt"]);
+        assert!(self.svc.drive().backup(BOB, Default::default()).await.unwrap().healthy);
+    }
+
+    /// Begins an upload with one part.
+    async fn leave_upload(&self, key: &str) {
+        let upload = self.store.start_upload(key).await.unwrap();
+        self.store.upload_part(&upload, 1, "part".into()).await.unwrap().unwrap();
+    }
+
+    async fn uploads(&self) -> Vec<String> {
+        self.store.list_uploads("").await.unwrap().into_iter().map(|open| open.upload.key).collect()
+    }
+}

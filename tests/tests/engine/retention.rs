@@ -1,0 +1,168 @@
+//! Which objects a retention locks, until when, and at what cost.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use svc_shared::LockMode::{Compliance, Governance};
+use svc_shared::internals::clock::Clock;
+use svc_shared::internals::crypto::Checksum;
+use svc_shared::internals::store::Store;
+use svc_shared::{BackupOptions, ErrorKind, Job};
+use svc_tests::conformance::store::write;
+use svc_tests::counting_store::CountingStore;
+use svc_tests::protection::{KEY, Versioned};
+use svc_tests::simulation::fakes::FakeStore;
+use svc_tests::world::{ADA, in_tiny_steps};
+
+use crate::protection::lockable;
+
+fn days(count: i64) -> SignedDuration {
+    SignedDuration::from_hours(24 * count)
+}
+
+/// The kind of every version whose lock is in force, with its date.
+async fn locks(world: &Versioned<FakeStore>) -> BTreeSet<(String, Timestamp)> {
+    let mut locks = BTreeSet::new();
+    for version in world.versions("").await {
+        let lock = world.store.lock_of(&version.key, version.version_id.as_deref()).await.unwrap();
+        let kind = version.key.split('/').nth(1).unwrap();
+        locks.extend(lock.filter(|lock| lock.until > world.clock.now()).map(|lock| (kind.to_owned(), lock.until)));
+    }
+    locks
+}
+
+fn all_until(until: Timestamp) -> BTreeSet<(String, Timestamp)> {
+    ["data", "dek.enc", "index", "manifests", "tree"].map(|kind| (kind.to_owned(), until)).into()
+}
+
+#[tokio::test]
+async fn runs_without_changes_renew_the_lock_in_coarse_steps_and_then_it_runs_out() {
+    let mut world = lockable().await;
+    let tiny = world.connect(|_, overrides| {
+        in_tiny_steps(overrides);
+        overrides.store = Some(world.store.clone());
+    });
+    world.world.svc = tiny.await.unwrap();
+    world.two_snapshots().await;
+    let mut dates = BTreeSet::new();
+    for _ in 0..8 {
+        let result = world.backup_locked(20, Compliance).await;
+        let (until, now) = (result.summary.locked_until.unwrap(), world.clock.now());
+        assert!(result.snapshot.is_none() && (now + days(20)..now + days(26)).contains(&until), "{result:#?}");
+        assert_eq!(locks(&world).await, all_until(until));
+        dates.insert(until);
+        world.skip_days(1);
+    }
+    assert_eq!(dates.len(), 2);
+
+    world.skip_days(26);
+    assert_eq!(world.svc.purge().await.unwrap().key_deleted, Some(true));
+}
+
+#[tokio::test]
+async fn between_two_steps_the_cost_of_locking_follows_change() {
+    let mut world = lockable().await;
+    let counting = Arc::new(CountingStore::new(world.store.clone()));
+    world.world.svc = world.connect(|_, overrides| overrides.store = Some(counting.clone())).await.unwrap();
+    for number in 0..60 {
+        world.drive.write(&format!("/{number}.txt"), number.to_string().as_str()).unwrap();
+    }
+    let until = world.backup_locked(40, Governance).await.summary.locked_until.unwrap();
+    let mut costs = Vec::new();
+    for retention_days in [Some(40), None] {
+        world.drive.write("/0.txt", format!("{retention_days:?}").as_str()).unwrap();
+        let before = counting.requests();
+        world.backup_with(|options| options.retention_days = retention_days).await;
+        costs.push(counting.requests() - before);
+    }
+    assert!(costs[0] < costs[1] + 30, "{costs:?}");
+    let blob = format!("{}{}", world.adas("data"), Checksum::of(b"Some(40)"));
+    assert_eq!(world.store.lock_of(&blob, None).await.unwrap().unwrap().until, until);
+}
+
+#[tokio::test]
+async fn a_shorter_retention_neither_shortens_old_locks_nor_hands_their_date_on() {
+    let world = lockable().await;
+    world.two_snapshots().await;
+    let long = world.backup_locked(400, Governance).await.summary.locked_until.unwrap();
+    world.drive.write("/new.txt", "new").unwrap();
+
+    let short = world.backup_locked(3, Governance).await.summary.locked_until.unwrap();
+
+    assert!(short < world.clock.now() + days(4));
+    let mut expected = &all_until(long) | &all_until(short);
+    expected.remove(&("dek.enc".to_owned(), short));
+    assert_eq!(locks(&world).await, expected);
+}
+
+#[tokio::test]
+async fn no_data_gets_a_longer_compliance_lock_than_was_asked_for() {
+    let world = lockable().await;
+    world.two_snapshots().await;
+    let until = world.backup_locked(3, Compliance).await.summary.locked_until.unwrap();
+
+    let refused = world.backup_locked(3650, Governance).await;
+
+    assert!(!refused.healthy && refused.summary.locked_until.is_none());
+    assert!(refused.summary.lock_failure.unwrap().contains("Keep to compliance"));
+    assert!(locks(&world).await.iter().all(|(kind, at)| *at == until || kind == "dek.enc"));
+    // The refusal stands in the way of no later run.
+    world.backup_exactly().await;
+    world.skip_days(5);
+    assert!(world.backup_locked(3650, Governance).await.healthy);
+}
+
+#[tokio::test]
+async fn a_snapshot_that_lacks_a_blob_is_never_called_locked() {
+    let world = lockable().await;
+    world.two_snapshots().await;
+    world.store.forget(&format!("{}{}", world.adas("data"), Checksum::of(b"/b.txt")));
+    for _ in 0..2 {
+        let result = world.backup_locked(3, Governance).await;
+        assert!(!result.healthy && result.summary.lock_failure.unwrap().starts_with("1 object(s)"));
+    }
+}
+
+#[tokio::test]
+async fn a_mended_blob_is_as_locked_as_the_damaged_one() {
+    let world = lockable().await;
+    let [_, second] = world.two_snapshots().await;
+    write(&*world.store, &format!("{}{}", world.adas("data"), Checksum::of(b"/b.txt")), "rot").await;
+    world.backup_locked(30, Compliance).await;
+    assert!(!world.svc.drive().verify(ADA, &second).await.unwrap().is_intact());
+    assert_eq!(world.backup().await.summary.blobs_rewritten, 1);
+
+    world.svc.drive().delete_data(ADA).await.unwrap();
+
+    assert_eq!(world.restored(&second).await, world.live());
+}
+
+#[tokio::test]
+async fn a_lock_is_renewed_behind_a_delete_marker() {
+    let world = lockable().await;
+    world.two_snapshots().await;
+    world.backup_locked(3, Governance).await;
+    world.hide(&world.adas("data")).await;
+    world.hide(KEY).await;
+    world.skip_days(2);
+
+    let until = world.backup_locked(3, Governance).await.summary.locked_until.unwrap();
+
+    world.skip_days(2);
+    assert_eq!(locks(&world).await, all_until(until));
+    world.svc.purge().await.unwrap();
+    assert_eq!(world.restored("latest").await, world.live());
+}
+
+#[tokio::test]
+async fn a_retention_that_makes_no_sense_is_refused() {
+    let message = r#"{"version":1,"type":"backup","tenant_id":"t","workload":"drive","owner":"ada","#;
+    for fields in [r#""retention_days":0"#, r#""retention_days":36501"#, r#""lock_mode":"compliance""#] {
+        assert_eq!(Job::from_json(&format!("{message}{fields}}}")).unwrap_err().kind(), ErrorKind::InvalidInput);
+    }
+    let mut options = BackupOptions::default();
+    options.retention_days = Some(u32::MAX);
+    let error = lockable().await.svc.drive().backup(ADA, options).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::InvalidInput);
+}
