@@ -1,6 +1,6 @@
 //! The invariants: those that hold after every write, and those that hold once everything has come to rest.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
 use jiff::Timestamp;
@@ -9,10 +9,11 @@ use svc_shared::internals::crypto::Checksum;
 use svc_shared::internals::jobs::Message;
 use svc_shared::internals::repository::{Cursor, Manifest};
 use svc_shared::internals::store::Store;
-use svc_shared::{JobKind, JobReport, JobState};
+use svc_shared::{JobKind, JobState};
 
 use super::model::{Model, NAME_MARK};
 use super::needs::check_nothing_is_missing;
+use super::removals::Licence;
 use super::restores::Restore;
 use super::snapshot::Stored;
 use super::{Simulation, Stage};
@@ -26,10 +27,10 @@ pub struct Auditor {
     /// Every snapshot that has been written, and those of them that have been removed since.
     manifests: BTreeSet<String>,
     pub removed: BTreeSet<String>,
-    /// How many snapshots every prune is told to keep.
-    pub keep_last: usize,
-    /// Whether anything may be removed, as long as what is left is whole.
-    pub is_erasing: bool,
+    /// The snapshot that was written last, unless the cursor has been erased since.
+    newest: Option<String>,
+    /// For each job that removes snapshots, which it may.
+    pub licences: BTreeMap<String, Licence>,
     /// The keys that were needed when something was last removed, or a snapshot or the cursor was last written.
     needed: BTreeSet<String>,
     pub restores: Vec<Restore>,
@@ -46,28 +47,26 @@ impl Auditor {
                 has_news = true;
             } else if let Some(id) = snapshot_in(&key) {
                 assert!(self.manifests.insert(id.to_owned()), "a manifest was written twice");
+                self.newest = Some(id.to_owned());
                 let manifest = stage.repository.manifest(id).await.unwrap();
                 check_manifest(stage, model, &manifest, manifest.created_at).await;
                 has_news = true;
             }
         }
         for key in stage.store.take_removed() {
-            match snapshot_in(&key) {
-                _ if self.is_erasing => {}
-                Some(id) => self.check_removal(stage, id).await,
-                None => assert!(!self.needed.contains(&key), "{key} is needed, and has been removed"),
+            if let Some(id) = snapshot_in(&key) {
+                self.check_removal(stage, id).await;
+            } else if key.ends_with("/delta.json") {
+                assert!(self.has_erasure(), "the cursor has been removed");
+                (self.cursor, self.newest) = (None, None);
+            } else {
+                assert!(!self.needed.contains(&key), "{key} is needed, and has been removed");
             }
             has_news |= !key.contains("/runs/") && !key.contains("/staging/");
         }
         if has_news {
             self.needed = check_nothing_is_missing(&stage.repository).await;
         }
-    }
-
-    async fn check_removal(&mut self, stage: &Stage, id: &str) {
-        let newer = stage.repository.snapshot_ids().await.unwrap().into_iter().filter(|other| **other > *id).count();
-        assert!(newer >= self.keep_last.max(1), "{id} has been removed, with only {newer} after it");
-        self.removed.insert(id.to_owned());
     }
 
     async fn check_cursor(&mut self, stage: &Stage, model: &Mutex<Model>) {
@@ -79,7 +78,7 @@ impl Auditor {
         }
         let named = cursor.snapshot.as_ref().map(|snapshot| &snapshot.snapshot_id);
         assert!(named.is_none_or(|id| self.manifests.contains(id)), "the cursor is ahead of its manifest");
-        assert_eq!(named, self.manifests.last(), "the cursor does not name the newest snapshot");
+        assert_eq!(named, self.newest.as_ref(), "the cursor does not name the newest snapshot");
 
         let since = stage.status(&cursor.job_id).await.unwrap().created_at;
         for tree in cursor.drives.iter().map(|drive| &drive.tree).filter(|tree| tree.stale.is_none()) {
@@ -141,7 +140,7 @@ impl Simulation {
 
     /// The newest snapshot is the whole drive as it is now, and every older version of its files is stored.
     pub async fn check_backup_is_exact(&self) {
-        let Some(newest) = self.auditor.manifests.last() else {
+        let Some(newest) = &self.auditor.newest else {
             return assert!(self.drive.listing().is_empty(), "there is no snapshot");
         };
         let manifest = self.repository.manifest(newest).await.unwrap();
@@ -164,20 +163,22 @@ impl Simulation {
 
     /// Every job has ended, and says truly whether it took effect.
     async fn check_verdicts(&self) {
-        let mut claimed = BTreeSet::new();
+        // An erasure takes reports with it, and what the ledger knows of a job.
+        let (mut claimed, has_erasure) = (BTreeSet::new(), self.auditor.has_erasure());
         for job in self.jobs().await {
             assert!(job.state.has_ended(), "{job:?} has not ended");
-            let is_finished = job.state == JobState::Finished;
-            assert!(!is_finished || self.report(&job.job_id).await.is_some(), "{job:?} has no report");
+            let (is_finished, report) = (job.state == JobState::Finished, self.report(&job.job_id).await);
+            assert!(!is_finished || report.is_some() || has_erasure, "{job:?} has no report");
             if job.kind == JobKind::Backup {
-                assert_eq!(self.auditor.committed.contains(&job.job_id), is_finished, "the commit of {job:?}");
+                let has_committed = self.auditor.committed.contains(&job.job_id);
+                assert!(has_committed == is_finished || (has_committed && has_erasure), "the commit of {job:?}");
                 claimed.extend(job.snapshot_id);
-            } else if let Some(JobReport::Prune(result)) = self.report(&job.job_id).await {
-                let is_true = result.removed.iter().all(|gone| self.auditor.removed.contains(&gone.snapshot_id));
-                assert!(is_true, "a snapshot is still there: {result:?}");
             }
+            report.inspect(|report| self.auditor.check_claims_of(report));
         }
-        assert_eq!(claimed, self.auditor.manifests, "the snapshots that jobs name, and those that there are");
+        let manifests = &self.auditor.manifests;
+        let is_true = if has_erasure { claimed.is_subset(manifests) } else { claimed == *manifests };
+        assert!(is_true, "jobs name the snapshots {claimed:?}, and have written {manifests:?}");
     }
 
     async fn check_nothing_is_left(&self) {

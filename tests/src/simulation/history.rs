@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
 use svc_shared::internals::queue::Function;
-use svc_shared::{Action, BackupOptions, FileProblem, JobKind, JobReport, VerifyOptions};
+use svc_shared::{Action, BackupOptions, ErrorKind, FileProblem, JobKind, JobReport, JobState, VerifyOptions};
 
 use super::model::SCOPE;
 use super::needs::check_nothing_is_spare;
@@ -43,6 +43,9 @@ async fn live(seed: u64, trace: Trace) {
         history.round(&format!("job{number}")).await;
     }
     history.calm().await;
+    if history.rng.bool() {
+        history.erase_beside_a_backup().await;
+    }
 }
 
 struct History {
@@ -106,8 +109,10 @@ impl History {
         self.snapshots_read.insert(job_id.to_owned(), snapshot.clone());
         match self.rng.u8(..20) {
             0 => Action::Verify(VerifyOptions::new(snapshot)),
-            1..4 => self.simulation.restore(job_id, &snapshot).await,
-            4..10 => self.simulation.prune(self.keep_last),
+            1..3 => self.simulation.restore(job_id, &snapshot).await,
+            3..7 => self.simulation.prune(job_id, self.keep_last),
+            7..9 => self.simulation.delete_snapshot(job_id, &snapshot),
+            9 => self.simulation.erase(job_id),
             _ => self.backup(),
         }
     }
@@ -141,7 +146,7 @@ impl History {
             succeed(simulation, &format!("verify{number}"), Action::Verify(VerifyOptions::new(id))).await;
         }
         if !snapshots.is_empty() {
-            let prune = simulation.prune(self.keep_last);
+            let prune = simulation.prune("prune", self.keep_last);
             succeed(simulation, "prune", prune).await;
             check_nothing_is_spare(&simulation.repository).await;
             let oldest = simulation.repository.snapshot_ids().await.unwrap().remove(0);
@@ -152,19 +157,44 @@ impl History {
         self.check_failures().await;
     }
 
+    /// Under faults again, an erasure comes at some point of a backup. What a process writes after hours of sleep,
+    /// nobody can wait for, so here handlers end at their timeout.
+    async fn erase_beside_a_backup(&mut self) {
+        weather::brew(&mut self.simulation, &mut self.rng);
+        self.simulation.has_timeouts = true;
+        self.simulation.note("storm");
+        self.simulation.model.lock().unwrap().populate(2);
+        self.simulation.publish(0, "doomed", Action::Backup(BackupOptions::default())).await;
+        self.run_a_little().await;
+
+        let (simulation, is_purge) = (&mut self.simulation, self.rng.u8(..4) == 0);
+        let erasure = if is_purge { simulation.purge("erasure") } else { simulation.erase("erasure") };
+        simulation.publish(0, "erasure", erasure).await;
+        simulation.settle_and_audit().await;
+        simulation.calm();
+        if simulation.status("erasure").await.unwrap().state == JobState::Finished {
+            simulation.check_nothing_is_left_under(if is_purge { "" } else { "drive/" }).await;
+        }
+        self.check_failures().await;
+    }
+
     /// Faults are to be outlasted. A job that nobody cancels may only fail if its own message was lost, another stack
-    /// took its lock, or its snapshot has been removed.
+    /// took its lock, or what it was about has been removed.
     async fn check_failures(&self) {
+        let auditor = &self.simulation.auditor;
         for job in self.simulation.jobs().await {
-            let snapshot = self.snapshots_read.get(&job.job_id);
-            if matches!(job.kind, JobKind::Verify | JobKind::Restore)
-                && snapshot.is_some_and(|id| self.simulation.auditor.removed.contains(id))
-            {
+            let has_lost_its_snapshot =
+                self.snapshots_read.get(&job.job_id).is_some_and(|id| auditor.removed.contains(id));
+            if has_lost_its_snapshot && matches!(job.kind, JobKind::Verify | JobKind::Restore) {
                 continue;
             }
-            if let Some(error) = job.error.as_ref().filter(|error| **error != cancellation()).map(ToString::to_string) {
-                let is_taken_over = self.deployments > 1 && error.contains("taken its place");
-                assert!(is_taken_over || error.contains("was not picked up"), "{} failed: {error}", job.job_id);
+            if let Some(error) = job.error.as_ref().filter(|error| **error != cancellation()) {
+                let is_excused = match error.kind() {
+                    ErrorKind::Cancelled => self.deployments > 1 || auditor.has_erasure(),
+                    ErrorKind::NotFound => has_lost_its_snapshot,
+                    _ => error.to_string().contains("was not picked up"),
+                };
+                assert!(is_excused, "{} failed: {error}", job.job_id);
             }
             let problems = match self.simulation.report(&job.job_id).await {
                 Some(JobReport::Verify(result)) => result.failures,

@@ -6,6 +6,7 @@ mod gate;
 pub mod history;
 mod model;
 mod needs;
+mod removals;
 mod restores;
 mod scheduler;
 mod snapshot;

@@ -15,14 +15,13 @@ use svc_shared::internals::clock::{Clock, Deadline};
 use svc_shared::internals::handle;
 use svc_shared::internals::jobs::{Context, Internal, Message};
 use svc_shared::internals::queue::Function;
-use svc_shared::{Action, JobStatus, Result};
+use svc_shared::{JobStatus, Result};
 
 use super::audit::Auditor;
 use super::fakes::START;
 use super::gate::{Call, Reply};
 use super::model::Model;
 use super::{Stage, Trace};
-use crate::world::keep_last;
 
 const FUNCTION_TIMEOUT: Duration = Duration::from_secs(300);
 const SWEEP_EVERY: Duration = Duration::from_secs(600);
@@ -66,6 +65,8 @@ pub struct Simulation {
     pub on_message: Box<dyn FnMut(&str) -> Mishap>,
     /// Whether the schedule sends sweeps.
     pub sweeps: bool,
+    /// Whether a handler is ended at its timeout, as a function is. A process that has slept is not.
+    pub has_timeouts: bool,
     pub(super) model: Arc<Mutex<Model>>,
     pub(super) auditor: Auditor,
     rng: Rng,
@@ -90,6 +91,7 @@ struct Handler {
     copy: u64,
     future: LocalBoxFuture<'static, Result<()>>,
     calls: VecDeque<Call>,
+    times_out_at: Timestamp,
     is_late: Arc<AtomicBool>,
     /// Set while its next call has had its fault already.
     thaws_at: Option<Timestamp>,
@@ -117,6 +119,7 @@ impl Simulation {
             on_call: Box::new(|_| Fault::None),
             on_message: Box::new(|_| Mishap::None),
             sweeps: true,
+            has_timeouts: false,
             model: Arc::new(Mutex::new(model)),
             auditor: Auditor::default(),
             rng,
@@ -135,17 +138,6 @@ impl Simulation {
     /// Deletes a file, in a way that the audits know of.
     pub fn delete(&self, path: &str) {
         self.model.lock().unwrap().delete(path);
-    }
-
-    /// A prune, in a way that the audits know of. All the prunes of one simulation must keep as many.
-    pub fn prune(&mut self, count: u32) -> Action {
-        self.auditor.keep_last = count as usize;
-        Action::Prune(keep_last(count))
-    }
-
-    /// Tells the audits that backups may be erased from now on.
-    pub fn allow_erasure(&mut self) {
-        self.auditor.is_erasing = true;
     }
 
     /// Ends all faults. Whatever is frozen stays so for its time.
@@ -272,8 +264,8 @@ impl Simulation {
         let future = Box::pin(async move {
             handle(&Context { services: &services, deadline }, &delivery.body, &delivery.message_id).await
         });
-        let calls = VecDeque::new();
-        self.handlers.push(Handler { number, deployment, copy, future, calls, is_late, thaws_at: None });
+        let (calls, times_out_at) = (VecDeque::new(), self.clock.now() + FUNCTION_TIMEOUT);
+        self.handlers.push(Handler { number, deployment, copy, future, calls, times_out_at, is_late, thaws_at: None });
         self.run(self.handlers.len() - 1).await;
     }
 
@@ -281,7 +273,11 @@ impl Simulation {
         self.clock.advance(CALL_TIME);
         let (now, handler) = (self.clock.now(), &mut self.handlers[at]);
         let call = handler.calls.pop_front().unwrap();
-        let fault = if handler.thaws_at.take().is_some() { Fault::None } else { (self.on_call)(&call.label) };
+        let fault = match handler.thaws_at.take() {
+            _ if self.has_timeouts && now > handler.times_out_at => Fault::Die,
+            Some(_) => Fault::None,
+            None => (self.on_call)(&call.label),
+        };
         match fault {
             Fault::None => self.trace.note(now, format_args!("#{} {}", handler.number, call.label)),
             fault => self.trace.note(now, format_args!("#{} {} => {fault:?}", handler.number, call.label)),

@@ -106,8 +106,11 @@ impl Stage {
         Arc::new(Gated { gate: self.gate.clone(), fake: fake.clone() })
     }
 
-    /// A job on Ada's OneDrive.
+    /// A job on Ada's OneDrive, unless it is one on the whole tenant.
     pub fn job(&self, action: Action) -> Job {
+        if matches!(action, Action::Purge(_)) {
+            return Job::for_tenant(self.tenant_id.clone(), action);
+        }
         Job::new(self.tenant_id.clone(), Workload::Drive, ADA, action)
     }
 
@@ -131,11 +134,11 @@ impl Stage {
 
     /// The jobs of both deployments.
     pub async fn jobs(&self) -> Vec<JobStatus> {
-        let mut jobs = Vec::new();
-        for deployment in 0..self.deployments.len() {
-            jobs.extend(JobRecord::all(&self.services(deployment)).await.unwrap().into_iter().map(|job| job.status));
-        }
-        jobs
+        [self.jobs_of(0).await, self.jobs_of(1).await].concat()
+    }
+
+    pub async fn jobs_of(&self, deployment: usize) -> Vec<JobStatus> {
+        JobRecord::all(&self.services(deployment)).await.unwrap().into_iter().map(|job| job.status).collect()
     }
 
     pub async fn status(&self, job_id: &str) -> Option<JobStatus> {
@@ -148,6 +151,12 @@ impl Stage {
     }
 
     pub async fn report(&self, job_id: &str) -> Option<JobReport> {
+        for deployment in 0..self.deployments.len() {
+            let job = JobRecord::find(&self.services(deployment), job_id).await.unwrap();
+            if let Some(report) = job.and_then(|job| job.report) {
+                return Some(report);
+            }
+        }
         RunObjects::new(&self.repository, Some(self.repository.owner()), job_id).report().await.unwrap()
     }
 }

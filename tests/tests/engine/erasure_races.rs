@@ -27,7 +27,7 @@ async fn backed_up(seed: u64) -> Simulation {
     }
     simulation.publish(0, "first", backup()).await;
     simulation.run_to_end_of("first").await;
-    simulation.allow_erasure();
+    simulation.allow_erasure("erase");
     for name in ["one", "six", "seven", "eight"] {
         simulation.write(&format!("/{name}.txt"), &name.to_uppercase());
     }

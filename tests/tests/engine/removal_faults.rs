@@ -17,7 +17,7 @@ async fn back_up(simulation: &mut Simulation, deployment: usize, job_id: &str) -
 }
 
 async fn start_prune(simulation: &mut Simulation, deployment: usize, job_id: &str) {
-    let prune = simulation.prune(1);
+    let prune = simulation.prune(job_id, 1);
     simulation.publish(deployment, job_id, prune).await;
 }
 
@@ -115,4 +115,17 @@ async fn a_restore_that_begins_while_a_prune_plans_keeps_its_snapshot() {
     assert_eq!(simulation.run_to_end_of("prune").await.state, JobState::Finished);
     ends_well(&mut simulation, "restore").await;
     assert_eq!(snapshots(&simulation).await, 2);
+}
+
+#[tokio::test]
+async fn a_late_first_cursor_does_not_outlive_an_erasure() {
+    let mut simulation = simulation().await;
+    simulation.publish(0, "first", backup()).await;
+    strike(&mut simulation, "store.put _meta/delta.json", Fault::Freeze(5 * HOUR)).await;
+    simulation.run_to_end_of("first").await;
+    let erase = simulation.erase("erase");
+    simulation.publish(0, "erase", erase).await;
+
+    assert_eq!(outcome(&mut simulation, "erase").await.exit_code, Some(0));
+    assert!(simulation.repository.cursor().await.unwrap().is_none());
 }
