@@ -40,6 +40,7 @@ async fn run(command: Command, format: Format) -> Result<Outcome> {
     match command {
         Command::Drive(args) => commands::files::run(args, signals).await,
         Command::Site(args) => commands::files::run(args, signals).await,
+        Command::ListUsers(args) => signals.or_stop(commands::directory::list_users(args)).await,
         Command::Stats(args) => signals.or_stop(commands::upkeep::stats(args)).await,
         Command::StorageCheck(args) => signals.or_stop(commands::protection::storage_check(args)).await,
         Command::Keys(args) => commands::protection::keys(args, signals).await,

@@ -2,6 +2,7 @@
 
 mod backup;
 mod browse;
+mod directory;
 mod files;
 mod moment;
 mod protection;
@@ -17,6 +18,7 @@ use svc_shared::TenantId;
 
 pub use self::backup::BackupCommand;
 pub use self::browse::BrowseCommand;
+pub use self::directory::{ListUsers, Patterns};
 pub use self::files::{Files, FilesCommand};
 pub use self::moment::Moment;
 pub use self::protection::{DeleteCommand, Keys, KeysCommand, Lock, Purge, StorageCheck};
@@ -56,6 +58,9 @@ pub enum Command {
     Drive(Files<Drive>),
     /// Back up and restore a SharePoint site's document libraries
     Site(Files<Site>),
+    /// List the users in the tenant's directory
+    #[command(after_help = example("list-users --include '*@example.com'"))]
+    ListUsers(ListUsers),
     /// Count snapshots, logical and stored bytes, and deduplication
     #[command(after_help = "Examples:\n  svc stats\n  svc stats -o ada@example.com")]
     Stats(Stats),

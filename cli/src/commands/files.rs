@@ -10,6 +10,9 @@ use crate::signals::Signals;
 pub async fn run<W: WorkloadFlags>(args: Files<W>, signals: &mut Signals) -> Result<Outcome> {
     let session = Session::connect(args.tenant, signals).await?;
     match args.command {
+        FilesCommand::List(patterns) => {
+            session.signals.or_stop(super::directory::list(&session.svc, W::WORKLOAD, patterns.into())).await
+        }
         FilesCommand::Backup(command) => backup::run(command, session).await,
         FilesCommand::Browse(command) => browse::run(command, session).await,
         FilesCommand::Recovery(command) => recovery::run(command, session).await,

@@ -2,6 +2,7 @@
 
 mod backup;
 mod browse;
+pub mod directory;
 pub mod files;
 pub mod jobs;
 pub mod protection;

@@ -1,6 +1,7 @@
 //! Results in words. Everything passes through [`escape`] on its way in, so no file name can steer the terminal.
 
 mod browse;
+mod directory;
 mod figures;
 mod jobs;
 mod listings;
@@ -14,6 +15,7 @@ use std::fmt::{self, Display};
 use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
 
 pub use self::browse::{differences, folder, saved, sightings};
+pub use self::directory::{sites, users};
 pub use self::figures::{cost, count, grouped, size, time};
 pub use self::jobs::{cancellation, job, job_title, jobs, queued};
 pub use self::listings::{snapshots, status};

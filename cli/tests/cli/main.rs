@@ -10,5 +10,6 @@ mod protection;
 mod restore;
 #[cfg(unix)]
 mod stopping;
+mod tenants;
 mod upkeep;
 mod usage;

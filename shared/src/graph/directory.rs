@@ -9,11 +9,11 @@ use super::endpoints::{encode, encode_id};
 use super::error::Refusal;
 use super::{GraphError, GraphResult};
 use crate::error::Error;
-use crate::model::{Owner, Workload};
+use crate::model::{DirectorySite, Owner, Workload};
 
 /// Naming `system` is what makes Graph list hidden libraries at all.
 const DRIVE_FIELDS: &str = "id,name,driveType,webUrl,system";
-const USER_FIELDS: &str = "id,displayName,mail,userPrincipalName";
+pub(super) const USER_FIELDS: &str = "id,displayName,mail,userPrincipalName";
 
 /// Libraries that SharePoint fills by itself, by the last part of their URL.
 const MACHINE_LIBRARIES: [&str; 2] = ["PersonalCacheLibrary", "PreservationHoldLibrary"];
@@ -74,7 +74,7 @@ impl Graph {
         let reference = reference.trim();
         let id = match workload {
             Workload::Drive if reference.contains('@') => self.user_id(reference).await?,
-            Workload::Site if reference.contains('/') || !reference.contains(',') => self.site_id(reference).await?,
+            Workload::Site if !is_site_id(reference) => self.site(reference).await?.id,
             _ => reference.to_owned(),
         };
         if !id.starts_with(|c: char| c.is_alphanumeric()) || id.contains(|c: char| c.is_whitespace() || c == '/') {
@@ -109,7 +109,19 @@ impl Graph {
         }
     }
 
-    async fn site_id(&self, reference: &str) -> GraphResult<String> {
+    /// The site that has this URL or id.
+    pub async fn site(&self, reference: &str) -> GraphResult<DirectorySite> {
+        let reference = reference.trim();
+        let path = if is_site_id(reference) {
+            format!("/sites/{}", encode_id(reference))
+        } else {
+            Self::site_path(reference)?
+        };
+        let site = self.get(&self.url(&path), Price::Read).await;
+        site.map_err(|error| error.essential(&format!("resolve site {reference}"), "Sites.Read.All"))
+    }
+
+    fn site_path(reference: &str) -> GraphResult<String> {
         let with_scheme = if reference.contains("://") { reference.to_owned() } else { format!("https://{reference}") };
         let url = Url::parse(&with_scheme).ok();
         let Some((host, path)) = url.as_ref().and_then(|url| Some((url.host_str()?, url.path()))) else {
@@ -118,9 +130,7 @@ impl Graph {
         let names = path.split('/').filter(|name| !name.is_empty());
         let path: String =
             names.map(|name| format!("/{}", encode(&percent_decode_str(name).decode_utf8_lossy()))).collect();
-        let path = if path.is_empty() { format!("/sites/{host}") } else { format!("/sites/{host}:{path}") };
-        let site = self.get::<Site>(&self.url(&path), Price::Read).await;
-        Ok(site.map_err(|error| error.essential(&format!("resolve site {reference}"), "Sites.Read.All"))?.id)
+        Ok(if path.is_empty() { format!("/sites/{host}") } else { format!("/sites/{host}:{path}") })
     }
 
     /// Every drive of a user, the OneDrive first, or every document library of a site.
@@ -177,6 +187,10 @@ impl Graph {
     pub async fn subsites(&self, site: &str) -> GraphResult<Vec<Site>> {
         self.list(&format!("/sites/{}/sites?$select=id,webUrl", encode_id(site)), Price::Listing).await
     }
+}
+
+fn is_site_id(reference: &str) -> bool {
+    reference.contains(',') && !reference.contains('/')
 }
 
 /// The 400s, about the personal site or the tenant's licence, have no code of their own.

@@ -11,6 +11,7 @@ mod headers;
 mod item;
 mod quickxor;
 mod retry;
+mod roster;
 mod upload;
 
 pub use auth::Credentials;
@@ -23,4 +24,5 @@ pub use error::{GraphError, GraphResult};
 pub use item::{FileSystemInfo, Identity, Item, ItemVersion};
 pub use quickxor::QuickXor;
 pub use retry::Attempts;
+pub use roster::Roster;
 pub use upload::{ChunkReply, Placement, UPLOAD_CHUNK};

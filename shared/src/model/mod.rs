@@ -2,6 +2,7 @@
 
 mod backup;
 mod browse;
+mod directory;
 mod erasure;
 mod job;
 mod job_message;
@@ -13,6 +14,7 @@ mod retention;
 mod rewrap;
 mod rollback;
 mod save;
+mod selection;
 mod stats;
 mod status;
 mod verify;
@@ -25,6 +27,7 @@ pub use backup::{
 pub use browse::{
     ChangeType, DiffResult, Fate, FindResult, Freshness, ItemChange, ItemKind, ListResult, Sighting, SnapshotItem,
 };
+pub use directory::{DirectorySite, DirectoryUser};
 pub use erasure::{DeleteOptions, DeleteResult, PurgeOptions, RetainedSnapshot};
 pub use job::{Action, Job, JobKind, JobReport, JobState, JobStatus, Subject};
 pub(crate) use job_message::{MESSAGE_VERSION, parse_message};
@@ -36,6 +39,7 @@ pub use retention::{LockMode, Retention, StorageCheck};
 pub use rewrap::RewrapResult;
 pub use rollback::{RollbackOptions, RollbackResult};
 pub use save::{RenamedEntry, SaveOptions, SaveResult};
+pub use selection::{OwnerPattern, Selection};
 pub use stats::{OwnerStats, Stats, Usage};
 pub use status::{DriveStatus, Status};
 pub use verify::{Percent, VerifyOptions, VerifyResult};

@@ -128,20 +128,21 @@ impl Wiring {
         self.aws.get_or_init(aws::load_config).await
     }
 
-    pub async fn tenant(&self, settings: &Settings, id: &TenantId) -> Result<Tenant> {
-        settings.check()?;
+    pub fn graph(&self, settings: &Settings, id: &TenantId) -> Result<Arc<GraphClient>> {
         let per_minute = settings.graph_ru_per_minute.unwrap_or(DEFAULT_UNITS_PER_MINUTE);
         let budget = Arc::new(Budget::new(self.ledger.clone(), self.clock.clone(), id, per_minute));
         let graph =
             GraphClient::new(id.clone(), settings.endpoints()?, settings.credentials(), budget, self.clock.clone())?;
+        Ok(Arc::new(graph))
+    }
+
+    pub async fn tenant(&self, settings: &Settings, id: &TenantId) -> Result<Tenant> {
+        settings.check()?;
+        let graph = self.graph(settings, id)?;
         let passphrase = settings.encryption_passphrase.clone().ok_or_else(|| {
             missing("SVC_ENCRYPTION_PASSPHRASE", "the passphrase that protects the backups (14 bytes or more)")
         });
-        Ok(Tenant {
-            store: self.store(settings, id).await?,
-            vault: Vault::new(id.clone(), passphrase),
-            graph: Arc::new(graph),
-        })
+        Ok(Tenant { store: self.store(settings, id).await?, vault: Vault::new(id.clone(), passphrase), graph })
     }
 
     async fn store(&self, settings: &Settings, tenant: &TenantId) -> Result<Arc<dyn Store>> {

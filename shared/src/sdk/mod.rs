@@ -1,6 +1,7 @@
 //! The public API.
 
 mod browse;
+mod directory;
 mod files;
 mod jobs;
 mod protection;

@@ -31,6 +31,7 @@ mod restore_versions;
 mod retention;
 mod rewrap;
 mod rollback;
+mod roster;
 mod round_trip;
 mod save;
 mod simulation;

@@ -1,0 +1,158 @@
+//! Listing all of a tenant's users and sites, one request at a time, so that a job can stop between any two.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::client::{Graph, Price};
+use super::directory::USER_FIELDS;
+use super::endpoints::encode_id;
+use super::item::Listing;
+use super::{DeltaPosition, GraphError, GraphResult};
+use crate::error::Error;
+use crate::model::{DirectorySite, DirectoryUser, Workload};
+
+const SITE_FIELDS: &str = "id,displayName,webUrl";
+/// The most that Graph allows.
+const USERS_PER_PAGE: u32 = 999;
+
+/// The users and sites found so far, and what is still to be asked.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Roster {
+    /// By id in lower case, since a listing may repeat itself, and a subsite may be in two.
+    users: BTreeMap<String, DirectoryUser>,
+    sites: BTreeMap<String, DirectorySite>,
+    /// Why the users, or the sites, are not all here.
+    pub failures: Vec<Error>,
+    pending: VecDeque<List>,
+    /// In the first of those.
+    position: DeltaPosition,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+enum List {
+    Users,
+    Sites,
+    /// The list of all sites is not known to hold subsites, so each site is asked.
+    Below(String),
+}
+
+#[derive(Deserialize)]
+struct ListedSite {
+    #[serde(flatten)]
+    site: DirectorySite,
+    #[serde(rename = "isPersonalSite")]
+    is_personal: Option<bool>,
+}
+
+impl ListedSite {
+    /// Such a site is backed up as its user's drives.
+    fn is_a_onedrive(&self) -> bool {
+        let by_url = || self.site.web_url.as_ref().is_some_and(|url| url.split('/').nth(3) == Some("personal"));
+        self.is_personal.unwrap_or_else(by_url)
+    }
+}
+
+impl Roster {
+    pub fn of(workloads: &[Workload]) -> Self {
+        let list = |workload: &Workload| if *workload == Workload::Drive { List::Users } else { List::Sites };
+        Self { pending: workloads.iter().map(list).collect(), ..Self::default() }
+    }
+
+    /// Lists everything at once. A list that is not whole is an error.
+    pub async fn read(graph: &Graph, workload: Workload) -> GraphResult<Self> {
+        let mut roster = Self::of(&[workload]);
+        while !roster.is_done() {
+            roster.advance(graph).await?;
+        }
+        roster.failures.pop().map_or(Ok(roster), |error| Err(error.into()))
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.pending.is_empty()
+    }
+
+    /// In the order of their addresses.
+    pub fn users(&self) -> Vec<DirectoryUser> {
+        let mut users: Vec<_> = self.users.values().cloned().collect();
+        users.sort_by_cached_key(|user| user.address().to_lowercase());
+        users
+    }
+
+    /// In the order of their URLs.
+    pub fn sites(&self) -> Vec<DirectorySite> {
+        let mut sites: Vec<_> = self.sites.values().cloned().collect();
+        sites.sort_by_cached_key(|site| site.address().to_lowercase());
+        sites
+    }
+
+    /// Reads one page. A list that Graph refuses is noted, and does not keep the others from being read.
+    pub async fn advance(&mut self, graph: &Graph) -> GraphResult<()> {
+        let Some(list) = self.pending.front().cloned() else { return Ok(()) };
+        match self.read_page(graph, &list).await {
+            Ok(Some(next)) => {
+                self.position = next;
+                return Ok(());
+            }
+            Ok(None) => {}
+            Err(error) if error.is_local() => self.note(&list, error),
+            Err(error) => return Err(error),
+        }
+        self.pending.pop_front();
+        self.position = DeltaPosition::default();
+        Ok(())
+    }
+
+    async fn read_page(&mut self, graph: &Graph, list: &List) -> GraphResult<Option<DeltaPosition>> {
+        let known = self.users.len() + self.sites.len();
+        let mut onedrives = 0;
+        let next_link = match list {
+            List::Users => {
+                let path = format!("/users?$select={USER_FIELDS}&$top={USERS_PER_PAGE}");
+                let page: Listing<DirectoryUser> = self.get(graph, &path, Price::Identity).await?;
+                self.users.extend(page.value.into_iter().map(|user| (user.id.to_lowercase(), user)));
+                page.next_link
+            }
+            List::Sites | List::Below(_) => {
+                let path = match list {
+                    List::Below(site) => format!("/sites/{}/sites?$select={SITE_FIELDS}", encode_id(site)),
+                    _ => "/sites/getAllSites".to_owned(),
+                };
+                let page: Listing<ListedSite> = self.get(graph, &path, Price::Listing).await?;
+                for listed in page.value {
+                    if listed.is_a_onedrive() { onedrives += 1 } else { self.add_site(listed.site) }
+                }
+                page.next_link
+            }
+        };
+        let had_news = onedrives > 0 || self.users.len() + self.sites.len() > known;
+        let looping = || GraphError::broken("the pages of a listing go round in a loop");
+        next_link.map(|link| self.position.then(link, had_news).ok_or_else(looping)).transpose()
+    }
+
+    async fn get<T: DeserializeOwned>(&self, graph: &Graph, first: &str, price: Price) -> GraphResult<Listing<T>> {
+        graph.get(&self.position.link.clone().unwrap_or_else(|| graph.url(first)), price).await
+    }
+
+    fn add_site(&mut self, site: DirectorySite) {
+        self.sites.entry(site.id.to_lowercase()).or_insert_with(|| {
+            self.pending.push_back(List::Below(site.id.clone()));
+            site
+        });
+    }
+
+    fn note(&mut self, list: &List, error: GraphError) {
+        let (doing, grants) = match list {
+            List::Users => ("list the tenant's users", "User.Read.All"),
+            List::Sites => ("list the tenant's sites", "Sites.Read.All"),
+            List::Below(site) => {
+                if let Some(site) = self.sites.get_mut(&site.to_lowercase()) {
+                    site.subsites_error = Some(format!("Its subsites could not be listed: {error}."));
+                }
+                return;
+            }
+        };
+        self.failures.push(error.essential(doing, grants).into());
+    }
+}

@@ -1,0 +1,62 @@
+//! The users and sites that Microsoft 365 lists for a tenant.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Owner, Workload};
+
+/// A user in the tenant's directory, who may or may not have a OneDrive.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DirectoryUser {
+    /// The object id.
+    pub id: String,
+    /// The name that people see.
+    #[serde(alias = "displayName")]
+    pub display_name: Option<String>,
+    /// The sign-in name.
+    #[serde(alias = "userPrincipalName")]
+    pub user_principal_name: Option<String>,
+    /// The mail address, which may be another.
+    pub mail: Option<String>,
+}
+
+impl DirectoryUser {
+    /// Whom the user's backups belong to.
+    pub fn owner(&self) -> Owner {
+        Owner::new(Workload::Drive, &self.id)
+    }
+
+    /// The sign-in name, or else the mail address, or else the id.
+    pub fn address(&self) -> &str {
+        self.user_principal_name.as_ref().or(self.mail.as_ref()).unwrap_or(&self.id)
+    }
+}
+
+/// A SharePoint site or subsite.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DirectorySite {
+    /// `hostname,guid,guid`.
+    pub id: String,
+    /// Its title. Some of SharePoint's own sites have none.
+    #[serde(alias = "displayName")]
+    pub display_name: Option<String>,
+    /// Where a browser finds it.
+    #[serde(alias = "webUrl")]
+    pub web_url: Option<String>,
+    /// Why the sites below it could not be listed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subsites_error: Option<String>,
+}
+
+impl DirectorySite {
+    /// Whom the site's backups belong to.
+    pub fn owner(&self) -> Owner {
+        Owner::new(Workload::Site, &self.id)
+    }
+
+    /// The URL, or else the id.
+    pub fn address(&self) -> &str {
+        self.web_url.as_ref().unwrap_or(&self.id)
+    }
+}
