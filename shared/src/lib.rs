@@ -9,6 +9,7 @@ mod clock;
 mod crypto;
 mod error;
 mod graph;
+mod input;
 mod jobs;
 mod ledger;
 mod maintain;

@@ -5,6 +5,7 @@
 //! ways the real service is known to behave; a [`When`] and a [`Fault`] make chosen requests go wrong.
 
 mod api;
+mod certificate;
 mod content;
 mod error;
 mod faults;
@@ -18,6 +19,7 @@ pub mod sample;
 mod traffic;
 
 pub use api::{Drive, Entry, EntryKind, Rule, Simulator, Site, Tenant, User};
+pub use certificate::Certificate;
 pub use content::Content;
 pub use error::{Error, Result};
 pub use faults::{Fault, When};

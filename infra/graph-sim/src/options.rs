@@ -14,6 +14,8 @@ pub struct Options {
     /// Keep every request for [`crate::Simulator::requests`]. Counters are kept regardless.
     pub keep_log: bool,
     pub token_lifetime: Duration,
+    /// Issue JWTs that list the app's roles. Clients are told to treat tokens as opaque.
+    pub readable_tokens: bool,
     pub download_url_lifetime: Duration,
     /// The largest page of users, sites, drives, children or versions.
     pub page_size: usize,
@@ -101,6 +103,7 @@ impl Default for Options {
             latency: Duration::ZERO,
             keep_log: true,
             token_lifetime: Duration::from_secs(3599),
+            readable_tokens: false,
             download_url_lifetime: HOUR,
             page_size: 200,
             hashes: true,

@@ -9,15 +9,21 @@ use serde::Deserialize;
 use super::client::{ANSWER_TIMEOUT, Graph};
 use super::error::Refusal;
 use super::retry::{self, Policy};
-use super::{GraphError, GraphResult, headers};
+use super::{Certificate, GraphError, GraphResult, headers};
 use crate::clock::TimeExt;
 use crate::error::{Error, ErrorKind};
 
-/// An app registration's secret.
-#[derive(Clone)]
+const ASSERTION_TYPE: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
+
+/// An app registration, and what shows that we are it.
 pub struct Credentials {
     pub client_id: String,
-    pub client_secret: SecretString,
+    pub proof: Proof,
+}
+
+pub enum Proof {
+    Secret(SecretString),
+    Certificate(Certificate),
 }
 
 pub(super) struct Token {
@@ -66,14 +72,18 @@ impl Graph {
 
     async fn request_token(&self, credentials: &Credentials) -> GraphResult<Grant> {
         let endpoints = &self.client.endpoints;
-        let form = [
-            ("grant_type", "client_credentials"),
-            ("client_id", &credentials.client_id),
-            ("client_secret", credentials.client_secret.expose_secret()),
-            ("scope", &endpoints.scope()),
-        ];
-        let request = self.client.http.post(endpoints.token_url(self.client.tenant.as_str())).form(&form);
-        let response = request.timeout(ANSWER_TIMEOUT).send().await?;
+        let (url, scope) = (endpoints.token_url(self.client.tenant.as_str()), endpoints.scope());
+        let assertion;
+        let mut form =
+            vec![("grant_type", "client_credentials"), ("client_id", &credentials.client_id), ("scope", &scope)];
+        match &credentials.proof {
+            Proof::Secret(secret) => form.push(("client_secret", secret.expose_secret())),
+            Proof::Certificate(certificate) => {
+                assertion = certificate.assertion(&credentials.client_id, &url, self.now())?;
+                form.extend([("client_assertion_type", ASSERTION_TYPE), ("client_assertion", &assertion)]);
+            }
+        }
+        let response = self.client.http.post(url).form(&form).timeout(ANSWER_TIMEOUT).send().await?;
         let status = response.status();
         let retry_at = headers::resume_at(response.headers(), false, self.now());
         let body = response.bytes().await?;
@@ -90,11 +100,15 @@ fn sign_in_error(refusal: &Refusal) -> Error {
     let advice = match code.as_str() {
         "7000215" => "The client secret is wrong. SVC_CLIENT_SECRET must be the secret's value, not its id",
         "7000222" => "The client secret has expired. Create a new one and set SVC_CLIENT_SECRET",
+        "700027" => {
+            "The certificate is not on the app registration, or has expired. Upload it under Certificates & secrets"
+        }
+        "700024" => "The certificate's signature was too old or too new. Set this machine's clock right",
         "700016" => "The application is not registered in this tenant. Check SVC_CLIENT_ID and SVC_TENANT_ID",
-        "50020" | "90002" | "900021" | "900023" => "The tenant is not known. Check SVC_TENANT_ID",
+        "50020" | "90002" | "900021" | "900023" => "The tenant is not known. Check SVC_TENANT_ID and SVC_CLOUD",
         "65001" => "Admin consent is missing. Grant it on the app registration",
         "70011" => "The scope was refused. Check that SVC_GRAPH_URL and SVC_LOGIN_URL are of the same cloud",
-        _ => "Check SVC_TENANT_ID, SVC_CLIENT_ID, SVC_CLIENT_SECRET and SVC_LOGIN_URL",
+        _ => "Check SVC_TENANT_ID, SVC_CLIENT_ID, SVC_CLIENT_SECRET or SVC_CLIENT_CERTIFICATE, and SVC_LOGIN_URL",
     };
     let code = if code.is_empty() { format!("HTTP {}", refusal.status) } else { format!("AADSTS{code}") };
     Error::new(ErrorKind::Auth, format!("Sign-in failed ({code}). {advice}."))

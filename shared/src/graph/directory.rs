@@ -2,11 +2,11 @@
 
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
-use url::Url;
 
 use super::client::{Graph, Price};
 use super::endpoints::{encode, encode_id};
 use super::error::Refusal;
+use super::pasted::{self, SiteLink};
 use super::{GraphError, GraphResult};
 use crate::error::Error;
 use crate::model::{DirectorySite, Owner, Workload};
@@ -71,7 +71,7 @@ impl ListedDrive {
 impl Graph {
     /// Turns an address or a site's URL into an id. An id is taken as it is, without a request.
     pub async fn resolve(&self, workload: Workload, reference: &str) -> GraphResult<Owner> {
-        let reference = reference.trim();
+        let reference = pasted::unwrap(reference);
         let id = match workload {
             Workload::Drive if reference.contains('@') => self.user_id(reference).await?,
             Workload::Site if !is_site_id(reference) => self.site(reference).await?.id,
@@ -109,28 +109,43 @@ impl Graph {
         }
     }
 
-    /// The site that has this URL or id.
+    /// The site that has this id, or that this link leads to or into.
     pub async fn site(&self, reference: &str) -> GraphResult<DirectorySite> {
-        let reference = reference.trim();
-        let path = if is_site_id(reference) {
-            format!("/sites/{}", encode_id(reference))
-        } else {
-            Self::site_path(reference)?
-        };
-        let site = self.get(&self.url(&path), Price::Read).await;
-        site.map_err(|error| error.essential(&format!("resolve site {reference}"), "Sites.Read.All"))
+        let reference = pasted::unwrap(reference);
+        if is_site_id(reference) {
+            let site = self.get(&self.url(&format!("/sites/{}", encode_id(reference))), Price::Read).await;
+            return site.map_err(|error| error.essential(&format!("resolve site {reference}"), "Sites.Read.All"));
+        }
+        let link = SiteLink::parse(reference);
+        let link = link.ok_or_else(|| Error::invalid(format!("{reference:?} is not a site's URL or id.")))?;
+        // What follows the site collection may name a file, and errors are logged.
+        let shown = link.names[..link.collection_depth()].iter().fold(link.host.clone(), |url, name| url + "/" + name);
+        let doing =
+            format!("resolve site {shown}{}", if link.names.len() > link.collection_depth() { "/…" } else { "" });
+        self.linked_site(&link).await.map_err(|error| error.essential(&doing, "Sites.Read.All"))
     }
 
-    fn site_path(reference: &str) -> GraphResult<String> {
-        let with_scheme = if reference.contains("://") { reference.to_owned() } else { format!("https://{reference}") };
-        let url = Url::parse(&with_scheme).ok();
-        let Some((host, path)) = url.as_ref().and_then(|url| Some((url.host_str()?, url.path()))) else {
-            return Err(Error::invalid(format!("{reference:?} is not a site's URL or id.")).into());
+    /// The site at a link, or the one whose library the link leads into. A name that is neither a subsite nor a library
+    /// is not passed over: a misspelt or deleted subsite must not stand for its parent.
+    async fn linked_site(&self, link: &SiteLink) -> GraphResult<DirectorySite> {
+        let site_at =
+            |depth| async move { self.get::<DirectorySite>(&self.url(&link.graph_path(depth)), Price::Read).await };
+        let is_no_site = |error: &GraphError| matches!(error.status(), Some(400 | 404));
+        let mut depth = link.collection_depth();
+        let no_site = match site_at(link.names.len()).await {
+            Err(error) if is_no_site(&error) && link.names.len() > depth => error,
+            site => return site,
         };
-        let names = path.split('/').filter(|name| !name.is_empty());
-        let path: String =
-            names.map(|name| format!("/{}", encode(&percent_decode_str(name).decode_utf8_lossy()))).collect();
-        Ok(if path.is_empty() { format!("/sites/{host}") } else { format!("/sites/{host}:{path}") })
+        loop {
+            let site = site_at(depth).await?;
+            let Some(next) = link.names.get(depth).map(|name| name.to_lowercase()) else { return Err(no_site) };
+            let path = format!("/sites/{}/drives?$select={DRIVE_FIELDS}", encode_id(&site.id));
+            let libraries = self.list::<ListedDrive>(&path, Price::Listing).await?;
+            if libraries.into_iter().any(|library| library.into_drive(false).url_name.to_lowercase() == next) {
+                return Ok(site);
+            }
+            depth += 1;
+        }
     }
 
     /// Every drive of a user, the OneDrive first, or every document library of a site.

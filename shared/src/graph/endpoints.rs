@@ -5,6 +5,7 @@ use url::{Host, Url};
 
 use super::{GraphError, GraphResult};
 use crate::error::{Error, Result};
+use crate::model::Cloud;
 
 const ALL_BUT_UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 /// Drive and site ids hold these two, and Graph's own links leave them as they are.
@@ -18,8 +19,14 @@ pub struct Endpoints {
 }
 
 impl Endpoints {
-    /// Each defaults to the global cloud's.
-    pub fn new(graph: Option<&str>, login: Option<&str>) -> Result<Self> {
+    /// An address that is given takes the place of the cloud's.
+    pub fn new(cloud: Cloud, graph: Option<&str>, login: Option<&str>) -> Result<Self> {
+        let (graph_host, login_host) = match cloud {
+            Cloud::Global => ("graph.microsoft.com", "login.microsoftonline.com"),
+            Cloud::GccHigh => ("graph.microsoft.us", "login.microsoftonline.us"),
+            Cloud::Dod => ("dod-graph.microsoft.us", "login.microsoftonline.us"),
+            Cloud::China => ("microsoftgraph.chinacloudapi.cn", "login.chinacloudapi.cn"),
+        };
         let parse = |setting: &str, given: Option<&str>, default: &str| {
             Url::parse(given.unwrap_or(default)).ok().filter(is_protected).ok_or_else(|| {
                 Error::config(format!(
@@ -28,8 +35,8 @@ impl Endpoints {
             })
         };
         Ok(Self {
-            graph: parse("SVC_GRAPH_URL", graph, "https://graph.microsoft.com/v1.0")?,
-            login: parse("SVC_LOGIN_URL", login, "https://login.microsoftonline.com")?,
+            graph: parse("SVC_GRAPH_URL", graph, &format!("https://{graph_host}/v1.0"))?,
+            login: parse("SVC_LOGIN_URL", login, &format!("https://{login_host}"))?,
         })
     }
 
@@ -100,16 +107,19 @@ mod tests {
     #[test]
     fn plain_http_is_for_loopback_only() {
         for good in ["http://127.0.0.1:1/v1.0", "http://localhost/v1.0", "http://[::1]:1", "https://graph.example"] {
-            assert!(Endpoints::new(Some(good), Some(good)).is_ok(), "{good}");
+            assert!(Endpoints::new(Cloud::Global, Some(good), Some(good)).is_ok(), "{good}");
         }
         for bad in ["http://graph.example", "http://127.0.0.1.example", "graph.example", "ftp://localhost"] {
-            assert!(Endpoints::new(Some(bad), None).unwrap_err().to_string().contains("SVC_GRAPH_URL"), "{bad}");
+            assert!(
+                Endpoints::new(Cloud::Global, Some(bad), None).unwrap_err().to_string().contains("SVC_GRAPH_URL"),
+                "{bad}"
+            );
         }
     }
 
     #[test]
     fn the_token_is_for_the_graph_origin_only() {
-        let endpoints = Endpoints::new(None, None).unwrap();
+        let endpoints = Endpoints::new(Cloud::Global, None, None).unwrap();
         assert!(endpoints.is_graph("https://graph.microsoft.com/v1.0/drives/a/root/delta?token=b"));
         for other in ["https://graph.microsoft.com.example/", "http://graph.microsoft.com/", "https://a@b.example/"] {
             assert!(!endpoints.is_graph(other), "{other}");
@@ -118,9 +128,30 @@ mod tests {
 
     #[test]
     fn the_real_cloud_cannot_point_a_transfer_at_this_machine() {
-        let endpoints = Endpoints::new(None, None).unwrap();
+        let endpoints = Endpoints::new(Cloud::Global, None, None).unwrap();
         assert!(endpoints.check_transfer_url("https://contoso.example/download").is_ok());
         assert!(endpoints.check_transfer_url("http://127.0.0.1/download").is_err());
+    }
+
+    #[test]
+    fn each_cloud_has_its_own_addresses_and_scope() {
+        for (name, login, graph) in [
+            ("global", "login.microsoftonline.com", "graph.microsoft.com"),
+            ("GCC", "login.microsoftonline.com", "graph.microsoft.com"),
+            ("GCC High", "login.microsoftonline.us", "graph.microsoft.us"),
+            ("DoD", "login.microsoftonline.us", "dod-graph.microsoft.us"),
+            ("china", "login.chinacloudapi.cn", "microsoftgraph.chinacloudapi.cn"),
+        ] {
+            let cloud: Cloud = name.parse().unwrap();
+            assert_eq!(cloud.to_string().parse(), Ok(cloud));
+            let endpoints = Endpoints::new(cloud, None, None).unwrap();
+            assert_eq!(endpoints.token_url("t"), format!("https://{login}/t/oauth2/v2.0/token"));
+            assert_eq!(endpoints.graph_url("/users"), format!("https://{graph}/v1.0/users"));
+            assert_eq!(endpoints.scope(), format!("https://{graph}/.default"));
+        }
+        let proxied = Endpoints::new(Cloud::China, Some("https://graph.example/v1.0"), None).unwrap();
+        assert_eq!(proxied.graph_url(""), "https://graph.example/v1.0");
+        assert_eq!(proxied.login_origin(), "https://login.chinacloudapi.cn");
     }
 
     #[test]

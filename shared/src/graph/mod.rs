@@ -1,6 +1,7 @@
 //! The Microsoft Graph client: sign-in, the one retry policy, and the calls that svc makes.
 
 mod auth;
+mod certificate;
 mod client;
 mod directory;
 mod download;
@@ -9,12 +10,14 @@ mod endpoints;
 mod error;
 mod headers;
 mod item;
+mod pasted;
 mod quickxor;
 mod retry;
 mod roster;
 mod upload;
 
-pub use auth::Credentials;
+pub use auth::{Credentials, Proof};
+pub use certificate::Certificate;
 pub use client::{Graph, GraphClient, Pacer, Priority};
 pub use directory::{Discovery, Drive, Site};
 pub use download::{Download, Interruption, Revision, Source};

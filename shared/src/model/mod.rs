@@ -2,6 +2,7 @@
 
 mod backup;
 mod browse;
+mod cloud;
 mod directory;
 mod erasure;
 mod job;
@@ -27,6 +28,7 @@ pub use backup::{
 pub use browse::{
     ChangeType, DiffResult, Fate, FindResult, Freshness, ItemChange, ItemKind, ListResult, Sighting, SnapshotItem,
 };
+pub use cloud::Cloud;
 pub use directory::{DirectorySite, DirectoryUser};
 pub use erasure::{DeleteOptions, DeleteResult, PurgeOptions, RetainedSnapshot};
 pub use job::{Action, Job, JobKind, JobReport, JobState, JobStatus, Subject};

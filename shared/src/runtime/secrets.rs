@@ -14,7 +14,7 @@ use crate::aws;
 use crate::clock::TimeExt;
 use crate::error::{Error, Result};
 use crate::jobs::{Tenant, Tenants};
-use crate::model::TenantId;
+use crate::model::{Cloud, TenantId};
 use crate::settings::Settings;
 use crate::util::lock;
 
@@ -24,7 +24,9 @@ const REMEMBERED_FOR: Duration = Duration::from_secs(10 * 60);
 #[derive(Deserialize)]
 struct TenantSecret {
     client_id: String,
-    client_secret: SecretString,
+    client_secret: Option<SecretString>,
+    client_certificate: Option<SecretString>,
+    cloud: Option<Cloud>,
     encryption_passphrase: SecretString,
 }
 
@@ -42,7 +44,7 @@ impl Registered {
 
     async fn load(&self, id: &TenantId) -> Result<Tenant> {
         let name = format!("{}/tenants/{id}", self.stack);
-        let shape = "JSON with client_id, client_secret and encryption_passphrase";
+        let shape = "JSON with client_id, client_secret or client_certificate, and encryption_passphrase";
         let json = aws::read_secret(self.wiring.aws().await, &name).await?;
         let json =
             json.ok_or_else(|| Error::config(format!("Tenant {id} is not known. Create the secret {name}: {shape}.")))?;
@@ -50,7 +52,9 @@ impl Registered {
             .map_err(|_| Error::config(format!("The secret {name} must be {shape}.")))?;
         let settings = Settings {
             client_id: Some(secret.client_id),
-            client_secret: Some(secret.client_secret),
+            client_secret: secret.client_secret,
+            client_certificate: secret.client_certificate,
+            cloud: secret.cloud.or(self.settings.cloud),
             encryption_passphrase: Some(secret.encryption_passphrase),
             ..self.settings.clone()
         };

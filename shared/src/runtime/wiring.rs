@@ -10,7 +10,7 @@ use tokio::sync::OnceCell;
 use crate::aws::{self, SdkConfig};
 use crate::clock::Clock;
 use crate::error::{Error, Result};
-use crate::graph::{Credentials, Endpoints, GraphClient};
+use crate::graph::{Certificate, Credentials, Endpoints, GraphClient, Proof};
 use crate::jobs::{Budget, Tenant, Tenants};
 use crate::ledger::Ledger;
 use crate::model::TenantId;
@@ -74,15 +74,22 @@ impl Settings {
     }
 
     fn endpoints(&self) -> Result<Endpoints> {
-        Endpoints::new(self.graph_url.as_deref(), self.login_url.as_deref())
+        Endpoints::new(self.cloud.unwrap_or_default(), self.graph_url.as_deref(), self.login_url.as_deref())
     }
 
     fn credentials(&self) -> Result<Credentials> {
-        match (self.client_id.clone(), self.client_secret.clone()) {
-            (Some(client_id), Some(client_secret)) => Ok(Credentials { client_id, client_secret }),
-            (None, _) => Err(missing("SVC_CLIENT_ID", "the app registration's Application (client) ID")),
-            (_, None) => Err(missing("SVC_CLIENT_SECRET", "the value of one of the app registration's secrets")),
-        }
+        let client_id = self.client_id.clone();
+        let client_id =
+            client_id.ok_or_else(|| missing("SVC_CLIENT_ID", "the app registration's Application (client) ID"))?;
+        let proof = match (self.client_certificate_pem()?, self.client_secret.clone()) {
+            (Some(pem), _) => Proof::Certificate(Certificate::from_pem(pem.expose_secret())?),
+            (None, Some(secret)) => Proof::Secret(secret),
+            (None, None) => {
+                let what = "the value of one of the app registration's secrets, or set SVC_CLIENT_CERTIFICATE";
+                return Err(missing("SVC_CLIENT_SECRET", what));
+            }
+        };
+        Ok(Credentials { client_id, proof })
     }
 
     fn bucket(&self, tenant: &TenantId) -> Result<String> {

@@ -1,13 +1,11 @@
 //! Settings in `svc.config.json`.
 
-use std::fmt;
-
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 
 use super::key::{self, Key};
 use super::{Entry, refuse};
 use crate::error::{Error, Result};
+use crate::input::{Fields, JSON_ADVICE, is_blank};
 
 pub(super) const NAME: &str = "svc.config.json";
 
@@ -21,7 +19,7 @@ pub(super) fn parse(text: &str) -> Result<Vec<Entry>> {
 
 fn entry(name: &str, value: &Value) -> Result<Option<Entry>> {
     // Cut at the first odd character: a missing pair of quotes puts the value into the name.
-    let name = name.trim();
+    let name = name.trim_matches(is_blank);
     let shown: String = name.chars().take_while(|c| c.is_alphanumeric() || "_-$ ".contains(*c)).take(40).collect();
     let origin = format!("\"{shown}\" in {NAME}");
     let key = Key::from_name(name)
@@ -39,31 +37,5 @@ fn malformed(error: serde_json::Error) -> Error {
     if error.is_data() {
         return refuse(NAME, r#"must hold one JSON object, such as {"tenant_id": "..."}"#);
     }
-    let advice =
-        r"JSON takes straight double quotes, \\ for a backslash, no comments and no comma after the last value";
-    refuse(NAME, &format!("is not valid JSON: {error}. {advice}"))
-}
-
-/// An object's fields, repeated names included, of which a map would silently keep the last.
-struct Fields(Vec<(String, Value)>);
-
-impl<'de> Deserialize<'de> for Fields {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Fields {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(field) = map.next_entry()? {
-            self.0.push(field);
-        }
-        Ok(self)
-    }
+    refuse(NAME, &format!("is not valid JSON: {error}. {JSON_ADVICE}"))
 }

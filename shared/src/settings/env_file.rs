@@ -6,6 +6,7 @@
 use super::key::{self, Key, VARIABLE_PREFIX};
 use super::{Entry, refuse};
 use crate::error::Result;
+use crate::input::is_blank;
 
 pub(super) const NAME: &str = ".env";
 
@@ -44,11 +45,6 @@ fn without_keyword(line: &str) -> &str {
         start.eq_ignore_ascii_case(keyword).then_some(rest.trim_start())
     };
     KEYWORDS.into_iter().find_map(after).unwrap_or(line)
-}
-
-/// Spaces, and the invisible marks that pasting and joining files leave behind.
-pub(super) fn is_blank(c: char) -> bool {
-    c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}')
 }
 
 /// Lets another program's variable be, unless it was probably meant for this one.

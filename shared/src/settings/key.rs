@@ -1,11 +1,12 @@
 //! The names of the settings, and which of them a misspelt name stands for.
 
 use crate::error::Error;
+use crate::input;
 
 pub(super) const VARIABLE_PREFIX: &str = "SVC_";
 
-const SECRETS: [&str; 3] = ["client_secret", "encryption_passphrase", "store_secret_key"];
-const OTHERS: [&str; 13] = [
+const SECRETS: [&str; 4] = ["client_secret", "client_certificate", "encryption_passphrase", "store_secret_key"];
+const OTHERS: [&str; 14] = [
     "tenant_id",
     "client_id",
     "store_endpoint",
@@ -14,6 +15,7 @@ const OTHERS: [&str; 13] = [
     "store_access_key",
     "store_region",
     "store_object_lock",
+    "cloud",
     "graph_url",
     "login_url",
     "graph_ru_per_minute",
@@ -48,8 +50,7 @@ impl Key {
     pub(super) fn nearest(name: &str) -> Option<Self> {
         let name = name.to_ascii_lowercase();
         let name = name.strip_prefix("svc_").unwrap_or(&name);
-        let likeness = |key: Self| strsim::sorensen_dice(key.0, name);
-        Self::all().filter(|key| likeness(*key) >= 0.4).max_by(|a, b| likeness(*a).total_cmp(&likeness(*b)))
+        input::nearest(name, Self::all().map(Self::name)).map(Self)
     }
 
     /// Its name in the configuration file: `tenant_id`.

@@ -1,5 +1,6 @@
 //! The settings of the SDK, the CLI and the functions.
 
+mod certificate;
 mod config_file;
 mod env_file;
 mod environment;
@@ -15,7 +16,8 @@ use secrecy::SecretString;
 
 use self::key::Key;
 use crate::error::{Error, Result};
-use crate::model::TenantId;
+use crate::input::is_blank;
+use crate::model::{Cloud, TenantId};
 
 /// Every setting. One that an operation needs and does not find is reported by name when the operation starts.
 #[derive(Debug, Clone, Default)]
@@ -27,6 +29,9 @@ pub struct Settings {
     pub client_id: Option<String>,
     /// `SVC_CLIENT_SECRET`: the value of one of its client secrets.
     pub client_secret: Option<SecretString>,
+    /// `SVC_CLIENT_CERTIFICATE`: a certificate and its RSA key as PEM text, or the path of a file of that. It is used
+    /// in place of the secret.
+    pub client_certificate: Option<SecretString>,
     /// `SVC_ENCRYPTION_PASSPHRASE`: protects the tenant's key. At least 14 bytes.
     pub encryption_passphrase: Option<SecretString>,
     /// `SVC_STORE_ENDPOINT`: `http(s)://…` for an S3 server, `file://DIR` for a directory, or `s3://` for AWS.
@@ -43,9 +48,11 @@ pub struct Settings {
     pub store_region: Option<String>,
     /// `SVC_STORE_OBJECT_LOCK`: whether the bucket is created with Object Lock, which retention needs. Off by default.
     pub store_object_lock: Option<bool>,
-    /// `SVC_GRAPH_URL`: Graph's address, `/v1.0` included. The default is the global cloud's.
+    /// `SVC_CLOUD`: the tenant's cloud. The default is the global one.
+    pub cloud: Option<Cloud>,
+    /// `SVC_GRAPH_URL`: Graph's address, `/v1.0` included. The default is the cloud's.
     pub graph_url: Option<String>,
-    /// `SVC_LOGIN_URL`: the sign-in address. The default is the global cloud's.
+    /// `SVC_LOGIN_URL`: the sign-in address. The default is the cloud's.
     pub login_url: Option<String>,
     /// `SVC_GRAPH_RU_PER_MINUTE`: the tenant's budget of resource units. The default is 1250; 0 turns pacing off.
     pub graph_ru_per_minute: Option<u32>,
@@ -82,6 +89,7 @@ impl Settings {
             tenant_id: entry("tenant_id").map(Entry::tenant_id).transpose()?,
             client_id: text("client_id"),
             client_secret: secret("client_secret"),
+            client_certificate: text("client_certificate").map(Into::into),
             encryption_passphrase: secret("encryption_passphrase"),
             store_endpoint: text("store_endpoint"),
             store_bucket: text("store_bucket"),
@@ -90,10 +98,11 @@ impl Settings {
             store_secret_key: secret("store_secret_key"),
             store_region: text("store_region"),
             store_object_lock: entry("store_object_lock").map(Entry::switch).transpose()?,
+            cloud: entry("cloud").map(Entry::cloud).transpose()?,
             graph_url: text("graph_url"),
             login_url: text("login_url"),
             graph_ru_per_minute: entry("graph_ru_per_minute").map(Entry::number).transpose()?,
-            state_dir: entry("state_dir").map(Entry::path),
+            state_dir: entry("state_dir").map(|entry| expand_home(&entry.value)),
             stack: text("stack"),
         })
     }
@@ -110,13 +119,19 @@ struct Entry {
 impl Entry {
     /// An empty value is no entry. A secret keeps the spaces around it, because they are part of it.
     fn new(key: Key, value: &str, origin: String) -> Option<Self> {
-        let kept = if key.is_secret() { value } else { value.trim() };
-        (!value.trim().is_empty()).then(|| Self { key, value: kept.to_owned(), origin })
+        let trimmed = value.trim_matches(is_blank);
+        let kept = if key.is_secret() && key.name() != "client_certificate" { value } else { trimmed };
+        (!trimmed.is_empty()).then(|| Self { key, value: kept.to_owned(), origin })
+    }
+
+    /// The path of a certificate is none.
+    fn holds_secret(&self) -> bool {
+        self.key.is_secret() && (self.key.name() != "client_certificate" || certificate::is_pem(&self.value))
     }
 
     /// Never mended, since backups may already depend on it, but what nobody would type again is pointed out.
     fn secret(&self) -> SecretString {
-        let is_unseen = |c: char| c != ' ' && (c.is_control() || env_file::is_blank(c));
+        let is_unseen = |c: char| c != ' ' && (c.is_control() || is_blank(c));
         if self.value.trim() != self.value || self.value.contains(is_unseen) {
             tracing::warn!("{} has an invisible character, or a space at one end. It is used as it is.", self.origin);
         }
@@ -136,17 +151,21 @@ impl Entry {
         self.value.to_ascii_lowercase().parse().map_err(|_| self.refuse("is neither true nor false"))
     }
 
-    /// No shell has seen a value from a file, so `~` is still there.
-    fn path(&self) -> PathBuf {
-        let path = Path::new(&self.value);
-        match (path.strip_prefix("~"), dirs::home_dir()) {
-            (Ok(below_home), Some(home)) => home.join(below_home),
-            _ => path.to_owned(),
-        }
+    fn cloud(&self) -> Result<Cloud> {
+        self.value.parse().map_err(|error| self.refuse(&format!("names no cloud: {error}")))
     }
 
     fn refuse(&self, problem: &str) -> Error {
         refuse(&self.origin, problem)
+    }
+}
+
+/// No shell has seen a value from a file, so `~` is still there.
+fn expand_home(path: &str) -> PathBuf {
+    let path = Path::new(path);
+    match (path.strip_prefix("~"), dirs::home_dir()) {
+        (Ok(below_home), Some(home)) => home.join(below_home),
+        _ => path.to_owned(),
     }
 }
 

@@ -40,7 +40,12 @@ fn the_environment_beats_the_env_file_which_beats_the_config_file() {
 
 #[test]
 fn every_key_fills_a_field_and_every_field_has_a_key() {
-    let lines: Vec<_> = Key::all().map(|key| format!("{}=7", key.variable())).collect();
+    let value = |key: Key| match key.name() {
+        "store_object_lock" => "true",
+        "cloud" => "china",
+        _ => "7",
+    };
+    let lines: Vec<_> = Key::all().map(|key| format!("{}={}", key.variable(), value(key))).collect();
     let shown = format!("{:?}", load(&[], lines.join("\n"), "").unwrap());
     assert!(!shown.contains("None"), "{shown}");
     assert_eq!(shown.matches("Some").count(), lines.len());
@@ -130,7 +135,7 @@ fn a_misspelt_name_is_answered_with_the_right_one() {
     assert_refused(load(&[], "SCV_TENANT_ID=x", ""), "Did you mean SVC_TENANT_ID?");
     assert_refused(load(&[], "", r#"{"clientSecret": "hunter"}"#), "Did you mean \"client_secret\"?");
     assert_refused(load(&[], "", r#"{"SVC_STACK": "x"}"#), "Did you mean \"stack\"?");
-    assert_refused(load(&[], "", r#"{"colour": "red"}"#), "The settings are ");
+    assert_refused(load(&[], "", r#"{"weight": "red"}"#), "The settings are ");
     assert!(load(&[("SVC_PORT", "80")], "CLIENT_ID=other", "").unwrap().client_id.is_none());
 }
 
@@ -144,6 +149,7 @@ fn a_broken_config_file_is_explained_without_its_content() {
         (r#"{"client_secret=hunter": ""}"#, "is not a setting"),
         (r#"{"client_secret": "hunter", "client_secret": "hunter2"}"#, "set twice"),
         (r#"{"tenant_id": "hunter~2"}"#, "is not a tenant id"),
+        (r#"{"cloud": "usgov"}"#, "the clouds are global, gcc, gcc-high, dod and china"),
         (r#"{"store_object_lock": "on"}"#, "is neither true nor false"),
         (r#"{"graph_ru_per_minute": "1,250"}"#, "is not a whole number"),
     ] {

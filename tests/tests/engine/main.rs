@@ -4,6 +4,7 @@
 
 mod aws_faults;
 mod browse;
+mod certificates;
 mod changes;
 mod conformance;
 mod damaged_stores;
@@ -21,6 +22,7 @@ mod healing;
 mod job_messages;
 mod large_files;
 mod moving;
+mod pasted;
 mod protection;
 mod prune;
 mod recovery;

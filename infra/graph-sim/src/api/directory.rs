@@ -1,7 +1,7 @@
 //! Handles to tenants, users and sites.
 
 use crate::model::Shared;
-use crate::{Drive, NoDrive};
+use crate::{Certificate, Drive, NoDrive};
 
 #[derive(Clone)]
 pub struct Tenant {
@@ -53,6 +53,11 @@ impl Tenant {
 
     pub fn set_secret_expired(&self, expired: bool) {
         self.world.lock().tenants[self.index].secret_expired = expired;
+    }
+
+    /// Lets the app sign in with this certificate too.
+    pub fn register_certificate(&self, certificate: &Certificate) {
+        self.world.lock().tenants[self.index].certificates.push(certificate.clone());
     }
 
     /// A user with an empty OneDrive.

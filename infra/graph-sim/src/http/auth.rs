@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use serde_json::json;
 
+use super::assertion;
 use super::call::Call;
 use super::reply::Reply;
 use crate::model::{Grant, World, later};
@@ -16,14 +18,14 @@ const READ_FILES: &[&str] =
     &["Files.Read.All", "Files.ReadWrite.All", "Sites.Read.All", "Sites.ReadWrite.All", "Sites.FullControl.All"];
 
 /// Status, OAuth error, AADSTS number and explanation.
-struct Denial(u16, &'static str, u32, &'static str);
+pub struct Denial(pub u16, pub &'static str, pub u32, pub &'static str);
 
 pub fn sign_in(world: &mut World, tenant: &str, call: &Call) -> Reply {
     let (now, serial) = (world.now(), world.next_serial());
     let unique = random::uuid(random::nth(world.seed, serial));
     match check_credentials(world, tenant, call) {
         Ok(tenant) => {
-            let (token, lifetime) = (format!("sim.{serial}.{unique}"), world.options.token_lifetime);
+            let (token, lifetime) = (new_token(world, tenant, serial, &unique), world.options.token_lifetime);
             world.tokens.insert(token.clone(), Grant { tenant, expires: later(now, lifetime) });
             Reply::json(
                 200,
@@ -44,7 +46,7 @@ pub fn sign_in(world: &mut World, tenant: &str, call: &Call) -> Reply {
     }
 }
 
-fn check_credentials(world: &World, tenant: &str, call: &Call) -> Result<usize, Denial> {
+fn check_credentials(world: &mut World, tenant: &str, call: &Call) -> Result<usize, Denial> {
     let form: HashMap<_, _> = url::form_urlencoded::parse(&call.body).collect();
     let field = |name: &str| {
         let missing = Denial(400, "invalid_request", 900144, "A required form field is missing.");
@@ -55,22 +57,42 @@ fn check_credentials(world: &World, tenant: &str, call: &Call) -> Result<usize, 
     };
     let index = world.tenants.iter().position(|known| is_named(&known.id, &known.name));
     let index = index.ok_or(Denial(400, "invalid_request", 900021, "There is no such tenant."))?;
-    let app = &world.tenants[index];
+    let (now, token_url) = (world.now(), format!("{}{}", world.graph_origin, call.head.uri.path()));
+    let app = &mut world.tenants[index];
     if field("grant_type")? != "client_credentials" {
         Err(Denial(400, "unsupported_grant_type", 70003, "Only client credentials are accepted."))
     } else if !field("client_id")?.eq_ignore_ascii_case(&app.client_id) {
         Err(Denial(400, "unauthorized_client", 700016, "The tenant has no application with this id."))
-    } else if form.contains_key("client_assertion") {
-        Err(Denial(401, "invalid_client", 700027, "The certificate is not registered for the application."))
+    } else if let Ok(jwt) = field("client_assertion") {
+        if form.contains_key("client_secret") || field("client_assertion_type")? != assertion::TYPE {
+            return Err(Denial(400, "invalid_request", 90023, "Send a secret or a JWT bearer assertion, not both."));
+        }
+        assertion::check(app, jwt, &token_url, now)
     } else if field("client_secret")? != app.client_secret {
         Err(Denial(401, "invalid_client", 7000215, "The client secret is wrong."))
     } else if app.secret_expired {
         Err(Denial(401, "invalid_client", 7000222, "The client secret has expired."))
-    } else if field("scope")? != format!("{}/.default", world.graph_origin) {
-        Err(Denial(400, "invalid_scope", 70011, "The scope must be the Graph origin followed by /.default."))
     } else {
-        Ok(index)
+        Ok(())
+    }?;
+    if field("scope")? != format!("{}/.default", world.graph_origin) {
+        return Err(Denial(400, "invalid_scope", 70011, "The scope must be the Graph origin followed by /.default."));
     }
+    Ok(index)
+}
+
+fn new_token(world: &World, tenant: usize, serial: u64, unique: &str) -> String {
+    if !world.options.readable_tokens {
+        return format!("sim.{serial}.{unique}");
+    }
+    let app = &world.tenants[tenant];
+    let mut claims = json!({ "aud": world.graph_origin, "tid": app.id, "appid": app.client_id });
+    // Without consent there is no such claim at all.
+    if !app.roles.is_empty() {
+        claims["roles"] = json!(app.roles);
+    }
+    let header = json!({ "typ": "JWT", "alg": "RS256" });
+    [header.to_string(), claims.to_string(), unique.to_owned()].map(|part| URL_SAFE_NO_PAD.encode(part)).join(".")
 }
 
 /// The tenant that the bearer token stands for, if its roles allow this kind of request.

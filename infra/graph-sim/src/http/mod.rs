@@ -1,5 +1,6 @@
 //! The two HTTP origins, and the handlers behind them.
 
+mod assertion;
 mod auth;
 mod call;
 mod control;

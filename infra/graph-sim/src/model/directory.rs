@@ -1,9 +1,12 @@
 //! Tenants, and the users, sites and libraries in them.
 
+use std::collections::HashSet;
+
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 
 use super::throttle::Throttle;
 use super::{DriveState, World};
+use crate::Certificate;
 
 pub(crate) struct TenantState {
     pub id: String,
@@ -12,6 +15,9 @@ pub(crate) struct TenantState {
     pub client_id: String,
     pub client_secret: String,
     pub secret_expired: bool,
+    pub certificates: Vec<Certificate>,
+    /// The `jti` of each.
+    pub used_assertions: HashSet<String>,
     pub roles: Vec<String>,
     pub root_site: usize,
     pub throttle: Throttle,
@@ -76,6 +82,8 @@ impl World {
             // The plus sign catches a client that does not URL-encode its secret.
             client_secret: format!("sim+{}", self.new_uuid()),
             secret_expired: false,
+            certificates: Vec::new(),
+            used_assertions: HashSet::new(),
             roles: ["User.Read.All", "Files.ReadWrite.All", "Sites.ReadWrite.All"].map(String::from).into(),
             root_site,
             throttle: Throttle::default(),

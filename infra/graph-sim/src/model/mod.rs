@@ -16,7 +16,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 pub use directory::NoDrive;
-pub(crate) use directory::{SiteState, UserState};
+pub(crate) use directory::{SiteState, TenantState, UserState};
 pub(crate) use drive::{Conflict, DriveState, ROOT};
 pub(crate) use item::{Body, Item, Key, Times};
 pub use item::{Quirks, Version};
@@ -35,7 +35,7 @@ pub(crate) struct World {
     pub clock: Clock,
     pub graph_origin: String,
     pub content_origin: String,
-    pub tenants: Vec<directory::TenantState>,
+    pub tenants: Vec<TenantState>,
     pub users: Vec<UserState>,
     pub sites: Vec<SiteState>,
     pub drives: Vec<DriveState>,

@@ -85,6 +85,7 @@ impl Fixture {
             ("scope", format!("{}/.default", self.sim.login_url())),
         ]);
         form.extend(changes.iter().map(|&(name, value)| (name, value.to_owned())));
+        form.retain(|_, value| !value.is_empty());
         send(self.http.post(format!("{}/{tenant}/oauth2/v2.0/token", self.sim.login_url())).form(&form)).await
     }
 

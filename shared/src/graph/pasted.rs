@@ -1,0 +1,87 @@
+//! Addresses and site URLs, as they come out of a mail program or a browser.
+
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+use super::endpoints::encode;
+use crate::input::is_blank;
+
+/// A site collection's URL has one of these, and then its name.
+const COLLECTION_FOLDERS: [&str; 3] = ["sites", "teams", "personal"];
+/// What SharePoint keeps directly below a site, other than subsites and libraries.
+const SITE_FURNITURE: [&str; 6] = ["_layouts", "_api", "_vti_bin", "_catalogs", "SitePages", "Lists"];
+
+/// Takes off the spaces, the quotes and the wrapping of `Ada <mailto:ada@example.com>`.
+pub(super) fn unwrap(reference: &str) -> &str {
+    let mut text = reference.trim_matches(is_blank);
+    for (open, close) in [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')] {
+        text = text.strip_prefix(open).and_then(|text| text.strip_suffix(close)).unwrap_or(text);
+    }
+    // Two of them are a list of people, and picking one would be a guess.
+    if let Some((_, inside)) = text.strip_suffix('>').and_then(|text| text.split_once('<'))
+        && !inside.contains('<')
+    {
+        text = inside;
+    }
+    let address = text.split_at_checked(7).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("mailto:"));
+    address.map_or(text, |(_, address)| address).trim_matches(is_blank)
+}
+
+/// A link to a site or to something in it.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct SiteLink {
+    pub host: String,
+    /// The site's path. A library and its folders may follow, since the URL does not tell them from subsites.
+    pub names: Vec<String>,
+}
+
+impl SiteLink {
+    pub fn parse(link: &str) -> Option<Self> {
+        let link = unwrap(link);
+        let has_scheme = link.split_once("://").is_some_and(|(scheme, _)| !scheme.contains('/'));
+        // Graph's own spelling is host:/path, in which the colon reads as an empty port.
+        let url = Url::parse(&if has_scheme { link.to_owned() } else { format!("https://{link}") }).ok()?;
+        let names = url.path().split('/').filter(|name| !name.is_empty());
+        let mut names =
+            without_sharing(names.map(|name| percent_decode_str(name).decode_utf8_lossy().into()).collect());
+        let start = collection_depth(&names);
+        let is_furniture = |name: &String| is_one_of(name, &SITE_FURNITURE) || name.to_lowercase().ends_with(".aspx");
+        names.truncate(names[start..].iter().position(is_furniture).map_or(names.len(), |depth| start + depth));
+        Some(Self { host: url.host_str()?.to_owned(), names })
+    }
+
+    /// How many of the names lead to the site collection.
+    pub fn collection_depth(&self) -> usize {
+        collection_depth(&self.names)
+    }
+
+    /// What Graph calls the site at the first `depth` names.
+    pub(super) fn graph_path(&self, depth: usize) -> String {
+        let path: String = self.names.iter().take(depth).map(|name| format!("/{}", encode(name))).collect();
+        format!("/sites/{}{}{path}", self.host, if path.is_empty() { "" } else { ":" })
+    }
+}
+
+fn collection_depth(names: &[String]) -> usize {
+    if matches!(names, [folder, _, ..] if is_one_of(folder, &COLLECTION_FOLDERS)) { 2 } else { 0 }
+}
+
+fn is_one_of(name: &str, known: &[&str]) -> bool {
+    known.iter().any(|known| known.eq_ignore_ascii_case(name))
+}
+
+/// "Copy link" gives `/:w:/r/` and a plain path, or a letter for the collection's folder, the site and a token.
+fn without_sharing(names: Vec<String>) -> Vec<String> {
+    let [kind, form, rest @ ..] = names.as_slice() else { return names };
+    if !(kind.starts_with(':') && kind.ends_with(':')) {
+        return names;
+    }
+    let site = rest.split_last().map_or(rest, |(_token, site)| site);
+    match form.as_str() {
+        "r" => rest.to_vec(),
+        "g" => site.to_vec(),
+        "s" => [&["sites".to_owned()], site].concat(),
+        "t" => [&["teams".to_owned()], site].concat(),
+        _ => names,
+    }
+}
