@@ -20,6 +20,8 @@ Parameters:
   KeepDaily: {Description: Days whose newest snapshot a scheduled prune keeps, Type: Number, Default: 30, MinValue: 1}
   KeepMonthly: {Description: The same for months, Type: Number, Default: 12, MinValue: 0}
   KeepYearly: {Description: The same for years, Type: Number, Default: 7, MinValue: 0}
+  Replica: {Description: A replica in the tenant's secret to copy to on schedule, Type: String, Default: "", AllowedPattern: "[A-Za-z0-9_-]{0,40}"}
+  ReplicaSchedule: {Description: When the copy starts (UTC), Type: String, Default: "cron(0 6 * * ? *)"}
   GraphUnitsPerMinute: {Description: Each tenant's Graph budget, Type: Number, Default: 1250, MinValue: 0}
   GraphUrl: {Type: String, Default: "https://graph.microsoft.com/v1.0"}
   LoginUrl: {Type: String, Default: "https://login.microsoftonline.com"}
@@ -32,8 +34,8 @@ Rules:
   ScheduledBackupsNeedATenant:
     RuleCondition: !Equals [!Ref TenantId, ""]
     Assertions:
-      - Assert: !And [!Equals [!Ref BackupOwner, ""], !Equals [!Ref BackupSite, ""]]
-        AssertDescription: BackupOwner and BackupSite need a TenantId
+      - Assert: !And [!Equals [!Ref BackupOwner, ""], !Equals [!Ref BackupSite, ""], !Equals [!Ref Replica, ""]]
+        AssertDescription: BackupOwner, BackupSite and Replica need a TenantId
 
 Conditions:
   HasOwner: !Not [!Equals [!Ref BackupOwner, ""]]
@@ -43,6 +45,7 @@ Conditions:
   Prunes: !Not [!Equals [!Ref PruneSchedule, ""]]
   PrunesOwner: !And [!Condition Prunes, !Condition HasOwner]
   PrunesSite: !And [!Condition Prunes, !Condition HasSite]
+  HasReplica: !Not [!Equals [!Ref Replica, ""]]
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
 
 Globals:
@@ -106,7 +109,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
-      ManagedPolicyArns: [!Ref FunctionPolicy, !Ref JobPolicy, !Ref BackupPolicy, !Ref SnapshotPolicy]
+      ManagedPolicyArns: [!Ref FunctionPolicy, !Ref JobPolicy, !Ref BackupPolicy, !Ref SnapshotPolicy, !Ref ProvisionPolicy]
       Policies:
         - PolicyName: plan
           PolicyDocument:
@@ -119,14 +122,6 @@ Resources:
                 Action: ["sqs:GetQueueUrl", "sqs:SendMessage"]
                 Resource: [!GetAtt PlanQueue.Arn, !GetAtt TransferQueue.Arn, !GetAtt CommitQueue.Arn,
                   !GetAtt RestoreQueue.Arn, !GetAtt MaintainQueue.Arn]
-              - Effect: Allow
-                Action: ["s3:CreateBucket", "s3:GetBucketVersioning", "s3:PutBucketVersioning",
-                  "s3:GetLifecycleConfiguration", "s3:PutLifecycleConfiguration", "s3:GetBucketObjectLockConfiguration",
-                  "s3:PutBucketObjectLockConfiguration"]
-                Resource: !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*
-              - Effect: Allow
-                Action: s3:PutObject
-                Resource: !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/_meta/dek.enc
 
   TransferFunction:
     Type: AWS::Serverless::Function
@@ -305,7 +300,7 @@ Resources:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
       # Whoever takes an owner's lock finishes the backup that died holding it, and so writes snapshots.
-      ManagedPolicyArns: [!Ref FunctionPolicy, !Ref JobPolicy, !Ref BackupPolicy, !Ref SnapshotPolicy]
+      ManagedPolicyArns: [!Ref FunctionPolicy, !Ref JobPolicy, !Ref BackupPolicy, !Ref SnapshotPolicy, !Ref ProvisionPolicy]
       Policies:
         - PolicyName: maintain
           PolicyDocument:
@@ -325,6 +320,14 @@ Resources:
                 Action: ["s3:DeleteObject", "s3:DeleteObjectVersion", "s3:AbortMultipartUpload",
                   "s3:ListMultipartUploadParts"]
                 Resource: !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/*
+              # For copies to and from replicas.
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource:
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/data/*
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/data/*
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/_meta/replica.marker
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/_meta/replication/*
 
   FunctionPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -360,11 +363,13 @@ Resources:
             Resource:
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/reports/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/reports/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/_meta/reports/*
           - Effect: Allow
             Action: ["s3:PutObject", "s3:DeleteObject", "s3:DeleteObjectVersion"]
             Resource:
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/runs/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/runs/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/_meta/runs/*
   BackupPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
@@ -387,6 +392,21 @@ Resources:
             Resource:
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/data/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/data/*
+  ProvisionPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Make a bucket, and give it its key
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: ["s3:CreateBucket", "s3:GetBucketVersioning", "s3:PutBucketVersioning",
+              "s3:GetLifecycleConfiguration", "s3:PutLifecycleConfiguration", "s3:GetBucketObjectLockConfiguration",
+              "s3:PutBucketObjectLockConfiguration"]
+            Resource: !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*
+          - Effect: Allow
+            Action: s3:PutObject
+            Resource: !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/_meta/dek.enc
   SnapshotPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
@@ -467,6 +487,19 @@ Resources:
         Input: !Sub >-
           {"version":1,"type":"prune","tenant_id":"${TenantId}","workload":"site","site":"${BackupSite}",
           "keep_daily":${KeepDaily},"keep_monthly":${KeepMonthly},"keep_yearly":${KeepYearly},
+          "scheduled_time":"<aws.scheduler.scheduled-time>"}
+  ReplicateSchedule:
+    Type: AWS::Scheduler::Schedule
+    Condition: HasReplica
+    Properties:
+      ScheduleExpression: !Ref ReplicaSchedule
+      FlexibleTimeWindow: {Mode: "OFF"}
+      Target:
+        Arn: !GetAtt MaintainQueue.Arn
+        RoleArn: !GetAtt ScheduleRole.Arn
+        DeadLetterConfig: {Arn: !GetAtt ScheduleDeadQueue.Arn}
+        Input: !Sub >-
+          {"version":1,"type":"replicate","tenant_id":"${TenantId}","replica":"${Replica}",
           "scheduled_time":"<aws.scheduler.scheduled-time>"}
   SweepSchedule:
     Type: AWS::Scheduler::Schedule

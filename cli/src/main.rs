@@ -13,7 +13,7 @@ mod text;
 use std::process::ExitCode;
 
 use clap::Parser;
-use svc_shared::{Error, ErrorKind, Result};
+use svc_shared::{Action, Error, ErrorKind, Result};
 
 use crate::args::{Cli, Command};
 use crate::outcome::{Format, Outcome};
@@ -41,6 +41,8 @@ async fn run(command: Command, format: Format) -> Result<Outcome> {
         Command::Drive(args) => commands::files::run(args, signals).await,
         Command::Site(args) => commands::files::run(args, signals).await,
         Command::ListUsers(args) => signals.or_stop(commands::directory::list_users(args)).await,
+        Command::Replicate(args) => commands::replica::run(args.into(), Action::Replicate, signals).await,
+        Command::Rehydrate(args) => commands::replica::run(args.into(), Action::Rehydrate, signals).await,
         Command::Stats(args) => signals.or_stop(commands::upkeep::stats(args)).await,
         Command::StorageCheck(args) => signals.or_stop(commands::protection::storage_check(args)).await,
         Command::Keys(args) => commands::protection::keys(args, signals).await,

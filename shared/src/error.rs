@@ -30,6 +30,9 @@ pub enum ErrorKind {
     /// The passphrase does not open the tenant's key.
     #[serde(rename = "SVC_WRONG_PASSPHRASE")]
     WrongPassphrase,
+    /// A replica and the primary have different data keys.
+    #[serde(rename = "SVC_KEY_MISMATCH")]
+    KeyMismatch,
     /// Stored data is missing, damaged or not what its name says.
     #[serde(rename = "SVC_CORRUPT")]
     Corrupt,

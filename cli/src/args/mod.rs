@@ -7,6 +7,7 @@ mod files;
 mod moment;
 mod protection;
 mod recovery;
+mod replica;
 mod snapshot;
 mod upkeep;
 mod workload;
@@ -23,6 +24,7 @@ pub use self::files::{Files, FilesCommand};
 pub use self::moment::Moment;
 pub use self::protection::{DeleteCommand, Keys, KeysCommand, Lock, Purge, StorageCheck};
 pub use self::recovery::{RecoveryCommand, RestoreFlags, VersionFlags};
+pub use self::replica::{Copying, Rehydrate, Replicate};
 pub use self::snapshot::Which;
 pub use self::upkeep::{PruneCommand, Stats};
 pub use self::workload::{Drive, Site, WorkloadFlags};
@@ -61,6 +63,10 @@ pub enum Command {
     /// List the users in the tenant's directory
     #[command(after_help = example("list-users --include '*@example.com'"))]
     ListUsers(ListUsers),
+    /// Copy snapshots to a replica in another store
+    Replicate(Replicate),
+    /// Copy snapshots back from a replica, even if the bucket and its key are gone
+    Rehydrate(Rehydrate),
     /// Count snapshots, logical and stored bytes, and deduplication
     #[command(after_help = "Examples:\n  svc stats\n  svc stats -o ada@example.com")]
     Stats(Stats),

@@ -7,22 +7,27 @@ pub mod files;
 pub mod jobs;
 pub mod protection;
 mod recovery;
+pub mod replica;
 mod session;
 pub mod upkeep;
 
 use serde::Serialize;
 use svc_shared::{
-    BackupResult, DeleteResult, JobReport, PruneResult, RestoreResult, Result, RollbackResult, Settings, Svc,
-    VerifyResult, VersionRestoreResult, Workload,
+    BackupResult, DeleteResult, JobReport, PruneResult, ReplicaResult, RestoreResult, Result, RollbackResult, Settings,
+    Svc, VerifyResult, VersionRestoreResult, Workload,
 };
 
 use self::session::Session;
 use crate::args::Tenant;
 
-async fn connect(tenant: Tenant) -> Result<Svc> {
+fn settings(tenant: Tenant) -> Result<Settings> {
     let mut settings = Settings::load()?;
     settings.tenant_id = tenant.id.or(settings.tenant_id);
-    Svc::connect(settings).await
+    Ok(settings)
+}
+
+async fn connect(tenant: Tenant) -> Result<Svc> {
+    Svc::connect(settings(tenant)?).await
 }
 
 /// A report as `--json` prints it: the bare result, which for a site backup is a list.
@@ -37,6 +42,7 @@ enum BareResult<'a> {
     Verify(&'a VerifyResult),
     Prune(&'a PruneResult),
     Delete(&'a DeleteResult),
+    Replica(&'a ReplicaResult),
     Other(&'a JobReport),
 }
 
@@ -53,6 +59,7 @@ impl<'a> From<&'a JobReport> for BareResult<'a> {
             JobReport::Verify(result) => Self::Verify(result),
             JobReport::Prune(result) => Self::Prune(result),
             JobReport::Delete(result) => Self::Delete(result),
+            JobReport::Replicate(result) | JobReport::Rehydrate(result) => Self::Replica(result),
             other => Self::Other(other),
         }
     }

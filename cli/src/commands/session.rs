@@ -87,6 +87,9 @@ fn narration(kind: JobKind) -> (&'static str, &'static str) {
         JobKind::Verify => ("Verifying", START_OVER),
         JobKind::Prune => ("Pruning", "Every snapshot that is left is whole. Run the same command again to go on."),
         JobKind::Delete | JobKind::Purge => ("Erasing", "Some of it may be gone. Run the same command again to go on."),
+        JobKind::Replicate | JobKind::Rehydrate => {
+            ("Copying", "What was copied so far is kept. Run the same command again to go on.")
+        }
         _ => ("Working", START_OVER),
     }
 }

@@ -25,8 +25,9 @@ pub fn job(job: &JobStatus, report: Option<&JobReport>) -> Text {
     text.plain(format!("Created {}{ended}.", time(job.created_at)));
     if job.child_jobs > 0 {
         text.plain(format!(
-            "It started {} for subsites, from {}.1 on.",
+            "It started {} for {}, from {}.1 on.",
             count(job.child_jobs.into(), "job"),
+            if job.workload.is_some() { "subsites" } else { "owners and sites" },
             job.job_id
         ));
     }

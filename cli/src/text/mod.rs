@@ -7,6 +7,7 @@ mod jobs;
 mod listings;
 mod protection;
 mod recovery;
+mod replica;
 mod reports;
 mod upkeep;
 

@@ -35,6 +35,7 @@ pub(super) fn describe(text: &mut Text, report: &JobReport) {
         JobReport::Verify(result) => recovery::verify(text, result),
         JobReport::Prune(result) => super::upkeep::prune(text, result),
         JobReport::Delete(result) => super::protection::deletion(text, result),
+        JobReport::Replicate(result) | JobReport::Rehydrate(result) => super::replica::copy(text, result),
         _ => text.warning("This result has no text form; --json shows it."),
     }
 }

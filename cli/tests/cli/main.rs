@@ -7,6 +7,7 @@ mod demo;
 mod harness;
 mod jobs;
 mod protection;
+mod replicas;
 mod restore;
 #[cfg(unix)]
 mod stopping;

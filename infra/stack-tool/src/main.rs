@@ -54,6 +54,7 @@ async fn main() -> Result<()> {
                 "client_id": setting("SVC_CLIENT_ID")?,
                 "client_secret": setting("SVC_CLIENT_SECRET")?,
                 "encryption_passphrase": setting("SVC_ENCRYPTION_PASSPHRASE")?,
+                "replicas": {"offsite": {"store_endpoint": "s3://", "store_bucket": "svc-offsite-{tenant_id}"}},
             });
             let name = format!("{}/tenants/{}", deployment.stack, setting("SVC_TENANT_ID")?.to_lowercase());
             provision::secret(&config, &name, &secret.to_string()).await

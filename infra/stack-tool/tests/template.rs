@@ -186,6 +186,24 @@ fn whoever_can_finish_a_backup_locks_what_it_needs_and_nobody_lifts_a_lock() {
 }
 
 #[test]
+fn a_schedule_replicates_the_tenant_and_maintain_may_write_what_that_takes() {
+    let template = template_with(&[("TenantId", "t"), ("Replica", "offsite")]);
+    let target = &template.properties("ReplicateSchedule")["Target"];
+    let job = svc_shared::Job::from_json(target["Input"].as_str().unwrap()).unwrap();
+    assert_eq!(json!(job.action), json!({"type": "replicate", "replica": "offsite", "full": false}));
+    assert!(target["Arn"] == queue_arn("maintain") && job.scheduled_time.is_some() && job.subject.is_none());
+    for (action, key, expected) in [
+        ("s3:PutObject", "replica.marker", "maintain"),
+        ("s3:PutObject", "replication/owner/snapshot/offsite.json", "maintain"),
+        ("s3:DeleteObjectVersion", "replication/owner/gaps/checksum", "maintain"),
+        ("s3:PutObject", "reports/job.json", FUNCTIONS),
+        ("s3:DeleteObjectVersion", "runs/job/state", FUNCTIONS),
+    ] {
+        assert_eq!(who_may(&template, action, &format!("{BUCKET}/_meta/{key}")), expected, "{action} on {key}");
+    }
+}
+
+#[test]
 fn by_default_only_the_sweep_is_scheduled() {
     let template = template();
     assert_eq!(template.all("AWS::Scheduler::Schedule").count(), 1);
@@ -210,7 +228,7 @@ fn each_function_writes_only_its_own_part_of_the_bucket() {
     const BACKUP: &str = "commit maintain plan transfer";
     // The directory, and who may put, delete versions and clear away uploads in it.
     let rights = [
-        ("data", "transfer", "maintain", BACKUP),
+        ("data", "maintain transfer", "maintain", BACKUP),
         ("staging", "transfer", BACKUP, BACKUP),
         ("tree", "commit maintain plan", "maintain", "maintain"),
         ("manifests", "commit maintain plan", "maintain", "maintain"),
@@ -231,19 +249,19 @@ fn each_function_writes_only_its_own_part_of_the_bucket() {
         }
     }
     let key = format!("{BUCKET}/_meta/dek.enc");
-    assert_eq!(who_may(&template, "s3:PutObject", &key), "plan");
+    assert_eq!(who_may(&template, "s3:PutObject", &key), "maintain plan");
     assert_eq!(who_may(&template, "s3:DeleteObjectVersion", &key), "maintain");
 }
 
 #[test]
-fn all_functions_list_the_bucket_and_only_plan_provisions_it() {
+fn all_functions_list_the_bucket_and_only_plan_and_maintain_provision_it() {
     let template = template();
     for action in ["s3:ListBucket", "s3:ListBucketVersions", "s3:ListBucketMultipartUploads"] {
         assert_eq!(who_may(&template, action, BUCKET), FUNCTIONS);
         assert_eq!(who_may(&template, action, "arn:aws:s3:::payroll"), "");
     }
     for action in ["CreateBucket", "PutBucketVersioning", "GetLifecycleConfiguration", "PutLifecycleConfiguration"] {
-        assert_eq!(who_may(&template, &format!("s3:{action}"), BUCKET), "plan");
+        assert_eq!(who_may(&template, &format!("s3:{action}"), BUCKET), "maintain plan");
     }
 }
 

@@ -16,6 +16,11 @@ impl Checksum {
         Self(Sha256::digest(bytes).into())
     }
 
+    /// The checksum that an object's key ends in.
+    pub fn named_by(key: &str) -> Option<Self> {
+        hex::FromHex::from_hex(key.rsplit('/').next()?).ok().map(Self)
+    }
+
     /// The first 16 hexadecimal digits: enough to tell a few things apart.
     pub fn short(&self) -> String {
         hex::encode(&self.0[..8])

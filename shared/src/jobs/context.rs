@@ -76,9 +76,20 @@ pub struct Tenant {
     pub graph: Arc<GraphClient>,
 }
 
+/// Another store that holds a tenant's backups.
+pub struct Replica {
+    pub store: Arc<dyn Store>,
+    /// If it has a passphrase of its own.
+    pub vault: Option<Vault>,
+}
+
 #[async_trait]
 pub trait Tenants: Send + Sync {
     async fn get(&self, id: &TenantId) -> Result<Arc<Tenant>>;
+
+    async fn replica(&self, id: &TenantId, name: &str) -> Result<Replica> {
+        Err(Error::config(format!("Tenant {id} has no replica {name}.")))
+    }
 
     /// Says that a tenant's secrets were refused, and should be read again.
     fn forget(&self, _id: &TenantId) {}

@@ -41,6 +41,7 @@ pub(super) async fn keep(step: &JobStep<'_>) -> Result<()> {
     if step.job.status.kind.erases() || step.job.lease_renewed_at.is_none_or(|at| step.now() < at.after(RENEW_AFTER)) {
         return Ok(());
     }
+    let step = at_lock(step).await?;
     let step = &step.of_owner()?;
     let (lease, etag) = ours(step).await?.ok_or_else(taken_over)?;
     // Whoever wins a race for the lease is another step of this job, or a successor that the next look will find.
@@ -50,8 +51,13 @@ pub(super) async fn keep(step: &JobStep<'_>) -> Result<()> {
 /// To a job that has lost the lock, what its successors have removed only looks like damage.
 pub(super) async fn explain(step: &JobStep<'_>, damage: Error) -> Result<Error> {
     let has_held = JobRecord::load(step, step.job.id()).await?.lease_renewed_at.is_some();
-    let has_lost = has_held && ours(&step.of_owner()?).await?.is_none();
+    let has_lost = has_held && ours(&at_lock(step).await?.of_owner()?).await?.is_none();
     Ok(if has_lost { taken_over() } else { damage })
+}
+
+/// The step in the bucket where its job takes the lock.
+async fn at_lock<'a>(step: &JobStep<'a>) -> Result<JobStep<'a>> {
+    step.in_bucket((step.workflows)(step.job.status.kind).locked_bucket(step).await?).await
 }
 
 pub fn taken_over() -> Error {

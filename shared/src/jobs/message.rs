@@ -64,6 +64,8 @@ pub(super) fn function_for(kind: JobKind, task: TaskId) -> Function {
         (JobKind::Backup, TaskId::Batch(_)) => Function::Transfer,
         (JobKind::Backup, TaskId::Finish) => Function::Commit,
         (JobKind::Restore | JobKind::RestoreVersion | JobKind::Rollback | JobKind::Verify, _) => Function::Restore,
-        (JobKind::Prune | JobKind::Delete | JobKind::Purge, _) => Function::Maintain,
+        (JobKind::Prune | JobKind::Delete | JobKind::Purge | JobKind::Replicate | JobKind::Rehydrate, _) => {
+            Function::Maintain
+        }
     }
 }

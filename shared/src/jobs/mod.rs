@@ -25,7 +25,7 @@ pub use admission::{Admission, Admitted, admit, job_id, publish};
 pub use batch::{Outcomes, Saver, Worker, run_batch, unfinished_files};
 pub use budget::Budget;
 pub use checkpoint::Checkpoint;
-pub use context::{Context, Limits, Observer, Services, Tenant, Tenants};
+pub use context::{Context, Limits, Observer, Replica, Services, Tenant, Tenants};
 pub use ending::{request_stop, wind_up};
 pub use halt::{Halt, StepResult};
 pub use ledger_checkpoint::LedgerCheckpoint;

@@ -9,7 +9,7 @@ use super::tasks::{CLAIM_MARGIN, TaskRow};
 use super::{Admission, Admitted, BatchId, Context, Halt, JobRecord, Services, StepResult, Tasks};
 use crate::clock::{TimeExt, only_until};
 use crate::error::{Error, Result};
-use crate::graph::{Graph, Priority};
+use crate::graph::{Attempts, Graph, Priority};
 use crate::model::{JobKind, JobReport, Owner};
 use crate::repository::{Bucket, Repository, RunObjects};
 
@@ -35,6 +35,11 @@ pub trait Workflow: Send + Sync {
     /// Gives up whatever a job that has ended still holds.
     async fn release(&self, step: &JobStep<'_>) -> Result<()> {
         step.objects.remove_all().await
+    }
+
+    /// The bucket in which the job takes its owner's lock.
+    async fn locked_bucket(&self, step: &JobStep<'_>) -> Result<Bucket> {
+        Ok(step.bucket.clone())
     }
 
     /// Settles what a job of this kind left when it lost the owner's lock. `successor` is about to take it.
@@ -92,6 +97,13 @@ impl<'a> JobStep<'a> {
     /// The step with any owner's repository.
     pub fn of(&self, owner: Owner) -> Step<'_> {
         Step { base: self, repository: self.bucket.repository(owner) }
+    }
+
+    /// The step as a lock in another bucket sees it: whoever held that lock before has left its objects there.
+    pub async fn in_bucket(&self, bucket: Bucket) -> Result<Self> {
+        let tenant = self.tenants.get(&self.job.status.tenant_id).await?;
+        let graph = Graph::new(tenant.graph.clone(), Priority::Background, None, Attempts::default());
+        Ok(Self { bucket, objects: self.objects.clone(), graph, progressed: AtomicBool::new(false), ..*self })
     }
 
     pub fn tasks(&self) -> Tasks<'a> {

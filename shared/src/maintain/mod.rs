@@ -3,10 +3,12 @@
 mod deleting;
 mod erase;
 mod prune;
+mod replica;
 mod stats;
 mod sweep;
 
 pub use erase::Erase;
 pub use prune::Prune;
+pub use replica::Replication;
 pub use stats::{owner_stats, tenant_stats};
 pub use sweep::sweep;

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     BackupOptions, BackupResult, DeleteOptions, DeleteResult, Owner, PruneOptions, PruneResult, PurgeOptions,
-    RestoreOptions, RestoreResult, RollbackOptions, RollbackResult, TenantId, VerifyOptions, VerifyResult,
-    VersionRestoreOptions, VersionRestoreResult, Workload,
+    ReplicaOptions, ReplicaResult, RestoreOptions, RestoreResult, RollbackOptions, RollbackResult, TenantId,
+    VerifyOptions, VerifyResult, VersionRestoreOptions, VersionRestoreResult, Workload,
 };
 use crate::error::Error;
 
@@ -63,6 +63,10 @@ pub enum Action {
     Rollback(RollbackOptions),
     /// Checks that a snapshot can be restored.
     Verify(VerifyOptions),
+    /// Copies snapshots to a replica: those of one owner or site, or of the whole tenant.
+    Replicate(ReplicaOptions),
+    /// Copies them back from one.
+    Rehydrate(ReplicaOptions),
     /// Removes the snapshots that a policy does not keep, and frees their room.
     Prune(PruneOptions),
     /// Erases an owner or site, or deletes one of its snapshots.
@@ -80,6 +84,8 @@ impl Action {
             Self::RestoreVersion(_) => JobKind::RestoreVersion,
             Self::Rollback(_) => JobKind::Rollback,
             Self::Verify(_) => JobKind::Verify,
+            Self::Replicate(_) => JobKind::Replicate,
+            Self::Rehydrate(_) => JobKind::Rehydrate,
             Self::Prune(_) => JobKind::Prune,
             Self::Delete(_) => JobKind::Delete,
             Self::Purge(_) => JobKind::Purge,
@@ -113,6 +119,10 @@ pub enum JobKind {
     Rollback,
     /// See [`Action::Verify`].
     Verify,
+    /// See [`Action::Replicate`].
+    Replicate,
+    /// See [`Action::Rehydrate`].
+    Rehydrate,
     /// See [`Action::Prune`].
     Prune,
     /// See [`Action::Delete`].
@@ -197,7 +207,7 @@ pub struct JobStatus {
     /// What stopped it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Error>,
-    /// How many jobs it started for subsites. Their ids are its own followed by `.1`, `.2` and so on.
+    /// How many jobs it started, for subsites or for the owners and sites of a tenant. Their ids are its own followed by `.1`, `.2` and so on.
     pub child_jobs: u32,
 }
 
@@ -216,6 +226,10 @@ pub enum JobReport {
     Rollback(RollbackResult),
     /// A verification's result.
     Verify(VerifyResult),
+    /// A replication's result.
+    Replicate(ReplicaResult),
+    /// A rehydration's result.
+    Rehydrate(ReplicaResult),
     /// A prune's result.
     Prune(PruneResult),
     /// A deletion's or a purge's result.
@@ -232,6 +246,7 @@ impl JobReport {
             Self::Rollback(result) if !result.is_complete() => 2,
             Self::Delete(result) if !result.is_complete() => 2,
             Self::Verify(result) if !result.is_intact() => 1,
+            Self::Replicate(result) | Self::Rehydrate(result) if !result.complete => 2,
             _ => 0,
         }
     }
@@ -243,6 +258,7 @@ impl JobReport {
             Self::RestoreVersion(_) => None,
             Self::Rollback(result) => Some(&result.snapshot_id),
             Self::Verify(result) => Some(&result.snapshot_id),
+            Self::Replicate(result) | Self::Rehydrate(result) => Some(result.owners.first()?.snapshot_ids.first()?),
             Self::Prune(_) => None,
             Self::Delete(result) => result.snapshot_id.as_deref(),
         }

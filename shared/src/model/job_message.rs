@@ -95,6 +95,7 @@ impl Job {
             (Action::Purge(_), Some(_)) => {
                 Err(Error::invalid("A purge erases the whole tenant. To erase one owner or site, the type is delete."))
             }
+            (Action::Replicate(options) | Action::Rehydrate(options), workload) => options.validate(workload.is_some()),
             (_, None) => Err(malformed("it has no \"workload\" and \"owner\"")),
             (Action::Backup(options), _) => match options.retention() {
                 None if options.lock_mode.is_some() => Err(Error::invalid("A lock_mode needs retention_days.")),

@@ -15,7 +15,7 @@ use crate::util::{crunch, file_buffer};
 pub const STREAMING_THRESHOLD: u64 = 64 << 20;
 /// From this size up, asking whether a blob exists is cheaper than sending it in vain.
 const ASK_FIRST_SIZE: usize = 256 << 10;
-const READ_RANGE: u64 = 4 << 20;
+pub(super) const READ_RANGE: u64 = 4 << 20;
 
 /// Whether the store had the content already.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -189,14 +189,7 @@ async fn read_whole(
     size: u64,
     is_checked: bool,
 ) -> Result<Bytes> {
-    let mut object = file_buffer(size as usize);
-    object.extend_from_slice(&head);
-    drop(head);
-    for start in (object.len() as u64..size).step_by(READ_RANGE as usize) {
-        let range =
-            repository.store.get_range_unhidden(&repository.layout.blob(&checksum), start..start + READ_RANGE).await?;
-        object.extend_from_slice(&range.ok_or_else(missing)?.bytes);
-    }
+    let object = read_sealed(repository, checksum, head, size).await?;
     let (key, scope) = (repository.key.clone(), repository.layout.blobs());
     crunch(object.len(), move || {
         let content = crypto::open(&key, &scope, object)?;
@@ -205,14 +198,32 @@ async fn read_whole(
     .await?
 }
 
-fn missing() -> Error {
+/// The whole object of `size` bytes that begins with `head`.
+pub(super) async fn read_sealed(
+    repository: &Repository,
+    checksum: Checksum,
+    head: Bytes,
+    size: u64,
+) -> Result<Vec<u8>> {
+    let mut object = file_buffer(size as usize);
+    object.extend_from_slice(&head);
+    drop(head);
+    for start in (object.len() as u64..size).step_by(READ_RANGE as usize) {
+        let range =
+            repository.store.get_range_unhidden(&repository.layout.blob(&checksum), start..start + READ_RANGE).await?;
+        object.extend_from_slice(&range.ok_or_else(missing)?.bytes);
+    }
+    Ok(object)
+}
+
+pub(super) fn missing() -> Error {
     Error::corrupt("its stored object is missing")
 }
 
-fn wrong_size() -> Error {
+pub(super) fn wrong_size() -> Error {
     Error::corrupt("its stored object is not of the recorded size")
 }
 
-fn mismatch() -> Error {
+pub(super) fn mismatch() -> Error {
     Error::corrupt("its stored content does not match the recorded checksum")
 }

@@ -41,10 +41,13 @@ impl Bucket {
         parse(key, key, &self.unseal(key, object)?)
     }
 
+    pub(super) fn encode<T: Serialize>(&self, key: &str, body: &T) -> Result<Bytes> {
+        self.seal(key, &to_json(key, body)?)
+    }
+
     /// Replaces the document that was read as `from`, or creates it. No document is ever written unconditionally.
     pub(super) async fn write<T: Serialize>(&self, key: &str, body: &T, from: Option<ETag>) -> Result<Put> {
-        let sealed = self.seal(key, &to_json(key, body)?)?;
-        self.store.put(key, sealed, from.map_or(Condition::Absent, Condition::Matches)).await
+        self.store.put(key, self.encode(key, body)?, from.map_or(Condition::Absent, Condition::Matches)).await
     }
 
     /// Removes every version of every object under a prefix. A plain delete would leave them to be paid for.
@@ -89,11 +92,15 @@ impl Repository {
             .get_unhidden(&key)
             .await?
             .ok_or_else(|| Error::corrupt(format!("The page {key} is missing.")))?;
-        let json = self.unseal(&key, object)?;
-        if Checksum::of(&json) != *hash {
+        parse(&key, &directory, &self.unseal_page(&key, object)?)
+    }
+
+    pub(super) fn unseal_page(&self, key: &str, object: Bytes) -> Result<Vec<u8>> {
+        let json = self.unseal(key, object)?;
+        if Some(Checksum::of(&json)) != Checksum::named_by(key) {
             return Err(Error::corrupt(format!("The page {key} is corrupt: it is not the page of that name.")));
         }
-        parse(&key, &directory, &json)
+        Ok(json)
     }
 
     pub(super) async fn write_page<T: Serialize>(&self, body: &T) -> Result<Checksum> {

@@ -9,11 +9,12 @@ use super::{Change, ChangeType, Repository};
 use crate::crypto::Checksum;
 use crate::error::{Error, ErrorKind, Result};
 use crate::graph::Identity;
+use crate::model::JobKind;
 use crate::store::{ETag, Put};
 
 /// Files of several drives can share an id, so every write that a step has in flight, and its twin's, may be after one
 /// index. Each race has a winner.
-const MAX_RACES: u32 = 64;
+pub(super) const MAX_RACES: u32 = 64;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct FileIndex {
@@ -103,13 +104,15 @@ impl FileIndex {
     }
 
     /// Answers whether anything was new.
-    fn merge(&mut self, more: &Self) -> bool {
+    pub(super) fn merge(&mut self, more: &Self) -> bool {
         let before = self.rows.len() + self.versions.len();
         for row in &more.rows {
             if self.row(&row.drive_id, &row.snapshot_id).is_none() {
                 self.rows.push(row.clone());
             }
         }
+        // A copy from another store can bring rows that are older than those here.
+        self.rows.sort_by(|a, b| a.snapshot_id.cmp(&b.snapshot_id));
         for stored in &more.versions {
             if !self.has_downloaded(&stored.drive_id, &stored.version.version_id) {
                 self.versions.push(stored.clone());
@@ -140,7 +143,8 @@ impl Repository {
     /// Whether a snapshot's manifest is written, and its run has yet to finish with the index.
     pub async fn is_being_indexed(&self, snapshot_id: &str) -> Result<bool> {
         let last = self.cursor().await?.and_then(|(cursor, _)| cursor.snapshot);
-        Ok(last.is_none_or(|last| *last.snapshot_id < *snapshot_id) && self.lease().await?.0.holder.is_some())
+        Ok(last.is_none_or(|last| *last.snapshot_id < *snapshot_id)
+            && self.lease().await?.0.holder.is_some_and(|holder| holder.kind == JobKind::Backup))
     }
 
     /// Adds what an index lacks. Safe to repeat. `likely_new` saves the first read when the guess is right.

@@ -6,6 +6,8 @@ use crate::crypto::Checksum;
 use crate::model::{Owner, Workload};
 
 pub(super) const DATA_KEY: &str = "_meta/dek.enc";
+pub(super) const REPLICA_MARKER: &str = "_meta/replica.marker";
+pub(super) const MANIFEST_PREFIXES: [&str; 2] = ["drive/manifests/", "site/manifests/"];
 pub(super) const WORKLOAD_PREFIXES: [&str; 2] = ["drive/", "site/"];
 
 /// Ids come from outside, so whatever could change a key's shape is escaped. Graph's own ids pass unchanged.
@@ -78,6 +80,18 @@ impl Layout {
 
     pub fn staged(&self, item_id: &str, unique: &str) -> String {
         format!("{}{}-{unique}", self.staging(), segment(item_id))
+    }
+
+    pub fn shipment(&self, snapshot_id: &str, replica: &str) -> String {
+        format!("_meta/replication/{}/{}/{}.json", self.owner, segment(snapshot_id), segment(replica))
+    }
+
+    pub fn gaps(&self) -> String {
+        format!("_meta/replication/{}/gaps/", self.owner)
+    }
+
+    pub fn gap(&self, checksum: &Checksum) -> String {
+        format!("{}{checksum}", self.gaps())
     }
 
     pub fn cursor(&self) -> String {

@@ -28,17 +28,38 @@ async fn owners_in(store: &dyn Store, workload: Workload, purpose: &str) -> Resu
 /// The ids that the directories in a directory are named after. It skips from one to the next.
 pub(super) async fn names_in(store: &dyn Store, directory: &str) -> Result<Vec<String>> {
     let (mut names, mut after) = (Vec::new(), None);
-    while let Some(Entry { key, .. }) = store.list(directory, after.as_deref(), 1).await?.pop() {
-        after = Some(match key.strip_prefix(directory).and_then(|rest| rest.split_once('/')) {
-            Some((segment, _)) => {
-                names.push(percent_decode_str(segment).decode_utf8_lossy().into_owned());
-                // `0` is the character after `/`, so this is past all of its keys, and before the next one's.
-                format!("{directory}{segment}0")
-            }
-            None => key,
-        });
+    while let Some((name, position)) = next_name_in(store, directory, after.as_deref()).await? {
+        names.push(name);
+        after = Some(position);
     }
     Ok(names)
+}
+
+/// The first owner or site that has snapshots after a position, and the position after it.
+pub async fn next_owner_with_snapshots(store: &dyn Store, after: Option<&str>) -> Result<Option<(Owner, String)>> {
+    for workload in [Workload::Drive, Workload::Site] {
+        if let Some((id, position)) = next_name_in(store, &format!("{workload}/manifests/"), after).await? {
+            return Ok(Some((Owner::new(workload, &id), position)));
+        }
+    }
+    Ok(None)
+}
+
+/// The id that the next directory in a directory is named after, and the position past all of its keys.
+async fn next_name_in(store: &dyn Store, directory: &str, after: Option<&str>) -> Result<Option<(String, String)>> {
+    if after.is_some_and(|after| after > directory && !after.starts_with(directory)) {
+        return Ok(None);
+    }
+    let mut after = after.filter(|after| after.starts_with(directory)).map(str::to_owned);
+    while let Some(Entry { key, .. }) = store.list(directory, after.as_deref(), 1).await?.pop() {
+        if let Some((segment, _)) = key.strip_prefix(directory).and_then(|rest| rest.split_once('/')) {
+            let name = percent_decode_str(segment).decode_utf8_lossy().into_owned();
+            // `0` is the character after `/`.
+            return Ok(Some((name, format!("{directory}{segment}0"))));
+        }
+        after = Some(key);
+    }
+    Ok(None)
 }
 
 #[cfg(test)]

@@ -175,7 +175,7 @@ async fn arrived(repository: &Repository, checksum: &Checksum, surely: bool) -> 
 }
 
 /// Leaves a tenth of the part numbers spare, for a file that is longer than expected.
-fn part_size(size: u64) -> u64 {
+pub(super) fn part_size(size: u64) -> u64 {
     let frame = FRAME_SIZE as u64;
     size.div_ceil(frame * MAX_PARTS * 9 / 10).max(MIN_FRAMES_PER_PART) * frame
 }

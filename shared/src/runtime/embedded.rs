@@ -12,7 +12,7 @@ use super::handle;
 use crate::clock::{Deadline, TimeExt};
 use crate::error::{Error, ErrorKind, Result};
 use crate::jobs::{self, Context, JobRecord, Services, Tasks};
-use crate::model::{Job, JobState};
+use crate::model::{Action, Job, JobState};
 use crate::queue::{Function, MemoryQueue};
 
 /// How soon a delayed message, or an interruption, is noticed.
@@ -51,6 +51,11 @@ impl Embedded {
     /// Runs a job and its children to their end. Answers the interrupted backups that were finished on the way.
     pub async fn run(&self, job_id: &str, job: &Job) -> Result<Vec<String>> {
         jobs::publish(&self.services, job_id, job, None).await?;
+        // A copy finishes nobody's backup, and may have thousands of children, so it looks for orphans only once.
+        let is_a_copy = matches!(job.action, Action::Replicate(_) | Action::Rehydrate(_));
+        if is_a_copy {
+            self.clear_the_way(job).await?;
+        }
         let mut running = JoinSet::new();
         let mut busy: HashMap<Function, usize> = HashMap::new();
         let mut resumed = Vec::new();
@@ -87,7 +92,7 @@ impl Embedded {
                     match outcome {
                         Err(error) => _ = stop.get_or_insert(error),
                         // This is where a job first learns its owner, and where it waits for the owner's lock.
-                        Ok(()) if matches!(function, Function::Plan | Function::Maintain) => {
+                        Ok(()) if !is_a_copy && matches!(function, Function::Plan | Function::Maintain) => {
                             resumed.extend(self.clear_the_way(job).await?);
                         }
                         Ok(()) => {}

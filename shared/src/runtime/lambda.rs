@@ -60,7 +60,8 @@ async fn connect(settings: Settings) -> Result<Services> {
     let config = aws::load_config().await;
     let (ledger, queue) = (Arc::new(DynamoLedger::new(&config, &stack)), Arc::new(SqsQueue::new(&config, &stack)));
     let clock = Arc::new(SystemClock);
-    let wiring = Wiring { ledger: ledger.clone(), clock: clock.clone(), aws: config.into(), store: None };
+    let wiring =
+        Wiring { ledger: ledger.clone(), clock: clock.clone(), aws: config.into(), store: None, replica_store: None };
     let tenants = Arc::new(Registered::new(stack.clone(), settings, wiring));
     let mut services = Services::new(ledger, queue, clock, tenants, workflow);
     services.observer = Some(Arc::new(move |progress| count_healthy_backups(&stack, &progress)));

@@ -37,6 +37,7 @@ pub fn workflow(kind: JobKind) -> &'static dyn Workflow {
         JobKind::RestoreVersion => restore::RESTORE_VERSION,
         JobKind::Rollback => restore::ROLLBACK,
         JobKind::Verify => restore::VERIFY,
+        JobKind::Replicate | JobKind::Rehydrate => &maintain::Replication,
         JobKind::Prune => &maintain::Prune,
         JobKind::Delete | JobKind::Purge => &maintain::Erase,
     }

@@ -81,8 +81,11 @@ impl Embedded {
         job.runner.as_ref().is_some_and(|runner| Presence::is_dead(&self.state_directory, runner))
     }
 
-    /// What a job has only read may be out of date by now.
+    /// What a job has only read may be out of date by now. A new copy finds for itself what an earlier one has done.
     fn can_resume(&self, job: &JobRecord) -> bool {
+        if matches!(job.status.kind, JobKind::Replicate | JobKind::Rehydrate) {
+            return false;
+        }
         let is_recent = self.services.now() < job.status.created_at.after(RESUMABLE_FOR);
         job.status.state == JobState::Running && !job.is_read_only && (is_recent || job.status.kind == JobKind::Backup)
     }

@@ -11,7 +11,7 @@ use crate::aws::{self, SdkConfig};
 use crate::clock::Clock;
 use crate::error::{Error, Result};
 use crate::graph::{Certificate, Credentials, Endpoints, GraphClient, Proof};
-use crate::jobs::{Budget, Tenant, Tenants};
+use crate::jobs::{Budget, Replica, Tenant, Tenants};
 use crate::ledger::Ledger;
 use crate::model::TenantId;
 use crate::repository::Vault;
@@ -128,6 +128,8 @@ pub struct Wiring {
     pub aws: OnceCell<SdkConfig>,
     /// Takes the place of the configured store.
     pub store: Option<Arc<dyn Store>>,
+    /// Takes the place of every replica, defined or not.
+    pub replica_store: Option<Arc<dyn Store>>,
 }
 
 impl Wiring {
@@ -149,13 +151,35 @@ impl Wiring {
         let passphrase = settings.encryption_passphrase.clone().ok_or_else(|| {
             missing("SVC_ENCRYPTION_PASSPHRASE", "the passphrase that protects the backups (14 bytes or more)")
         });
-        Ok(Tenant { store: self.store(settings, id).await?, vault: Vault::new(id.clone(), passphrase), graph })
+        Ok(Tenant {
+            store: match &self.store {
+                Some(store) => store.clone(),
+                None => self.store(settings, id).await?,
+            },
+            vault: Vault::new(id.clone(), passphrase),
+            graph,
+        })
+    }
+
+    /// A replica inherits no setting, so that the primary's keys are never sent to another server.
+    pub async fn replica(&self, name: &str, settings: &Settings, id: &TenantId) -> Result<Replica> {
+        let about_replica = |error: Error| Error::new(error.kind(), format!("Replica {name}: {error}"));
+        if settings.store_endpoint.is_none() {
+            return Err(about_replica(Error::config(
+                "store_endpoint is not set. Set it to http(s)://HOST, file://DIR or s3://.",
+            )));
+        }
+        if let Some(other) = settings.tenant_id.as_ref().filter(|other| *other != id) {
+            return Err(about_replica(Error::config(format!(
+                "its tenant_id is {other}, but this job is of tenant {id}."
+            ))));
+        }
+        settings.check().map_err(about_replica)?;
+        let vault = settings.encryption_passphrase.clone().map(|passphrase| Vault::new(id.clone(), Ok(passphrase)));
+        Ok(Replica { store: self.store(settings, id).await.map_err(about_replica)?, vault })
     }
 
     async fn store(&self, settings: &Settings, tenant: &TenantId) -> Result<Arc<dyn Store>> {
-        if let Some(store) = &self.store {
-            return Ok(store.clone());
-        }
         let bucket = settings.bucket(tenant)?;
         let endpoint = match settings.store_location()? {
             StoreLocation::Directory(directory) => return Ok(Arc::new(DirectoryStore::new(directory.join(bucket)))),
@@ -198,5 +222,13 @@ impl Tenants for Configured {
             .get_or_try_init(|| async { self.wiring.tenant(&self.settings, id).await.map(Arc::new) })
             .await
             .cloned()
+    }
+
+    async fn replica(&self, id: &TenantId, name: &str) -> Result<Replica> {
+        if let Some(store) = self.wiring.replica_store.clone() {
+            return Ok(Replica { store, vault: None });
+        }
+        let unknown = || Error::config(format!("The settings define no replica {name}."));
+        self.wiring.replica(name, self.settings.replicas.get(name).ok_or_else(unknown)?, id).await
     }
 }

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::files::wrong_report;
 use super::{Svc, id_for};
 use crate::clock::TimeExt;
 use crate::error::{Error, ErrorKind, Result};
 use crate::jobs::{self, Context, JobRecord, JobStep, Services};
-use crate::model::{BackupResult, Job, JobReport, JobState, JobStatus};
+use crate::model::{BackupResult, Job, JobReport, JobState, JobStatus, OwnerCopy, ReplicaResult};
 use crate::queue::SqsQueue;
 use crate::runtime::{Embedded, Presence};
+use crate::util::in_parallel;
 
 const FIRST_POLL: Duration = Duration::from_millis(200);
 const LONGEST_POLL: Duration = Duration::from_secs(5);
@@ -155,6 +157,12 @@ pub(super) async fn report(context: &Context<'_>, job_id: &str, resumed: &[Strin
     let family = JobRecord::family(context, job_id).await?;
     let mut results = match own_report(context, &family[0]).await? {
         JobReport::Backup(results) => results,
+        JobReport::Replicate(result) => {
+            return with_children(context, result, &family[1..]).await.map(JobReport::Replicate);
+        }
+        JobReport::Rehydrate(result) => {
+            return with_children(context, result, &family[1..]).await.map(JobReport::Rehydrate);
+        }
         report => return Ok(report),
     };
     for child in family[1..].iter().filter(|child| !child.is_erased) {
@@ -177,6 +185,29 @@ pub(super) async fn report(context: &Context<'_>, job_id: &str, resumed: &[Strin
         }
     }
     Ok(JobReport::Backup(results))
+}
+
+/// The result of copying a tenant, from those of its owners and sites.
+async fn with_children(
+    context: &Context<'_>,
+    mut result: ReplicaResult,
+    children: &[JobRecord],
+) -> Result<ReplicaResult> {
+    let parts = children.iter().map(|child| async move {
+        match (own_report(context, child).await, &child.status.owner) {
+            (Ok(JobReport::Replicate(part) | JobReport::Rehydrate(part)), _) => Ok(part.owners),
+            (Err(error), Some(owner)) if child.status.error.is_some() => {
+                Ok(vec![OwnerCopy { errors: vec![error.to_string()], ..OwnerCopy::new(owner.clone()) }])
+            }
+            (outcome, _) => outcome.and_then(|_| Err(wrong_report())),
+        }
+    });
+    in_parallel(context.limits.requests_at_once, parts)
+        .await?
+        .into_iter()
+        .flatten()
+        .for_each(|owner| result.add(owner));
+    Ok(result)
 }
 
 async fn own_report(context: &Context<'_>, job: &JobRecord) -> Result<JobReport> {

@@ -6,6 +6,7 @@ mod files;
 mod jobs;
 mod protection;
 mod recovery;
+mod replicas;
 mod upkeep;
 
 use std::path::PathBuf;
@@ -57,6 +58,7 @@ struct Inner {
 pub struct Overrides {
     pub clock: Arc<dyn Clock>,
     pub store: Option<Arc<dyn Store>>,
+    pub replica_store: Option<Arc<dyn Store>>,
     pub ledger: Option<Arc<dyn Ledger>>,
     pub limits: Limits,
     pub step_time: Duration,
@@ -66,7 +68,14 @@ impl Default for Overrides {
     fn default() -> Self {
         // Looking again costs nothing here, and a process is killed more often than a function.
         let limits = Limits { max_poll: Duration::from_secs(1), files_per_checkpoint: 8, ..Limits::default() };
-        Self { clock: Arc::new(SystemClock), store: None, ledger: None, limits, step_time: Duration::from_secs(300) }
+        Self {
+            clock: Arc::new(SystemClock),
+            store: None,
+            replica_store: None,
+            ledger: None,
+            limits,
+            step_time: Duration::from_secs(300),
+        }
     }
 }
 
@@ -79,14 +88,14 @@ impl Svc {
     #[doc(hidden)]
     pub async fn connect_with(settings: Settings, overrides: Overrides) -> Result<Self> {
         settings.check()?;
-        let Overrides { clock, store, ledger, limits, step_time } = overrides;
+        let Overrides { clock, store, replica_store, ledger, limits, step_time } = overrides;
         let aws = tokio::sync::OnceCell::new();
         let ledger: Arc<dyn Ledger> = match (ledger, &settings.stack) {
             (Some(ledger), _) => ledger,
             (None, Some(stack)) => Arc::new(DynamoLedger::new(aws.get_or_init(aws::load_config).await, stack)),
             (None, None) => Arc::new(SqliteLedger::open(&settings.state_directory()?.join("ledger.sqlite"))?),
         };
-        let configured = Arc::new(Configured::new(settings, Wiring { ledger, clock, aws, store }));
+        let configured = Arc::new(Configured::new(settings, Wiring { ledger, clock, aws, store, replica_store }));
         Ok(Self(Arc::new(Inner {
             configured,
             limits,

@@ -1,4 +1,4 @@
-//! Settings in `svc.config.json`.
+//! Settings in `svc.config.json`, and in other JSON of its form.
 
 use serde_json::Value;
 
@@ -9,19 +9,19 @@ use crate::input::{Fields, JSON_ADVICE, is_blank};
 
 pub(super) const NAME: &str = "svc.config.json";
 
-pub(super) fn parse(text: &str) -> Result<Vec<Entry>> {
+pub(super) fn parse(text: &str, place: &str) -> Result<Vec<Entry>> {
     if text.trim().is_empty() {
         return Ok(Vec::new());
     }
-    let Fields(fields) = serde_json::from_str(text).map_err(malformed)?;
-    fields.iter().filter_map(|(name, value)| entry(name, value).transpose()).collect()
+    let Fields(fields) = serde_json::from_str(text).map_err(|error| malformed(&error, place))?;
+    fields.iter().filter_map(|(name, value)| entry(name, value, place).transpose()).collect()
 }
 
-fn entry(name: &str, value: &Value) -> Result<Option<Entry>> {
+fn entry(name: &str, value: &Value, place: &str) -> Result<Option<Entry>> {
     // Cut at the first odd character: a missing pair of quotes puts the value into the name.
     let name = name.trim_matches(is_blank);
     let shown: String = name.chars().take_while(|c| c.is_alphanumeric() || "_-$ ".contains(*c)).take(40).collect();
-    let origin = format!("\"{shown}\" in {NAME}");
+    let origin = format!("\"{shown}\" in {place}");
     let key = Key::from_name(name)
         .ok_or_else(|| key::unknown(&origin, Key::nearest(&shown), |key| format!("\"{}\"", key.name())))?;
     match value {
@@ -32,10 +32,10 @@ fn entry(name: &str, value: &Value) -> Result<Option<Entry>> {
     }
 }
 
-fn malformed(error: serde_json::Error) -> Error {
+fn malformed(error: &serde_json::Error, place: &str) -> Error {
     // Unlike a syntax error, an error about a type quotes what it found.
     if error.is_data() {
-        return refuse(NAME, r#"must hold one JSON object, such as {"tenant_id": "..."}"#);
+        return refuse(place, r#"must hold one JSON object, such as {"tenant_id": "..."}"#);
     }
-    refuse(NAME, &format!("is not valid JSON: {error}. {JSON_ADVICE}"))
+    refuse(place, &format!("is not valid JSON: {error}. {JSON_ADVICE}"))
 }

@@ -9,7 +9,7 @@ use crate::input::{SAVE_AS_UTF8, TextFile, Unreadable};
 const MAX_BYTES: usize = 1 << 20;
 
 /// The entries of the file at `path`; none if it is not there.
-pub(super) fn read(path: &Path, parse: fn(&str) -> Result<Vec<Entry>>) -> Result<Vec<Entry>> {
+pub(super) fn read(path: &Path, parse: impl FnOnce(&str) -> Result<Vec<Entry>>) -> Result<Vec<Entry>> {
     // A directory called .env is a Python environment.
     if path.is_dir() {
         return Ok(Vec::new());

@@ -9,6 +9,7 @@ mod key;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -60,6 +61,9 @@ pub struct Settings {
     pub state_dir: Option<PathBuf>,
     /// `SVC_STACK`: the name of a deployed stack, whose queues and table are then used.
     pub stack: Option<String>,
+    /// The replicas that jobs in this process may name. Of each, the `store_` settings count, and a passphrase if it
+    /// has its own. No variable or file sets this; see [`Self::from_file`].
+    pub replicas: BTreeMap<String, Settings>,
 }
 
 impl Settings {
@@ -74,10 +78,29 @@ impl Settings {
         Self::load_from(std::env::vars_os(), Path::new(""))
     }
 
+    /// Reads one file in the form of `svc.config.json`, and nothing else.
+    pub fn from_file(path: &Path) -> Result<Self> {
+        let name = path.display().to_string();
+        if path.is_dir() || path.try_exists().is_ok_and(|exists| !exists) {
+            return Err(refuse(
+                &name,
+                r#"is not a file. Name one with JSON such as {"store_endpoint": "https://HOST"}"#,
+            ));
+        }
+        Self::from_entries(&file::read(path, |text| config_file::parse(text, &name))?)
+    }
+
+    /// `place` says in messages where the JSON is from.
+    pub(crate) fn from_json(text: &str, place: &str) -> Result<Self> {
+        Self::from_entries(&config_file::parse(text, place)?)
+    }
+
     fn load_from(variables: impl Iterator<Item = (OsString, OsString)>, directory: &Path) -> Result<Self> {
         let mut entries = environment::read(variables)?;
         entries.extend(file::read(&directory.join(env_file::NAME), env_file::parse)?);
-        entries.extend(file::read(&directory.join(config_file::NAME), config_file::parse)?);
+        entries.extend(file::read(&directory.join(config_file::NAME), |text| {
+            config_file::parse(text, config_file::NAME)
+        })?);
         Self::from_entries(&entries)
     }
 
@@ -104,6 +127,7 @@ impl Settings {
             graph_ru_per_minute: entry("graph_ru_per_minute").map(Entry::number).transpose()?,
             state_dir: entry("state_dir").map(|entry| expand_home(&entry.value)),
             stack: text("stack"),
+            replicas: BTreeMap::new(),
         })
     }
 }

@@ -74,6 +74,7 @@ impl Stage {
             clock: Arc::new(Gated { gate: gate.clone(), fake: clock.clone() }),
             aws: Default::default(),
             store: Some(Arc::new(Gated { gate: gate.clone(), fake: store.clone() })),
+            replica_store: None,
         };
         let mut tenant = wiring.tenant(&settings, &tenant_id).await.unwrap();
         let wrapped_key = provide_key(&mut tenant.vault, &store).await;

@@ -20,6 +20,18 @@ fn every_sample_event_loads_and_every_job_type_has_one() {
     }
     assert_eq!(
         Vec::from_iter(types),
-        ["backup", "delete", "prune", "purge", "restore", "restore_version", "rollback", "sweep", "verify"]
+        [
+            "backup",
+            "delete",
+            "prune",
+            "purge",
+            "rehydrate",
+            "replicate",
+            "restore",
+            "restore_version",
+            "rollback",
+            "sweep",
+            "verify"
+        ]
     );
 }

@@ -27,6 +27,7 @@ mod protection;
 mod prune;
 mod recovery;
 mod removal_faults;
+mod replicas;
 mod restore;
 mod restore_choices;
 mod restore_versions;

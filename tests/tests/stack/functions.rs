@@ -110,6 +110,8 @@ async fn the_sample_events_back_up_verify_and_restore_a_drive() {
         ("plan", "backup-drive.json", "backup"),
         ("restore", "verify.json", "verify"),
         ("restore", "restore.json", "restore"),
+        ("maintain", "replicate.json", "replicate"),
+        ("maintain", "rehydrate.json", "rehydrate"),
         ("maintain", "prune.json", "prune"),
     ] {
         invoke_sample(function, event).await;

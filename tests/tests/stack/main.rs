@@ -7,6 +7,7 @@ mod eventbridge;
 mod functions;
 mod protection;
 mod prune;
+mod replicas;
 mod s3;
 mod secrets;
 mod sqs;

@@ -9,6 +9,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::tree::Descent;
@@ -73,6 +74,8 @@ pub struct ReachedIndex {
     pub file_id: String,
     /// As it is now, which includes the rows of later snapshots.
     pub index: FileIndex,
+    /// The object that it was read from.
+    pub sealed: Bytes,
 }
 
 impl Reached {
@@ -105,7 +108,7 @@ impl Reach {
     }
 
     /// Leaves out the pages and records that `base` has too, so that the cost follows what differs. The base may be
-    /// older or newer, and its pages must be in the repository that is walked.
+    /// older or newer, and its pages must be in the repository that is walked, or be given to [`Self::next_between`].
     ///
     /// An index can grow while its file's record stays the same, when a later run catches up on versions that had
     /// failed. So files with a failure are visited even if the base has them. What an index has gained from trees
@@ -122,9 +125,19 @@ impl Reach {
 
     /// The next round, of about `limit` files, or `None` at the end. A round may be empty.
     pub async fn next(&mut self, repository: &Repository, limit: usize) -> Result<Option<Reached>> {
+        self.next_between(repository, repository, limit).await
+    }
+
+    /// The same, where the base's pages are in another repository.
+    pub async fn next_between(
+        &mut self,
+        repository: &Repository,
+        of_base: &Repository,
+        limit: usize,
+    ) -> Result<Option<Reached>> {
         let limit = limit.max(1);
         let (files, pages) = if let Some(walk) = self.drives.last_mut() {
-            let (files, pages, is_over) = walk.advance(repository, limit).await?;
+            let (files, pages, is_over) = walk.advance(repository, of_base, limit).await?;
             self.drives.pop_if(|_| is_over);
             (files, pages)
         } else if !self.change_pages.is_empty() {
@@ -140,8 +153,13 @@ impl Reach {
 
 impl DriveWalk {
     /// Files, pages, and whether they were the last.
-    async fn advance(&mut self, repository: &Repository, limit: usize) -> Result<(Vec<Record>, Vec<Checksum>, bool)> {
-        let (tree, base) = (repository.tree(self.root), repository.tree(self.base));
+    async fn advance(
+        &mut self,
+        repository: &Repository,
+        of_base: &Repository,
+        limit: usize,
+    ) -> Result<(Vec<Record>, Vec<Checksum>, bool)> {
+        let (tree, base) = (repository.tree(self.root), of_base.tree(self.base));
         let mut descent = match &mut self.stage {
             Stage::Waiting => Descent::new(tree, base),
             Stage::Pages(descent) => std::mem::take(descent),
@@ -151,7 +169,7 @@ impl DriveWalk {
                 return Ok((files, Vec::new(), after.is_none()));
             }
         };
-        let found = descent.advance(base, limit).await?;
+        let found = descent.advance(repository, base, limit).await?;
         let is_over = descent.is_over() && self.base.is_none();
         self.stage = if descent.is_over() { Stage::Failures { after: None } } else { Stage::Pages(descent) };
         Ok((found.files, found.pages, is_over))
@@ -163,9 +181,10 @@ impl Repository {
     async fn reached_by(&self, files: &[Record]) -> Result<Reached> {
         let reads = files.iter().map(|file| async {
             let key = self.layout.index(&file.id);
-            match self.read_unhidden::<FileIndex>(&key).await {
+            let Some(sealed) = self.store.get_unhidden(&key).await? else { return Ok(Ok(None)) };
+            match self.decode(&key, sealed.clone()) {
                 Err(error) if error.kind() != ErrorKind::Corrupt => Err(error),
-                read => Ok(read.map(|read| read.map(|index| ReachedIndex { key, file_id: file.id.clone(), index }))),
+                read => Ok(read.map(|index| Some(ReachedIndex { key, file_id: file.id.clone(), index, sealed }))),
             }
         });
         let mut reached = Reached::default();

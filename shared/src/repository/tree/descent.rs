@@ -6,7 +6,7 @@ use super::page::{Link, PAGES_AT_ONCE, Page};
 use super::{CHILDREN, Tree, decode};
 use crate::crypto::Checksum;
 use crate::error::Result;
-use crate::repository::Record;
+use crate::repository::{Record, Repository};
 use crate::util::in_parallel;
 
 /// How many files a page counts for in the size of a round.
@@ -41,8 +41,8 @@ impl Descent {
     }
 
     /// Goes on for about `limit` files. Pages and records that `base` has too are passed over.
-    pub async fn advance(&mut self, base: Tree<'_>, limit: usize) -> Result<Found> {
-        let (mut found, repository) = (Found::default(), base.repository);
+    pub async fn advance(&mut self, repository: &Repository, base: Tree<'_>, limit: usize) -> Result<Found> {
+        let mut found = Found::default();
         while let Some(level) = self.0.last_mut()
             && found.files.len() + PAGE_WEIGHT * found.pages.len() < limit
         {
@@ -50,7 +50,7 @@ impl Descent {
             match &*page {
                 Page::Branch(links) if level.done < links.len() => {
                     if level.done.is_multiple_of(PAGES_AT_ONCE) {
-                        read_ahead(base, &links[level.done..]).await?;
+                        read_ahead(repository, base, &links[level.done..]).await?;
                     }
                     let link = &links[level.done];
                     level.done += 1;
@@ -62,7 +62,7 @@ impl Descent {
                     let (key, value) = &entries[level.done];
                     level.done += 1;
                     if key.starts_with(CHILDREN)
-                        && repository.look_up(base.root, key).await?.is_none_or(|old| old.get() != value.get())
+                        && base.repository.look_up(base.root, key).await?.is_none_or(|old| old.get() != value.get())
                     {
                         found.files.extend(Some(decode::<Record>(value)?).filter(Record::is_file));
                     }
@@ -75,16 +75,20 @@ impl Descent {
 }
 
 /// Brings the next few pages into the cache, each with the base's leaf that its records will be held against.
-async fn read_ahead(base: Tree<'_>, links: &[Link]) -> Result<()> {
-    let mut wanted = Vec::new();
+async fn read_ahead(repository: &Repository, base: Tree<'_>, links: &[Link]) -> Result<()> {
+    let (mut olds, mut news) = (Vec::new(), Vec::new());
     for link in links.iter().take(PAGES_AT_ONCE) {
         match base.page_at(link).await? {
             Some(shared) if shared == link.page => {}
-            old => wanted.extend(old.filter(|_| link.first_key.starts_with(CHILDREN)).into_iter().chain([link.page])),
+            old => {
+                olds.extend(old.filter(|_| link.first_key.starts_with(CHILDREN)));
+                news.push(link.page);
+            }
         }
     }
-    wanted.dedup();
-    in_parallel(base.repository.width, wanted.iter().map(|page| base.repository.page(page))).await.map(drop)
+    olds.dedup();
+    let reads = olds.iter().map(|page| base.repository.page(page)).chain(news.iter().map(|page| repository.page(page)));
+    in_parallel(repository.width, reads).await.map(drop)
 }
 
 impl Tree<'_> {

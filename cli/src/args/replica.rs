@@ -1,0 +1,94 @@
+//! Copying backups to a replica, and back from one.
+
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Args};
+use svc_shared::Workload;
+
+use super::{Runner, Tenant};
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("replica").required(true))]
+#[command(after_help = "Examples:
+  svc replicate --all --target-config offsite.json
+  svc replicate -o ada@example.com -s latest --target offsite --queue --wait")]
+pub struct Replicate {
+    /// A file like svc.config.json, with the replica's store_endpoint, store_bucket and keys
+    #[arg(long, value_name = "FILE", group = "replica")]
+    target_config: Option<PathBuf>,
+    /// With --queue: a replica that the tenant's secret defines
+    #[arg(long, value_name = "NAME", group = "replica")]
+    target: Option<String>,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("replica").required(true))]
+#[command(after_help = "Examples:
+  svc rehydrate --all --source-config offsite.json
+  svc rehydrate -o ada@example.com -s latest --source offsite --queue --wait")]
+pub struct Rehydrate {
+    /// A file like svc.config.json, with the replica's store_endpoint, store_bucket and keys
+    #[arg(long, value_name = "FILE", group = "replica")]
+    source_config: Option<PathBuf>,
+    /// With --queue: a replica that the tenant's secret defines
+    #[arg(long, value_name = "NAME", group = "replica")]
+    source: Option<String>,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+/// What is copied, and where the job runs.
+#[derive(Args)]
+#[command(group = ArgGroup::new("whose").required(true))]
+pub struct Selection {
+    /// This user's backups, by address or directory object id
+    #[arg(short, long, value_name = "USER", group = "whose")]
+    owner: Option<String>,
+    /// This site's, by URL or id
+    #[arg(long, group = "whose")]
+    site: Option<String>,
+    /// Those of every user and site
+    #[arg(long, group = "whose")]
+    all: bool,
+    /// One snapshot: its id, or `latest` [default: all that are missing]
+    #[arg(short, long, value_name = "ID", conflicts_with = "all")]
+    pub snapshot: Option<String>,
+    /// Look for every object, even of snapshots that have been copied before
+    #[arg(long)]
+    pub full: bool,
+    #[command(flatten)]
+    pub runner: Runner,
+    #[command(flatten)]
+    pub tenant: Tenant,
+}
+
+impl Selection {
+    /// `None` for the whole tenant.
+    pub fn subject(&self) -> Option<(Workload, &str)> {
+        let user = self.owner.as_deref().map(|owner| (Workload::Drive, owner));
+        user.or(self.site.as_deref().map(|site| (Workload::Site, site)))
+    }
+}
+
+/// Either command, which differ only in their direction.
+pub struct Copying {
+    /// What the flags call the replica: `target` or `source`.
+    pub role: &'static str,
+    pub config: Option<PathBuf>,
+    pub name: Option<String>,
+    pub selection: Selection,
+}
+
+impl From<Replicate> for Copying {
+    fn from(Replicate { target_config, target, selection }: Replicate) -> Self {
+        Self { role: "target", config: target_config, name: target, selection }
+    }
+}
+
+impl From<Rehydrate> for Copying {
+    fn from(Rehydrate { source_config, source, selection }: Rehydrate) -> Self {
+        Self { role: "source", config: source_config, name: source, selection }
+    }
+}

@@ -1,0 +1,69 @@
+//! `svc replicate` and `svc rehydrate`.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::harness::{BACKUP, Bench, Run, VERIFY, length};
+
+#[allow(clippy::unwrap_used, reason = "a failure here is a failed test")]
+fn with_replica() -> (Bench, String) {
+    let bench = Bench::backed_up();
+    let endpoint = format!("file://{}", bench.path("offsite").display());
+    fs::write(bench.path("offsite.json"), json!({"store_endpoint": endpoint}).to_string()).unwrap();
+    (bench, endpoint)
+}
+
+#[test]
+fn a_replica_outlives_the_store_and_the_ledger() {
+    let (bench, endpoint) = with_replica();
+    let copy = bench.svc("replicate -o ada@example.com --target-config offsite.json").exits(0);
+    copy.says("Copied 1 snapshot from").says("Snapshot drv-snap-").ends_with_status("HEALTHY");
+    let again = bench.json("replicate --all --target-config offsite.json", 0);
+    assert_eq!((&again["replica"], &again["complete"]), (&json!("offsite"), &json!(true)));
+    assert_eq!((&again["objects_copied"], &again["snapshots_present"]), (&json!(0), &json!(1)));
+    for lost in ["store", "state"] {
+        fs::remove_dir_all(bench.path(lost)).unwrap();
+    }
+
+    bench.svc(VERIFY).env("SVC_STORE_ENDPOINT", endpoint).exits(0);
+    let back = bench.json("rehydrate --all --source-config offsite.json", 0);
+
+    assert_eq!((length(&back["owners"]), &back["owners"][0]["cursor_copied"]), (1, &json!(true)));
+    bench.svc(BACKUP).exits(0).says("No drive changes detected");
+    bench.assert_restores_exactly();
+}
+
+#[test]
+fn a_copy_that_leaves_something_out_exits_with_2() {
+    let (bench, _) = with_replica();
+    let blob = bench.stored().into_keys().find(|path| path.iter().any(|name| name == "data")).unwrap();
+    fs::remove_file(blob).unwrap();
+
+    let copy = bench.svc("replicate --all --target-config offsite.json").exits(2);
+
+    copy.says("was left out: its stored object is missing").ends_with_status("UNHEALTHY");
+}
+
+#[test]
+fn mistakes_are_named_and_write_nothing() {
+    let (bench, _) = with_replica();
+    fs::write(bench.path("typo.json"), r#"{"store_endpont": "s3://"}"#).unwrap();
+    fs::write(bench.path("empty.json"), "{}").unwrap();
+    fs::write(bench.path("stranger.json"), r#"{"store_endpoint": "file://offsite", "tenant_id": "other"}"#).unwrap();
+    for (arguments, complaint) in [
+        ("replicate --target-config offsite.json", "--all"),
+        ("replicate --all", "--target-config"),
+        ("replicate --all -s latest --target-config offsite.json", "cannot be used with"),
+        ("replicate --all --target-config absent.json", "absent.json is not a file"),
+        ("replicate --all --target-config typo.json", "in typo.json is not a setting"),
+        ("replicate --all --target-config empty.json", "store_endpoint is not set"),
+        ("replicate --all --target-config stranger.json", "its tenant_id is other"),
+        ("replicate --all --target-config offsite.json --queue", "credentials never travel"),
+        ("rehydrate --all --source offsite", "--source-config FILE"),
+        ("rehydrate --all --source-config offsite.json", "No backups found"),
+    ] {
+        bench.svc(arguments).exits(1).notes(complaint);
+    }
+    assert!(!bench.path("offsite").exists());
+}

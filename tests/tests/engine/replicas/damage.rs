@@ -1,0 +1,127 @@
+//! Damage is not spread, and is mended from the other store.
+
+use svc_shared::OwnerCopy;
+
+use super::*;
+
+/// Marks a blob as a verification does. Only the mark's name counts here.
+fn mark(bucket: &Path, blob: &str) -> PathBuf {
+    let mark = bucket.join(blob.replace("/data/", "/damage/"));
+    std::fs::create_dir_all(mark.parent().unwrap()).unwrap();
+    std::fs::write(&mark, "").unwrap();
+    mark
+}
+
+#[tokio::test]
+async fn a_bad_blob_is_left_out_and_named_until_the_source_is_mended() {
+    let (pair, snapshot) = Pair::backed_up(&["/good.txt", "/rotten.txt", "/marked.txt", "/lost.txt"]).await;
+    let bad = ["/rotten.txt", "/marked.txt", "/lost.txt"].map(|content| pair.blob(content));
+    let [rotten, _, lost] = bad.clone().map(|key| pair.bucket().join(key));
+    let kept = std::fs::read(&lost).unwrap();
+    flip_a_bit(&rotten);
+    let mark = mark(&pair.bucket(), &bad[1]);
+    std::fs::remove_file(&lost).unwrap();
+
+    for _ in 0..2 {
+        let result = pair.replicate().await;
+        assert_eq!((result.complete, result.owners[0].errors.len()), (false, 3), "{result:#?}");
+        assert!(bad.iter().chain([&pair.cursor()]).all(|key| !pair.replica().join(key).exists()));
+        assert!(pair.replica().join(pair.blob("/good.txt")).exists());
+        assert_eq!(pair.at_replica().await.drive().list_snapshots(ADA).await.unwrap().len(), 1);
+    }
+    flip_a_bit(&rotten);
+    std::fs::remove_file(mark).unwrap();
+    std::fs::write(lost, kept).unwrap();
+    let result = pair.replicate().await;
+
+    assert_eq!((result.complete, result.copied.blobs_mended), (true, 3));
+    assert_eq!(keys_under(&*pair.replica_store(), "_meta/replication/").await, [""; 0]);
+    pair.assert_stores_are_alike().await;
+    assert_eq!(pair.restored_from_replica(&snapshot).await, pair.live());
+}
+
+#[tokio::test]
+async fn a_marked_blob_is_mended_from_the_other_store_in_either_direction() {
+    let (pair, _) = Pair::backed_up(&["/a.txt", "/b.txt"]).await;
+    pair.replicate().await;
+    flip_a_bit(&pair.replica().join(pair.blob("/a.txt")));
+    flip_a_bit(&pair.bucket().join(pair.blob("/b.txt")));
+    for svc in [&pair.at_replica().await, &pair.svc] {
+        assert!(!svc.drive().verify(ADA, "latest").await.unwrap().is_intact());
+    }
+
+    assert_eq!(pair.replicate().await.copied.blobs_mended, 1);
+    assert_eq!(pair.rehydrate().await.copied.blobs_mended, 1);
+
+    for store in [pair.store(), pair.replica_store()] {
+        assert_eq!(keys_under(&*store, "drive/damage/").await, [""; 0]);
+    }
+    pair.assert_stores_are_alike().await;
+    assert_eq!(pair.restored("latest").await, pair.live());
+}
+
+#[tokio::test]
+async fn a_full_copy_replaces_whatever_is_missing_or_unreadable() {
+    let (pair, _) = Pair::backed_up(&["/a.txt", "/b.txt"]).await;
+    pair.change("/c.txt", "c").await;
+    pair.replicate().await;
+    for key in backups_in(&pair.replica()).await.keys().filter(|key| key.starts_with("drive/")) {
+        if !key.contains("/data/") {
+            flip_a_bit(&pair.replica().join(key));
+        }
+    }
+    std::fs::remove_file(pair.replica().join(pair.blob("/a.txt"))).unwrap();
+    std::fs::write(pair.replica().join(pair.blob("/b.txt")), "cut").unwrap();
+    let mut options = offsite();
+    options.full = true;
+
+    let result = pair.svc.drive().replicate(ADA, options).await.unwrap();
+
+    assert_eq!((result.complete, result.copied.snapshots_copied), (true, 0));
+    pair.assert_stores_are_alike().await;
+}
+
+#[tokio::test]
+async fn a_snapshot_without_its_page_is_not_copied_and_keeps_no_other_back() {
+    let (pair, first) = Pair::backed_up(&["/a.txt"]).await;
+    let page = pair.keys("drive/tree/").await.pop().unwrap();
+    let second = pair.change("/b.txt", "b").await;
+    pair.erase(&page).await;
+
+    let result = pair.replicate().await;
+
+    let OwnerCopy { errors, snapshot_ids, .. } = &result.owners[0];
+    assert!(!result.complete && errors[0].contains(&first) && errors[0].contains("is missing"), "{errors:?}");
+    assert_eq!(snapshot_ids, &[second]);
+    assert_eq!(pair.restored_from_replica("latest").await, pair.live());
+}
+
+#[tokio::test]
+async fn a_damaged_snapshot_in_the_replica_vouches_for_nothing() {
+    let (pair, _) = Pair::backed_up(&["/a.txt"]).await;
+    pair.replicate().await;
+    for key in [pair.keys("drive/tree/").await.pop().unwrap(), pair.blob("/a.txt")] {
+        std::fs::remove_file(pair.replica().join(key)).unwrap();
+    }
+    pair.change("/b.txt", "b").await;
+
+    assert!(pair.replicate().await.complete);
+
+    assert_eq!(pair.restored_from_replica("latest").await, pair.live());
+}
+
+#[tokio::test]
+async fn an_owner_that_fails_does_not_stop_the_tenant() {
+    let (pair, _) = Pair::backed_up(&["/a.txt"]).await;
+    let bob = pair.tenant.add_user("bob@example.com");
+    fill(&bob.drive(), &["/b.txt"]);
+    pair.svc.drive().backup(&bob.id(), Default::default()).await.unwrap();
+    pair.svc.replicate(offsite()).await.unwrap();
+    flip_a_bit(&pair.replica().join(format!("drive/_meta/{}/lease.json", bob.id())));
+    pair.change("/c.txt", "c").await;
+
+    let result = pair.svc.replicate(offsite()).await.unwrap();
+
+    let failed: Vec<_> = result.owners.iter().filter(|it| !it.errors.is_empty()).map(|it| it.owner.id()).collect();
+    assert_eq!((result.complete, result.copied.snapshots_copied, failed), (false, 1, vec![&*bob.id()]));
+}
