@@ -2,26 +2,16 @@ AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
 Description: svc, which backs up OneDrive and SharePoint files to S3
 
-# docs/deploying.md explains the figures. Buckets and secrets are not part of the stack, so they outlive it.
+# docs/deploying.md explains the figures. Buckets and tenants' secrets are not part of the stack, so they outlive it.
 Parameters:
   BucketPrefix:
     Description: A tenant's bucket is named this, followed by the tenant id
     Type: String
     Default: svc-
     AllowedPattern: "[a-z0-9][a-z0-9-]{0,26}"
-  TenantId: {Description: The tenant of the scheduled backups, Type: String, Default: "", AllowedPattern: "[A-Za-z0-9.-]*"}
-  BackupOwner: {Description: A drive owner to back up on schedule, Type: String, Default: "", AllowedPattern: '[^"\\]*'}
-  BackupSite: {Description: A site to back up on schedule, Type: String, Default: "", AllowedPattern: '[^"\\]*'}
-  BackupSchedule: {Description: When the backups start (UTC), Type: String, Default: "cron(0 2 * * ? *)"}
-  RetentionDays: {Description: Days to lock them for; 0 is no lock, Type: Number, Default: 0, MinValue: 0, MaxValue: 36500}
-  LockMode: {Description: Who can lift that lock, Type: String, Default: governance, AllowedValues: [governance, compliance]}
+  BackupSchedule: {Description: When every registered tenant is backed up (UTC); never if empty, Type: String,
+    Default: "cron(0 2 * * ? *)"}
   ObjectLock: {Description: Create buckets with Object Lock, Type: String, Default: "false", AllowedValues: ["false", "true"]}
-  PruneSchedule: {Description: When they are pruned (UTC); never if empty, Type: String, Default: ""}
-  KeepDaily: {Description: Days whose newest snapshot a scheduled prune keeps, Type: Number, Default: 30, MinValue: 1}
-  KeepMonthly: {Description: The same for months, Type: Number, Default: 12, MinValue: 0}
-  KeepYearly: {Description: The same for years, Type: Number, Default: 7, MinValue: 0}
-  Replica: {Description: A replica in the tenant's secret to copy to on schedule, Type: String, Default: "", AllowedPattern: "[A-Za-z0-9_-]{0,40}"}
-  ReplicaSchedule: {Description: When the copy starts (UTC), Type: String, Default: "cron(0 6 * * ? *)"}
   GraphUnitsPerMinute: {Description: Each tenant's Graph budget, Type: Number, Default: 1250, MinValue: 0}
   GraphUrl: {Type: String, Default: "https://graph.microsoft.com/v1.0"}
   LoginUrl: {Type: String, Default: "https://login.microsoftonline.com"}
@@ -30,22 +20,8 @@ Parameters:
   JobConcurrency: {Description: The same for each other function, Type: Number, Default: 2, MinValue: 2, MaxValue: 1000}
   AlarmTopicArn: {Description: An SNS topic for the alarms, Type: String, Default: ""}
 
-Rules:
-  ScheduledBackupsNeedATenant:
-    RuleCondition: !Equals [!Ref TenantId, ""]
-    Assertions:
-      - Assert: !And [!Equals [!Ref BackupOwner, ""], !Equals [!Ref BackupSite, ""], !Equals [!Ref Replica, ""]]
-        AssertDescription: BackupOwner, BackupSite and Replica need a TenantId
-
 Conditions:
-  HasOwner: !Not [!Equals [!Ref BackupOwner, ""]]
-  HasSite: !Not [!Equals [!Ref BackupSite, ""]]
-  HasBackupSchedule: !Or [!Condition HasOwner, !Condition HasSite]
-  Locks: !Not [!Equals [!Ref RetentionDays, 0]]
-  Prunes: !Not [!Equals [!Ref PruneSchedule, ""]]
-  PrunesOwner: !And [!Condition Prunes, !Condition HasOwner]
-  PrunesSite: !And [!Condition Prunes, !Condition HasSite]
-  HasReplica: !Not [!Equals [!Ref Replica, ""]]
+  HasBackupSchedule: !Not [!Equals [!Ref BackupSchedule, ""]]
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
 
 Globals:
@@ -63,7 +39,7 @@ Globals:
         SVC_STACK: !Ref AWS::StackName
         SVC_STORE_BUCKET: !Sub "${BucketPrefix}{tenant_id}"
         SVC_STORE_BUCKET_OWNER: !Ref AWS::AccountId
-        SVC_STORE_OBJECT_LOCK: !If [Locks, "true", !Ref ObjectLock]
+        SVC_STORE_OBJECT_LOCK: !Ref ObjectLock
         SVC_GRAPH_RU_PER_MINUTE: !Ref GraphUnitsPerMinute
         SVC_GRAPH_URL: !Ref GraphUrl
         SVC_LOGIN_URL: !Ref LoginUrl
@@ -80,6 +56,15 @@ Resources:
   Logs:
     Type: AWS::Logs::LogGroup
     Properties: {LogGroupName: !Sub "/svc/${AWS::StackName}", RetentionInDays: 30}
+  PublishedSettings:
+    Type: AWS::SecretsManager::Secret
+    Properties:
+      Name: !Sub ${AWS::StackName}/settings
+      Description: The functions' settings, for the command line to find. Nothing in it is secret
+      SecretString: !Sub >-
+        {"store_bucket":"${BucketPrefix}{tenant_id}","store_bucket_owner":"${AWS::AccountId}",
+        "store_object_lock":"${ObjectLock}","graph_ru_per_minute":"${GraphUnitsPerMinute}",
+        "graph_url":"${GraphUrl}","login_url":"${LoginUrl}"}
 
   PlanFunction:
     Type: AWS::Serverless::Function
@@ -122,6 +107,8 @@ Resources:
                 Action: ["sqs:GetQueueUrl", "sqs:SendMessage"]
                 Resource: [!GetAtt PlanQueue.Arn, !GetAtt TransferQueue.Arn, !GetAtt CommitQueue.Arn,
                   !GetAtt RestoreQueue.Arn, !GetAtt MaintainQueue.Arn]
+              # To find the tenants. It cannot be limited to some secrets, and shows no value.
+              - {Effect: Allow, Action: "secretsmanager:ListSecrets", Resource: "*"}
 
   TransferFunction:
     Type: AWS::Serverless::Function
@@ -430,9 +417,9 @@ Resources:
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/data/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/_meta/dek.enc
 
-  DriveSchedule:
+  TenantsSchedule:
     Type: AWS::Scheduler::Schedule
-    Condition: HasOwner
+    Condition: HasBackupSchedule
     Properties:
       ScheduleExpression: !Ref BackupSchedule
       FlexibleTimeWindow: {Mode: "OFF"}
@@ -440,67 +427,7 @@ Resources:
         Arn: !GetAtt PlanQueue.Arn
         RoleArn: !GetAtt ScheduleRole.Arn
         DeadLetterConfig: {Arn: !GetAtt ScheduleDeadQueue.Arn}
-        Input: !Sub
-          - >-
-            {"version":1,"type":"backup","tenant_id":"${TenantId}","workload":"drive","owner":"${BackupOwner}",
-            ${Lock}"scheduled_time":"<aws.scheduler.scheduled-time>"}
-          - Lock: !If [Locks, !Sub '"retention_days":${RetentionDays},"lock_mode":"${LockMode}",', ""]
-  SiteSchedule:
-    Type: AWS::Scheduler::Schedule
-    Condition: HasSite
-    Properties:
-      ScheduleExpression: !Ref BackupSchedule
-      FlexibleTimeWindow: {Mode: "OFF"}
-      Target:
-        Arn: !GetAtt PlanQueue.Arn
-        RoleArn: !GetAtt ScheduleRole.Arn
-        DeadLetterConfig: {Arn: !GetAtt ScheduleDeadQueue.Arn}
-        Input: !Sub
-          - >-
-            {"version":1,"type":"backup","tenant_id":"${TenantId}","workload":"site","site":"${BackupSite}",
-            ${Lock}"scheduled_time":"<aws.scheduler.scheduled-time>"}
-          - Lock: !If [Locks, !Sub '"retention_days":${RetentionDays},"lock_mode":"${LockMode}",', ""]
-  DrivePruneSchedule:
-    Type: AWS::Scheduler::Schedule
-    Condition: PrunesOwner
-    Properties:
-      ScheduleExpression: !Ref PruneSchedule
-      FlexibleTimeWindow: {Mode: "OFF"}
-      Target:
-        Arn: !GetAtt MaintainQueue.Arn
-        RoleArn: !GetAtt ScheduleRole.Arn
-        DeadLetterConfig: {Arn: !GetAtt ScheduleDeadQueue.Arn}
-        Input: !Sub >-
-          {"version":1,"type":"prune","tenant_id":"${TenantId}","workload":"drive","owner":"${BackupOwner}",
-          "keep_daily":${KeepDaily},"keep_monthly":${KeepMonthly},"keep_yearly":${KeepYearly},
-          "scheduled_time":"<aws.scheduler.scheduled-time>"}
-  SitePruneSchedule:
-    Type: AWS::Scheduler::Schedule
-    Condition: PrunesSite
-    Properties:
-      ScheduleExpression: !Ref PruneSchedule
-      FlexibleTimeWindow: {Mode: "OFF"}
-      Target:
-        Arn: !GetAtt MaintainQueue.Arn
-        RoleArn: !GetAtt ScheduleRole.Arn
-        DeadLetterConfig: {Arn: !GetAtt ScheduleDeadQueue.Arn}
-        Input: !Sub >-
-          {"version":1,"type":"prune","tenant_id":"${TenantId}","workload":"site","site":"${BackupSite}",
-          "keep_daily":${KeepDaily},"keep_monthly":${KeepMonthly},"keep_yearly":${KeepYearly},
-          "scheduled_time":"<aws.scheduler.scheduled-time>"}
-  ReplicateSchedule:
-    Type: AWS::Scheduler::Schedule
-    Condition: HasReplica
-    Properties:
-      ScheduleExpression: !Ref ReplicaSchedule
-      FlexibleTimeWindow: {Mode: "OFF"}
-      Target:
-        Arn: !GetAtt MaintainQueue.Arn
-        RoleArn: !GetAtt ScheduleRole.Arn
-        DeadLetterConfig: {Arn: !GetAtt ScheduleDeadQueue.Arn}
-        Input: !Sub >-
-          {"version":1,"type":"replicate","tenant_id":"${TenantId}","replica":"${Replica}",
-          "scheduled_time":"<aws.scheduler.scheduled-time>"}
+        Input: '{"version":1,"type":"schedule","scheduled_time":"<aws.scheduler.scheduled-time>"}'
   SweepSchedule:
     Type: AWS::Scheduler::Schedule
     Properties:

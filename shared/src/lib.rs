@@ -26,7 +26,7 @@ mod util;
 
 pub use error::{Error, ErrorKind, Result};
 pub use model::*;
-pub use sdk::{Drive, Files, Jobs, Site, Svc};
+pub use sdk::{Drive, Files, Jobs, Site, Stack, Svc};
 pub use secrecy::{ExposeSecret, SecretString};
 pub use settings::Settings;
 

@@ -9,6 +9,7 @@ mod protection;
 mod recovery;
 mod replica;
 mod snapshot;
+mod tenants;
 mod upkeep;
 mod workload;
 
@@ -26,6 +27,7 @@ pub use self::protection::{DeleteCommand, Keys, KeysCommand, Lock, Purge, Storag
 pub use self::recovery::{RecoveryCommand, RestoreFlags, VersionFlags};
 pub use self::replica::{Copying, Rehydrate, Replicate};
 pub use self::snapshot::Which;
+pub use self::tenants::{AddTenant, BackupAll, Coverage, TenantCommand};
 pub use self::upkeep::{PruneCommand, Stats};
 pub use self::workload::{Drive, Site, WorkloadFlags};
 
@@ -60,6 +62,12 @@ pub enum Command {
     Drive(Files<Drive>),
     /// Back up and restore a SharePoint site's document libraries
     Site(Files<Site>),
+    /// Back up every user and site of the tenant
+    #[command(after_help = example("backup --all --exclude 'room-*@example.com'"))]
+    Backup(BackupAll),
+    /// Choose the tenants that the deployed stack (SVC_STACK) backs up on schedule
+    #[command(subcommand, after_help = example("tenant list"))]
+    Tenant(TenantCommand),
     /// List the users in the tenant's directory
     #[command(after_help = example("list-users --include '*@example.com'"))]
     ListUsers(ListUsers),

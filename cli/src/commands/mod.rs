@@ -9,12 +9,13 @@ pub mod protection;
 mod recovery;
 pub mod replica;
 mod session;
+pub mod tenants;
 pub mod upkeep;
 
 use serde::Serialize;
 use svc_shared::{
-    BackupResult, DeleteResult, JobReport, PruneResult, ReplicaResult, RestoreResult, Result, RollbackResult, Settings,
-    Svc, VerifyResult, VersionRestoreResult, Workload,
+    BackupAllResult, BackupResult, DeleteResult, JobReport, PruneResult, ReplicaResult, RestoreResult, Result,
+    RollbackResult, Settings, Svc, VerifyResult, VersionRestoreResult, Workload,
 };
 
 use self::session::Session;
@@ -36,6 +37,7 @@ async fn connect(tenant: Tenant) -> Result<Svc> {
 enum BareResult<'a> {
     DriveBackup(&'a BackupResult),
     SiteBackup(&'a [BackupResult]),
+    BackupAll(&'a BackupAllResult),
     Restore(&'a RestoreResult),
     RestoreVersion(&'a VersionRestoreResult),
     Rollback(&'a RollbackResult),
@@ -53,6 +55,7 @@ impl<'a> From<&'a JobReport> for BareResult<'a> {
                 [result] if result.owner.workload() == Workload::Drive => Self::DriveBackup(result),
                 results => Self::SiteBackup(results),
             },
+            JobReport::BackupAll(result) => Self::BackupAll(result),
             JobReport::Restore(result) => Self::Restore(result),
             JobReport::RestoreVersion(result) => Self::RestoreVersion(result),
             JobReport::Rollback(result) => Self::Rollback(result),

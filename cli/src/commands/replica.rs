@@ -39,7 +39,7 @@ pub async fn run(args: Copying, action: fn(ReplicaOptions) -> Action, signals: &
 }
 
 /// The replica of `offsite.json` is called `offsite`.
-fn name_of(file: &Path) -> String {
+pub(super) fn name_of(file: &Path) -> String {
     let stem = file.file_stem().unwrap_or(file.as_os_str()).to_string_lossy();
     stem.chars().map(|c| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' }).take(40).collect()
 }

@@ -40,7 +40,9 @@ impl<'a> Session<'a> {
         let (activity, after_interruption) = narration(kind);
         let _meter = Meter::follow(&self.svc, activity);
         let report = self.run_until_stopped(job).await.map_err(advise(after_interruption))?;
-        if let Some(directory) = self.svc.default_store_directory().filter(|_| kind == JobKind::Backup) {
+        if let Some(directory) =
+            self.svc.default_store_directory().filter(|_| matches!(kind, JobKind::Backup | JobKind::BackupAll))
+        {
             let directory = directory.display();
             terminal::note(
                 Mark::Warning,
@@ -81,7 +83,9 @@ fn narration(kind: JobKind) -> (&'static str, &'static str) {
     const START_OVER: &str = "Run the same command again to start over.";
     const RESUME: &str = "What was done so far stays. Run the same command again to resume.";
     match kind {
-        JobKind::Backup => ("Backing up", "What was stored so far is kept. Run the same command again to resume."),
+        JobKind::Backup | JobKind::BackupAll => {
+            ("Backing up", "What was stored so far is kept. Run the same command again to resume.")
+        }
         JobKind::Restore | JobKind::RestoreVersion => ("Restoring", RESUME),
         JobKind::Rollback => ("Rolling back", RESUME),
         JobKind::Verify => ("Verifying", START_OVER),

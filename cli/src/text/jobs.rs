@@ -66,7 +66,7 @@ pub fn job_title(job: &JobStatus) -> String {
 }
 
 fn activity(job: &JobStatus) -> String {
-    let kind = job.kind.name().replace('_', "-");
+    let kind = job.kind.name().replace("_all", "").replace('_', "-");
     job.workload.map_or_else(|| format!("tenant {kind}"), |workload| format!("{workload} {kind}"))
 }
 

@@ -29,6 +29,7 @@ pub(super) fn describe(text: &mut Text, report: &JobReport) {
                 backup(text, result);
             }
         }
+        JobReport::BackupAll(result) => super::tenants::backup_all(text, result),
         JobReport::Restore(result) => recovery::restore(text, result),
         JobReport::RestoreVersion(result) => recovery::restore_version(text, result),
         JobReport::Rollback(result) => recovery::rollback(text, result),

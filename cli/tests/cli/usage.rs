@@ -26,6 +26,7 @@ fn every_command_has_an_example_in_its_help() {
     let files = ["backup", "ls", "find", "diff", "save", "restore", "verify", "list-snapshots", "status", "prune"];
     let commands = (files.iter().flat_map(|command| [format!("drive {command}"), format!("site {command}")]))
         .chain(["list", "show", "wait", "cancel"].map(|command| format!("jobs {command}")))
+        .chain(["backup", "list-users", "site list", "tenant", "tenant add", "tenant remove"].map(String::from))
         .chain(["", "drive", "site", "stats", "jobs", "demo"].map(String::from));
     for command in commands {
         bench.bare(&command).arg("--help").exits(0).says("Example").says(&format!("\n  svc {command}"));

@@ -7,7 +7,7 @@ use clap::{Parser, Subcommand};
 use futures::future::try_join_all;
 use svc_shared::internals::aws;
 use svc_stack_tool::runtime::Runtime;
-use svc_stack_tool::template::{Deployment, Template};
+use svc_stack_tool::template::{Deployment, Template, text};
 use svc_stack_tool::{provision, triggers};
 
 /// Provisions and runs the local stack. Its settings are the variables that `infra/local-stack env` prints.
@@ -21,7 +21,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Creates the queues and the table, and stores the tenant's secret
+    /// Creates the queues, the table and the stack's settings, and registers the tenant
     Provision,
     /// Keeps the functions running and feeds them from their queues, until it is killed
     Run {
@@ -50,6 +50,9 @@ async fn main() -> Result<()> {
         Command::Provision => {
             provision::queues(&config, &template).await?;
             provision::tables(&config, &template).await?;
+            for secret in template.all("AWS::SecretsManager::Secret") {
+                provision::secret(&config, &text(&secret["Name"])?, &text(&secret["SecretString"])?).await?;
+            }
             let secret = serde_json::json!({
                 "client_id": setting("SVC_CLIENT_ID")?,
                 "client_secret": setting("SVC_CLIENT_SECRET")?,

@@ -107,59 +107,33 @@ fn the_table_is_the_one_that_the_ledger_expects() {
 }
 
 #[test]
-fn schedules_only_enqueue_and_backups_name_their_slot() {
-    let template = template_with(&[("TenantId", "t"), ("BackupOwner", "ada@example.com"), ("BackupSite", "s")]);
-    let backup = |workload: &str, field: &str, value: &str| {
-        json!({
-            "version": 1, "type": "backup", "tenant_id": "t", "workload": workload, field: value,
-            "scheduled_time": "<aws.scheduler.scheduled-time>",
-        })
-    };
-    let expected = [
-        ("DriveSchedule", "plan", backup("drive", "owner", "ada@example.com")),
-        ("SiteSchedule", "plan", backup("site", "site", "s")),
-        ("SweepSchedule", "maintain", json!({ "version": 1, "type": "sweep" })),
-    ];
-    for (id, queue, message) in expected {
+fn schedules_only_enqueue_and_the_backups_name_their_slot() {
+    let template = template();
+    let backups = json!({ "version": 1, "type": "schedule", "scheduled_time": "<aws.scheduler.scheduled-time>" });
+    let sweep = json!({ "version": 1, "type": "sweep" });
+    for (id, queue, message) in [("TenantsSchedule", "plan", backups), ("SweepSchedule", "maintain", sweep)] {
         let target = &template.properties(id)["Target"];
+        let (input, role) = (target["Input"].as_str().unwrap(), target["RoleArn"].as_str().unwrap());
         assert_eq!(target["Arn"], queue_arn(queue));
-        assert_eq!(serde_json::from_str::<Value>(target["Input"].as_str().unwrap()).unwrap(), message);
+        assert_eq!(serde_json::from_str::<Value>(input).unwrap(), message);
+        svc_shared::internals::jobs::Message::parse(input).unwrap();
         for destination in [&target["Arn"], &target["DeadLetterConfig"]["Arn"]] {
-            assert!(template.allows(
-                target["RoleArn"].as_str().unwrap(),
-                "sqs:SendMessage",
-                destination.as_str().unwrap()
-            ));
+            assert!(template.allows(role, "sqs:SendMessage", destination.as_str().unwrap()));
         }
     }
+    assert_eq!(who_may(&template, "secretsmanager:ListSecrets", "*"), "plan");
 }
 
 #[test]
-fn what_is_backed_up_on_schedule_is_only_pruned_on_request() {
-    let backups = [("TenantId", "t"), ("BackupOwner", "ada@example.com"), ("BackupSite", "s")];
-    let pruning = template_with(&[&backups[..], &[("PruneSchedule", "rate(7 days)"), ("KeepDaily", "14")]].concat());
-    for (id, owner) in [("DrivePruneSchedule", "ada@example.com"), ("SitePruneSchedule", "s")] {
-        assert!(template_with(&backups).properties(id).is_null());
-        let target = &pruning.properties(id)["Target"];
-        let job = svc_shared::Job::from_json(target["Input"].as_str().unwrap()).unwrap();
-        let action = json!({"type": "prune", "keep_daily": 14, "keep_monthly": 12, "keep_yearly": 7, "dry_run": false});
-        assert_eq!((json!(job.action), job.subject.unwrap().owner.as_str()), (action, owner));
-        assert!(target["Arn"] == queue_arn("maintain") && job.scheduled_time.is_some());
-    }
-}
-
-#[test]
-fn a_retention_reaches_the_scheduled_backups_and_the_new_buckets() {
-    let backups = [("TenantId", "t"), ("BackupOwner", "ada@example.com"), ("BackupSite", "s")];
-    let locking = template_with(&[&backups[..], &[("RetentionDays", "90"), ("LockMode", "compliance")]].concat());
-    for id in ["DriveSchedule", "SiteSchedule"] {
-        let job = svc_shared::Job::from_json(locking.properties(id)["Target"]["Input"].as_str().unwrap()).unwrap();
-        let action = json!(job.action);
-        assert_eq!((&action["retention_days"], &action["lock_mode"]), (&json!(90), &json!("compliance")));
-    }
-    for (template, expected) in [(locking, "true"), (template(), "false")] {
-        assert_eq!(template.functions().unwrap()[0].environment["SVC_STORE_OBJECT_LOCK"], expected);
-    }
+fn the_command_line_is_told_the_same_settings_as_the_functions() {
+    let template = template_with(&[("BucketPrefix", "ours-"), ("ObjectLock", "true")]);
+    let secret = template.properties("PublishedSettings");
+    let mut published: Value = serde_json::from_str(secret["SecretString"].as_str().unwrap()).unwrap();
+    published["stack"] = json!("prod");
+    let variables = template.functions().unwrap().remove(0).environment;
+    let settings = variables.iter().map(|(name, value)| (name["SVC_".len()..].to_lowercase(), json!(value)));
+    assert_eq!((&secret["Name"], published), (&json!("prod/settings"), Value::Object(settings.collect())));
+    assert!(variables.iter().any(|(name, value)| name == "SVC_STORE_OBJECT_LOCK" && value == "true"));
 }
 
 #[test]
@@ -186,12 +160,8 @@ fn whoever_can_finish_a_backup_locks_what_it_needs_and_nobody_lifts_a_lock() {
 }
 
 #[test]
-fn a_schedule_replicates_the_tenant_and_maintain_may_write_what_that_takes() {
-    let template = template_with(&[("TenantId", "t"), ("Replica", "offsite")]);
-    let target = &template.properties("ReplicateSchedule")["Target"];
-    let job = svc_shared::Job::from_json(target["Input"].as_str().unwrap()).unwrap();
-    assert_eq!(json!(job.action), json!({"type": "replicate", "replica": "offsite", "full": false}));
-    assert!(target["Arn"] == queue_arn("maintain") && job.scheduled_time.is_some() && job.subject.is_none());
+fn maintain_may_write_what_a_replication_takes() {
+    let template = template();
     for (action, key, expected) in [
         ("s3:PutObject", "replica.marker", "maintain"),
         ("s3:PutObject", "replication/owner/snapshot/offsite.json", "maintain"),
@@ -204,8 +174,8 @@ fn a_schedule_replicates_the_tenant_and_maintain_may_write_what_that_takes() {
 }
 
 #[test]
-fn by_default_only_the_sweep_is_scheduled() {
-    let template = template();
+fn without_a_backup_schedule_only_the_sweep_is_left() {
+    let template = template_with(&[("BackupSchedule", "")]);
     assert_eq!(template.all("AWS::Scheduler::Schedule").count(), 1);
     assert_eq!(template.schedules().unwrap()[0].every, Duration::from_mins(10));
     assert!(template.properties("NoBackupAlarm").is_null());
@@ -213,7 +183,7 @@ fn by_default_only_the_sweep_is_scheduled() {
 
 #[test]
 fn an_alarm_watches_every_queue() {
-    let template = template_with(&[("AlarmTopicArn", "topic"), ("TenantId", "t"), ("BackupSite", "s")]);
+    let template = template_with(&[("AlarmTopicArn", "topic")]);
     for queue in template.all("AWS::SQS::Queue") {
         let alarm = if queue["RedrivePolicy"].is_null() { "DeadLetterAlarm" } else { "OldMessageAlarm" };
         let watches = |metric: &Value| metric["MetricStat"]["Metric"]["Dimensions"][0]["Value"] == queue["QueueName"];
@@ -319,7 +289,8 @@ fn every_statement_is_a_plain_grant_of_named_actions_on_named_resources() {
         for statement in template.statements(&function.role) {
             assert_eq!((&statement["Effect"], statement.as_object().unwrap().len()), (&json!("Allow"), 3));
             assert!(!statement["Action"].to_string().contains('*'), "{statement}");
-            assert!(!statement["Resource"].to_string().contains("\"*"), "{statement}");
+            let takes_no_resource = statement["Action"] == "secretsmanager:ListSecrets";
+            assert!(takes_no_resource || !statement["Resource"].to_string().contains("\"*"), "{statement}");
         }
     }
 }

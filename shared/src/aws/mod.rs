@@ -1,6 +1,7 @@
 //! What the AWS back ends share: the client configuration, the caller's identity, secrets, and error messages.
 
 mod failure;
+mod secrets;
 
 use std::time::Duration;
 
@@ -16,7 +17,8 @@ use aws_types::service_config::ServiceConfigKey;
 use secrecy::{ExposeSecret, SecretString};
 
 pub(crate) use self::failure::{Failure, Service, Target};
-use crate::error::{Error, Result};
+pub use self::secrets::{delete_secret, list_secrets, read_secret, restore_secret, write_secret};
+use crate::error::Result;
 
 /// How often a request is tried, by the SDK or by us, before its failure is reported.
 pub(crate) const ATTEMPTS: u32 = 5;
@@ -50,22 +52,6 @@ pub async fn account_id(config: &SdkConfig, keys: Option<&(String, SecretString)
 
 pub(crate) fn credentials((access_key, secret_key): &(String, SecretString)) -> Credentials {
     Credentials::new(access_key, secret_key.expose_secret(), None, None, "svc")
-}
-
-/// The text of a secret in Secrets Manager; `None` if there is no secret of that name.
-pub async fn read_secret(config: &SdkConfig, name: &str) -> Result<Option<SecretString>> {
-    let reply = aws_sdk_secretsmanager::Client::new(config).get_secret_value().secret_id(name).send().await;
-    match reply.map_err(Failure::from) {
-        Ok(secret) => match secret.secret_string {
-            Some(text) => Ok(Some(text.into())),
-            None => Err(Error::config(format!("The secret {name} is binary. Store it as JSON text."))),
-        },
-        Err(failure) if failure.is("ResourceNotFoundException") => Ok(None),
-        Err(failure) => {
-            let target = Target::new(config, Service::SecretsManager, format!("the secret {name}"));
-            Err(target.explain("GetSecretValue", failure))
-        }
-    }
 }
 
 /// Limits for one attempt, and for the whole operation, which leave room to try again after an attempt that hung.

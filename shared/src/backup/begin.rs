@@ -1,11 +1,13 @@
 //! The start of a backup: checking the request, taking the lock, and fixing what the run builds on.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::retain;
 use super::state::{Churn, Fate, Findings, Pass, Phase, Run, Stage, Terms, Underway};
 use crate::clock::TimeExt;
-use crate::error::{Error, ErrorKind};
+use crate::crypto::DataKey;
+use crate::error::{Error, ErrorKind, Result};
 use crate::graph::{Drive, GraphError};
 use crate::jobs::{self, Admission, Admitted, JobRecord, Step, StepResult, child_id, lock};
 use crate::model::{Action, BackupOptions, BackupSummary, Job, Owner, Workload};
@@ -37,6 +39,7 @@ pub async fn admit(admission: &Admission<'_>, options: &BackupOptions) -> StepRe
     };
     let mut summary = BackupSummary { warnings, ..BackupSummary::default() };
     let subsites = match &owner {
+        Owner::Site(_) if options.ignore_subsites && !options.include_subsites => Vec::new(),
         Owner::Site(site) => match graph.subsites(site).await {
             Err(error) if error.is_local() => {
                 let problem = format!("The subsites could not be listed: {error}.");
@@ -51,17 +54,27 @@ pub async fn admit(admission: &Admission<'_>, options: &BackupOptions) -> StepRe
         },
         Owner::User(_) => Vec::new(),
     };
+    let key = provision(admission, options, key).await?;
+    let run = Run { options: options.clone(), discovery, discovered_at, subsites, summary, phase: Phase::Waiting };
+    Ok(Admitted::new(&admission.bucket(key), Some(&owner), &run)?)
+}
+
+/// Makes the bucket and the key, as far as there are none.
+pub async fn provision(
+    admission: &Admission<'_>,
+    options: &BackupOptions,
+    key: Option<Arc<DataKey>>,
+) -> Result<Arc<DataKey>> {
+    let tenant = admission.tenant;
     tenant.store.provision().await?;
-    let key = match key {
+    Ok(match key {
         Some(key) => Vault::resurface(&*tenant.store).await.map(|()| key)?,
         None => {
             // A server may have made the bucket without the Object Lock that it was asked for.
             retain::check_store(admission, options).await?;
             tenant.vault.create(&*tenant.store).await?
         }
-    };
-    let run = Run { options: options.clone(), discovery, discovered_at, subsites, summary, phase: Phase::Waiting };
-    Ok(Admitted::new(&admission.bucket(key), Some(&owner), &run)?)
+    })
 }
 
 pub async fn begin(step: &Step<'_>, run: &mut Run) -> StepResult<()> {

@@ -1,5 +1,6 @@
 //! Backup. `plan` lists what has changed, `fetch` stores content, and `commit` makes a snapshot of it.
 
+mod all;
 mod begin;
 mod commit;
 mod fetch;
@@ -17,6 +18,7 @@ mod transfer;
 
 use async_trait::async_trait;
 
+pub use self::all::BackupAll;
 pub use self::status::check_status;
 
 use self::state::{Phase, Run};

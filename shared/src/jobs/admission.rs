@@ -92,8 +92,10 @@ async fn job_id_for(services: &Services, job: &Job, delivery: &str) -> Result<St
     // Someone who invokes a function twice with one event file means two jobs, if those are safe to repeat.
     while job.job_id.is_none()
         && job.scheduled_time.is_none()
-        && (matches!(job.action.kind(), JobKind::Backup | JobKind::Prune | JobKind::Replicate | JobKind::Rehydrate)
-            || job.action.is_read_only())
+        && (matches!(
+            job.action.kind(),
+            JobKind::Backup | JobKind::BackupAll | JobKind::Prune | JobKind::Replicate | JobKind::Rehydrate
+        ) || job.action.is_read_only())
         && JobRecord::find(services, &id).await?.is_some_and(|known| known.wound_up)
     {
         id = format!("job-{}", Checksum::of(id.as_bytes()).short());

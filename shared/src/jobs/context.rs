@@ -13,7 +13,7 @@ use crate::clock::{Clock, Deadline};
 use crate::error::{Error, Result};
 use crate::graph::GraphClient;
 use crate::ledger::Ledger;
-use crate::model::{JobKind, Progress, TenantId};
+use crate::model::{JobKind, Progress, TenantId, TenantPolicy};
 use crate::queue::Queue;
 use crate::repository::Vault;
 use crate::store::Store;
@@ -30,6 +30,8 @@ pub struct Limits {
     pub files_at_once: usize,
     /// Store requests in flight in one step.
     pub requests_at_once: usize,
+    /// Users and sites that a backup of a whole tenant works on at once, not counting those that take long.
+    pub owners_at_once: usize,
     pub batch_files: usize,
     pub batch_bytes: u64,
     /// A crash repeats up to this many finished files of a batch.
@@ -55,6 +57,7 @@ impl Default for Limits {
         Self {
             files_at_once: 8,
             requests_at_once: 32,
+            owners_at_once: 16,
             batch_files: 64,
             batch_bytes: 32 << 20,
             files_per_checkpoint: 16,
@@ -89,6 +92,15 @@ pub trait Tenants: Send + Sync {
 
     async fn replica(&self, id: &TenantId, name: &str) -> Result<Replica> {
         Err(Error::config(format!("Tenant {id} has no replica {name}.")))
+    }
+
+    async fn policy(&self, _id: &TenantId) -> Result<TenantPolicy> {
+        Ok(TenantPolicy::default())
+    }
+
+    /// Those that the schedule backs up.
+    async fn all(&self) -> Result<Vec<TenantId>> {
+        Ok(Vec::new())
     }
 
     /// Says that a tenant's secrets were refused, and should be read again.

@@ -7,13 +7,24 @@ use serde_json::{Value, json};
 
 use super::{Services, TaskId};
 use crate::error::{Error, Result};
-use crate::model::{Job, JobKind, MESSAGE_VERSION, parse_message};
+use crate::model::{Job, JobKind, MESSAGE_VERSION, TenantId, parse_message};
 use crate::queue::{Function, MAX_DELAY, Outgoing};
 
 #[derive(Debug, PartialEq)]
 pub enum Message {
     Job(Job),
+    Schedule(Schedule),
     Internal(Internal),
+}
+
+/// Asks for a backup of every registered tenant.
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Schedule {
+    pub scheduled_time: Option<String>,
+    /// Tenants that are on another schedule.
+    #[serde(default)]
+    pub except: Vec<TenantId>,
 }
 
 /// A message that holds ids only.
@@ -32,7 +43,12 @@ pub enum Internal {
 
 impl Message {
     pub fn parse(body: &str) -> Result<Self> {
-        let fields = parse_message(body)?;
+        let mut fields = parse_message(body)?;
+        if fields.get("type").is_some_and(|kind| kind == "schedule") {
+            fields.remove("type");
+            let schedule = serde_json::from_value(Value::Object(fields)).map(Self::Schedule);
+            return schedule.map_err(|error| Error::invalid(format!("Malformed schedule message: {error}.")));
+        }
         if !matches!(fields.get("type").and_then(Value::as_str), Some("task" | "sweep")) {
             return Job::from_fields(fields).map(Self::Job);
         }
@@ -60,7 +76,7 @@ impl Services {
 /// The function that does a task. A job message goes to the one that plans it.
 pub(super) fn function_for(kind: JobKind, task: TaskId) -> Function {
     match (kind, task) {
-        (JobKind::Backup, TaskId::Plan) => Function::Plan,
+        (JobKind::Backup, TaskId::Plan) | (JobKind::BackupAll, _) => Function::Plan,
         (JobKind::Backup, TaskId::Batch(_)) => Function::Transfer,
         (JobKind::Backup, TaskId::Finish) => Function::Commit,
         (JobKind::Restore | JobKind::RestoreVersion | JobKind::Rollback | JobKind::Verify, _) => Function::Restore,

@@ -15,6 +15,7 @@ mod ledger_checkpoint;
 pub mod lock;
 mod message;
 mod pages;
+mod precedence;
 mod record;
 mod rows;
 mod runner;
@@ -29,8 +30,9 @@ pub use context::{Context, Limits, Observer, Replica, Services, Tenant, Tenants}
 pub use ending::{request_stop, wind_up};
 pub use halt::{Halt, StepResult};
 pub use ledger_checkpoint::LedgerCheckpoint;
-pub use message::{Internal, Message};
+pub use message::{Internal, Message, Schedule};
 pub use pages::{Page, Pager, Weighed};
+pub use precedence::predecessors;
 pub use record::{JobRecord, child_id};
 pub use runner::run_task;
 pub use step::{JobStep, Step, Workflow};

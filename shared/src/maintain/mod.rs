@@ -4,9 +4,11 @@ mod deleting;
 mod erase;
 mod prune;
 mod replica;
+mod schedule;
 mod stats;
 mod sweep;
 
+pub use self::schedule::start_scheduled_backups;
 pub use erase::Erase;
 pub use prune::Prune;
 pub use replica::Replication;

@@ -26,6 +26,9 @@ pub struct BackupOptions {
     pub folder: Option<String>,
     /// Also back up every site below this one, each into a snapshot of its own. Sites only.
     pub include_subsites: bool,
+    /// Do not look for subsites to warn of, which saves a request.
+    #[serde(skip_serializing_if = "crate::util::is_default")]
+    pub ignore_subsites: bool,
     /// Which older versions of a changed file to store.
     pub versions: Versions,
     /// Lock the snapshot, and all that it needs, for at least this many days. The store must have Object Lock.

@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BackupOptions, BackupResult, DeleteOptions, DeleteResult, Owner, PruneOptions, PruneResult, PurgeOptions,
-    ReplicaOptions, ReplicaResult, RestoreOptions, RestoreResult, RollbackOptions, RollbackResult, TenantId,
-    VerifyOptions, VerifyResult, VersionRestoreOptions, VersionRestoreResult, Workload,
+    BackupAllOptions, BackupAllResult, BackupOptions, BackupResult, DeleteOptions, DeleteResult, Owner, PruneOptions,
+    PruneResult, PurgeOptions, ReplicaOptions, ReplicaResult, RestoreOptions, RestoreResult, RollbackOptions,
+    RollbackResult, TenantId, VerifyOptions, VerifyResult, VersionRestoreOptions, VersionRestoreResult, Workload,
 };
 use crate::error::Error;
 
@@ -55,6 +55,8 @@ pub struct Subject {
 pub enum Action {
     /// Takes a snapshot.
     Backup(BackupOptions),
+    /// Takes a snapshot of every user and site.
+    BackupAll(BackupAllOptions),
     /// Puts a snapshot's files back.
     Restore(RestoreOptions),
     /// Puts older versions of files back.
@@ -80,6 +82,7 @@ impl Action {
     pub fn kind(&self) -> JobKind {
         match self {
             Self::Backup(_) => JobKind::Backup,
+            Self::BackupAll(_) => JobKind::BackupAll,
             Self::Restore(_) => JobKind::Restore,
             Self::RestoreVersion(_) => JobKind::RestoreVersion,
             Self::Rollback(_) => JobKind::Rollback,
@@ -111,6 +114,8 @@ impl Action {
 pub enum JobKind {
     /// See [`Action::Backup`].
     Backup,
+    /// See [`Action::BackupAll`].
+    BackupAll,
     /// See [`Action::Restore`].
     Restore,
     /// See [`Action::RestoreVersion`].
@@ -218,6 +223,8 @@ pub struct JobStatus {
 pub enum JobReport {
     /// One result for each owner or site, the one that was asked for first.
     Backup(Vec<BackupResult>),
+    /// The result of backing up a whole tenant.
+    BackupAll(BackupAllResult),
     /// A restore's result.
     Restore(RestoreResult),
     /// The result of a restore of versions.
@@ -241,6 +248,7 @@ impl JobReport {
     pub fn exit_code(&self) -> u8 {
         match self {
             Self::Backup(results) if results.iter().any(|result| !result.healthy) => 2,
+            Self::BackupAll(result) if !result.healthy => 2,
             Self::Restore(result) if !result.is_complete() => 2,
             Self::RestoreVersion(result) if !result.is_complete() => 2,
             Self::Rollback(result) if !result.is_complete() => 2,
@@ -259,7 +267,7 @@ impl JobReport {
             Self::Rollback(result) => Some(&result.snapshot_id),
             Self::Verify(result) => Some(&result.snapshot_id),
             Self::Replicate(result) | Self::Rehydrate(result) => Some(result.owners.first()?.snapshot_ids.first()?),
-            Self::Prune(_) => None,
+            Self::BackupAll(_) | Self::Prune(_) => None,
             Self::Delete(result) => result.snapshot_id.as_deref(),
         }
     }

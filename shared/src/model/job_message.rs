@@ -10,6 +10,8 @@ use crate::error::{Error, ErrorKind, Result};
 pub(crate) const MESSAGE_VERSION: u64 = 1;
 const MAX_MESSAGE_BYTES: usize = 256 << 10;
 const MAX_JOB_ID_CHARS: usize = 80;
+/// Leaves room for what is added to it in the ids of its jobs.
+const MAX_TENANT_JOB_ID_CHARS: usize = 50;
 const MAX_REASON_CHARS: usize = 300;
 
 /// Reads any message as far as its fields, and checks its version.
@@ -91,7 +93,17 @@ impl Job {
             }
             (Action::Restore(options), Some(_)) => options.validate(),
             (Action::RestoreVersion(options), Some(_)) => options.validate(),
-            (Action::Purge(_), None) => Ok(()),
+            (Action::BackupAll(_), Some(_)) => {
+                Err(Error::invalid("backup_all is for the whole tenant. For one owner or site, the type is backup."))
+            }
+            (Action::BackupAll(_), None)
+                if self.job_id.as_ref().is_some_and(|id| id.len() > MAX_TENANT_JOB_ID_CHARS) =>
+            {
+                Err(Error::invalid(format!(
+                    "The job id of a backup_all is up to {MAX_TENANT_JOB_ID_CHARS} characters."
+                )))
+            }
+            (Action::BackupAll(_) | Action::Purge(_), None) => Ok(()),
             (Action::Purge(_), Some(_)) => {
                 Err(Error::invalid("A purge erases the whole tenant. To erase one owner or site, the type is delete."))
             }

@@ -1,6 +1,7 @@
 //! The plain data of the public API: what can be asked for, and what comes back.
 
 mod backup;
+mod backup_all;
 mod browse;
 mod cloud;
 mod directory;
@@ -26,6 +27,9 @@ pub use backup::{
     BackupOptions, BackupResult, BackupSummary, FailedItem, GraphCost, MAX_ITEM_ATTEMPTS, NoSnapshotReason, PoolCost,
     Retry, Snapshot, Versions,
 };
+pub use backup_all::{
+    AddedTenant, BackupAllOptions, BackupAllResult, BackupAllSummary, OwnerFailure, RegisteredTenant, TenantPolicy,
+};
 pub use browse::{
     ChangeType, DiffResult, Fate, FindResult, Freshness, ItemChange, ItemKind, ListResult, Sighting, SnapshotItem,
 };
@@ -43,6 +47,7 @@ pub use retention::{LockMode, Retention, StorageCheck};
 pub use rewrap::RewrapResult;
 pub use rollback::{RollbackOptions, RollbackResult};
 pub use save::{RenamedEntry, SaveOptions, SaveResult};
+pub(crate) use selection::Aliases;
 pub use selection::{OwnerPattern, Selection};
 pub use stats::{OwnerStats, Stats, Usage};
 pub use status::{DriveStatus, Status};

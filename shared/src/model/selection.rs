@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 use wildmatch::WildMatch;
 
-use super::{DirectorySite, DirectoryUser};
+use super::{DirectorySite, DirectoryUser, Workload};
 use crate::error::{Error, Result};
 
 const MAX_PATTERN_BYTES: usize = 1024;
@@ -33,15 +33,22 @@ impl Selection {
 
     /// Whether a user is selected.
     pub fn has_user(&self, user: &DirectoryUser) -> bool {
-        self.has(&Names::from(user))
+        self.has(&Aliases::from(user))
     }
 
     /// Whether a site is selected.
     pub fn has_site(&self, site: &DirectorySite) -> bool {
-        self.has(&Names::from(site))
+        self.has(&Aliases::from(site))
     }
 
-    pub(crate) fn has(&self, names: &Names) -> bool {
+    /// Those in which someone can be selected, and which are therefore worth listing.
+    pub(crate) fn workloads(&self) -> Vec<Workload> {
+        let is_included =
+            |workload: &Workload| self.include.is_empty() || self.include.iter().any(|it| it.is_for(*workload));
+        [Workload::Drive, Workload::Site].into_iter().filter(is_included).collect()
+    }
+
+    pub(crate) fn has(&self, names: &Aliases) -> bool {
         let matches = |patterns: &[OwnerPattern]| patterns.iter().any(|pattern| pattern.matches(names));
         (self.include.is_empty() || matches(&self.include)) && !matches(&self.exclude)
     }
@@ -57,8 +64,16 @@ pub struct OwnerPattern {
 }
 
 impl OwnerPattern {
-    pub(crate) fn matches(&self, names: &Names) -> bool {
-        names.0.iter().any(|name| self.wildcards.matches(name))
+    pub(crate) fn matches(&self, names: &Aliases) -> bool {
+        self.is_for(names.0) && names.1.iter().any(|name| self.wildcards.matches(name))
+    }
+
+    /// Only sites have slashes, and otherwise only users have at signs.
+    pub(crate) fn is_for(&self, workload: Workload) -> bool {
+        match workload {
+            Workload::Drive => !self.typed.contains('/'),
+            Workload::Site => self.typed.contains('/') || !self.typed.contains('@'),
+        }
     }
 }
 
@@ -109,22 +124,25 @@ impl From<OwnerPattern> for String {
 }
 
 /// Everything by which a pattern can mean one user or site.
-pub(crate) struct Names(Vec<String>);
+pub(crate) struct Aliases(Workload, Vec<String>);
 
-impl From<&DirectoryUser> for Names {
+impl From<&DirectoryUser> for Aliases {
     fn from(user: &DirectoryUser) -> Self {
-        Self(user.user_principal_name.iter().chain(&user.mail).chain([&user.id]).map(|name| fold(name)).collect())
+        Self(
+            Workload::Drive,
+            user.user_principal_name.iter().chain(&user.mail).chain([&user.id]).map(|name| fold(name)).collect(),
+        )
     }
 }
 
-impl From<&DirectorySite> for Names {
+impl From<&DirectorySite> for Aliases {
     fn from(site: &DirectorySite) -> Self {
         let url = fold(site.web_url.as_deref().unwrap_or_default());
         let parts: Vec<&str> = url.split('/').collect();
         let top = if parts.len() > 2 && COLLECTION_PATHS.contains(&parts[1]) { 3 } else { 1 };
         let lineage = (top..=parts.len()).map(|length| parts[..length].join("/"));
         let with_paths = lineage.flat_map(|url| [url[parts[0].len()..].to_owned(), url]);
-        Self(with_paths.chain([fold(&site.id)]).filter(|name| !name.is_empty()).collect())
+        Self(Workload::Site, with_paths.chain([fold(&site.id)]).filter(|name| !name.is_empty()).collect())
     }
 }
 
@@ -153,7 +171,7 @@ mod tests {
             assert!(selection(&[pattern], &[]).has_user(&ada), "{pattern}");
             assert!(!selection(&["*"], &[pattern]).has_user(&ada), "{pattern}");
         }
-        assert!(selection(&[], &["ada", "da@example.com"]).has_user(&ada));
+        assert!(selection(&[], &["ada", "da@example.com", "https://*"]).has_user(&ada));
         assert!(!selection(&["bob@example.com"], &[]).has_user(&ada));
     }
 
@@ -166,6 +184,7 @@ mod tests {
             ("https://x.example/sites/R%C3%A9seau/?web=1", &paths[2..4]),
             ("/sites/re\u{301}seau", &paths[2..4]),
             ("/sites/*", &paths[2..]),
+            ("https://*", &paths[..]),
             ("*/old", &paths[3..4]),
         ] {
             let found: Vec<_> =

@@ -1,18 +1,22 @@
 //! The two ways to run the steps: in Lambda functions, and in tasks of this process.
 
+mod deployed;
 mod embedded;
 mod lambda;
 mod orphans;
 mod presence;
+mod registry;
 mod secrets;
 mod wiring;
 
+pub use deployed::complete_from_stack;
 pub use embedded::Embedded;
 pub use lambda::run_function;
 pub use presence::Presence;
+pub use registry::{Registration, Registry};
 pub use wiring::{Configured, StoreLocation, Wiring, check_passphrase};
 
-use crate::backup::Backup;
+use crate::backup::{Backup, BackupAll};
 use crate::error::Result;
 use crate::jobs::{self, Context, Internal, Message, Workflow};
 use crate::maintain;
@@ -25,6 +29,7 @@ use crate::restore;
 pub async fn handle(context: &Context<'_>, body: &str, delivery: &str) -> Result<()> {
     match Message::parse(body)? {
         Message::Job(job) => jobs::admit(context, &job, delivery).await,
+        Message::Schedule(schedule) => maintain::start_scheduled_backups(context, &schedule, delivery).await,
         Message::Internal(Internal::Task { job_id, task }) => jobs::run_task(context, &job_id, task).await,
         Message::Internal(Internal::Sweep { after }) => maintain::sweep(context, after).await,
     }
@@ -33,6 +38,7 @@ pub async fn handle(context: &Context<'_>, body: &str, delivery: &str) -> Result
 pub fn workflow(kind: JobKind) -> &'static dyn Workflow {
     match kind {
         JobKind::Backup => &Backup,
+        JobKind::BackupAll => &BackupAll,
         JobKind::Restore => restore::RESTORE,
         JobKind::RestoreVersion => restore::RESTORE_VERSION,
         JobKind::Rollback => restore::ROLLBACK,

@@ -81,9 +81,10 @@ impl Embedded {
         job.runner.as_ref().is_some_and(|runner| Presence::is_dead(&self.state_directory, runner))
     }
 
-    /// What a job has only read may be out of date by now. A new copy finds for itself what an earlier one has done.
+    /// What a job has only read may be out of date by now. A new copy, or backup of a whole tenant, finds for itself
+    /// what an earlier one has done.
     fn can_resume(&self, job: &JobRecord) -> bool {
-        if matches!(job.status.kind, JobKind::Replicate | JobKind::Rehydrate) {
+        if matches!(job.status.kind, JobKind::BackupAll | JobKind::Replicate | JobKind::Rehydrate) {
             return false;
         }
         let is_recent = self.services.now() < job.status.created_at.after(RESUMABLE_FOR);
@@ -96,6 +97,8 @@ impl Embedded {
             Action::Backup(options) => Some(options),
             // Whatever the backup is doing, a prune would otherwise throw away all that it has stored.
             Action::Prune(_) => None,
+            // It runs unattended, and must not undo what someone has begun by hand.
+            Action::BackupAll(_) => None,
             _ => return Ok(false),
         };
         is_worth_resuming(&JobStep::open(&self.context(), orphan).await?.objects, options).await

@@ -7,13 +7,14 @@ use async_trait::async_trait;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::OnceCell;
 
+use super::{Registration, Registry};
 use crate::aws::{self, SdkConfig};
 use crate::clock::Clock;
 use crate::error::{Error, Result};
 use crate::graph::{Certificate, Credentials, Endpoints, GraphClient, Proof};
 use crate::jobs::{Budget, Replica, Tenant, Tenants};
 use crate::ledger::Ledger;
-use crate::model::TenantId;
+use crate::model::{TenantId, TenantPolicy};
 use crate::repository::Vault;
 use crate::settings::Settings;
 use crate::store::{DirectoryStore, S3Options, S3Store, Store};
@@ -92,7 +93,7 @@ impl Settings {
         Ok(Credentials { client_id, proof })
     }
 
-    fn bucket(&self, tenant: &TenantId) -> Result<String> {
+    pub(crate) fn bucket(&self, tenant: &TenantId) -> Result<String> {
         let name = self.store_bucket.as_deref().unwrap_or(DEFAULT_BUCKET).replace("{tenant_id}", tenant.as_str());
         let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
         let is_valid = (3..=63).contains(&name.len())
@@ -209,6 +210,12 @@ impl Configured {
     pub fn new(settings: Settings, wiring: Wiring) -> Self {
         Self { settings, wiring, tenant: OnceCell::new() }
     }
+
+    /// The tenant's secret, if there is a stack and it has one.
+    async fn registration(&self, id: &TenantId) -> Result<Option<Registration>> {
+        let Some(stack) = &self.settings.stack else { return Ok(None) };
+        Registry { aws: self.wiring.aws().await, stack }.find(id).await
+    }
 }
 
 #[async_trait]
@@ -229,6 +236,17 @@ impl Tenants for Configured {
             return Ok(Replica { store, vault: None });
         }
         let unknown = || Error::config(format!("The settings define no replica {name}."));
-        self.wiring.replica(name, self.settings.replicas.get(name).ok_or_else(unknown)?, id).await
+        let settings = match self.settings.replicas.get(name) {
+            Some(settings) => settings.clone(),
+            None => self.registration(id).await?.ok_or_else(unknown)?.replica(name)?,
+        };
+        self.wiring.replica(name, &settings, id).await
+    }
+
+    async fn policy(&self, id: &TenantId) -> Result<TenantPolicy> {
+        match &self.settings.policy {
+            Some(policy) => Ok(policy.clone()),
+            None => self.registration(id).await?.map_or_else(|| Ok(TenantPolicy::default()), |it| it.policy()),
+        }
     }
 }

@@ -1,11 +1,28 @@
-//! Asking Microsoft 365 who and what there is. None of it needs the store or the passphrase.
+//! Asking Microsoft 365 who and what there is, which needs neither the store nor the passphrase, and backing it all up.
 
+use super::files::wrong_report;
 use super::{Site, Svc};
 use crate::error::Result;
 use crate::graph::{Attempts, Graph, Priority, Roster};
-use crate::model::{DirectorySite, DirectoryUser, Workload};
+use crate::jobs::Tenants;
+use crate::model::{
+    Action, BackupAllOptions, BackupAllResult, DirectorySite, DirectoryUser, Job, JobReport, TenantPolicy, Workload,
+};
 
 impl Svc {
+    /// Backs up every user and site that the options and the tenant's policy select. One that fails stops no other.
+    pub async fn backup_all(&self, options: BackupAllOptions) -> Result<BackupAllResult> {
+        match self.run(Job::for_tenant(self.tenant_id()?.clone(), Action::BackupAll(options))).await? {
+            JobReport::BackupAll(result) => Ok(result),
+            _ => Err(wrong_report()),
+        }
+    }
+
+    /// The policy in the settings, or else the one that the tenant is registered with, or else an empty one.
+    pub async fn policy(&self) -> Result<TenantPolicy> {
+        self.0.configured.policy(self.tenant_id()?).await
+    }
+
     /// Every user in the directory, with or without a OneDrive, in the order of their addresses.
     pub async fn list_users(&self) -> Result<Vec<DirectoryUser>> {
         Ok(Roster::read(&self.graph()?, Workload::Drive).await?.users())

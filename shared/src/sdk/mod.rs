@@ -7,6 +7,7 @@ mod jobs;
 mod protection;
 mod recovery;
 mod replicas;
+mod stack;
 mod upkeep;
 
 use std::path::PathBuf;
@@ -16,6 +17,7 @@ use std::time::Duration;
 
 pub use self::files::{Drive, Files, Site};
 pub use self::jobs::Jobs;
+pub use self::stack::Stack;
 
 use crate::aws;
 use crate::clock::{Clock, SystemClock};
@@ -25,7 +27,7 @@ use crate::jobs::{Limits, Observer, Services};
 use crate::ledger::{DynamoLedger, Ledger, SqliteLedger};
 use crate::model::{Job, JobReport, Progress, TenantId, Workload};
 use crate::queue::{MemoryQueue, Queue};
-use crate::runtime::{Configured, Embedded, Presence, StoreLocation, Wiring, workflow};
+use crate::runtime::{Configured, Embedded, Presence, Registry, StoreLocation, Wiring, complete_from_stack, workflow};
 use crate::settings::Settings;
 use crate::store::{DirectoryStore, Store};
 use crate::util::lock;
@@ -80,16 +82,21 @@ impl Default for Overrides {
 }
 
 impl Svc {
-    /// Checks the settings and opens the ledger. Neither Graph nor the store is reached yet.
+    /// Checks the settings and opens the ledger. With a stack, what they lack is taken from its secrets. Neither Graph
+    /// nor the store is reached yet.
     pub async fn connect(settings: Settings) -> Result<Self> {
         Self::connect_with(settings, Overrides::default()).await
     }
 
     #[doc(hidden)]
-    pub async fn connect_with(settings: Settings, overrides: Overrides) -> Result<Self> {
+    pub async fn connect_with(mut settings: Settings, overrides: Overrides) -> Result<Self> {
         settings.check()?;
         let Overrides { clock, store, replica_store, ledger, limits, step_time } = overrides;
         let aws = tokio::sync::OnceCell::new();
+        if let Some(stack) = &settings.stack.clone() {
+            settings =
+                complete_from_stack(settings, Registry { aws: aws.get_or_init(aws::load_config).await, stack }).await?;
+        }
         let ledger: Arc<dyn Ledger> = match (ledger, &settings.stack) {
             (Some(ledger), _) => ledger,
             (None, Some(stack)) => Arc::new(DynamoLedger::new(aws.get_or_init(aws::load_config).await, stack)),

@@ -6,6 +6,7 @@ mod env_file;
 mod environment;
 mod file;
 mod key;
+mod layers;
 #[cfg(test)]
 mod tests;
 
@@ -16,9 +17,10 @@ use std::path::{Path, PathBuf};
 use secrecy::SecretString;
 
 use self::key::Key;
+pub(crate) use self::layers::Layer;
 use crate::error::{Error, Result};
 use crate::input::is_blank;
-use crate::model::{Cloud, TenantId};
+use crate::model::{Cloud, TenantId, TenantPolicy};
 
 /// Every setting. One that an operation needs and does not find is reported by name when the operation starts.
 #[derive(Debug, Clone, Default)]
@@ -59,11 +61,13 @@ pub struct Settings {
     pub graph_ru_per_minute: Option<u32>,
     /// `SVC_STATE_DIR`: where the embedded ledger lives. The default is under the platform's data directory.
     pub state_dir: Option<PathBuf>,
-    /// `SVC_STACK`: the name of a deployed stack, whose queues and table are then used.
+    /// `SVC_STACK`: the name of a deployed stack, whose queues, table, buckets and secrets are then used.
     pub stack: Option<String>,
     /// The replicas that jobs in this process may name. Of each, the `store_` settings count, and a passphrase if it
     /// has its own. No variable or file sets this; see [`Self::from_file`].
     pub replicas: BTreeMap<String, Settings>,
+    /// How the whole tenant is backed up. No variable or file sets this. Without it, the stack's for the tenant holds.
+    pub policy: Option<TenantPolicy>,
 }
 
 impl Settings {
@@ -128,6 +132,7 @@ impl Settings {
             state_dir: entry("state_dir").map(|entry| expand_home(&entry.value)),
             stack: text("stack"),
             replicas: BTreeMap::new(),
+            policy: None,
         })
     }
 }

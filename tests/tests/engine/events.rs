@@ -22,6 +22,7 @@ fn every_sample_event_loads_and_every_job_type_has_one() {
         Vec::from_iter(types),
         [
             "backup",
+            "backup_all",
             "delete",
             "prune",
             "purge",
@@ -30,6 +31,7 @@ fn every_sample_event_loads_and_every_job_type_has_one() {
             "restore",
             "restore_version",
             "rollback",
+            "schedule",
             "sweep",
             "verify"
         ]

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod aws_faults;
+mod backup_all;
 mod browse;
 mod certificates;
 mod changes;

@@ -11,6 +11,7 @@ mod replicas;
 mod s3;
 mod secrets;
 mod sqs;
+mod tenants;
 mod user;
 
 use svc_shared::internals::aws::{self, SdkConfig};

@@ -19,10 +19,26 @@ pub fn repository_root() -> &'static Path {
 
 /// Runs `svc --json`, and answers its exit code and its document.
 pub async fn svc(arguments: &[&str]) -> (i32, Value) {
+    run_svc(arguments, |_| {}).await
+}
+
+/// The same with these settings, and none of those that the local stack exports.
+pub async fn svc_with(settings: &[(&str, String)], arguments: &str) -> (i32, Value) {
+    let replace_settings = |command: &mut Command| {
+        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("SVC_")) {
+            command.env_remove(name);
+        }
+        command.envs(settings.iter().cloned());
+    };
+    run_svc(&arguments.split_whitespace().collect::<Vec<_>>(), replace_settings).await
+}
+
+async fn run_svc(arguments: &[&str], prepare: impl FnOnce(&mut Command)) -> (i32, Value) {
     let home = tempfile::tempdir().unwrap();
     // Test binaries are in target/debug/deps.
     let binary: PathBuf = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("svc");
     let mut command = Command::new(binary);
+    prepare(&mut command);
     command.arg("--json").args(arguments).current_dir(home.path()).env("SVC_STATE_DIR", home.path());
     json_of(command).await
 }

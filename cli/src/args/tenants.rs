@@ -1,0 +1,82 @@
+//! Backing up a whole tenant, and telling a stack which tenants to protect.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use svc_shared::{Percent, TenantId, Versions};
+
+use super::upkeep::Keep;
+use super::{Lock, Patterns, Runner, Tenant, example};
+
+#[derive(Args)]
+pub struct BackupAll {
+    /// Every user, site and subsite, each into a snapshot of its own
+    #[arg(long, required = true)]
+    all: bool,
+    #[command(flatten)]
+    pub coverage: Coverage,
+    /// List and download every file again
+    #[arg(long)]
+    pub full: bool,
+    /// After each backup, prune, replicate and verify as the tenant is registered to, like the schedule
+    #[arg(long)]
+    pub upkeep: bool,
+    #[command(flatten)]
+    pub runner: Runner,
+    #[command(flatten)]
+    pub tenant: Tenant,
+}
+
+/// What can be said both for one run and in a tenant's policy.
+#[derive(Args)]
+pub struct Coverage {
+    #[command(flatten)]
+    pub patterns: Patterns,
+    /// Which older versions of each file to store [default: as registered, or all]
+    #[arg(long, value_name = "all|none|N")]
+    pub versions: Option<Versions>,
+    #[command(flatten)]
+    pub lock: Lock,
+}
+
+#[derive(Subcommand)]
+pub enum TenantCommand {
+    /// Have the stack's schedule back up the tenant that the settings describe, or change how it does
+    #[command(after_help = example("tenant add --exclude 'room-*@example.com' --keep-daily 30 --verify-sample 1"))]
+    Add(Box<AddTenant>),
+    /// List the registered tenants and their policies
+    #[command(after_help = example("tenant list"))]
+    List,
+    /// End a tenant's scheduled backups; what is stored stays
+    #[command(after_help = example("tenant remove <TENANT_ID> --yes"))]
+    Remove {
+        /// An id from `svc tenant list`
+        #[arg(value_parser = TenantId::new)]
+        tenant_id: TenantId,
+        /// Do not ask first; needed when there is no terminal
+        #[arg(short, long)]
+        yes: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct AddTenant {
+    /// Graph resource units a minute; 0 turns pacing off [default: the stack's]
+    #[arg(long, value_name = "UNITS")]
+    pub budget: Option<u32>,
+    #[command(flatten)]
+    pub coverage: Coverage,
+    /// Copy snapshots to the store that this file of settings describes; may be repeated
+    #[arg(long, value_name = "FILE")]
+    pub replica: Vec<PathBuf>,
+    /// Verify this share of the newest snapshot's files after each backup
+    #[arg(long, value_name = "PERCENT")]
+    pub verify_sample: Option<Percent>,
+    /// Drop the registered policy first; otherwise what is not given stays as it is
+    #[arg(long)]
+    pub reset: bool,
+    #[command(flatten)]
+    pub tenant: Tenant,
+    #[command(flatten)]
+    pub keep: Keep,
+}

@@ -1,0 +1,80 @@
+//! `backup --all` and `tenant`.
+
+use serde_json::json;
+use svc_shared::{Action, BackupAllOptions, Job, KeepPolicy, Result, Settings, Stack, TenantPolicy};
+
+use super::replica::name_of;
+use super::{Session, settings};
+use crate::args::{AddTenant, BackupAll, Coverage, Tenant, TenantCommand};
+use crate::outcome::Outcome;
+use crate::progress::Meter;
+use crate::signals::Signals;
+use crate::{terminal, text};
+
+pub async fn back_up_all(args: BackupAll, signals: &mut Signals) -> Result<Outcome> {
+    let Coverage { patterns, versions, lock } = args.coverage;
+    let mut options = BackupAllOptions::default();
+    (options.include, options.exclude, options.versions) = (patterns.include, patterns.exclude, versions);
+    (options.retention_days, options.lock_mode) = (lock.retention_days, lock.mode());
+    (options.force_full, options.upkeep) = (args.full, args.upkeep);
+    let mut session = Session::connect(args.tenant, signals).await?;
+    session.run(Job::for_tenant(session.svc.tenant_id()?.clone(), Action::BackupAll(options)), args.runner).await
+}
+
+pub async fn run(command: TenantCommand) -> Result<Outcome> {
+    let stack = async || Stack::connect(&settings(Tenant { id: None })?).await;
+    match command {
+        TenantCommand::Add(args) => add(*args).await,
+        TenantCommand::List => {
+            let tenants = stack().await?.tenants().await?;
+            let exit_code = if tenants.iter().any(|tenant| tenant.error.is_some()) { 2 } else { 0 };
+            Ok(Outcome::new(&tenants, text::tenants(&tenants))?.exiting_with(exit_code))
+        }
+        TenantCommand::Remove { tenant_id, yes } => {
+            let stack = stack().await?;
+            if !yes {
+                let question = format!(
+                    "Stop backing up tenant {tenant_id}, and delete the stack's copy of its passphrase? Without \
+                     another copy, its backups cannot be read."
+                );
+                terminal::confirm(&question).await?;
+            }
+            stack.remove_tenant(&tenant_id).await?;
+            Outcome::new(&json!({"tenant_id": tenant_id, "removed": true}), text::removed_tenant(&tenant_id))
+        }
+    }
+}
+
+async fn add(args: AddTenant) -> Result<Outcome> {
+    let AddTenant { budget, coverage, replica, verify_sample, reset, tenant, keep } = args;
+    let mut settings = settings(tenant)?;
+    settings.graph_ru_per_minute = budget.or(settings.graph_ru_per_minute);
+    for file in &replica {
+        settings.replicas.insert(name_of(file), Settings::from_file(file)?);
+    }
+    let _meter = Meter::spinner("Checking the tenant");
+    let stack = Stack::connect(&settings).await?;
+
+    let mut policy = match &settings.tenant_id {
+        Some(id) if !reset => stack.policy(id).await?,
+        _ => TenantPolicy::default(),
+    };
+    replace_if_given(&mut policy.include, coverage.patterns.include);
+    replace_if_given(&mut policy.exclude, coverage.patterns.exclude);
+    replace_if_given(&mut policy.replicate_to, settings.replicas.keys().cloned().collect());
+    policy.versions = coverage.versions.unwrap_or(policy.versions);
+    policy.retention_days = coverage.lock.retention_days.or(policy.retention_days);
+    policy.lock_mode = coverage.lock.mode().or(policy.lock_mode);
+    policy.prune = Some(KeepPolicy::from(keep)).filter(|keep| *keep != KeepPolicy::default()).or(policy.prune);
+    policy.verify_sample = verify_sample.or(policy.verify_sample);
+    settings.policy = Some(policy);
+
+    let added = stack.add_tenant(&settings).await?;
+    Outcome::new(&added, text::added_tenant(&added))
+}
+
+fn replace_if_given<T>(list: &mut Vec<T>, given: Vec<T>) {
+    if !given.is_empty() {
+        *list = given;
+    }
+}

@@ -1,0 +1,113 @@
+//! A backup of a whole tenant, and the tenants of a stack.
+
+use std::fmt::Display;
+
+use svc_shared::{AddedTenant, BackupAllResult, KeepPolicy, OwnerFailure, RegisteredTenant, TenantId, Versions};
+
+use super::{Mark, Text, cost, count, grouped, size};
+
+pub(super) fn backup_all(text: &mut Text, result: &BackupAllResult) {
+    if let Some(id) = &result.gave_way_to {
+        text.warning(format!("Nothing was started: job {id} is still backing up this tenant."));
+        text.plain(format!("Follow it with `svc jobs wait {id}`, or stop it with `svc jobs cancel {id}`."));
+        return;
+    }
+    let summary = &result.summary;
+    text.success(format!("Found {} and {}.", count(summary.users_found, "user"), count(summary.sites_found, "site")));
+    let skipped = [(summary.excluded, "left out by the patterns"), (summary.without_drive, "without a OneDrive")];
+    let skipped = skipped.iter().filter(|(number, _)| *number > 0);
+    let skipped = joined(skipped.map(|(number, why)| format!("{} {why}", grouped(*number))));
+    text.list(Mark::Success, skipped.iter().map(|skipped| format!("Skipped {skipped}.")));
+    let (backups, snapshots) =
+        (count(summary.backups_healthy, "healthy backup"), count(summary.snapshots, "new snapshot"));
+    let (files, bytes) = (count(summary.files_stored, "file"), size(summary.bytes_stored));
+    text.success(format!("{backups}, {snapshots}. Stored {files} ({bytes})."));
+    if summary.upkeep_succeeded > 0 {
+        text.success(format!("{} to prune, replicate or verify succeeded.", count(summary.upkeep_succeeded, "job")));
+    }
+    text.success(format!("Graph cost: {}.", cost(result.graph_cost.total())));
+    if summary.still_running > 0 {
+        text.warning(format!("{} of an earlier run had not ended yet.", count(summary.still_running, "backup")));
+    }
+    text.list(Mark::Warning, &result.warnings);
+    text.list(Mark::Failure, &result.errors);
+    let line = |it: &OwnerFailure| format!("{} of {} (job {}): {}", it.kind.name(), it.name, it.job_id, it.reason);
+    text.list(Mark::Failure, result.failures.iter().map(line));
+    let failed = summary.backups_unhealthy + summary.upkeep_failed;
+    if failed > 0 {
+        text.line(Mark::Failure, format!("{} did not succeed. `svc jobs show JOB` says more.", count(failed, "job")));
+    }
+}
+
+pub fn tenants(tenants: &[RegisteredTenant]) -> Text {
+    let mut text = Text::default();
+    if tenants.is_empty() {
+        text.plain("No tenant is registered. Add one with `svc tenant add`.");
+    }
+    for tenant in tenants {
+        text.heading(format!("Tenant {}", tenant.tenant_id));
+        describe(&mut text, tenant);
+    }
+    text
+}
+
+pub fn added_tenant(added: &AddedTenant) -> Text {
+    let (mut text, id) = (Text::default(), &added.tenant.tenant_id);
+    text.success(format!("{} tenant {id}. It signs in.", if added.is_new { "Registered" } else { "Updated" }));
+    describe(&mut text, &added.tenant);
+    if added.passphrase_replaced {
+        text.warning("Its passphrase was replaced. No backup of it needs the old one.");
+    }
+    if added.is_new {
+        text.warning("Keep a copy of the passphrase somewhere else: without it the backups cannot be read.");
+        text.plain(format!("The schedule backs it up from now on. To begin at once: svc backup --all --queue -t {id}"));
+    }
+    text
+}
+
+pub fn removed_tenant(id: &TenantId) -> Text {
+    let mut text = Text::default();
+    text.success(format!("Tenant {id} is no longer backed up. What is stored stays."));
+    text.warning("Its secret, with the passphrase, is deleted in 30 days. Until then `svc tenant add` brings it back.");
+    text
+}
+
+fn describe(text: &mut Text, tenant: &RegisteredTenant) {
+    if let Some(error) = &tenant.error {
+        return text.line(Mark::Failure, error);
+    }
+    let policy = &tenant.policy;
+    let budget = |units: u32| {
+        if units == 0 { "not paced".to_owned() } else { format!("{} a minute", count(units.into(), "unit")) }
+    };
+    let lock = |days: u32| format!("{}, {}", count(days.into(), "day"), policy.lock_mode.unwrap_or_default());
+    let rows = [
+        ("Bucket", tenant.bucket.clone()),
+        ("Budget", tenant.graph_ru_per_minute.map(budget)),
+        ("Include", joined(&policy.include).or(Some("every user and site".to_owned()))),
+        ("Exclude", joined(&policy.exclude)),
+        ("Versions", (policy.versions != Versions::All).then(|| policy.versions.into())),
+        ("Lock", policy.retention_days.map(lock)),
+        ("Keep", policy.prune.as_ref().and_then(rules).or(Some("every snapshot".to_owned()))),
+        ("Replicas", joined(&policy.replicate_to)),
+        ("Verify", policy.verify_sample.map(|sample| format!("{sample} of the files"))),
+    ];
+    for (label, value) in rows.into_iter().filter_map(|(label, value)| Some((label, value?))) {
+        text.plain(format!("  {label:<9} {value}"));
+    }
+}
+
+fn rules(keep: &KeepPolicy) -> Option<String> {
+    let counts = [keep.keep_last, keep.keep_daily, keep.keep_weekly, keep.keep_monthly, keep.keep_yearly];
+    let counts =
+        counts.into_iter().zip(["newest", "daily", "weekly", "monthly", "yearly"]).filter(|(number, _)| *number > 0);
+    joined(
+        counts
+            .map(|(number, rule)| format!("{number} {rule}"))
+            .chain(keep.keep_within.map(|age| format!("all within {age}"))),
+    )
+}
+
+fn joined(items: impl IntoIterator<Item: Display>) -> Option<String> {
+    items.into_iter().map(|item| item.to_string()).reduce(|all, item| format!("{all}, {item}"))
+}
