@@ -42,7 +42,10 @@ impl Auditor {
         let mut has_news = false;
         for key in stage.store.take_written() {
             assert!(!key.contains(NAME_MARK), "the key {key} holds a name");
-            if key.ends_with("/delta.json") {
+            if is_landmark(&key) && is_being_rehydrated(stage).await {
+                self.note_rehydrated(stage, &key).await;
+                has_news = true;
+            } else if key.ends_with("/delta.json") {
                 self.check_cursor(stage, model).await;
                 has_news = true;
             } else if let Some(id) = snapshot_in(&key) {
@@ -67,6 +70,20 @@ impl Auditor {
         if has_news {
             self.needed = check_nothing_is_missing(&stage.repository).await;
         }
+        if stage.replica_store.take_written().iter().any(|key| is_landmark(key)) {
+            check_nothing_is_missing(&stage.replica).await;
+        }
+    }
+
+    /// A copy was held against the drive when it was first written.
+    async fn note_rehydrated(&mut self, stage: &Stage, key: &str) {
+        if let Some(id) = snapshot_in(key) {
+            return assert!(self.removed.contains(id), "{id} was rehydrated, and had never been lost");
+        }
+        assert!(self.cursor.is_none(), "a cursor was rehydrated over another");
+        let (cursor, _) = stage.repository.cursor().await.unwrap().unwrap();
+        self.newest = cursor.snapshot.as_ref().map(|last| last.snapshot_id.clone());
+        self.cursor = Some(cursor);
     }
 
     async fn check_cursor(&mut self, stage: &Stage, model: &Mutex<Model>) {
@@ -99,6 +116,15 @@ impl Auditor {
         self.committed.insert(cursor.job_id.clone());
         self.cursor = Some(cursor);
     }
+}
+
+/// Whether it is a manifest or the cursor, which vouch for other objects.
+fn is_landmark(key: &str) -> bool {
+    key.ends_with("/delta.json") || snapshot_in(key).is_some()
+}
+
+async fn is_being_rehydrated(stage: &Stage) -> bool {
+    stage.repository.lease().await.unwrap().0.holder.is_some_and(|holder| holder.kind == JobKind::Rehydrate)
 }
 
 fn snapshot_in(key: &str) -> Option<&str> {
@@ -136,6 +162,7 @@ impl Simulation {
         self.check_nothing_has_leaked();
         self.check_restores().await;
         check_nothing_is_missing(&self.repository).await;
+        check_nothing_is_missing(&self.replica).await;
     }
 
     /// The newest snapshot is the whole drive as it is now, and every older version of its files is stored.

@@ -5,7 +5,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
 use svc_shared::internals::queue::Function;
-use svc_shared::{Action, BackupOptions, ErrorKind, FileProblem, JobKind, JobReport, JobState, VerifyOptions};
+use svc_shared::{
+    Action, BackupOptions, ErrorKind, FileProblem, JobKind, JobReport, JobState, ReplicaOptions, VerifyOptions,
+};
 
 use super::model::SCOPE;
 use super::needs::check_nothing_is_spare;
@@ -44,7 +46,7 @@ async fn live(seed: u64, trace: Trace) {
     }
     history.calm().await;
     if history.rng.bool() {
-        history.erase_beside_a_backup().await;
+        history.lose_everything_and_recover().await;
     }
 }
 
@@ -107,12 +109,13 @@ impl History {
         let snapshots = self.simulation.repository.snapshot_ids().await.unwrap();
         let Some(snapshot) = self.rng.choice(snapshots) else { return self.backup() };
         self.snapshots_read.insert(job_id.to_owned(), snapshot.clone());
-        match self.rng.u8(..20) {
+        match self.rng.u8(..24) {
             0 => Action::Verify(VerifyOptions::new(snapshot)),
             1..3 => self.simulation.restore(job_id, &snapshot).await,
             3..7 => self.simulation.prune(job_id, self.keep_last),
             7..9 => self.simulation.delete_snapshot(job_id, &snapshot),
             9 => self.simulation.erase(job_id),
+            10..13 => Action::Replicate(replica()),
             _ => self.backup(),
         }
     }
@@ -138,14 +141,8 @@ impl History {
         let simulation = &mut self.simulation;
         simulation.calm();
         simulation.note("calm");
-        succeed(simulation, "quiet", Action::Backup(BackupOptions::default())).await;
-        simulation.check_backup_is_exact().await;
-
-        let snapshots = simulation.repository.snapshot_ids().await.unwrap();
-        for (number, id) in snapshots.iter().enumerate() {
-            succeed(simulation, &format!("verify{number}"), Action::Verify(VerifyOptions::new(id))).await;
-        }
-        if !snapshots.is_empty() {
+        check_every_snapshot(simulation, "quiet").await;
+        if !simulation.repository.snapshot_ids().await.unwrap().is_empty() {
             let prune = simulation.prune("prune", self.keep_last);
             succeed(simulation, "prune", prune).await;
             check_nothing_is_spare(&simulation.repository).await;
@@ -157,9 +154,33 @@ impl History {
         self.check_failures().await;
     }
 
+    /// The replica is brought up to date, the primary is erased, and all that the replica has is brought back.
+    async fn lose_everything_and_recover(&mut self) {
+        let snapshots = self.simulation.repository.snapshot_ids().await.unwrap();
+        if !snapshots.is_empty() {
+            succeed(&mut self.simulation, "replicate", Action::Replicate(replica())).await;
+        }
+        let replicated = self.simulation.replica.snapshot_ids().await.unwrap();
+        assert!(snapshots.iter().all(|id| replicated.contains(id)), "the replica lacks some of {snapshots:?}");
+        if !self.erase_beside_a_backup().await || replicated.is_empty() {
+            return;
+        }
+        let simulation = &mut self.simulation;
+        simulation.publish(0, "rehydrate", Action::Rehydrate(replica())).await;
+        simulation.settle_and_audit().await;
+        simulation.calm();
+        if simulation.status("rehydrate").await.unwrap().state != JobState::Finished {
+            succeed(simulation, "rehydrate-again", Action::Rehydrate(replica())).await;
+        }
+        assert_eq!(simulation.repository.snapshot_ids().await.unwrap(), replicated);
+        check_every_snapshot(simulation, "recovered").await;
+        simulation.settle_and_audit().await;
+        self.check_failures().await;
+    }
+
     /// Under faults again, an erasure comes at some point of a backup. What a process writes after hours of sleep,
-    /// nobody can wait for, so here handlers end at their timeout.
-    async fn erase_beside_a_backup(&mut self) {
+    /// nobody can wait for, so here handlers end at their timeout. `false` if the erasure's message was lost.
+    async fn erase_beside_a_backup(&mut self) -> bool {
         weather::brew(&mut self.simulation, &mut self.rng);
         self.simulation.has_timeouts = true;
         self.simulation.note("storm");
@@ -171,11 +192,12 @@ impl History {
         let erasure = if is_purge { simulation.purge("erasure") } else { simulation.erase("erasure") };
         simulation.publish(0, "erasure", erasure).await;
         simulation.settle_and_audit().await;
-        simulation.calm();
-        if simulation.status("erasure").await.unwrap().state == JobState::Finished {
-            simulation.check_nothing_is_left_under(if is_purge { "" } else { "drive/" }).await;
+        let is_erased = simulation.status("erasure").await.unwrap().state == JobState::Finished;
+        if is_erased {
+            simulation.check_nothing_is_left_of(if is_purge { "" } else { simulation.repository.owner().id() }).await;
         }
         self.check_failures().await;
+        is_erased
     }
 
     /// Faults are to be outlasted. A job that nobody cancels may only fail if its own message was lost, another stack
@@ -204,6 +226,19 @@ impl History {
             let is_excused = |problem: &FileProblem| problem.reason.contains("keeps crashing");
             assert!(problems.iter().all(is_excused), "{} has problems: {problems:?}", job.job_id);
         }
+    }
+}
+
+fn replica() -> ReplicaOptions {
+    ReplicaOptions::new("offsite")
+}
+
+/// Takes one more backup, which has to be exact, and verifies it and all before it.
+async fn check_every_snapshot(simulation: &mut Simulation, job_id: &str) {
+    succeed(simulation, job_id, Action::Backup(BackupOptions::default())).await;
+    simulation.check_backup_is_exact().await;
+    for (number, id) in simulation.repository.snapshot_ids().await.unwrap().into_iter().enumerate() {
+        succeed(simulation, &format!("{job_id}-verify{number}"), Action::Verify(VerifyOptions::new(id))).await;
     }
 }
 

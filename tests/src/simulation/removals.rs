@@ -41,10 +41,11 @@ impl Simulation {
         self.auditor.licences.insert(job_id.to_owned(), Licence::All);
     }
 
-    /// No version or upload is left under the prefix, and only erasures' rows in the first ledger name the owner.
-    pub async fn check_nothing_is_left_under(&self, prefix: &str) {
-        assert_eq!(self.store.list_versions(prefix, None, 5).await.unwrap(), [], "an erasure has left objects");
-        assert_eq!(self.store.list_uploads(prefix).await.unwrap(), [], "an erasure has left uploads");
+    /// No version is left whose key holds `text`, nor any upload, and only erasures' rows still name the owner.
+    pub async fn check_nothing_is_left_of(&self, text: &str) {
+        let versions = self.store.list_versions("", None, usize::MAX).await.unwrap();
+        assert_eq!(versions.iter().find(|version| version.key.contains(text)), None, "an erasure has left something");
+        assert_eq!(self.store.list_uploads("").await.unwrap(), [], "an erasure has left uploads");
         for job in self.jobs_of(0).await {
             let is_erasure =
                 self.auditor.licences.get(&job.job_id).is_some_and(|it| !matches!(it, Licence::AllButTheLast(_)));

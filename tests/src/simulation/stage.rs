@@ -1,4 +1,4 @@
-//! What a simulation runs on: Graph, one bucket, and two deployments that share nothing but those.
+//! What a simulation runs on: Graph, a bucket and its replica, and two deployments that share nothing but those.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use svc_graph_sim::{Drive, Options, Simulator};
 use svc_shared::internals::clock::Clock;
-use svc_shared::internals::jobs::{self, JobRecord, Limits, Services, Tenant, Tenants};
+use svc_shared::internals::jobs::{self, JobRecord, Limits, Replica, Services, Tenant, Tenants};
 use svc_shared::internals::queue::{Function, Outgoing, Queue};
 use svc_shared::internals::repository::{Repository, RunObjects, Vault};
 use svc_shared::internals::store::{Condition, Store};
@@ -34,6 +34,9 @@ pub struct Stage {
     pub store: Arc<FakeStore>,
     /// Ada's backups, not behind the gate.
     pub repository: Repository,
+    /// A second bucket, and Ada's backups in it.
+    pub replica_store: Arc<FakeStore>,
+    pub replica: Repository,
     pub deployments: [Deployment; 2],
     pub limits: Limits,
     pub(super) gate: Arc<Gate>,
@@ -56,7 +59,9 @@ impl Stage {
         graph.set_clock(move || graph_clock.now());
         let directory = graph.add_tenant("contoso");
         let (ada, tenant_id) = (directory.add_user(ADA), TenantId::new(&directory.id()).unwrap());
-        let store = Arc::new(FakeStore::new(clock.clone()).with_copy_limit(COPY_LIMIT));
+        let [store, replica_store] =
+            [(); 2].map(|()| Arc::new(FakeStore::new(clock.clone()).with_copy_limit(COPY_LIMIT)));
+        replica_store.provision().await.unwrap();
         let deployments = [(); 2].map(|()| Deployment {
             ledger: Arc::new(FakeLedger::new(clock.clone())),
             queue: Arc::new(FakeQueue::new(clock.clone())),
@@ -79,15 +84,18 @@ impl Stage {
         let mut tenant = wiring.tenant(&settings, &tenant_id).await.unwrap();
         let wrapped_key = provide_key(&mut tenant.vault, &store).await;
         let key = tenant.vault.open(&*store).await.unwrap();
+        let replica = Arc::new(Gated { gate: gate.clone(), fake: replica_store.clone() });
         Self {
+            replica: Repository::new(replica_store.clone(), key.clone(), Owner::User(ada.id()), 1),
             repository: Repository::new(store.clone(), key, Owner::User(ada.id()), 1),
-            tenants: Arc::new(OneTenant { tenant: Some(Arc::new(tenant)), wrapped_key }),
+            tenants: Arc::new(OneTenant { tenant: Some(Arc::new(tenant)), replica, wrapped_key }),
             drive: ada.drive(),
             limits: small_limits(),
             graph,
             directory,
             clock,
             store,
+            replica_store,
             deployments,
             gate,
             tenant_id,
@@ -199,6 +207,7 @@ async fn provide_key(vault: &mut Vault, store: &FakeStore) -> Bytes {
 /// Hands its vault on to the next stage.
 struct OneTenant {
     tenant: Option<Arc<Tenant>>,
+    replica: Arc<dyn Store>,
     wrapped_key: Bytes,
 }
 
@@ -206,6 +215,10 @@ struct OneTenant {
 impl Tenants for OneTenant {
     async fn get(&self, _: &TenantId) -> Result<Arc<Tenant>> {
         Ok(self.tenant.clone().unwrap())
+    }
+
+    async fn replica(&self, _: &TenantId, _: &str) -> Result<Replica> {
+        Ok(Replica { store: self.replica.clone(), vault: None })
     }
 }
 

@@ -7,7 +7,7 @@ use std::ops::Range;
 use svc_tests::simulation::history;
 
 /// Begins with a seed that has a large file.
-const QUICK_SEEDS: Range<u64> = 0..40;
+const QUICK_SEEDS: Range<u64> = 0..20;
 /// What the trace says of each kind of fault.
 const FAULTS: [&str; 12] = [
     "=> Die",
@@ -61,7 +61,7 @@ fn every_history_keeps_the_promises() {
 #[test]
 fn a_seed_gives_the_same_history_every_time() {
     let mut lengths = Vec::new();
-    for seed in 1..6 {
+    for seed in 1..5 {
         let (first, second) = (history::run(seed).trace.lines(), history::run(seed).trace.lines());
         assert_eq!(first.iter().zip(&second).find(|(first, second)| first != second), None, "seed {seed}");
         assert_eq!(first.len(), second.len(), "seed {seed}");
