@@ -87,7 +87,7 @@ fn narration(kind: JobKind) -> (&'static str, &'static str) {
             ("Backing up", "What was stored so far is kept. Run the same command again to resume.")
         }
         JobKind::Restore | JobKind::RestoreVersion => ("Restoring", RESUME),
-        JobKind::Rollback => ("Rolling back", RESUME),
+        JobKind::Rollback => ("Rolling back", "What was done so far stays. Run the same command again to do the rest."),
         JobKind::Verify => ("Verifying", START_OVER),
         JobKind::Prune => ("Pruning", "Every snapshot that is left is whole. Run the same command again to go on."),
         JobKind::Delete | JobKind::Purge => ("Erasing", "Some of it may be gone. Run the same command again to go on."),

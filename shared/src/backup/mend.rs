@@ -3,7 +3,7 @@
 use super::fetch::{Fetch, Fetcher, Progress, Setback};
 use super::transfer::Transfer;
 use crate::jobs::{Saver, StepResult};
-use crate::repository::{Content, Damage, Tags};
+use crate::repository::{Content, Tags};
 
 enum Mending {
     Done,
@@ -22,10 +22,11 @@ impl Fetcher<'_> {
         let lead = format!("The damaged copy of {} from {}", fetch.record.name, content.snapshot_id);
         match self.fetch_again(fetch, content, progress, saver).await? {
             Mending::Done => progress.haul.is_mended = true,
+            Mending::Impossible if self.step.repository.rule_out(&content.checksum, &fetch.record.id).await? => {
+                let next = "The next backup tries another file that had the same content";
+                progress.haul.unmended = Some(format!("{lead} was not rewritten. {next}."));
+            }
             Mending::Impossible => {
-                let (drive_id, record) = (fetch.drive_id.clone(), fetch.record.clone());
-                let damage = Damage { drive_id, record, is_beyond_repair: true };
-                self.step.repository.mark_damaged(&content.checksum, &damage).await?;
                 progress.haul.warnings.push(format!("{lead} cannot be rewritten: Microsoft 365 no longer has it."));
             }
             Mending::Failed { reason, is_current } => {

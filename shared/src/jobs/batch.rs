@@ -94,13 +94,18 @@ impl<W: Worker> Saver<'_, W> {
 
     /// Saves, and halts if it is late. `bytes` is how much of the file is done.
     pub async fn checkpoint(&self, progress: &W::Progress, bytes: u64) -> StepResult<()> {
+        self.save(progress, bytes).await?;
+        self.step.yield_if_late()
+    }
+
+    /// A halt means that the progress may not have been saved.
+    pub async fn save(&self, progress: &W::Progress, bytes: u64) -> StepResult<()> {
         let mut batch = self.batch.lock().await;
         let file = &mut batch.state.files[self.index];
         self.step.tell(Progress::Advanced { files: 0, bytes: bytes.saturating_sub(file.bytes_told) });
         (file.progress, file.bytes_told) = (progress.clone(), bytes.max(file.bytes_told));
         file.suspicion = file.suspicion.min(1);
-        batch.save(self.step).await?;
-        self.step.yield_if_late()
+        batch.save(self.step).await
     }
 }
 

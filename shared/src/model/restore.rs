@@ -56,6 +56,10 @@ impl RestoreOptions {
         if self.in_place && self.destination.is_some() {
             return Err(Error::invalid("A restore in place has no destination. Leave out one of the two."));
         }
+        // An unset variable in a script must not stand for the live files.
+        if self.destination.as_deref().is_some_and(|path| path.trim().is_empty()) {
+            return Err(Error::invalid("The destination is empty. Name a folder, or ask for a restore in place."));
+        }
         let folders = self.destination.iter().flat_map(|path| path.split(['/', '\\'])).map(str::trim);
         if !folders.filter(|name| !name.is_empty()).all(is_allowed_name) {
             return Err(Error::invalid(format!("The destination cannot be made: {NAME_RULE}.")));

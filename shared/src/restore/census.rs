@@ -208,14 +208,21 @@ impl Census {
         self.map.next(hands.workspace, &key(""), after.map(key).as_deref()).await
     }
 
+    /// The folders that an item was in when it was listed, from its own up to just below the root.
+    pub async fn ancestors(&self, hands: &Hands<'_>, drive: &str, live: &Live) -> Result<Vec<Live>> {
+        let mut ancestors: Vec<Live> = Vec::new();
+        while ancestors.len() < MAX_DEPTH
+            && let Some(parent) = self.find(hands, drive, &ancestors.last().unwrap_or(live).parent_id, "").await?
+        {
+            ancestors.push(parent);
+        }
+        Ok(ancestors)
+    }
+
     /// Where an item was when it was listed, from the root of its drive.
     pub async fn path(&self, hands: &Hands<'_>, drive: &str, live: &Live) -> Result<String> {
-        let (mut path, mut parent_id) = (format!("/{}", live.name), live.parent_id.clone());
-        for _ in 0..MAX_DEPTH {
-            let Some(parent) = self.find(hands, drive, &parent_id, "").await? else { break };
-            (path, parent_id) = (format!("/{}{path}", parent.name), parent.parent_id);
-        }
-        Ok(path)
+        let ancestors = self.ancestors(hands, drive, live).await?;
+        Ok(ancestors.iter().rev().chain([live]).flat_map(|item| ["/", &item.name]).collect())
     }
 
     pub fn mark_taken(&mut self, drive: &str, id: &str) -> Result<()> {

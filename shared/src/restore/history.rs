@@ -116,14 +116,24 @@ pub fn versions_of(index: &FileIndex, drive_id: &str, record: &Record) -> Vec<Ve
             Version::new(content.version.as_ref(), Some(&content.snapshot_id), content.checksum, content.size);
         version.or_saved(content.tags.modified_at, &record.last_modified_by, Some(content.quick_xor_hash.clone()))
     });
-    for version in current.chain(own).chain(fetched) {
+    for version in current {
+        // A rename adds a row too. Content that comes back after other content is a new version.
+        match versions.last_mut().filter(|last| last.may_be(&version)) {
+            Some(last) => last.adopt_label(version),
+            None => versions.push(version),
+        }
+    }
+    for version in own {
+        if versions.iter().all(|known| known.checksum != version.checksum) {
+            versions.push(version);
+        }
+    }
+    for version in fetched {
         let is_same = |known: &&mut Version| {
-            let has_other_id = known.label != version.label && !known.is_unnamed() && !version.is_unnamed();
-            known.checksum == version.checksum && !has_other_id
+            known.may_be(&version) && (known.label == version.label || known.saved_at == version.saved_at)
         };
         match versions.iter_mut().find(is_same) {
-            Some(known) if known.is_unnamed() && !version.is_unnamed() => known.label = version.label,
-            Some(_) => {}
+            Some(known) => known.adopt_label(version),
             None => versions.push(version),
         }
     }
@@ -155,6 +165,16 @@ impl Version {
 
     fn or_saved(self, at: Option<Timestamp>, by: &Option<Identity>, quick_xor_hash: Option<String>) -> Self {
         Self { saved_at: self.saved_at.or(at), saved_by: by.clone(), quick_xor_hash, ..self }
+    }
+
+    fn may_be(&self, other: &Self) -> bool {
+        self.checksum == other.checksum && (self.label == other.label || self.is_unnamed() || other.is_unnamed())
+    }
+
+    fn adopt_label(&mut self, same: Self) {
+        if !same.is_unnamed() {
+            self.label = same.label;
+        }
     }
 
     fn is_unnamed(&self) -> bool {

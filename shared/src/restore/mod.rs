@@ -13,6 +13,7 @@ mod recognition;
 mod rehearsal;
 mod rollback;
 mod snapshot;
+mod sources;
 mod tally;
 mod tour;
 mod upload;

@@ -22,14 +22,11 @@ pub fn has_same_content(item: &Item, file: &Delivery) -> bool {
     item.is_file() && item.size == Some(file.parcel.size) && is_same_hash
 }
 
-/// Where the content cannot tell, the times do: those that we give it, or those of a file made since the job began.
-pub fn has_telling_times(item: &Item, file: &Delivery, job_began_at: Timestamp) -> bool {
+/// Where the content cannot tell, the service's own clock does: the file was made since the job began. A file's other
+/// times prove nothing, since whatever damaged it may have kept them.
+pub fn is_new_and_alike(item: &Item, file: &Delivery, job_began_at: Timestamp) -> bool {
     let extension = file.name.rsplit('.').next().unwrap_or_default().to_ascii_lowercase();
     let may_be_same = REWRITTEN.contains(&extension.as_str())
         || (item.quick_xor_hash().is_none() && item.size == Some(file.parcel.size));
-    let times = item.file_system_info.unwrap_or_default();
-    let is_new = times.created_at.is_some_and(|created| created.after(CLOCK_SKEW) >= job_began_at);
-    let second = |time: Option<Timestamp>| time.map(Timestamp::as_second);
-    let is_as_given = times.modified_at.is_some() && second(times.modified_at) == second(file.parcel.times.modified_at);
-    item.is_file() && may_be_same && (is_new || is_as_given)
+    item.is_file() && may_be_same && item.created_at.is_some_and(|created| created.after(CLOCK_SKEW) >= job_began_at)
 }

@@ -38,6 +38,8 @@ pub struct Tally {
     pub changes: Vec<DriveChange>,
     pub errors: Vec<FileProblem>,
     pub skipped: Vec<FileProblem>,
+    /// Left out, and no failure.
+    pub passed_over: Vec<FileProblem>,
     pub warnings: Vec<String>,
 }
 
@@ -75,6 +77,7 @@ impl Tally {
         extend_listed(&mut self.changes, more.changes);
         extend_listed(&mut self.errors, more.errors);
         extend_listed(&mut self.skipped, more.skipped);
+        extend_listed(&mut self.passed_over, more.passed_over);
         extend_listed(&mut self.warnings, more.warnings);
     }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::delivery::Delivery;
 use super::hands::setback_of;
-use super::recognition::{has_same_content, has_telling_times};
+use super::recognition::{has_same_content, is_new_and_alike};
 use super::tally::{Setback, Tally, is_damage};
 use crate::error::Error;
 use crate::graph::{ChunkReply, GraphError, Item, Placement, UPLOAD_CHUNK};
@@ -35,6 +35,8 @@ pub struct Progress {
     snag: Option<Snag>,
     /// Whether a session whose URL never reached us holds the file's own name.
     is_name_held: bool,
+    /// Whether the file that is there has been taken for ours without proof.
+    is_presumed: bool,
 }
 
 /// An upload that met a taken name or lost its session. Dealing with that takes requests, which may have to wait.
@@ -106,6 +108,10 @@ impl Worker for Uploader<'_> {
         }
         let overwrites = file.conflict == Conflict::Replace && file.is_taken == Some(true);
         let mut tally = file.arrived(self.step, progress.suffix, overwrites);
+        if progress.is_presumed {
+            let why = "the answer was lost, and the new file of that name cannot be compared with it";
+            tally.warnings.push(format!("{} is taken to have arrived: {why}.", file.path));
+        }
         if progress.is_name_held {
             let (path, name) = (&file.path, file.numbered_name(progress.suffix));
             tally.warnings.push(format!("{path} was restored as {name}: {HELD_NAME}."));
@@ -156,6 +162,7 @@ impl Uploader<'_> {
                 match self.step.graph.child(placement.drive, placement.parent, &name).await {
                     Ok(Some(item)) if self.is_ours(&item, file, overwrite) => {
                         progress.uploaded = (file.parcel.size <= MAX_SIMPLE_UPLOAD).then_some(item.id);
+                        progress.is_presumed = !has_same_content(&item, file);
                         progress.session.take_if(|_| snag.is_session_gone);
                         break;
                     }
@@ -191,7 +198,7 @@ impl Uploader<'_> {
 
     /// Overwriting can safely be done again, so then nothing short of the same content will do.
     fn is_ours(&self, item: &Item, file: &Delivery, overwrite: bool) -> bool {
-        has_same_content(item, file) || (!overwrite && has_telling_times(item, file, self.step.job.status.created_at))
+        has_same_content(item, file) || (!overwrite && is_new_and_alike(item, file, self.step.job.status.created_at))
     }
 
     async fn upload(
@@ -216,7 +223,11 @@ impl Uploader<'_> {
                 let session = graph.start_session(placement, file.parcel.times).await?;
                 (progress.session, progress.sessions) = (Some(session.clone()), progress.sessions + 1);
                 // A session whose URL is lost holds its name for a day.
-                saver.checkpoint(progress, 0).await.map_err(Obstacle::Halted)?;
+                if let Err(halt) = saver.save(progress, 0).await {
+                    self.release(progress).await.map_err(Obstacle::Halted)?;
+                    return Err(Obstacle::Halted(halt));
+                }
+                self.step.yield_if_late().map_err(Obstacle::Halted)?;
                 session
             }
         };

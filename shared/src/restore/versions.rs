@@ -1,22 +1,22 @@
 //! Putting older versions back, beside their files or over them.
 
 use async_trait::async_trait;
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Route;
 use super::census::{Census, Live};
 use super::delivery::{Delivery, deliver, with_suffix};
 use super::hands::{Folder, Hands, Landing, setback_of};
-use super::history::{Version, find_file, versions_of};
+use super::history::versions_of;
+use super::sources::{Choice, Sources};
 use super::journey::{Ending, wrong_action};
 use super::tally::{Count, Setback, Tally, is_damage};
 use super::tour::{Stop, Tour};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::graph::GraphResult;
 use crate::jobs::{Admission, BatchId, Step, StepResult};
-use crate::model::{Action, Conflict, JobReport, VersionRestoreResult};
-use crate::repository::{Extent, Record, Repository, Workspace, snapshot_time};
+use crate::model::{Action, Conflict, FileProblem, JobReport, VersionRestoreResult, extend_listed};
+use crate::repository::{Extent, Record, Repository, Workspace};
 
 #[derive(Serialize, Deserialize)]
 pub struct VersionRestore {
@@ -26,25 +26,9 @@ pub struct VersionRestore {
     choice: Choice,
     /// One file is looked up by itself, and many in a listing of the drive.
     is_one_file: bool,
-    /// What a copy has after its name. `None` to overwrite.
-    copy_suffix: Option<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Choice {
-    Labelled(String),
-    LastBy(Timestamp),
-}
-
-impl Choice {
-    /// `versions` are newest first.
-    fn among(&self, versions: Vec<Version>) -> Option<Version> {
-        versions.into_iter().find(|version| match self {
-            Self::Labelled(label) => version.label == *label,
-            Self::LastBy(cutoff) => version.saved_at.is_some_and(|saved_at| saved_at <= *cutoff),
-        })
-    }
+    in_place: bool,
+    /// What a copy has after its name.
+    copy_suffix: String,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -64,14 +48,14 @@ impl Route for VersionRestore {
             (Some(label), _) => Choice::Labelled(label.trim().to_owned()),
             (None, cutoff) => Choice::LastBy(cutoff.ok_or_else(wrong_action)?),
         };
-        let (snapshot_ids, extents) = match (&options.file, &choice) {
-            (Some(file), _) => extent_of_file(repository, file, &choice).await?,
-            (None, Choice::LastBy(cutoff)) => extents_around(repository, *cutoff, options.path.as_slice()).await?,
+        let Sources { snapshot_ids, extents, caveats } = match (&options.file, &choice) {
+            (Some(file), _) => Sources::of_file(repository, file, &choice).await?,
+            (None, Choice::LastBy(cutoff)) => Sources::around(repository, *cutoff, options.path.as_slice()).await?,
             (None, Choice::Labelled(_)) => return Err(wrong_action()),
         };
-        let suffix = admission.services.now().strftime("(restored %Y-%m-%dT%H-%M-%SZ)").to_string();
-        let (is_one_file, copy_suffix) = (options.file.is_some(), (!options.in_place).then_some(suffix));
-        Ok((Self { snapshot_ids, extents, choice, is_one_file, copy_suffix }, Vec::new()))
+        let copy_suffix = admission.services.now().strftime("(restored %Y-%m-%dT%H-%M-%SZ)").to_string();
+        let (is_one_file, in_place) = (options.file.is_some(), options.in_place);
+        Ok((Self { snapshot_ids, extents, choice, is_one_file, in_place, copy_suffix }, caveats))
     }
 
     fn snapshots(&self) -> &[String] {
@@ -91,7 +75,7 @@ impl Route for VersionRestore {
                     if !self.is_met_earlier(&hands.step.repository, tour.index(), record).await?
                         && let Err(setback) = self.restore(hands, census, extent, record, &visit.path).await?
                     {
-                        hands.tally.miss(&record.id, &extent.path(&visit.path), Setback::error(setback.reason));
+                        hands.tally.miss(&record.id, &extent.path(&visit.path), setback);
                     }
                     tour.pass(&visit);
                 }
@@ -110,7 +94,7 @@ impl Route for VersionRestore {
 
     fn report(&self, mut tally: Tally, ending: Ending) -> JobReport {
         // A path that is too long is a failure here, where no other destination can be chosen.
-        tally.errors.extend(tally.skipped.extract_if(.., |file| !file.reason.starts_with(TOO_NEW)));
+        extend_listed(&mut tally.errors, tally.skipped.drain(..));
         JobReport::RestoreVersion(VersionRestoreResult {
             owner: ending.owner,
             files_restored: tally.get(Count::Files),
@@ -120,7 +104,7 @@ impl Route for VersionRestore {
             files_not_restored: tally.get(Count::Missed),
             folders_created: tally.get(Count::Folders),
             changes: tally.changes,
-            skipped: tally.skipped,
+            skipped: tally.passed_over,
             errors: tally.errors,
             warnings: tally.warnings,
             graph_cost: ending.graph_cost,
@@ -128,8 +112,6 @@ impl Route for VersionRestore {
         })
     }
 }
-
-const TOO_NEW: &str = "no stored version is that old";
 
 impl VersionRestore {
     async fn is_met_earlier(&self, repository: &Repository, extent: usize, record: &Record) -> Result<bool> {
@@ -143,6 +125,24 @@ impl VersionRestore {
             }
         }
         Ok(false)
+    }
+
+    async fn holder(&self, hands: &Hands<'_>, census: &Census, folder: &Folder, name: &str) -> GraphResult<Option<Live>> {
+        if !self.is_one_file {
+            return Ok(census.holder(hands, folder, name).await?);
+        }
+        let item = if folder.is_new { None } else { hands.step.graph.child(&folder.drive_id, &folder.id, name).await? };
+        Ok(item.as_ref().and_then(Live::of))
+    }
+
+    /// Whether what has a deleted file's name is a folder, or a file with a history of its own.
+    async fn is_another(&self, repository: &Repository, drive: &str, holder: &Live) -> Result<bool> {
+        for extent in self.extents.iter().filter(|extent| extent.tree.drive.id == drive) {
+            if repository.tree(extent.tree.root_page).get(&holder.id).await?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(holder.tags.is_none())
     }
 
     async fn restore(
@@ -177,16 +177,21 @@ impl VersionRestore {
         }
         let Some(version) = self.choice.among(versions) else {
             hands.tally.count(Count::PassedOver, 1);
-            hands.tally.note(&record.id, &path, Setback::skip(TOO_NEW));
+            let reason = "no stored version is that old".to_owned();
+            hands.tally.passed_over.push(FileProblem { file_id: record.id.clone(), path, reason });
             return Ok(Ok(()));
         };
         let folder = match folder_for(hands, census, extent, record, live.as_ref(), path_in_drive).await? {
             Ok(folder) => folder,
             Err(setback) => return Ok(Err(setback)),
         };
-        if live.is_none() {
+        let is_gone = live.is_none();
+        if is_gone {
             // An earlier restore may have made it anew.
-            live = census.holder(hands, &folder, &record.name).await?.filter(|holder| holder.tags.is_some());
+            live = match self.holder(hands, census, &folder, &record.name).await {
+                Ok(holder) => holder,
+                Err(error) => return setback_of(error).map(Err),
+            };
         }
         let parcel = version.parcel(record);
         let is_current = live.as_ref().is_some_and(|live| live.holds(&parcel))
@@ -195,26 +200,29 @@ impl VersionRestore {
             hands.tally.count(Count::Unchanged, 1);
             return Ok(Ok(()));
         }
-        let (name, conflict, is_taken) = match (&self.copy_suffix, live) {
-            (Some(suffix), _) => (with_suffix(&record.name, suffix), Conflict::Rename, false),
-            (None, Some(live)) => (live.name, Conflict::Replace, true),
-            (None, None) => (record.name.clone(), Conflict::Replace, false),
+        let copy = with_suffix(&record.name, &self.copy_suffix);
+        let (name, is_taken) = match live {
+            _ if !self.in_place => (copy, false),
+            Some(holder) if is_gone && self.is_another(&hands.step.repository, drive, &holder).await? => {
+                hands.tally.warnings.push(format!("{path} was deleted, and something else has its name. It is now {copy}."));
+                (copy, false)
+            }
+            Some(live) => (live.name, true),
+            None => (record.name.clone(), false),
         };
+        let conflict = if is_taken { Conflict::Replace } else { Conflict::Rename };
         let file_id = record.id.clone();
         hands.work.push(Delivery { file_id, path, parcel, folder, name, conflict, is_taken: Some(is_taken) });
         Ok(Ok(()))
     }
 }
 
-/// Tells the census of one file or, if that is gone, of whatever has its name; and of the folders above.
+/// Tells the census of one file, if it is still there, and of the folders above.
 async fn look_up(hands: &Hands<'_>, census: &mut Census, drive: &str, record: &Record) -> GraphResult<()> {
     let graph = &hands.step.graph;
     let root_id = graph.root_id(drive).await?;
     census.forgo(drive, root_id.clone());
-    let mut item = match graph.item(drive, &record.id).await? {
-        None => graph.child(drive, &record.parent_id, &record.name).await?,
-        found => found,
-    };
+    let mut item = graph.item(drive, &record.id).await?;
     if item.is_none() {
         item = graph.item(drive, &record.parent_id).await?;
     }
@@ -249,38 +257,4 @@ async fn folder_for(
         None => return census.make_path(hands, root, parent_path).await,
     };
     Ok(Ok(Folder { id, path: extent.path(&path), ..root }))
-}
-
-/// Some snapshots' ids, and what is wanted of them.
-type Sources = (Vec<String>, Vec<Extent>);
-
-async fn extent_of_file(repository: &Repository, reference: &str, choice: &Choice) -> Result<Sources> {
-    let found = find_file(repository, reference).await?;
-    if let Choice::Labelled(_) = choice {
-        let index = repository.index(&found.record.id).await?;
-        if choice.among(versions_of(&index, &found.extent.tree.drive.id, &found.record)).is_none() {
-            return Err(Error::not_found(
-                "That version of the file is not stored. list-versions shows those that are.",
-            ));
-        }
-    }
-    Ok((vec![found.snapshot_id], vec![found.extent]))
-}
-
-/// Whatever existed at the cutoff is in the snapshot before it or in the one after, even if it has been deleted since.
-/// The latest adds the files that are too new, so that they can be named.
-async fn extents_around(repository: &Repository, cutoff: Timestamp, path: &[String]) -> Result<Sources> {
-    let ids = repository.snapshot_ids().await?;
-    let after = ids.partition_point(|id| snapshot_time(id).is_some_and(|taken| taken <= cutoff));
-    let mut around: Vec<String> =
-        ids.iter().take(after + 1).skip(after.saturating_sub(1)).chain(ids.last()).cloned().collect();
-    around.dedup();
-    let (mut extents, mut miss) = (Vec::new(), Error::not_found("There is no snapshot yet."));
-    for snapshot_id in &around {
-        match repository.manifest(snapshot_id).await?.select(repository, path).await {
-            Err(error) if error.kind() == ErrorKind::NotFound => miss = error,
-            selected => extents.extend(selected?),
-        }
-    }
-    if extents.is_empty() { Err(miss) } else { Ok((around, extents)) }
 }

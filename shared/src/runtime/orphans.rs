@@ -22,6 +22,9 @@ impl Embedded {
             return Ok(None);
         }
         for orphan in self.active(job).await? {
+            if [orphan.status.kind, job.action.kind()] == [JobKind::Rollback; 2] && !job.action.is_read_only() {
+                self.call_off(&orphan).await?;
+            }
             let is_same = orphan.request == job.fingerprint() && self.is_orphan(&orphan) && self.can_resume(&orphan);
             if !is_same || !self.is_in_our_store(&orphan).await? || !self.adopt(&orphan).await? {
                 continue;
@@ -61,11 +64,19 @@ impl Embedded {
                 self.revive(orphan).await?;
                 resumed.push(orphan.id().to_owned());
             } else {
-                let why = Error::new(ErrorKind::Cancelled, "The job was interrupted, and was not resumed.");
-                jobs::request_stop(&self.services, orphan, why).await?;
+                jobs::request_stop(&self.services, orphan, not_resumed()).await?;
             }
         }
         Ok(resumed)
+    }
+
+    /// Ends a job here and now if it is an orphan, so that its upload sessions hold no name that ours needs.
+    async fn call_off(&self, job: &JobRecord) -> Result<()> {
+        if self.is_orphan(job) && self.is_in_our_store(job).await? && self.adopt(job).await? {
+            jobs::request_stop(&self.services, job, not_resumed()).await?;
+            self.step_once().await?;
+        }
+        Ok(())
     }
 
     async fn active(&self, job: &Job) -> Result<Vec<JobRecord>> {
@@ -81,10 +92,10 @@ impl Embedded {
         job.runner.as_ref().is_some_and(|runner| Presence::is_dead(&self.state_directory, runner))
     }
 
-    /// What a job has only read may be out of date by now. A new copy, or backup of a whole tenant, finds for itself
-    /// what an earlier one has done.
+    /// What a job has only read may be out of date by now, and so may a rollback's listing of the drive. A new copy,
+    /// or backup of a whole tenant, finds for itself what an earlier one has done.
     fn can_resume(&self, job: &JobRecord) -> bool {
-        if matches!(job.status.kind, JobKind::BackupAll | JobKind::Replicate | JobKind::Rehydrate) {
+        if matches!(job.status.kind, JobKind::Rollback | JobKind::BackupAll | JobKind::Replicate | JobKind::Rehydrate) {
             return false;
         }
         let is_recent = self.services.now() < job.status.created_at.after(RESUMABLE_FOR);
@@ -134,4 +145,8 @@ impl Embedded {
         }
         Ok(job.status.owner.is_some() && lock::holder(&step.of_owner()?).await?.as_deref() == Some(job.id()))
     }
+}
+
+fn not_resumed() -> Error {
+    Error::new(ErrorKind::Cancelled, "The job was interrupted, and was not resumed.")
 }

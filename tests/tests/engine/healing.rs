@@ -102,3 +102,21 @@ async fn a_backup_that_rewrites_or_deletes_much_of_a_drive_names_the_snapshot_be
     assert!(result.healthy && result.summary.warnings[0].contains(&before), "{result:#?}");
     assert_eq!(result.summary.snapshot_before_mass_change, Some(before));
 }
+
+#[tokio::test]
+async fn a_shared_blob_is_mended_from_whichever_file_is_left() {
+    for deleted in [["a", "b"], ["a", "c"], ["b", "c"]] {
+        let world = World::new().await;
+        ["a", "b", "c"].iter().for_each(|name| _ = world.drive.write(name, "text").unwrap());
+        world.backup().await;
+        flip_a_bit(&world, &"text".into());
+        assert_eq!(verify(&world, "latest").await.passed, 0);
+        deleted.iter().for_each(|name| world.drive.delete(name).unwrap());
+
+        for _ in deleted {
+            let result = world.backup().await;
+            assert!(!result.healthy || verify(&world, "latest").await.is_intact(), "{result:#?}");
+        }
+        world.backup_exactly().await;
+    }
+}

@@ -31,7 +31,7 @@ async fn a_restore_goes_to_a_new_folder_or_to_the_one_named_or_to_another_owner(
     assert_eq!((result.target_id, bob.drive().contents("from Ada").unwrap()), (bob.id(), original));
 
     for (target, destination, kind) in
-        [("nobody@example.com", "/a", ErrorKind::NotFound), (ADA, "/fine/not?", ErrorKind::InvalidInput)]
+        [("nobody@example.com", "/a", ErrorKind::NotFound), (ADA, "/fine/not?", ErrorKind::InvalidInput), (ADA, " ", ErrorKind::InvalidInput)]
     {
         let mut options = RestoreOptions::new("latest");
         (options.target, options.destination) = (Some(target.into()), Some(destination.into()));

@@ -178,3 +178,17 @@ async fn a_missing_tree_page_costs_only_its_own_folder() {
     }
     assert!(partial_plans > 0);
 }
+
+#[tokio::test]
+async fn a_damaged_document_that_kept_its_time_is_not_taken_for_a_lost_upload() {
+    let world = World::new().await;
+    let at = Timestamp::from_second(1_000_000).unwrap();
+    world.drive.write_at("a.docx", "sound", at).unwrap();
+    world.backup().await;
+    world.skip_days(1);
+    world.drive.write_at("a.docx", "encrypted", at).unwrap();
+    world.graph.inject(When::kind(Kind::Upload).once(), svc_graph_sim::Fault::LoseReply);
+
+    assert_eq!(restore(&world, |options| options.in_place = true).await.unwrap().files_renamed, 1);
+    assert_eq!(world.drive.read("a 1.docx").unwrap(), "sound".into());
+}

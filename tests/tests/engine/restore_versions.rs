@@ -183,3 +183,39 @@ async fn a_damaged_version_is_reported_and_a_bad_request_changes_nothing() {
     assert_eq!((result.files_restored, result.errors[0].path.as_str(), result.is_complete()), (1, "/bad.txt", false));
     assert_eq!(world.drive.read("bad.txt").unwrap(), "new".into());
 }
+
+#[tokio::test]
+async fn a_deleted_file_does_not_overwrite_its_successor_and_a_stranger_is_not_overwritten_unannounced() {
+    let world = World::new().await;
+    save(&world, "plan.txt", "old draft");
+    save(&world, "folder/notes.txt", "ours");
+    world.backup().await;
+    ["plan.txt", "folder"].iter().for_each(|path| world.drive.delete(path).unwrap());
+    let cutoff = save(&world, "plan.txt", "final");
+    world.skip_days(1);
+    world.backup().await;
+    save(&world, "folder/notes.txt", "theirs");
+
+    let result = restore(&world, in_place(VersionRestoreOptions::version("folder/notes.txt", "1.0"))).await;
+    assert_eq!(result.changes[0].action, svc_shared::DriveAction::Overwrite);
+    let result = restore(&world, in_place(VersionRestoreOptions::before(cutoff))).await;
+    assert_eq!(world.drive.read("plan.txt").unwrap(), "final".into());
+    assert_eq!((world.drive.read(&result.changes[0].path).unwrap(), result.warnings.len()), ("old draft".into(), 1));
+}
+
+#[tokio::test]
+async fn going_back_by_time_looks_past_snapshots_of_one_folder_and_past_content_that_recurs() {
+    let world = World::new().await;
+    save(&world, "in/a.txt", "text");
+    for content in ["A", "B", "A"] {
+        save(&world, "out.txt", content);
+        world.backup_with(|options| options.versions = Versions::None).await;
+    }
+    world.backup_with(|options| options.folder = Some("in".into())).await;
+    let cutoff = world.graph.now();
+    save(&world, "out.txt", "damaged");
+
+    assert_eq!(labels(&world, "out.txt").await.len(), 3);
+    assert_eq!(restore(&world, in_place(VersionRestoreOptions::before(cutoff))).await.files_restored, 1);
+    assert_eq!(world.drive.read("out.txt").unwrap(), "A".into());
+}

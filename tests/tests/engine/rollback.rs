@@ -197,6 +197,35 @@ async fn a_rollback_without_write_permission_says_so() {
     assert!(roll_back(&world, |_| {}).await.errors[0].reason.contains("write permission"));
 }
 
+#[tokio::test]
+async fn a_path_that_has_swallowed_its_parent_is_refused() {
+    let world = World::new().await;
+    fill(&world.drive, &["a/b/in.txt", "a/outside.txt"]);
+    world.backup().await;
+    world.drive.move_to("a/b", "b").unwrap();
+    world.drive.move_to("a", "b/a").unwrap();
+    let result = roll_back(&world, |options| options.path = Some("a/b".into())).await;
+    assert!(result.changes.is_empty() && result.errors[0].reason.contains("higher up"), "{result:#?}");
+}
+
+#[tokio::test]
+async fn after_an_interruption_the_drive_is_listed_anew_and_no_session_is_in_the_way() {
+    let world = World::new().await;
+    fill(&world.drive, &["a.txt"]);
+    world.drive.write("large.bin", Content::generated(11 << 20, 1)).unwrap();
+    let original = world.live();
+    world.backup().await;
+    world.drive.edit("large.bin", "encrypted").unwrap();
+    let svc = world.svc.clone();
+    world.graph.after(When::kind(Kind::Chunk).once(), move |_| svc.interrupt());
+    world.svc.drive().rollback(ADA, RollbackOptions::new("latest")).await.unwrap_err();
+    world.drive.edit("a.txt", "encrypted meanwhile").unwrap();
+
+    let again = world.connect(|_, _| {}).await.unwrap();
+    let result = again.drive().rollback(ADA, RollbackOptions::new("latest")).await.unwrap();
+    assert_eq!((world.live(), result.files_reverted, world.graph.open_upload_sessions()), (original, 2, 0));
+}
+
 /// Any of a few names, so that they clash, at any depth.
 fn random_path(rng: &mut fastrand::Rng) -> String {
     (0..rng.usize(1..4)).map(|_| ["a", "b", "c", "D", "d"][rng.usize(..5)]).collect::<Vec<_>>().join("/")

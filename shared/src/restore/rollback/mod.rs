@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use self::set_aside::Sweep;
 use super::Route;
-use super::census::Census;
+use super::census::{Census, Live};
 use super::delivery::{Delivery, deliver};
 use super::hands::{Hands, Landing};
 use super::journey::{Ending, wrong_action};
@@ -21,7 +21,7 @@ use super::tour::Tour;
 use crate::error::Result;
 use crate::jobs::{Admission, BatchId, Step, StepResult};
 use crate::model::{Action, JobReport, RollbackResult};
-use crate::repository::{Extent, Repository, Workspace};
+use crate::repository::{Extent, Record, Repository, Workspace};
 
 const ASIDE_FORMAT: &str = "Rollback-%Y-%m-%dT%H-%M-%S";
 
@@ -118,6 +118,31 @@ impl Route for Rollback {
             graph_cost: ending.graph_cost,
             estimated_cost: ending.estimated_cost,
         })
+    }
+}
+
+impl Scene<'_, '_> {
+    /// The snapshot's record of a live item, if the rollback is about that.
+    async fn wanted_record(&self, live: &Live) -> Result<Option<Record>> {
+        let repository = &self.hands.step.repository;
+        let Some(record) = repository.tree(self.extent.tree.root_page).get(&live.id).await? else { return Ok(None) };
+        Ok(self.extent.wants_record(repository, &record).await?.then_some(record))
+    }
+
+    async fn listed_path(&self, live: &Live) -> Result<String> {
+        Ok(self.extent.path(&self.census.path(self.hands, &self.extent.tree.drive.id, live).await?))
+    }
+
+    /// Whether a folder above the path has been moved into what is rolled back, which then cannot go back into it.
+    async fn is_inside_out(&self, folder_id: &str) -> Result<bool> {
+        let drive = &self.extent.tree.drive.id;
+        let Some(live) = self.census.find(self.hands, drive, folder_id, "").await? else { return Ok(false) };
+        for ancestor in self.census.ancestors(self.hands, drive, &live).await? {
+            if self.wanted_record(&ancestor).await?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }
 

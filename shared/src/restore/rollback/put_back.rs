@@ -103,6 +103,10 @@ impl Scene<'_, '_> {
 
     /// A folder above the path that is rolled back stays wherever it is now.
     async fn find_folder(&mut self, visit: &Visit, parent: &Folder) -> StepResult<Landing> {
+        if self.is_inside_out(&visit.id).await? {
+            let reason = "a folder above the path is now inside it; roll back a path that is higher up";
+            return Ok(Err(Setback::error(reason)));
+        }
         match self.census.find(self.hands, &parent.drive_id, &visit.id, &parent.id).await? {
             Some(live) => Ok(Ok(Folder { path: self.listed_path(&live).await?, ..parent.child(&live.id, "") })),
             None => outcome_of(self.hands.make_folder(parent, &visit.name).await),

@@ -5,10 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{ASIDE_FORMAT, Rollback, Scene, root_of};
 use crate::crypto::Checksum;
-use crate::error::Result;
 use crate::jobs::StepResult;
 use crate::model::DriveAction;
-use crate::repository::{Extent, Record};
+use crate::repository::Extent;
 use crate::restore::census::{Census, Live};
 use crate::restore::delivery::with_suffix;
 use crate::restore::hands::{Folder, Hands, outcome_of};
@@ -67,6 +66,9 @@ impl Rollback {
                     let id = census.stand_in(hands, &drive_id, &visit.id).await?.unwrap_or_else(|| visit.id.clone());
                     let folder = Folder { drive_id, id, path, is_new: false };
                     sweep.inside = Some(Inside { snapshot_id: visit.id.clone(), folder, after: None });
+                } else if (Scene { hands, census, extent, aside: &self.aside }).is_inside_out(&visit.id).await? {
+                    tour.pass(&visit);
+                    return Ok(true);
                 }
                 tour.enter(*visit, ());
             }
@@ -129,16 +131,5 @@ impl Scene<'_, '_> {
             Err(error) if error.status() == Some(404) => Ok(Ok(None)),
             moved => outcome_of(moved.map(|()| Some(folder.path_of(name)))),
         }
-    }
-
-    /// The snapshot's record of a live item, if the rollback is about that.
-    pub(super) async fn wanted_record(&self, live: &Live) -> Result<Option<Record>> {
-        let repository = &self.hands.step.repository;
-        let Some(record) = repository.tree(self.extent.tree.root_page).get(&live.id).await? else { return Ok(None) };
-        Ok(self.extent.wants_record(repository, &record).await?.then_some(record))
-    }
-
-    pub(super) async fn listed_path(&self, live: &Live) -> Result<String> {
-        Ok(self.extent.path(&self.census.path(self.hands, &self.extent.tree.drive.id, live).await?))
     }
 }

@@ -1,0 +1,93 @@
+//! Which snapshots a restore of versions goes through, and which version of each file it takes.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::history::{Version, find_file, versions_of};
+use crate::error::{Error, ErrorKind, Result};
+use crate::repository::{Extent, Manifest, Repository, snapshot_time};
+
+/// How far a snapshot of everything is looked for, past those of single folders.
+const MAX_SCOPED_SNAPSHOTS: usize = 100;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Choice {
+    Labelled(String),
+    LastBy(Timestamp),
+}
+
+impl Choice {
+    /// `versions` are newest first.
+    pub fn among(&self, versions: Vec<Version>) -> Option<Version> {
+        versions.into_iter().find(|version| match self {
+            Self::Labelled(label) => version.label == *label,
+            Self::LastBy(cutoff) => version.saved_at.is_some_and(|saved_at| saved_at <= *cutoff),
+        })
+    }
+}
+
+#[derive(Default)]
+pub struct Sources {
+    pub snapshot_ids: Vec<String>,
+    pub extents: Vec<Extent>,
+    pub caveats: Vec<String>,
+}
+
+impl Sources {
+    pub async fn of_file(repository: &Repository, reference: &str, choice: &Choice) -> Result<Self> {
+        let found = find_file(repository, reference).await?;
+        if let Choice::Labelled(_) = choice {
+            let index = repository.index(&found.record.id).await?;
+            if choice.among(versions_of(&index, &found.extent.tree.drive.id, &found.record)).is_none() {
+                let message = "That version of the file is not stored. list-versions shows those that are.";
+                return Err(Error::not_found(message));
+            }
+        }
+        Ok(Self { snapshot_ids: vec![found.snapshot_id], extents: vec![found.extent], caveats: Vec::new() })
+    }
+
+    /// Whatever existed at the cutoff is in the snapshot before it or in the one after, even if it has been deleted
+    /// since. The latest adds the files that are too new, so that they can be named.
+    pub async fn around(repository: &Repository, cutoff: Timestamp, path: &[String]) -> Result<Self> {
+        let ids = repository.snapshot_ids().await?;
+        let (before, after) = ids.split_at(ids.partition_point(|id| snapshot_time(id).is_some_and(|at| at <= cutoff)));
+        let mut manifests = Vec::new();
+        for direction in [before.iter().rev().collect(), after.iter().collect(), after.iter().rev().collect::<Vec<_>>()] {
+            manifests.extend(nearest(repository, &direction).await?);
+        }
+        let (mut sources, mut miss) = (Self::default(), Error::not_found("There is no snapshot yet."));
+        for manifest in &manifests {
+            if sources.snapshot_ids.contains(&manifest.snapshot_id) {
+                continue;
+            }
+            match manifest.select(repository, path).await {
+                Err(error) if error.kind() == ErrorKind::NotFound => miss = error,
+                selected => sources.extents.extend(selected?),
+            }
+            sources.snapshot_ids.push(manifest.snapshot_id.clone());
+            sources.caveats.extend(manifest.caveats(&manifest.snapshot_id));
+        }
+        if manifests.iter().all(|manifest| manifest.scope.is_some()) {
+            let caveat = "The snapshots around that time only hold single folders, and no other file is restored.";
+            sources.caveats.push(caveat.to_owned());
+        }
+        if sources.extents.is_empty() { Err(miss) } else { Ok(sources) }
+    }
+}
+
+/// The first snapshot of everything, and the first of each single folder that comes before it.
+async fn nearest(repository: &Repository, ids: &[&String]) -> Result<Vec<Manifest>> {
+    let mut found: Vec<Manifest> = Vec::new();
+    for id in ids.iter().take(MAX_SCOPED_SNAPSHOTS) {
+        let manifest = repository.manifest(id).await?;
+        let is_whole = manifest.scope.is_none();
+        if found.iter().all(|nearer| nearer.scope != manifest.scope) {
+            found.push(manifest);
+        }
+        if is_whole {
+            break;
+        }
+    }
+    Ok(found)
+}
