@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod demo;
+mod keyring;
 mod logging;
 mod outcome;
 mod progress;
@@ -50,6 +51,9 @@ async fn run(command: Command, format: Format) -> Result<Outcome> {
         Command::Keys(args) => commands::protection::keys(args, signals).await,
         Command::Delete(args) => commands::protection::purge(args, signals).await,
         Command::Jobs(args) => signals.or_stop(commands::jobs::run(args)).await,
+        Command::Run(args) => commands::job_file::run(args, signals).await,
+        Command::Doctor(tenant) => signals.or_stop(commands::doctor::run(tenant)).await,
+        Command::Config(args) => signals.or_stop(commands::config::run(args)).await,
         Command::Demo(args) if args.serve => demo::serve(args.from.as_deref(), format, signals).await,
         Command::Demo(_) => signals.or_stop(demo::tell()).await,
     }

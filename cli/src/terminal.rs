@@ -1,14 +1,16 @@
 //! The standard streams: results on standard output, everything else on standard error.
 
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal, Read, Write};
 use std::sync::LazyLock;
 
 use indicatif::MultiProgress;
-use svc_shared::{Error, ErrorKind, Result, SecretString};
+use svc_shared::{Error, ErrorKind, ExposeSecret, Result, SecretString};
 
 use crate::outcome::cannot;
 use crate::text::{Mark, escape};
+
+const MAX_PIPED_BYTES: u64 = 1 << 20;
 
 /// The bottom of standard error, where a progress bar is drawn if that is a terminal.
 pub static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -55,22 +57,36 @@ pub async fn confirm(question: &str) -> Result<()> {
 
 /// Asks twice without an echo, or reads the first line of standard input.
 pub async fn new_passphrase() -> Result<SecretString> {
-    let read = || -> Result<String> {
-        let failed = |cause| Error::new(ErrorKind::InvalidInput, format!("Cannot read the new passphrase: {cause}."));
+    Ok(value_of("the new passphrase", true).await?.expose_secret().lines().next().unwrap_or_default().into())
+}
+
+/// Asks for a value, for a secret twice and without an echo; or reads standard input, less its last line break.
+pub async fn value_of(what: &'static str, is_secret: bool) -> Result<SecretString> {
+    let read = move || -> Result<String> {
+        let failed = |cause| Error::new(ErrorKind::InvalidInput, format!("Cannot read {what}: {cause}."));
         if !io::stdin().is_terminal() {
-            let line = io::stdin().lines().next().transpose().map_err(failed)?.unwrap_or_default();
+            let mut input = io::stdin().take(MAX_PIPED_BYTES);
+            let text = io::read_to_string(&mut input).map_err(failed)?;
+            if input.limit() == 0 {
+                return Err(failed(io::Error::other("it is 1 MiB or more")));
+            }
             // Some shells put a byte order mark in front of what they pipe.
-            return Ok(line.trim_start_matches('\u{feff}').to_owned());
+            return Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned());
         }
-        let ask = |prompt| {
+        let ask = |prompt: &str| {
             aside(prompt);
-            console::Term::stderr().read_secure_line().map_err(failed)
+            let line = if is_secret {
+                console::Term::stderr().read_secure_line()
+            } else {
+                console::Term::stderr().read_line()
+            };
+            line.map_err(failed)
         };
-        let passphrase = ask("New passphrase: ")?;
-        if passphrase != ask("Once more: ")? {
-            return Err(Error::new(ErrorKind::InvalidInput, "The two passphrases differ. Nothing was changed."));
+        let value = ask(&format!("Enter {what}: "))?;
+        if is_secret && value != ask("Once more: ")? {
+            return Err(Error::new(ErrorKind::InvalidInput, "The two differ. Nothing was changed."));
         }
-        Ok(passphrase)
+        Ok(value)
     };
-    Ok(tokio::task::spawn_blocking(read).await.map_err(cannot("read the new passphrase"))??.into())
+    Ok(tokio::task::spawn_blocking(read).await.map_err(cannot("read standard input"))??.into())
 }

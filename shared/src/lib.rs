@@ -7,6 +7,7 @@ mod backup;
 mod browse;
 mod clock;
 mod crypto;
+mod doctor;
 mod error;
 mod graph;
 mod input;
@@ -35,6 +36,7 @@ pub use settings::Settings;
 pub mod internals {
     pub use crate::runtime::{Configured, Wiring, handle, run_function, workflow};
     pub use crate::sdk::Overrides;
+    pub use crate::settings::{InForce, Key, Keyring, LocalStore};
 
     macro_rules! expose {
         ($($module:ident),*) => { $(pub mod $module { pub use crate::$module::*; })* };

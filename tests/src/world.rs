@@ -62,6 +62,11 @@ impl World {
         Svc::connect_with(settings, overrides).await
     }
 
+    /// What [`Self::svc`] was made from.
+    pub fn settings(&self) -> Settings {
+        settings(&self.graph, &self.tenant, &self.directory)
+    }
+
     /// Holds the bucket and the state directory.
     pub fn directory(&self) -> &std::path::Path {
         self.directory.path()

@@ -2,6 +2,7 @@
 
 mod backup;
 mod browse;
+mod config;
 mod directory;
 mod files;
 mod moment;
@@ -20,6 +21,7 @@ use svc_shared::TenantId;
 
 pub use self::backup::BackupCommand;
 pub use self::browse::BrowseCommand;
+pub use self::config::{Config, ConfigCommand};
 pub use self::directory::{ListUsers, Patterns};
 pub use self::files::{Files, FilesCommand};
 pub use self::moment::Moment;
@@ -34,11 +36,13 @@ pub use self::workload::{Drive, Site, WorkloadFlags};
 const OVERVIEW: &str = "\
 Examples:
   svc demo
+  svc doctor
   svc drive backup -o ada@example.com
   svc drive restore -o ada@example.com -s latest
 
-Settings come from the environment, .env or svc.config.json. A backup needs SVC_TENANT_ID,
-SVC_CLIENT_ID, SVC_CLIENT_SECRET and SVC_ENCRYPTION_PASSPHRASE; SVC_STORE_ENDPOINT says where it goes.
+Settings come from the environment, .env, svc.config.json or `svc config`. A backup needs
+SVC_TENANT_ID, SVC_CLIENT_ID, SVC_CLIENT_SECRET or SVC_CLIENT_CERTIFICATE, and
+SVC_ENCRYPTION_PASSPHRASE; SVC_STORE_ENDPOINT says where it goes.
 
 Exit codes: 0 success, 1 failure, 2 finished with some files left out.";
 
@@ -90,6 +94,15 @@ pub enum Command {
     /// List, follow and cancel jobs
     #[command(after_help = example("jobs list"))]
     Jobs(Jobs),
+    /// Run the job that a JSON file describes
+    #[command(after_help = "Examples:\n  svc run nightly.json\n  svc run nightly.json --queue --wait")]
+    Run(JobFile),
+    /// Check sign-in, permissions, the store, the passphrase, the clock and the stack; writes nothing
+    #[command(after_help = example("doctor"))]
+    Doctor(Tenant),
+    /// Keep settings in an encrypted store on this machine
+    #[command(after_help = "Examples:\n  svc config set client_secret\n  svc config list")]
+    Config(Config),
     /// See svc work on a simulated tenant; needs no settings and no network
     #[command(after_help = "Examples:\n  svc demo\n  svc demo --serve --from ~/Documents > demo.env")]
     Demo(Demo),
@@ -148,6 +161,17 @@ pub enum JobsCommand {
         #[arg(short, long)]
         yes: bool,
     },
+}
+
+#[derive(Args)]
+pub struct JobFile {
+    /// A job message, of up to 256 KiB
+    pub file: PathBuf,
+    /// Do not ask before a job that changes or removes something; needed when there is no terminal
+    #[arg(short, long)]
+    pub yes: bool,
+    #[command(flatten)]
+    pub runner: Runner,
 }
 
 #[derive(Args)]

@@ -2,8 +2,11 @@
 
 mod backup;
 mod browse;
+pub mod config;
 pub mod directory;
+pub mod doctor;
 pub mod files;
+pub mod job_file;
 pub mod jobs;
 pub mod protection;
 mod recovery;
@@ -15,20 +18,14 @@ pub mod upkeep;
 use serde::Serialize;
 use svc_shared::{
     BackupAllResult, BackupResult, DeleteResult, JobReport, PruneResult, ReplicaResult, RestoreResult, Result,
-    RollbackResult, Settings, Svc, VerifyResult, VersionRestoreResult, Workload,
+    RollbackResult, Svc, VerifyResult, VersionRestoreResult, Workload,
 };
 
 use self::session::Session;
 use crate::args::Tenant;
 
-fn settings(tenant: Tenant) -> Result<Settings> {
-    let mut settings = Settings::load()?;
-    settings.tenant_id = tenant.id.or(settings.tenant_id);
-    Ok(settings)
-}
-
 async fn connect(tenant: Tenant) -> Result<Svc> {
-    Svc::connect(settings(tenant)?).await
+    Svc::connect(config::settings(tenant)?).await
 }
 
 /// A report as `--json` prints it: the bare result, which for a site backup is a list.

@@ -74,6 +74,8 @@ impl Sandbox {
             ("SVC_GRAPH_RU_PER_MINUTE", "0".to_owned()),
             // Keeps demo jobs out of a real stack that the shell was pointed at.
             ("SVC_STACK", String::new()),
+            ("SVC_CLIENT_CERTIFICATE", String::new()),
+            ("SVC_CONFIG_DIR", self.state_directory().display().to_string()),
         ]);
         variables
     }

@@ -9,6 +9,7 @@ mod protection;
 mod recovery;
 mod replica;
 mod reports;
+mod setup;
 mod tenants;
 mod upkeep;
 
@@ -24,6 +25,7 @@ pub use self::listings::{snapshots, status};
 pub use self::protection::{rewrap, storage_check};
 pub use self::recovery::{rollback_plan, versions};
 pub use self::reports::report;
+pub use self::setup::{checkup, settings};
 pub use self::tenants::{added_tenant, removed_tenant, tenants};
 pub use self::upkeep::{owner_stats, prune_plan, stats};
 

@@ -62,6 +62,7 @@ impl Bench {
         let home = self.directory.path();
         command.args(arguments).current_dir(home).env_clear();
         command.env("HOME", home).env("TMPDIR", home).env("AWS_EC2_METADATA_DISABLED", "true");
+        command.env("SVC_CONFIG_DIR", self.path("config"));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

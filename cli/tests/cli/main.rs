@@ -3,8 +3,13 @@
 mod backup;
 mod bad_input;
 mod browse;
+// Elsewhere it would reach the real keyring.
+#[cfg(target_os = "linux")]
+mod config;
 mod demo;
+mod doctor;
 mod harness;
+mod job_files;
 mod jobs;
 mod protection;
 mod replicas;

@@ -27,7 +27,8 @@ fn every_command_has_an_example_in_its_help() {
     let commands = (files.iter().flat_map(|command| [format!("drive {command}"), format!("site {command}")]))
         .chain(["list", "show", "wait", "cancel"].map(|command| format!("jobs {command}")))
         .chain(["backup", "list-users", "site list", "tenant", "tenant add", "tenant remove"].map(String::from))
-        .chain(["", "drive", "site", "stats", "jobs", "demo"].map(String::from));
+        .chain(["set", "get", "list", "unset", "reset"].map(|command| format!("config {command}")))
+        .chain(["", "run", "doctor", "config", "drive", "site", "stats", "jobs", "demo"].map(String::from));
     for command in commands {
         bench.bare(&command).arg("--help").exits(0).says("Example").says(&format!("\n  svc {command}"));
     }

@@ -8,10 +8,10 @@ use crate::error::{Error, Result};
 const NONCE_LEN: usize = 12;
 const TAG_LEN: usize = 16;
 /// The room that a message needs ahead of its text.
-pub(super) const PREFIX_LEN: usize = NONCE_LEN + TAG_LEN;
+pub(crate) const PREFIX_LEN: usize = NONCE_LEN + TAG_LEN;
 
 /// Its key schedule is wiped when it is dropped.
-pub(super) struct Gcm(Cipher);
+pub(crate) struct Gcm(Cipher);
 
 impl Gcm {
     pub fn new(key: &[u8; 32]) -> Self {

@@ -12,6 +12,7 @@ use super::retry::{self, Policy};
 use super::{Certificate, GraphError, GraphResult, headers};
 use crate::clock::TimeExt;
 use crate::error::{Error, ErrorKind};
+use crate::util::lock;
 
 const ASSERTION_TYPE: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
 
@@ -56,6 +57,12 @@ impl Graph {
         Ok(grant.access_token)
     }
 
+    /// Signs in, even if there is a token.
+    pub async fn renew_token(&self) -> GraphResult<()> {
+        self.client.token.lock().await.take();
+        self.token().await.map(drop)
+    }
+
     /// Drops a token that Graph has refused, unless another call has already replaced it.
     pub(super) async fn forget_token(&self, refused: &SecretString) {
         self.client.token.lock().await.take_if(|token| token.value.expose_secret() == refused.expose_secret());
@@ -89,6 +96,7 @@ impl Graph {
             }
         }
         let response = self.client.http.post(url).form(&form).timeout(ANSWER_TIMEOUT).send().await?;
+        *lock(&self.client.clock_lead) = headers::date(response.headers()).map(|date| self.now().duration_since(date));
         let status = response.status();
         let retry_at = headers::resume_at(response.headers(), false, self.now());
         let body = response.bytes().await?;

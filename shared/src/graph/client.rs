@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use reqwest::{Method, RequestBuilder, Response};
 use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
@@ -50,6 +50,7 @@ pub struct GraphClient {
     pub(super) endpoints: Endpoints,
     pub(super) credentials: Result<Credentials>,
     pub(super) token: tokio::sync::Mutex<Option<Token>>,
+    pub(super) clock_lead: Mutex<Option<SignedDuration>>,
     pub(super) clock: Arc<dyn Clock>,
     pacer: Arc<dyn Pacer>,
 }
@@ -71,7 +72,8 @@ impl GraphClient {
             .connect_timeout(CONNECT_TIMEOUT)
             .build()
             .map_err(|error| Error::config(format!("Cannot set up HTTPS: {}.", GraphError::from(error))))?;
-        Ok(Self { http, tenant, endpoints, credentials, token: tokio::sync::Mutex::default(), clock, pacer })
+        let (token, clock_lead) = Default::default();
+        Ok(Self { http, tenant, endpoints, credentials, token, clock_lead, clock, pacer })
     }
 }
 

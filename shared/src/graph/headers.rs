@@ -13,6 +13,15 @@ pub(super) fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     Some(headers.get(name)?.to_str().ok()?.trim())
 }
 
+/// The server's time.
+pub(super) fn date(headers: &HeaderMap) -> Option<Timestamp> {
+    parse_date(text(headers, "date")?)
+}
+
+fn parse_date(value: &str) -> Option<Timestamp> {
+    httpdate::parse_http_date(value).ok()?.try_into().ok()
+}
+
 /// When Graph wants to hear from us again: the later of `Retry-After` and the reset of a budget that is spent.
 pub(super) fn resume_at(headers: &HeaderMap, throttled: bool, now: Timestamp) -> Option<Timestamp> {
     let remaining = text(headers, "ratelimit-remaining").and_then(|units| units.parse::<u64>().ok());
@@ -30,7 +39,7 @@ fn wait(value: &str, now: Timestamp) -> Option<Duration> {
     let wait = if !value.is_empty() && value.bytes().all(|b| b.is_ascii_digit()) {
         value.parse().map_or(MAX_WAIT, Duration::from_secs)
     } else {
-        now.wait_until(httpdate::parse_http_date(value).ok()?.try_into().ok()?)
+        now.wait_until(parse_date(value)?)
     };
     Some(wait.min(MAX_WAIT)).filter(|wait| !wait.is_zero())
 }

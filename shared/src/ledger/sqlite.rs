@@ -50,6 +50,13 @@ impl SqliteLedger {
         Ok(Self { path: path.to_owned(), connection: Arc::new(Mutex::new(connection)) })
     }
 
+    /// One that leaves no trace.
+    pub fn in_memory() -> Result<Self> {
+        let connection = Connection::open_in_memory().map_err(Error::internal)?;
+        connection.execute_batch(SETUP).map_err(Error::internal)?;
+        Ok(Self { path: "in memory".into(), connection: Arc::new(Mutex::new(connection)) })
+    }
+
     async fn run<T: Send + 'static>(
         &self,
         statement: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,

@@ -1,11 +1,14 @@
 //! A job as the flat JSON that people type and schedules send.
 
+use std::path::Path;
+
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{Action, Job, Retention, Subject, Workload};
 use crate::error::{Error, ErrorKind, Result};
+use crate::input::{self, Fields, JSON_ADVICE, SAVE_AS_UTF8, TextFile, is_blank};
 
 pub(crate) const MESSAGE_VERSION: u64 = 1;
 const MAX_MESSAGE_BYTES: usize = 256 << 10;
@@ -13,16 +16,14 @@ const MAX_JOB_ID_CHARS: usize = 80;
 /// Leaves room for what is added to it in the ids of its jobs.
 const MAX_TENANT_JOB_ID_CHARS: usize = 50;
 const MAX_REASON_CHARS: usize = 300;
+const COMMON_FIELDS: [&str; 5] = ["workload", "owner", "site", "job_id", "scheduled_time"];
 
 /// Reads any message as far as its fields, and checks its version.
 pub(crate) fn parse_message(text: &str) -> Result<Map<String, Value>> {
     if text.len() > MAX_MESSAGE_BYTES {
         return Err(malformed(format!("it is larger than {} KiB", MAX_MESSAGE_BYTES >> 10)));
     }
-    let value = serde_json::from_str(text.trim_start_matches('\u{feff}'));
-    let Value::Object(mut fields) = value.map_err(|error| malformed(format!("it is not JSON ({error})")))? else {
-        return Err(malformed("it is not a JSON object"));
-    };
+    let mut fields = tidy_fields(text.trim_start_matches('\u{feff}').trim_end_matches(is_blank))?;
     match required(&mut fields, "version")? {
         MESSAGE_VERSION => Ok(fields),
         version => Err(Error::new(
@@ -32,7 +33,38 @@ pub(crate) fn parse_message(text: &str) -> Result<Map<String, Value>> {
     }
 }
 
+fn tidy_fields(text: &str) -> Result<Map<String, Value>> {
+    let Fields(typed) = serde_json::from_str(text).map_err(|_| match serde_json::from_str::<Value>(text) {
+        Ok(_) => malformed("it is not a JSON object"),
+        Err(error) => malformed(format!("it is not JSON ({error}). {JSON_ADVICE}")),
+    })?;
+    let tidy = |word: &str| word.trim_matches(is_blank).to_ascii_lowercase();
+    let mut fields = Map::new();
+    for (name, value) in typed {
+        let name = tidy(&name);
+        let value = match value {
+            Value::String(word) if matches!(name.as_str(), "type" | "workload") => tidy(&word).into(),
+            value => value,
+        };
+        if fields.get(&name).is_some_and(|earlier| *earlier != value) {
+            return Err(malformed(format!("it has {name:?} twice, with different values")));
+        }
+        fields.insert(name, value);
+    }
+    Ok(fields)
+}
+
 impl Job {
+    /// Reads a job message from a file in UTF-8, or in UTF-16 with a byte-order mark.
+    pub fn from_file(path: &Path) -> Result<Self> {
+        let refuse = |problem: &dyn std::fmt::Display| Error::invalid(format!("{} {problem}.", path.display()));
+        let file = TextFile::read(path, MAX_MESSAGE_BYTES).map_err(|problem| refuse(&problem))?;
+        if file.text.contains(char::REPLACEMENT_CHARACTER) {
+            return Err(refuse(&SAVE_AS_UTF8));
+        }
+        Self::from_json(&file.text)
+    }
+
     /// Reads a job message. A field that the job's type does not have is an error.
     pub fn from_json(text: &str) -> Result<Self> {
         Self::from_fields(parse_message(text)?)
@@ -62,13 +94,14 @@ impl Job {
 
     pub(crate) fn from_fields(mut fields: Map<String, Value>) -> Result<Self> {
         if !fields.contains_key("type") {
-            return Err(malformed("it has no \"type\""));
+            return Err(lacking(&fields, "type"));
         }
         let tenant_id = required(&mut fields, "tenant_id")?;
         let subject = subject(&mut fields)?;
         let job_id = optional(&mut fields, "job_id")?;
         let scheduled_time = optional(&mut fields, "scheduled_time")?;
-        let action = serde_json::from_value(Value::Object(fields)).map_err(malformed)?;
+        let action =
+            serde_json::from_value(Value::Object(fields)).map_err(|error| malformed(with_suggestion(&error)))?;
         let job = Self { tenant_id, subject, action, job_id, scheduled_time };
         job.validate()?;
         Ok(job)
@@ -140,7 +173,32 @@ fn optional<T: DeserializeOwned>(fields: &mut Map<String, Value>, name: &str) ->
 }
 
 fn required<T: DeserializeOwned>(fields: &mut Map<String, Value>, name: &str) -> Result<T> {
-    optional(fields, name)?.ok_or_else(|| malformed(format!("it has no \"{name}\"")))
+    optional(fields, name)?.ok_or_else(|| lacking(fields, name))
+}
+
+fn lacking(fields: &Map<String, Value>, name: &str) -> Error {
+    let is_slip = |typed: &&String| strsim::damerau_levenshtein(typed, name) <= 2 || name.starts_with(typed.as_str());
+    // These two are a letter or two from a field that is required, and are right.
+    match fields.keys().filter(|typed| !matches!(typed.as_str(), "versions" | "file")).find(is_slip) {
+        Some(typed) => malformed(format!("it has no {name:?}, which {typed:?} is probably meant to be")),
+        None => malformed(format!("it has no {name:?}")),
+    }
+}
+
+/// Serde knows the names that a job's type has, but only tells them in its message: the wrong one first, in backticks.
+fn with_suggestion(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    let mut names = message.split('`').skip(1).step_by(2);
+    let (complaint, common): (_, &[&str]) = match message.split(" `").next() {
+        Some(complaint @ "unknown field") => (complaint, &COMMON_FIELDS),
+        Some(complaint @ "unknown variant") => (complaint, &[]),
+        _ => return message,
+    };
+    let typed = names.next().unwrap_or_default();
+    match input::nearest(typed, names.chain(common.iter().copied())).filter(|meant| *meant != typed) {
+        Some(meant) => format!("{complaint} `{typed}`; the nearest is `{meant}`"),
+        None => message.clone(),
+    }
 }
 
 fn malformed(why: impl std::fmt::Display) -> Error {

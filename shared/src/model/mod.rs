@@ -3,6 +3,7 @@
 mod backup;
 mod backup_all;
 mod browse;
+mod checkup;
 mod cloud;
 mod directory;
 mod erasure;
@@ -33,6 +34,7 @@ pub use backup_all::{
 pub use browse::{
     ChangeType, DiffResult, Fate, FindResult, Freshness, ItemChange, ItemKind, ListResult, Sighting, SnapshotItem,
 };
+pub use checkup::{Check, CheckState, Checkup};
 pub use cloud::Cloud;
 pub use directory::{DirectorySite, DirectoryUser};
 pub use erasure::{DeleteOptions, DeleteResult, PurgeOptions, RetainedSnapshot};

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use async_trait::async_trait;
 use aws_sdk_sqs::Client;
-use aws_sdk_sqs::types::SendMessageBatchRequestEntry as Entry;
+use aws_sdk_sqs::types::{QueueAttributeName, SendMessageBatchRequestEntry as Entry};
 use futures::future::try_join_all;
 use tokio::sync::OnceCell;
 
@@ -18,6 +18,7 @@ const PARALLEL_BATCHES: usize = 8;
 pub struct SqsQueue {
     client: Client,
     destinations: HashMap<Function, Destination>,
+    dead_letters: HashMap<Function, Destination>,
 }
 
 struct Destination {
@@ -29,12 +30,30 @@ struct Destination {
 impl SqsQueue {
     /// Sends to the queues named `{stack}-{function}`, each of which is looked up when it is first used.
     pub fn new(config: &SdkConfig, stack: &str) -> Self {
-        let destinations = Function::ALL.map(|function| {
-            let name = format!("{stack}-{}", function.name());
-            let target = Target::new(config, Service::Sqs, format!("the queue {name}"));
-            (function, Destination { name, url: OnceCell::new(), target })
-        });
-        Self { client: Client::new(config), destinations: destinations.into() }
+        let queues = |suffix: &str| {
+            HashMap::from(Function::ALL.map(|function| {
+                let name = format!("{stack}-{}{suffix}", function.name());
+                let target = Target::new(config, Service::Sqs, format!("the queue {name}"));
+                (function, Destination { name, url: OnceCell::new(), target })
+            }))
+        };
+        Self { client: Client::new(config), destinations: queues(""), dead_letters: queues("-dead") }
+    }
+
+    /// Succeeds if a function's queue exists.
+    pub async fn find(&self, function: Function) -> Result<()> {
+        self.url(&self.destinations[&function]).await.map(drop)
+    }
+
+    /// The name of a function's dead-letter queue, and about how many messages wait in it.
+    pub async fn dead_letters(&self, function: Function) -> Result<(&str, u64)> {
+        const OPERATION: &str = "GetQueueAttributes";
+        const COUNT: QueueAttributeName = QueueAttributeName::ApproximateNumberOfMessages;
+        let queue = &self.dead_letters[&function];
+        let request = self.client.get_queue_attributes().queue_url(self.url(queue).await?).attribute_names(COUNT);
+        let reply = request.send().await.map_err(|error| queue.target.explain(OPERATION, error))?;
+        let count = reply.attributes.and_then(|attributes| attributes.get(&COUNT)?.parse().ok());
+        Ok((&queue.name, count.ok_or_else(|| queue.target.incomplete_reply(OPERATION, "a count"))?))
     }
 
     async fn url<'a>(&self, queue: &'a Destination) -> Result<&'a String> {

@@ -14,6 +14,7 @@ pub use embedded::Embedded;
 pub use lambda::run_function;
 pub use presence::Presence;
 pub use registry::{Registration, Registry};
+pub use secrets::Registered;
 pub use wiring::{Configured, StoreLocation, Wiring, check_passphrase};
 
 use crate::backup::{Backup, BackupAll};

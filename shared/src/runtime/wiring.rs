@@ -118,10 +118,13 @@ pub fn check_passphrase(name: &str, passphrase: &SecretString) -> Result<()> {
 }
 
 fn missing(setting: &str, what: &str) -> Error {
-    Error::config(format!("{setting} is not set. Set it to {what}, in the environment, .env or svc.config.json."))
+    Error::config(format!(
+        "{setting} is not set. Set it to {what}, in the environment, .env, svc.config.json or with `svc config set`."
+    ))
 }
 
 /// What the tenants of one process share.
+#[derive(Clone)]
 pub struct Wiring {
     pub ledger: Arc<dyn Ledger>,
     pub clock: Arc<dyn Clock>,

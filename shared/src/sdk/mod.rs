@@ -1,6 +1,7 @@
 //! The public API.
 
 mod browse;
+mod checks;
 mod directory;
 mod files;
 mod jobs;

@@ -6,7 +6,7 @@ use super::{Entry, refuse};
 use crate::error::Result;
 use crate::input::{SAVE_AS_UTF8, TextFile, Unreadable};
 
-const MAX_BYTES: usize = 1 << 20;
+pub(super) const MAX_BYTES: usize = 1 << 20;
 
 /// The entries of the file at `path`; none if it is not there.
 pub(super) fn read(path: &Path, parse: impl FnOnce(&str) -> Result<Vec<Entry>>) -> Result<Vec<Entry>> {

@@ -1,5 +1,7 @@
 //! The names of the settings, and which of them a misspelt name stands for.
 
+use std::str::FromStr;
+
 use crate::error::Error;
 use crate::input;
 
@@ -25,9 +27,12 @@ const OTHERS: [&str; 14] = [
 
 /// One of the settings.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Key(&'static str);
+pub struct Key(&'static str);
 
 impl Key {
+    pub const CERTIFICATE: Self = Self("client_certificate");
+    pub const PASSPHRASE: Self = Self("encryption_passphrase");
+
     pub(super) fn all() -> impl Iterator<Item = Self> {
         SECRETS.into_iter().chain(OTHERS).map(Self)
     }
@@ -54,7 +59,7 @@ impl Key {
     }
 
     /// Its name in the configuration file: `tenant_id`.
-    pub(super) fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         self.0
     }
 
@@ -63,8 +68,26 @@ impl Key {
         format!("{VARIABLE_PREFIX}{}", self.0.to_ascii_uppercase())
     }
 
-    pub(super) fn is_secret(self) -> bool {
+    pub fn is_secret(self) -> bool {
         SECRETS.contains(&self.0)
+    }
+}
+
+/// Reads a name from the command line, in any of its spellings.
+impl FromStr for Key {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        let name = name.trim().replace('-', "_");
+        if name.contains('=') {
+            return Err(Error::invalid("Put a space between the name and the value, not =."));
+        }
+        let key = Self::from_name(&name).or_else(|| Self::from_variable(&name));
+        // What is like no name may be a secret in the wrong place.
+        key.ok_or_else(|| {
+            let nearest = Self::nearest(&name);
+            unknown(if nearest.is_some() { &name } else { "That" }, nearest, |key| key.0.to_owned())
+        })
     }
 }
 

@@ -7,6 +7,8 @@ mod environment;
 mod file;
 mod key;
 mod layers;
+mod local;
+mod local_key;
 #[cfg(test)]
 mod tests;
 
@@ -16,8 +18,10 @@ use std::path::{Path, PathBuf};
 
 use secrecy::SecretString;
 
-use self::key::Key;
 pub(crate) use self::layers::Layer;
+pub use self::key::Key;
+pub use self::local::{InForce, LocalStore};
+pub use self::local_key::Keyring;
 use crate::error::{Error, Result};
 use crate::input::is_blank;
 use crate::model::{Cloud, TenantId, TenantPolicy};
@@ -100,12 +104,7 @@ impl Settings {
     }
 
     fn load_from(variables: impl Iterator<Item = (OsString, OsString)>, directory: &Path) -> Result<Self> {
-        let mut entries = environment::read(variables)?;
-        entries.extend(file::read(&directory.join(env_file::NAME), env_file::parse)?);
-        entries.extend(file::read(&directory.join(config_file::NAME), |text| {
-            config_file::parse(text, config_file::NAME)
-        })?);
-        Self::from_entries(&entries)
+        Self::from_entries(&entries_from(variables, directory)?)
     }
 
     fn from_entries(entries: &[Entry]) -> Result<Self> {
@@ -137,7 +136,24 @@ impl Settings {
     }
 }
 
+fn entries_from(variables: impl Iterator<Item = (OsString, OsString)>, directory: &Path) -> Result<Vec<Entry>> {
+    let mut entries = environment::read(variables)?;
+    fall_back(&mut entries, file::read(&directory.join(env_file::NAME), env_file::parse)?);
+    fall_back(
+        &mut entries,
+        file::read(&directory.join(config_file::NAME), |text| config_file::parse(text, config_file::NAME))?,
+    );
+    Ok(entries)
+}
+
+/// Adds a later source. A certificate is preferred to a secret, but not to one from an earlier source.
+fn fall_back(entries: &mut Vec<Entry>, later: Vec<Entry>) {
+    let has_secret = entries.iter().any(|entry| entry.key.name() == "client_secret");
+    entries.extend(later.into_iter().filter(|entry| !(has_secret && entry.key == Key::CERTIFICATE)));
+}
+
 /// A value that one source gives to one setting. No error repeats it: any value may be a misplaced secret.
+#[derive(Clone)]
 struct Entry {
     key: Key,
     value: String,
@@ -149,13 +165,13 @@ impl Entry {
     /// An empty value is no entry. A secret keeps the spaces around it, because they are part of it.
     fn new(key: Key, value: &str, origin: String) -> Option<Self> {
         let trimmed = value.trim_matches(is_blank);
-        let kept = if key.is_secret() && key.name() != "client_certificate" { value } else { trimmed };
+        let kept = if key.is_secret() && key != Key::CERTIFICATE { value } else { trimmed };
         (!trimmed.is_empty()).then(|| Self { key, value: kept.to_owned(), origin })
     }
 
     /// The path of a certificate is none.
     fn holds_secret(&self) -> bool {
-        self.key.is_secret() && (self.key.name() != "client_certificate" || certificate::is_pem(&self.value))
+        self.key.is_secret() && (self.key != Key::CERTIFICATE || certificate::is_pem(&self.value))
     }
 
     /// Never mended, since backups may already depend on it, but what nobody would type again is pointed out.

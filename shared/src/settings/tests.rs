@@ -52,6 +52,14 @@ fn every_key_fills_a_field_and_every_field_has_a_key() {
 }
 
 #[test]
+fn a_secret_beats_the_certificate_of_a_later_source() {
+    let settings = load(&[("SVC_CLIENT_SECRET", "a")], "SVC_CLIENT_CERTIFICATE=svc.pem", "").unwrap();
+    assert!(settings.client_certificate.is_none());
+    let settings = load(&[("SVC_CLIENT_CERTIFICATE", "-----BEGIN A\n")], "SVC_CLIENT_SECRET=a", "").unwrap();
+    assert!(settings.client_certificate.is_some());
+}
+
+#[test]
 fn absent_files_and_a_directory_called_env_set_nothing() {
     let directory = tempfile::tempdir().unwrap();
     fs::create_dir(directory.path().join(".env")).unwrap();

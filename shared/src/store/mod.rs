@@ -95,6 +95,11 @@ pub trait Store: Send + Sync {
     /// Creates the bucket if need be, and sees that it has versioning and svc's lifecycle rules. Safe to repeat.
     async fn provision(&self) -> Result<()>;
 
+    /// Succeeds if the bucket exists and lets us in.
+    async fn head(&self) -> Result<()> {
+        self.list("", None, 1).await.map(drop)
+    }
+
     /// Reads a whole object.
     async fn get(&self, key: &str) -> Result<Option<Object>>;
 

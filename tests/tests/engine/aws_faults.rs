@@ -208,3 +208,13 @@ async fn a_ledger_write_whose_reply_is_lost_accepts_its_own_row() {
     assert_eq!(repeat["ExpressionAttributeValues"][":own"]["S"], revision.0);
     assert_eq!(repeat["Item"]["revision"]["S"], revision.0);
 }
+
+#[tokio::test]
+async fn a_bucket_is_probed_with_one_head_request() {
+    let (store, server) = s3([200, 404, 403].map(|status| Reply::new(status, &[], ""))).await;
+    store.head().await.unwrap();
+    assert_eq!(store.head().await.unwrap_err().kind(), ErrorKind::NoBackups);
+    assert!(store.head().await.unwrap_err().to_string().contains("Access is denied"));
+    let is_head = |head: &str| head.starts_with("head /bucket") && head.contains(OWNER);
+    assert_eq!(server.requests().iter().map(|request| is_head(&request.head)).collect::<Vec<_>>(), [true; 3]);
+}

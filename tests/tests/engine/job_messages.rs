@@ -17,6 +17,7 @@ fn message(changes: Value) -> String {
 fn a_good_message_is_read_and_written_back_in_ascii() {
     for changes in [
         json!({}),
+        json!({"type": " Backup", "workload": "Drive ", " Full ": true}),
         json!({"folder": "/Zoë \u{1f4c1}\u{ffff}", "versions": "none", "job_id": "night-1", "scheduled_time": "now"}),
         json!({"workload": "site", "include_subsites": true}),
         json!({"workload": "site", "owner": null, "site": "host/sites/team"}),
@@ -46,7 +47,14 @@ fn a_bad_message_gets_one_short_error_that_names_the_fault() {
         (message(json!({"tenant_id": "../other"})), "not a tenant id"),
         (message(json!({"workload": "mailbox"})), "\"workload\" is wrong"),
         (message(json!({"owner": " "})), "owner is empty"),
-        (message(json!({"ful": true})), "unknown field `ful`"),
+        (message(json!({"ful": true})), "unknown field `ful`; the nearest is `full`"),
+        (message(json!({"jobid": "a"})), "the nearest is `job_id`"),
+        (message(json!({"type": "bakcup"})), "the nearest is `backup`"),
+        (message(json!({"tenant_id": null, "tenantId": "a"})), r#"no "tenant_id", which "tenantid" is probably"#),
+        (message(json!({"owner": null, "onwer": "a"})), r#"which "onwer" is probably"#),
+        (message(json!({"version": null, "versions": 1})), r#"no "version". "#),
+        (message(json!({})).replace('}', r#","owner":"c@d"}"#), "twice"),
+        (message(json!({})).replace('"', "”"), "straight double quotes"),
         (message(json!({"versions": -1})), "all, none or a number"),
         (message(json!({"job_id": "a/b"})), "A job id is"),
         (message(json!({"include_subsites": true})), "Only a site"),

@@ -10,6 +10,7 @@ mod changes;
 mod conformance;
 mod damaged_stores;
 mod discovery;
+mod doctor;
 mod downloads;
 mod embedded;
 mod erasure;

@@ -40,6 +40,7 @@ async fn run_svc(arguments: &[&str], prepare: impl FnOnce(&mut Command)) -> (i32
     let mut command = Command::new(binary);
     prepare(&mut command);
     command.arg("--json").args(arguments).current_dir(home.path()).env("SVC_STATE_DIR", home.path());
+    command.env("SVC_CONFIG_DIR", home.path());
     json_of(command).await
 }
 

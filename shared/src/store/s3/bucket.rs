@@ -30,6 +30,16 @@ pub(super) async fn provision(store: &S3Store) -> Result<()> {
     }
 }
 
+pub(super) async fn head(store: &S3Store) -> Result<()> {
+    let reply = request!(store, head_bucket).send().await.map_err(Failure::from);
+    reply.map(drop).map_err(|failure| {
+        // The answer to a HEAD request has no body to hold a code.
+        let failure =
+            if failure.status() == Some(404) { Failure::of_entry(Some("NoSuchBucket"), None) } else { failure };
+        store.target.explain("HeadBucket", failure)
+    })
+}
+
 enum Setback {
     Settling(Error),
     Final(Error),

@@ -119,6 +119,10 @@ impl Store for S3Store {
         bucket::provision(self).await
     }
 
+    async fn head(&self) -> Result<()> {
+        bucket::head(self).await
+    }
+
     async fn get(&self, key: &str) -> Result<Option<Object>> {
         read::get(self, key, None, None).await
     }

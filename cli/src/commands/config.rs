@@ -1,0 +1,102 @@
+//! `svc config`, and the settings of every other command.
+
+use serde_json::json;
+use svc_shared::internals::{Key, LocalStore};
+use svc_shared::{Error, ErrorKind, ExposeSecret, Result, SecretString, Settings};
+
+use crate::args::{Config, ConfigCommand, Tenant};
+use crate::outcome::Outcome;
+use crate::text::{self, Mark, Text};
+use crate::{keyring, terminal};
+
+/// From every source.
+pub fn settings(tenant: Tenant) -> Result<Settings> {
+    let store = LocalStore::of_user(keyring::of_this_system());
+    let mut settings = store.map_or_else(Settings::load, |store| store.settings())?;
+    settings.tenant_id = tenant.id.or(settings.tenant_id);
+    Ok(settings)
+}
+
+pub async fn run(Config { command, yes }: Config) -> Result<Outcome> {
+    let store = LocalStore::of_user(keyring::of_this_system());
+    let store =
+        store.ok_or_else(|| Error::new(ErrorKind::Config, "There is no home directory. Set SVC_CONFIG_DIR."))?;
+    match command {
+        ConfigCommand::Set { name, value, key_file } => {
+            let key = name.parse()?;
+            let value = obtain(key, value).await?;
+            guard_passphrase(&store, key, Some(&value), yes).await?;
+            store.set(key, &value, key_file)?;
+            warn_if_hidden(&store, key);
+            changed(&store, true, format!("Stored {} in {}.", key.name(), store.path().display()))
+        }
+        ConfigCommand::Get { name } => get(&store, name.parse()?),
+        ConfigCommand::List => {
+            let settings = store.in_force()?;
+            Outcome::new(&settings, text::settings(&settings))
+        }
+        ConfigCommand::Unset { name } => {
+            let key = name.parse()?;
+            guard_passphrase(&store, key, None, yes).await?;
+            let was_set = store.unset(key)?;
+            changed(
+                &store,
+                was_set,
+                format!("{} {}.", key.name(), if was_set { "is removed" } else { "was not stored" }),
+            )
+        }
+        ConfigCommand::Reset => {
+            let existed = store.path().exists();
+            if existed && !yes {
+                terminal::confirm("Throw away every stored setting, the passphrase included?").await?;
+            }
+            store.reset()?;
+            changed(&store, existed, "The local store is empty.".to_owned())
+        }
+    }
+}
+
+async fn obtain(key: Key, argument: Option<String>) -> Result<SecretString> {
+    let Some(value) = argument else { return terminal::value_of(key.name(), key.is_secret()).await };
+    if key.is_secret() && key != Key::CERTIFICATE {
+        terminal::note(
+            Mark::Warning,
+            "A secret on the command line stays in the shell's history. Leave it out to be asked.",
+        );
+    }
+    Ok(value.into())
+}
+
+/// The stored passphrase may be the only copy, and no backup can be read without it.
+async fn guard_passphrase(store: &LocalStore, key: Key, new: Option<&SecretString>, confirmed: bool) -> Result<()> {
+    let is_lost = |old: SecretString| new.is_none_or(|new| new.expose_secret() != old.expose_secret());
+    if key == Key::PASSPHRASE && !confirmed && store.get(key)?.is_some_and(is_lost) {
+        terminal::note(Mark::Warning, "Backups that were made with the stored passphrase go on needing it.");
+        terminal::confirm("Forget the stored passphrase?").await?;
+    }
+    Ok(())
+}
+
+/// A broken `.env` is for other commands to report: the value has been stored.
+fn warn_if_hidden(store: &LocalStore, key: Key) {
+    let in_force = store.in_force().unwrap_or_default();
+    if let Some(setting) = in_force.iter().find(|setting| setting.name == key.name() && setting.hides_stored) {
+        terminal::note(Mark::Warning, format!("It has no effect here: {} comes first.", setting.source));
+    }
+}
+
+fn get(store: &LocalStore, key: Key) -> Result<Outcome> {
+    let name = key.name();
+    let absent =
+        || Error::new(ErrorKind::NotFound, format!("{name} is not in the local store. See `svc config list`."));
+    let value = store.get(key)?.ok_or_else(absent)?;
+    let mut text = Text::default();
+    value.expose_secret().lines().for_each(|line| text.plain(line));
+    Outcome::new(&json!({ "name": name, "value": value.expose_secret() }), text)
+}
+
+fn changed(store: &LocalStore, changed: bool, news: String) -> Result<Outcome> {
+    let mut text = Text::default();
+    text.success(news);
+    Outcome::new(&json!({ "changed": changed, "path": store.path().display().to_string() }), text)
+}

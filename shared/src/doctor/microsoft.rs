@@ -1,0 +1,156 @@
+//! Sign-in, the clock, and the application's permissions.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::clock::Deadline;
+use crate::error::Error;
+use crate::graph::{Attempts, Certificate, Graph, GraphClient, GraphError, Priority, Proof, Readable};
+use crate::model::Check;
+use crate::model::CheckState::{Failed, Passed, Skipped, Warning};
+use crate::runtime::Wiring;
+use crate::settings::Settings;
+
+const PATIENCE: Duration = Duration::from_secs(120);
+const RENEWAL_NOTICE: SignedDuration = SignedDuration::from_hours(30 * 24);
+const NOTICEABLE_SKEW: SignedDuration = SignedDuration::from_mins(1);
+/// From here on, signatures begin to be refused.
+const HARMFUL_SKEW: SignedDuration = SignedDuration::from_mins(5);
+
+struct Permission {
+    name: &'static str,
+    /// Follows "to".
+    purpose: &'static str,
+    test: Test,
+}
+
+enum Test {
+    Read(Readable),
+    /// Trying would be a write, so the token is searched for the permission or for one of these wider ones.
+    Listed(&'static [&'static str]),
+}
+
+const PERMISSIONS: [Permission; 5] = [
+    Permission { name: "User.Read.All", purpose: "find users", test: Test::Read(Readable::Users) },
+    Permission { name: "Sites.Read.All", purpose: "find sites", test: Test::Read(Readable::Sites) },
+    Permission { name: "Files.Read.All", purpose: "back up files", test: Test::Read(Readable::Files) },
+    Permission {
+        name: "Files.ReadWrite.All",
+        purpose: "restore to drives",
+        test: Test::Listed(&["Sites.ReadWrite.All", "Sites.FullControl.All"]),
+    },
+    Permission {
+        name: "Sites.ReadWrite.All",
+        purpose: "restore to sites",
+        test: Test::Listed(&["Sites.FullControl.All"]),
+    },
+];
+
+/// Someone is watching, so a long wait is reported and not slept through.
+pub fn impatient(client: Arc<GraphClient>, wiring: &Wiring) -> Graph {
+    let deadline = Deadline::after(wiring.clock.clone(), PATIENCE, Arc::default());
+    Graph::new(client, Priority::Urgent, Some(deadline), Attempts::default())
+}
+
+pub(super) async fn check(graph: &Graph, settings: &Settings, now: Timestamp) -> Vec<Check> {
+    let signed_in = graph.renew_token().await.map_err(Error::from);
+    let mut checks = vec![match &signed_in {
+        Ok(()) => sign_in(graph, settings),
+        Err(error) => Check::failed("sign_in", error),
+    }];
+    if let Some(Proof::Certificate(certificate)) = graph.proof() {
+        checks.push(expiry(certificate, now));
+    }
+    checks.push(clock(graph.clock_lead()));
+    if signed_in.is_err() {
+        checks.extend(PERMISSIONS.map(|permission| Skipped.of(permission.name, "It takes a sign-in.")));
+        return checks;
+    }
+    let roles = graph.roles().await;
+    for permission in &PERMISSIONS {
+        checks.push(match permission.test {
+            Test::Read(what) => permission.judge_read(graph.probe(what).await, roles.as_deref()),
+            Test::Listed(wider) => permission.judge_listing(wider, roles.as_deref()),
+        });
+    }
+    checks
+}
+
+fn sign_in(graph: &Graph, settings: &Settings) -> Check {
+    let with = match graph.proof() {
+        Some(Proof::Certificate(_)) if settings.client_secret.is_some() => "the certificate; the secret is not used",
+        Some(Proof::Certificate(_)) => "the certificate",
+        _ => "the client secret",
+    };
+    Passed.of("sign_in", format!("Signed in with {with}."))
+}
+
+fn expiry(certificate: &Certificate, now: Timestamp) -> Check {
+    const NAME: &str = "certificate";
+    const RENEW: &str = "Make a new one, upload it to the app registration, and set SVC_CLIENT_CERTIFICATE.";
+    let Some(end) = certificate.expires_at() else { return Skipped.of(NAME, "Its end date cannot be read.") };
+    let day = end.strftime("%F");
+    match now.duration_until(end) {
+        left if left.is_negative() => Failed.of(NAME, format!("It expired on {day}. {RENEW}")),
+        left if left < RENEWAL_NOTICE => Warning.of(NAME, format!("It expires on {day}. {RENEW}")),
+        _ => Passed.of(NAME, format!("It is good until {day}.")),
+    }
+}
+
+fn clock(lead: Option<SignedDuration>) -> Check {
+    const NAME: &str = "clock";
+    let Some(lead) = lead else { return Skipped.of(NAME, "The sign-in service gave no time to compare with.") };
+    if lead.abs() < NOTICEABLE_SKEW {
+        return Passed.of(NAME, "It is within a minute of the sign-in service's.");
+    }
+    let state = if lead.abs() < HARMFUL_SKEW { Warning } else { Failed };
+    let (minutes, way) = ((lead.abs().as_secs() + 30) / 60, if lead.is_negative() { "slow" } else { "fast" });
+    let advice = "Turn on time synchronisation: signatures, locks and the times of snapshots depend on it.";
+    state.of(NAME, format!("This machine's clock is {minutes} min {way}. {advice}"))
+}
+
+impl Permission {
+    fn judge_read(&self, outcome: Result<(), GraphError>, roles: Option<&[String]>) -> Check {
+        let Self { name, purpose, .. } = *self;
+        let Err(error) = outcome else { return Passed.of(name, format!("The application may {purpose}.")) };
+        let is_listed = roles.is_some_and(|roles| roles.iter().any(|role| role == name));
+        match error.status() {
+            Some(403) if !is_listed => Failed.of(name, format!("It is needed to {purpose}. {}", self.advice())),
+            Some(401) => Failed.of(
+                name,
+                format!("Graph refuses the token ({error}). Check admin consent, SVC_CLOUD and SVC_GRAPH_URL."),
+            ),
+            Some(403 | 404 | 423) if !matches!(self.test, Test::Read(Readable::Users)) => Warning.of(
+                name,
+                format!(
+                    "It could not be tried, since the tenant's root site cannot be read ({error}). Check \
+                     SVC_GRAPH_URL and SharePoint's access policies."
+                ),
+            ),
+            _ if error.is_final() => Failed.of(
+                name,
+                format!("Graph refused a read ({error}). Check SVC_GRAPH_URL, and that the tenant has SharePoint."),
+            ),
+            _ => Failed.of(name, "Graph is busy or cannot be reached. Check the network and SVC_GRAPH_URL; try again."),
+        }
+    }
+
+    /// An application that may only read is a sound choice until the day of a restore, so this never fails.
+    fn judge_listing(&self, wider: &[&str], roles: Option<&[String]>) -> Check {
+        let Self { name, purpose, .. } = *self;
+        let Some(roles) = roles else {
+            let why = "Only a write would show it: look under API permissions on the app registration.";
+            return Skipped.of(name, format!("It is needed to {purpose}. {why}"));
+        };
+        match [name].iter().chain(wider).find(|enough| roles.iter().any(|role| role == **enough)) {
+            Some(role) => Passed.of(name, format!("The token lists {role}, so the application may {purpose}.")),
+            None => Warning.of(name, format!("It is needed to {purpose}, though not to back up. {}", self.advice())),
+        }
+    }
+
+    fn advice(&self) -> String {
+        format!("On the app registration, add the Graph application permission {} and grant admin consent.", self.name)
+    }
+}

@@ -1,0 +1,66 @@
+//! A deployed stack: its table, its queues, and the secret that its functions have for the tenant.
+
+use futures::future::try_join_all;
+
+use super::impatient;
+use crate::aws::SdkConfig;
+use crate::error::{ErrorKind, Result};
+use crate::jobs::Tenants;
+use crate::ledger::{DynamoLedger, Ledger, RowKey};
+use crate::model::CheckState::{Failed, Passed, Warning};
+use crate::model::{Check, TenantId};
+use crate::queue::{Function, SqsQueue};
+use crate::runtime::{Configured, Registered};
+
+const STACK: &str = "stack";
+const SECRET: &str = "stack_secret";
+
+pub(super) async fn check(stack: &str, id: &TenantId, configured: &Configured) -> Vec<Check> {
+    match resources(stack, configured.wiring.aws().await).await {
+        Ok(resources) => vec![resources, secret(stack, id, configured).await],
+        Err(error) => vec![Check::failed(STACK, &error)],
+    }
+}
+
+async fn resources(stack: &str, aws: &SdkConfig) -> Result<Check> {
+    DynamoLedger::new(aws, stack).get(&RowKey::new("doctor", "doctor")).await?;
+    let queues = SqsQueue::new(aws, stack);
+    try_join_all(Function::ALL.map(|function| queues.find(function))).await?;
+    let found = format!("{stack} has its table and its queues.");
+    let counts = match try_join_all(Function::ALL.map(|function| queues.dead_letters(function))).await {
+        Ok(counts) => counts,
+        Err(error) => return Ok(Warning.of(STACK, format!("{found} Dead letters cannot be counted: {error}"))),
+    };
+    let dead: Vec<_> = counts
+        .into_iter()
+        .filter(|(_, count)| *count > 0)
+        .map(|(queue, count)| format!("{count} in {queue}"))
+        .collect();
+    if dead.is_empty() {
+        return Ok(Passed.of(STACK, format!("{found} There are no dead letters.")));
+    }
+    let advice = "The functions' logs say why. Mend that, then redrive or purge them.";
+    Ok(Warning.of(STACK, format!("{found} Messages were given up on: {}. {advice}", dead.join(", "))))
+}
+
+/// This machine's settings can be right while the functions' are not.
+async fn secret(stack: &str, id: &TenantId, configured: &Configured) -> Check {
+    let registered = Registered::new(stack.to_owned(), configured.settings.clone(), configured.wiring.clone());
+    let tenant = match registered.get(id).await {
+        Ok(tenant) => tenant,
+        // Whoever queues jobs need not be allowed to read secrets.
+        Err(error) if error.kind() == ErrorKind::Storage => {
+            return Warning.of(SECRET, format!("It cannot be checked from here: {error}"));
+        }
+        Err(error) => return Check::failed(SECRET, &error),
+    };
+    let work = async {
+        impatient(tenant.graph.clone(), &configured.wiring).renew_token().await?;
+        tenant.vault.find(&*tenant.store).await
+    };
+    match work.await {
+        Ok(Some(_)) => Passed.of(SECRET, "The functions' secret signs in and opens the tenant's key."),
+        Ok(None) => Passed.of(SECRET, "The functions' secret signs in. There is no key yet to try its passphrase on."),
+        Err(error) => Failed.of(SECRET, format!("With what is in the secret {stack}/tenants/{id}: {error}")),
+    }
+}

@@ -1,0 +1,56 @@
+//! Finding out what the application may do, without doing any of it.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use jiff::SignedDuration;
+use secrecy::ExposeSecret;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::client::{Graph, Price};
+use super::{GraphResult, Proof};
+use crate::util::lock;
+
+/// What an application can be allowed to read.
+#[derive(Debug, Clone, Copy)]
+pub enum Readable {
+    Users,
+    Sites,
+    Files,
+}
+
+#[derive(Deserialize)]
+struct Claims {
+    #[serde(default)]
+    roles: Vec<String>,
+}
+
+impl Graph {
+    /// What it signs in with.
+    pub fn proof(&self) -> Option<&Proof> {
+        self.client.credentials.as_ref().ok().map(|credentials| &credentials.proof)
+    }
+
+    /// How far this machine's clock was ahead of the sign-in service's when that last answered.
+    pub fn clock_lead(&self) -> Option<SignedDuration> {
+        *lock(&self.client.clock_lead)
+    }
+
+    /// The permissions that the token lists. Microsoft does not promise that a token can be read, so only advice may
+    /// depend on this.
+    pub async fn roles(&self) -> Option<Vec<String>> {
+        let token = self.token().await.ok()?;
+        let claims = URL_SAFE_NO_PAD.decode(token.expose_secret().split('.').nth(1)?).ok()?;
+        serde_json::from_slice(&claims).ok().map(|claims: Claims| claims.roles)
+    }
+
+    /// Makes one small read, of something that every tenant has.
+    pub async fn probe(&self, what: Readable) -> GraphResult<()> {
+        let (path, price) = match what {
+            Readable::Users => ("/users?$select=id&$top=1", Price::Identity),
+            Readable::Sites => ("/sites/root?$select=id", Price::Read),
+            Readable::Files => ("/sites/root/drive/root?$select=id", Price::Read),
+        };
+        self.get::<IgnoredAny>(&self.url(path), price).await.map(drop)
+    }
+}

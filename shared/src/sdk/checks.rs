@@ -1,0 +1,46 @@
+//! Finding out whether the settings work, without writing anything.
+
+use std::sync::Arc;
+
+use super::{Overrides, Svc};
+use crate::doctor;
+use crate::error::Result;
+use crate::jobs::Tenants;
+use crate::ledger::SqliteLedger;
+use crate::model::{Check, Checkup};
+use crate::settings::Settings;
+
+impl Svc {
+    /// Asks whether the bucket exists, and gets a token. That proves nothing about the passphrase, the right to write
+    /// or the application's permissions; see [`Self::doctor`].
+    ///
+    /// Before the first backup has created the bucket, it fails with [`NoBackups`](crate::ErrorKind::NoBackups).
+    pub async fn validate(&self) -> Result<()> {
+        let configured = &self.0.configured;
+        let tenant = configured.get(self.tenant_id()?).await?;
+        let bucket = tenant.store.head().await;
+        // Wrong credentials matter more than a bucket that has yet to be created.
+        doctor::impatient(tenant.graph.clone(), &configured.wiring).renew_token().await?;
+        bucket
+    }
+
+    /// Checks sign-in, the clock, each permission, the store, the passphrase and the stack, and says how to mend each
+    /// fault. It writes nothing, not even the ledger that [`Self::connect`] opens.
+    pub async fn doctor(settings: Settings) -> Checkup {
+        Self::doctor_with(settings, Overrides::default()).await
+    }
+
+    #[doc(hidden)]
+    pub async fn doctor_with(settings: Settings, mut overrides: Overrides) -> Checkup {
+        let examine = async {
+            settings.check()?;
+            overrides.ledger = Some(Arc::new(SqliteLedger::in_memory()?));
+            match Self::connect_with(settings, overrides).await {
+                Ok(svc) => doctor::examine(&svc.0.configured).await,
+                // With sound settings and a ledger, only a stack is left to fail.
+                Err(error) => Ok(vec![Check::failed("stack", &error)].into()),
+            }
+        };
+        examine.await.unwrap_or_else(Checkup::from)
+    }
+}

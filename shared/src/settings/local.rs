@@ -1,0 +1,209 @@
+//! The encrypted local store: the JSON of `svc.config.json` as `[IV][tag][ciphertext]`, in `config.enc`.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use secrecy::{ExposeSecret, SecretString};
+use serde::Serialize;
+use zeroize::Zeroizing;
+
+use super::local_key::{KeyKeeper, Keyring, LocalKey};
+use super::{Entry, Key, Settings, config_file, entries_from, fall_back, file, refuse};
+use crate::crypto::{Gcm, PREFIX_LEN};
+use crate::error::{Error, Result};
+use crate::graph::Certificate;
+
+const PLACE: &str = "the encrypted local store";
+pub(super) const START_OVER: &str = "`svc config reset` throws the store away.";
+
+/// The settings that `svc config` keeps for one user of this machine. Every other source comes first.
+pub struct LocalStore {
+    path: PathBuf,
+    keeper: KeyKeeper,
+}
+
+/// A setting that has a value, and where that comes from.
+#[derive(Serialize)]
+pub struct InForce {
+    pub name: &'static str,
+    /// `None` for a secret.
+    pub value: Option<String>,
+    pub source: String,
+    /// Whether the local store has another value, which this one hides.
+    pub hides_stored: bool,
+}
+
+impl LocalStore {
+    /// The one in `SVC_CONFIG_DIR`, or under the user's configuration directory if there is one.
+    pub fn of_user(keyring: Box<dyn Keyring>) -> Option<Self> {
+        let chosen = std::env::var_os("SVC_CONFIG_DIR").filter(|directory| !directory.is_empty());
+        let directory = chosen.map(PathBuf::from).or_else(|| Some(dirs::config_dir()?.join("svc")))?;
+        Some(Self {
+            path: directory.join("config.enc"),
+            keeper: KeyKeeper { file: directory.join("config.key"), keyring },
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// [`Settings::load`], with this store as the last source.
+    pub fn settings(&self) -> Result<Settings> {
+        Settings::from_entries(&after_other_sources(self.entries()?)?)
+    }
+
+    /// What [`Self::settings`] is made of.
+    pub fn in_force(&self) -> Result<Vec<InForce>> {
+        let stored = self.entries()?;
+        let all = after_other_sources(stored.clone())?;
+        let describe = |key: Key| {
+            let entry = all.iter().find(|entry| entry.key == key)?;
+            Some(InForce {
+                name: key.name(),
+                value: (!key.is_secret()).then(|| entry.value.clone()),
+                source: entry.origin.clone(),
+                hides_stored: stored.iter().any(|stored| stored.key == key && stored.value != entry.value),
+            })
+        };
+        let mut settings: Vec<_> = Key::all().filter_map(describe).collect();
+        settings.sort_by_key(|setting| setting.name);
+        Ok(settings)
+    }
+
+    pub fn get(&self, key: Key) -> Result<Option<SecretString>> {
+        Ok(self.entries()?.into_iter().find(|entry| entry.key == key).map(|entry| entry.value.into()))
+    }
+
+    /// `key_in_file` takes the store's key out of the keyring's hands, for runs that cannot unlock it.
+    pub fn set(&self, key: Key, value: &SecretString, key_in_file: bool) -> Result<()> {
+        let entry = checked(key, value.expose_secret())?;
+        let _turn = self.wait_for_turn()?;
+        let (store_key, mut entries) = match self.open()? {
+            Some((store_key, entries)) => (store_key, entries),
+            None => (self.keeper.fresh(key_in_file)?, Vec::new()),
+        };
+        if key_in_file {
+            self.keeper.put_in_file(&store_key)?;
+        }
+        entries.retain(|entry| entry.key != key);
+        entries.push(entry);
+        self.save(&store_key, &entries)?;
+        if self.keeper.file.exists() {
+            let file = self.keeper.file.display();
+            tracing::warn!("The store's key is in {file}, not in a keyring. Whoever can read that can read the store.");
+        }
+        Ok(())
+    }
+
+    /// Answers whether it was set.
+    pub fn unset(&self, key: Key) -> Result<bool> {
+        if self.get(key)?.is_none() {
+            return Ok(false);
+        }
+        let _turn = self.wait_for_turn()?;
+        let Some((store_key, mut entries)) = self.open()? else { return Ok(false) };
+        entries.retain(|entry| entry.key != key);
+        self.save(&store_key, &entries).map(|()| true)
+    }
+
+    /// Removes the store without opening it. A key in the keyring stays, since another directory's store may use it.
+    pub fn reset(&self) -> Result<()> {
+        [&self.path, &self.keeper.file].into_iter().try_for_each(|path| match fs::remove_file(path) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(cannot_write(path, &error)),
+            _ => Ok(()),
+        })
+    }
+
+    fn entries(&self) -> Result<Vec<Entry>> {
+        Ok(self.open()?.map(|(_, entries)| entries).unwrap_or_default())
+    }
+
+    /// The keyring is only asked if there is a store. One that cannot be opened is an error, because backups would
+    /// otherwise go to the wrong place.
+    fn open(&self) -> Result<Option<(LocalKey, Vec<Entry>)>> {
+        // A service may have been left with the home directory of another user, which it cannot look into.
+        if !self.path.exists() {
+            return Ok(None);
+        }
+        let name = self.path.display().to_string();
+        let mut bytes = Zeroizing::new(Vec::new());
+        File::open(&self.path)
+            .and_then(|file| file.take((file::MAX_BYTES + PREFIX_LEN) as u64).read_to_end(&mut bytes))
+            .map_err(|error| refuse(&name, &format!("cannot be read: {error}")))?;
+        let key = self.keeper.existing()?;
+        if !Gcm::new(&key).open(&[], &mut bytes) {
+            return Err(Error::config(format!("{name} is damaged, or was written with another key. {START_OVER}")));
+        }
+        Ok(Some((key, config_file::parse(&String::from_utf8_lossy(&bytes[PREFIX_LEN..]), PLACE)?)))
+    }
+
+    fn save(&self, key: &LocalKey, entries: &[Entry]) -> Result<()> {
+        let fields: BTreeMap<_, _> = entries.iter().map(|entry| (entry.key.name(), &entry.value)).collect();
+        let mut bytes = Zeroizing::new(vec![0; PREFIX_LEN]);
+        serde_json::to_writer(&mut *bytes, &fields).map_err(Error::internal)?;
+        if bytes.len() > file::MAX_BYTES {
+            return Err(Error::invalid("The local store holds up to 1 MiB. Nothing was changed."));
+        }
+        Gcm::new(key).seal(&[], &mut bytes)?;
+        write_private(&self.path, &bytes)
+    }
+
+    /// Two changes at once would lose one of them, or make two keys.
+    fn wait_for_turn(&self) -> Result<File> {
+        let path = self.path.with_extension("lock");
+        let lock = || {
+            path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            let file = File::create(&path)?;
+            file.lock().map(|()| file)
+        };
+        lock().map_err(|error| cannot_write(&path, &error))
+    }
+}
+
+fn after_other_sources(stored: Vec<Entry>) -> Result<Vec<Entry>> {
+    let mut entries = entries_from(std::env::vars_os(), Path::new(""))?;
+    fall_back(&mut entries, stored);
+    Ok(entries)
+}
+
+/// A value that would stop every later command is refused now. A certificate is stored itself, not its path.
+fn checked(key: Key, value: &str) -> Result<Entry> {
+    let name = key.name();
+    let entry = Entry::new(key, value, format!("The value for {name}"));
+    let mut entry =
+        entry.ok_or_else(|| Error::invalid(format!("The value is empty. Use `svc config unset {name}`.")))?;
+    if entry.value.contains(['\r', '\n']) && key != Key::CERTIFICATE {
+        return Err(entry.refuse("has more than one line"));
+    }
+    let mut settings = Settings::from_entries(std::slice::from_ref(&entry))?;
+    if let Some(pem) = settings.client_certificate_pem()? {
+        Certificate::from_pem(pem.expose_secret())?;
+        pem.expose_secret().clone_into(&mut entry.value);
+    }
+    // These two come as a pair, but are set one at a time.
+    (settings.store_access_key, settings.store_secret_key) = (None, None);
+    settings.state_dir.get_or_insert_default();
+    settings.check().map(|()| entry)
+}
+
+/// Replaces a file all at once, with one of mode 0600.
+pub(super) fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
+    let write = || -> io::Result<()> {
+        let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        draft.write_all(bytes)?;
+        draft.as_file().sync_all()?;
+        draft.persist(path)?;
+        Ok(())
+    };
+    write().map_err(|error| cannot_write(path, &error))
+}
+
+fn cannot_write(path: &Path, error: &io::Error) -> Error {
+    Error::config(format!(
+        "Cannot write {}: {error}. Mend that, or choose a directory with SVC_CONFIG_DIR.",
+        path.display()
+    ))
+}
