@@ -351,6 +351,8 @@ Resources:
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/reports/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/reports/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/_meta/reports/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/failures/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/failures/*
           - Effect: Allow
             Action: ["s3:PutObject", "s3:DeleteObject", "s3:DeleteObjectVersion"]
             Resource:

@@ -4,6 +4,7 @@ mod args;
 mod commands;
 mod demo;
 mod keyring;
+mod export;
 mod logging;
 mod outcome;
 mod progress;
@@ -46,6 +47,8 @@ async fn run(command: Command, format: Format) -> Result<Outcome> {
         Command::ListUsers(args) => signals.or_stop(commands::directory::list_users(args)).await,
         Command::Replicate(args) => commands::replica::run(args.into(), Action::Replicate, signals).await,
         Command::Rehydrate(args) => commands::replica::run(args.into(), Action::Rehydrate, signals).await,
+        Command::Report(args) => signals.or_stop(commands::health::report(args)).await,
+        Command::ListOwners(args) => signals.or_stop(commands::health::list_owners(args)).await,
         Command::Stats(args) => signals.or_stop(commands::upkeep::stats(args)).await,
         Command::StorageCheck(args) => signals.or_stop(commands::protection::storage_check(args)).await,
         Command::Keys(args) => commands::protection::keys(args, signals).await,

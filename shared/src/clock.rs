@@ -9,6 +9,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
 
 /// The source of the current time and of pauses.
 #[async_trait]
@@ -46,6 +48,8 @@ pub(crate) trait TimeExt {
 
     /// How long from `self` to `later`; zero if that has passed.
     fn wait_until(self, later: Timestamp) -> Duration;
+
+    fn utc_date(self) -> Date;
 }
 
 impl TimeExt for Timestamp {
@@ -55,6 +59,10 @@ impl TimeExt for Timestamp {
 
     fn wait_until(self, later: Timestamp) -> Duration {
         self.duration_until(later).try_into().unwrap_or_default()
+    }
+
+    fn utc_date(self) -> Date {
+        TimeZone::UTC.to_datetime(self).date()
     }
 }
 

@@ -5,6 +5,11 @@ use serde::{Deserialize, Serialize};
 /// The result of an SDK call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Stands in a message for the address or URL that was given, which may not reach the ledger or a log.
+pub(crate) const NAME: &str = "<name>";
+/// The same for the target of a restore.
+pub(crate) const TARGET: &str = "<target>";
+
 /// What went wrong, in a form that programs can match. Its JSON form is [`ErrorKind::code`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -68,7 +73,8 @@ impl ErrorKind {
 
 /// A failure, with a message that names the cause and, where there is one, the fix.
 ///
-/// Messages reach logs and the ledger, so they never hold a file name, a download URL or a secret.
+/// Messages reach logs and the ledger, so they never hold a file name, a download URL or a secret. An address is
+/// only put in on the way back to the caller who gave it.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[error("{message}")]
 pub struct Error {
@@ -96,6 +102,11 @@ impl Error {
     /// Whether it is the fault of one stored object. One flipped bit can pass for a newer format.
     pub(crate) fn is_damage(&self) -> bool {
         matches!(self.kind, ErrorKind::Corrupt | ErrorKind::UnsupportedVersion)
+    }
+
+    /// Puts text in place of [`NAME`] or [`TARGET`].
+    pub(crate) fn filling(self, placeholder: &str, text: &str) -> Self {
+        Self { message: self.message.replace(placeholder, text.trim()), ..self }
     }
 
     pub(crate) fn config(message: impl Into<String>) -> Self {

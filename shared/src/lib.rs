@@ -10,6 +10,7 @@ mod crypto;
 mod doctor;
 mod error;
 mod graph;
+mod health;
 mod input;
 mod jobs;
 mod ledger;

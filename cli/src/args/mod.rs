@@ -5,6 +5,7 @@ mod browse;
 mod config;
 mod directory;
 mod files;
+mod health;
 mod moment;
 mod protection;
 mod recovery;
@@ -24,6 +25,7 @@ pub use self::browse::BrowseCommand;
 pub use self::config::{Config, ConfigCommand};
 pub use self::directory::{ListUsers, Patterns};
 pub use self::files::{Files, FilesCommand};
+pub use self::health::{ListOwners, Report};
 pub use self::moment::Moment;
 pub use self::protection::{DeleteCommand, Keys, KeysCommand, Lock, Purge, StorageCheck};
 pub use self::recovery::{RecoveryCommand, RestoreFlags, VersionFlags};
@@ -79,6 +81,12 @@ pub enum Command {
     Replicate(Replicate),
     /// Copy snapshots back from a replica, even if the bucket and its key are gone
     Rehydrate(Rehydrate),
+    /// Say who is protected and who needs attention, worst first; exits 2 if anyone does
+    #[command(after_help = "Examples:\n  svc report --max-age 36h\n  svc report --html > backups.html")]
+    Report(Report),
+    /// List the users and sites that have backups, leavers included
+    #[command(after_help = example("list-owners"))]
+    ListOwners(ListOwners),
     /// Count snapshots, logical and stored bytes, and deduplication
     #[command(after_help = "Examples:\n  svc stats\n  svc stats -o ada@example.com")]
     Stats(Stats),

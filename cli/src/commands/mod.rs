@@ -7,6 +7,7 @@ pub mod directory;
 pub mod doctor;
 pub mod files;
 pub mod job_file;
+pub mod health;
 pub mod jobs;
 pub mod protection;
 mod recovery;

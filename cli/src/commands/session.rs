@@ -66,7 +66,7 @@ impl<'a> Session<'a> {
     }
 
     async fn run_queued(&mut self, job: Job, wait: bool) -> Result<Outcome> {
-        let queued = self.signals.or_stop(self.svc.jobs().submit(job)).await?;
+        let queued = self.signals.or_stop(self.svc.jobs().submit(job.clone())).await?;
         let id = &queued.job_id;
         if !wait {
             return Outcome::new(&queued, text::queued(&queued));
@@ -74,7 +74,12 @@ impl<'a> Session<'a> {
         terminal::note(Mark::Success, format!("Queued job {id}."));
         let advice =
             format!("The job goes on. Follow it with `svc jobs wait {id}`, or stop it with `svc jobs cancel {id}`.");
-        self.signals.or_stop(jobs::follow(&self.svc, id)).await.map_err(advise(&advice))?.into_result()
+        self.signals
+            .or_stop(jobs::follow(&self.svc, id))
+            .await
+            .map_err(advise(&advice))?
+            .into_result()
+            .map_err(|error| job.explain(error))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Results in words. Everything passes through [`escape`] on its way in, so no file name can steer the terminal.
 
 mod browse;
+mod coverage;
 mod directory;
 mod figures;
 mod jobs;
@@ -18,6 +19,7 @@ use std::fmt::{self, Display};
 use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
 
 pub use self::browse::{differences, folder, saved, sightings};
+pub use self::coverage::{ago, discovery_warnings, health_report, label, stored_owners, tally};
 pub use self::directory::{sites, users};
 pub use self::figures::{cost, count, grouped, size, time};
 pub use self::jobs::{cancellation, job, job_title, jobs, queued};
@@ -71,6 +73,11 @@ pub fn health(is_healthy: bool) -> Verdict {
 pub struct Text(Vec<String>);
 
 impl Text {
+    /// A document that has done its own escaping.
+    pub fn verbatim(document: &str) -> Self {
+        Self(document.lines().map(str::to_owned).collect())
+    }
+
     pub fn plain(&mut self, line: impl Display) {
         self.0.push(escape(line));
     }

@@ -13,6 +13,7 @@ mod job_files;
 mod jobs;
 mod protection;
 mod replicas;
+mod report;
 mod restore;
 #[cfg(unix)]
 mod stopping;

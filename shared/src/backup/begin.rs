@@ -8,26 +8,34 @@ use super::state::{Churn, Fate, Findings, Pass, Phase, Run, Stage, Terms, Underw
 use crate::clock::TimeExt;
 use crate::crypto::DataKey;
 use crate::error::{Error, ErrorKind, Result};
-use crate::graph::{Drive, GraphError};
-use crate::jobs::{self, Admission, Admitted, JobRecord, Step, StepResult, child_id, lock};
+use crate::graph::{Drive, Graph, GraphError, Profile, Resolved};
+use crate::jobs::{self, Admission, Admitted, JobRecord, Step, StepResult, child_id, lock, lookup};
 use crate::model::{Action, BackupOptions, BackupSummary, Job, Owner, Workload};
 use crate::repository::{DriveCursor, DriveTree, Scope, Vault, new_snapshot_id};
 
 /// Graph now and then loses a tombstone, which only a full listing makes up for.
 const ENUMERATE_EVERY: Duration = Duration::from_secs(30 * 24 * 3600);
 const DISCOVERY_LIFE: Duration = Duration::from_secs(60);
+const PROFILE_ATTEMPTS: u32 = 2;
 
-/// Everything that can be wrong with the request shows before the bucket or the key is made.
-pub async fn admit(admission: &Admission<'_>, options: &BackupOptions) -> StepResult<Admitted> {
+/// Everything that can be wrong with the request shows before the bucket or the key is made. `found` is
+/// given the owner as soon as that is known.
+pub async fn admit(
+    admission: &Admission<'_>,
+    options: &BackupOptions,
+    found: &mut Option<Owner>,
+) -> StepResult<Admitted> {
     let Admission { services, tenant, graph, .. } = admission;
     let key = tenant.vault.find(&*tenant.store).await?;
     let warnings = retain::check_store(admission, options).await?;
-    let owner = admission.owner().await?;
+    let (subject, bucket) = (admission.subject()?, key.clone().map(|key| admission.bucket(key)));
+    let Resolved { owner, profile } =
+        lookup::live_owner(bucket.as_ref(), graph, subject.workload, &subject.owner).await?;
+    *found = Some(owner.clone());
     let discovered_at = services.now();
-    let discovery = match (graph.drives(&owner).await, &key) {
-        (Err(GraphError::Fatal(error)), Some(key))
-            if error.kind() == ErrorKind::NotFound
-                && admission.bucket(key.clone()).repository(owner.clone()).cursor().await?.is_some() =>
+    let discovery = match (graph.drives(&owner).await, &bucket) {
+        (Err(GraphError::Fatal(error)), Some(bucket))
+            if error.kind() == ErrorKind::NotFound && bucket.repository(owner.clone()).cursor().await?.is_some() =>
         {
             let message = format!(
                 "{error} This {} has been backed up before; its snapshots are kept.",
@@ -54,8 +62,9 @@ pub async fn admit(admission: &Admission<'_>, options: &BackupOptions) -> StepRe
         },
         Owner::User(_) => Vec::new(),
     };
+    let profile = if profile.is_some() { profile } else { profile_of(graph, &owner).await? };
     let key = provision(admission, options, key).await?;
-    let run = Run { options: options.clone(), discovery, discovered_at, subsites, summary, phase: Phase::Waiting };
+    let run = Run { options: options.clone(), profile, discovery, discovered_at, subsites, summary, phase: Phase::Waiting };
     Ok(Admitted::new(&admission.bucket(key), Some(&owner), &run)?)
 }
 
@@ -77,8 +86,19 @@ pub async fn provision(
     })
 }
 
+/// A backup does without the name if Graph does not say it, as when the application may not read the directory.
+async fn profile_of(graph: &Graph, owner: &Owner) -> StepResult<Option<Profile>> {
+    match graph.briefly(PROFILE_ATTEMPTS).profile(owner).await {
+        Err(error) if error.is_local() => Ok(None),
+        profile => Ok(Some(profile?)),
+    }
+}
+
 pub async fn begin(step: &Step<'_>, run: &mut Run) -> StepResult<()> {
     lock::take(step).await?;
+    if let Some(profile) = &run.profile {
+        step.repository.record_names(profile, run.discovered_at).await?;
+    }
     let (cursor, cursor_etag) = step.repository.cursor().await?.unzip();
     // After a wait for the lock, the list of drives may be older than the cursor, and would then lack some.
     let is_outdated = cursor.as_ref().is_some_and(|cursor| cursor.updated_at > run.discovered_at);
@@ -88,12 +108,13 @@ pub async fn begin(step: &Step<'_>, run: &mut Run) -> StepResult<()> {
 
     let scope = run.options.folder.as_deref().and_then(Scope::parse);
     let scope_has_changed = cursor.as_ref().is_some_and(|cursor| cursor.scope != scope);
-    let (last_snapshot, known) = cursor.map(|cursor| (cursor.snapshot, cursor.drives)).unwrap_or_default();
+    let (last_snapshot, known, earlier_runs) =
+        cursor.map(|cursor| (cursor.snapshot, cursor.drives, cursor.runs)).unwrap_or_default();
     // Snapshots sort by time, even if this clock is behind the last run's.
     let earliest = last_snapshot.as_ref().map(|last| last.created_at.after(Duration::from_millis(1)));
     let started_at = earliest.unwrap_or_default().max(step.now());
     let snapshot_id = new_snapshot_id(step.repository.owner().workload(), started_at, step.job.id());
-    let terms = Terms { snapshot_id, started_at, scope, scope_has_changed, cursor_etag, last_snapshot };
+    let terms = Terms { snapshot_id, started_at, scope, scope_has_changed, cursor_etag, last_snapshot, earlier_runs };
 
     let mut passes = passes(step, run, &terms, known).await?;
     if let Some(first) = passes.iter_mut().find(|pass| !pass.is_planned())

@@ -165,6 +165,7 @@ fn publication(
         snapshot,
         drives,
         lock: None,
+        runs: terms.earlier_runs.clone(),
     };
     Publication {
         manifest,

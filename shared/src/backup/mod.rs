@@ -3,6 +3,7 @@
 mod all;
 mod begin;
 mod commit;
+mod failure;
 mod fetch;
 mod fold;
 mod history;
@@ -34,10 +35,15 @@ pub struct Backup;
 #[async_trait]
 impl Workflow for Backup {
     async fn admit(&self, admission: &Admission<'_>) -> StepResult<Admitted> {
-        match &admission.job.action {
-            Action::Backup(options) => begin::admit(admission, options).await,
-            _ => Err(Error::internal("a backup was handed another kind of job").into()),
+        let Action::Backup(options) = &admission.job.action else {
+            return Err(Error::internal("a backup was handed another kind of job").into());
+        };
+        let mut owner = None;
+        let admitted = begin::admit(admission, options, &mut owner).await;
+        if let Err(Halt::Failed(error)) = &admitted {
+            failure::note_refusal(admission, owner, error).await;
         }
+        admitted
     }
 
     async fn plan(&self, step: &JobStep<'_>) -> StepResult<()> {
@@ -70,8 +76,13 @@ impl Workflow for Backup {
         Ok(publish::abandon(step, &step.objects).await?.is_none())
     }
 
+    async fn stalled(&self, step: &JobStep<'_>, error: &Error) {
+        failure::note_stall(step, error).await;
+    }
+
     async fn release(&self, step: &JobStep<'_>) -> Result<()> {
         let step = &step.of_owner()?;
+        failure::note_ending(step).await;
         let is_unfinished = step.job.status.state != JobState::Finished && !self.abandon(step).await?;
         step.repository.clear_staging(step.job.id()).await?;
         let holder = lock::holder(step).await?;

@@ -6,7 +6,7 @@ use super::state::{Phase, Publication, Run};
 use crate::error::{Error, Result};
 use crate::jobs::{Checkpoint, JobStep, Outcomes, Step, StepResult};
 use crate::model::{BackupResult, BackupSummary, JobReport};
-use crate::repository::{ChangeType, FileIndex, IndexRow, Manifest, RunObjects, Slot};
+use crate::repository::{ChangeType, Cursor, EndedRun, FileIndex, IndexRow, Manifest, RunObjects, Slot};
 use crate::util::in_parallel;
 
 pub async fn publish(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<JobReport> {
@@ -49,6 +49,7 @@ async fn write(
     // These create what is absent. Long after a twin has, that could bring back what a prune has removed since.
     step.while_claimed(write_snapshot(step, objects, publication)).await?;
     retain(step, publication, summary).await?;
+    log_run(&mut publication.cursor, summary);
     // If the cursor has moved, then this write was made already, and a later run may have built on it.
     let advance = async {
         let from = publication.cursor_etag.clone();
@@ -57,6 +58,13 @@ async fn write(
     };
     // The first cursor has no ETag to go by, and its absence could also be an erasure's work.
     if publication.cursor_etag.is_none() { step.while_claimed(advance).await } else { advance.await }
+}
+
+fn log_run(cursor: &mut Cursor, summary: &BackupSummary) {
+    let failures = summary.errors + u64::from(summary.lock_failure.is_some());
+    let items = summary.failed_items.iter().map(ToString::to_string);
+    let problems = summary.lock_failure.iter().chain(&summary.failed_drives).cloned().chain(items);
+    cursor.runs.record(EndedRun { at: cursor.updated_at, failures }, problems);
 }
 
 async fn write_snapshot(step: &Step<'_>, objects: &RunObjects, publication: &mut Publication) -> StepResult<()> {

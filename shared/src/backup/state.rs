@@ -7,15 +7,19 @@ use serde::{Deserialize, Serialize};
 
 use super::retain::Locking;
 use crate::crypto::Checksum;
-use crate::graph::{DeltaPosition, Discovery, Site};
+use crate::graph::{DeltaPosition, Discovery, Profile, Site};
 use crate::jobs::BatchId;
 use crate::model::{BackupOptions, BackupSummary, Snapshot, extend_listed};
-use crate::repository::{ChangeLog, Cursor, DriveCursor, DriveTree, LastSnapshot, Manifest, Scope, Totals, Walk};
+use crate::repository::{
+    ChangeLog, Cursor, DriveCursor, DriveTree, LastSnapshot, Manifest, RunLog, Scope, Totals, Walk,
+};
 use crate::store::ETag;
 
 #[derive(Serialize, Deserialize)]
 pub struct Run {
     pub options: BackupOptions,
+    /// What the owner is called, if Graph has said.
+    pub profile: Option<Profile>,
     pub discovery: Discovery,
     pub discovered_at: Timestamp,
     pub subsites: Vec<Site>,
@@ -52,6 +56,7 @@ pub struct Terms {
     /// The state of the cursor that the run builds on, and will replace.
     pub cursor_etag: Option<ETag>,
     pub last_snapshot: Option<LastSnapshot>,
+    pub earlier_runs: RunLog,
 }
 
 /// The run's pass over one drive.

@@ -1,5 +1,7 @@
 //! A tenant's data key, and the blob that wraps it under the passphrase.
 
+use hkdf::Hkdf;
+use sha2::Sha256;
 use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
 
@@ -13,6 +15,8 @@ const VERSION: u8 = 1;
 const KDF_SCRYPT: u8 = 1;
 const HEADER_LEN: usize = 47;
 const BLOB_LEN: usize = HEADER_LEN + PREFIX_LEN + 32;
+
+const TAG_SALT: &[u8] = b"svc name tag";
 
 const MIN_LOG_N: u8 = 14;
 /// The header is only authenticated after scrypt has run, so a damaged one must not be able to exhaust the machine.
@@ -36,6 +40,15 @@ impl DataKey {
 
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.bytes[..].ct_eq(&other.bytes[..]).into()
+    }
+
+    /// A name for `text` that only this key gives, and that says nothing of it.
+    pub fn tag(&self, text: &str) -> Result<String> {
+        let mut tag = [0; 16];
+        Hkdf::<Sha256>::new(Some(TAG_SALT), &self.bytes[..])
+            .expand(text.as_bytes(), &mut tag)
+            .map_err(Error::internal)?;
+        Ok(hex::encode(tag))
     }
 
     /// Makes the stored form, with a fresh salt. Takes 64 MiB and a fifth of a second.

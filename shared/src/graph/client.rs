@@ -78,12 +78,15 @@ impl GraphClient {
 }
 
 /// One step's use of Graph: its deadline, what it has cost, and its calls that are being retried.
+#[derive(Clone)]
 pub struct Graph {
     pub(super) client: Arc<GraphClient>,
     pub(super) deadline: Option<Deadline>,
-    pub(super) attempts: Mutex<Attempts>,
+    pub(super) attempts: Arc<Mutex<Attempts>>,
+    /// The most attempts that any call gets, throttled ones aside.
+    pub(super) max_attempts: u32,
     priority: Priority,
-    cost: Mutex<GraphCost>,
+    cost: Arc<Mutex<GraphCost>>,
 }
 
 /// What a request is charged, in resource units.
@@ -100,7 +103,19 @@ pub(super) enum Price {
 impl Graph {
     /// Without a deadline, every wait is slept through.
     pub fn new(client: Arc<GraphClient>, priority: Priority, deadline: Option<Deadline>, attempts: Attempts) -> Self {
-        Self { client, deadline, attempts: Mutex::new(attempts), priority, cost: Mutex::default() }
+        Self {
+            client,
+            deadline,
+            attempts: Arc::new(Mutex::new(attempts)),
+            max_attempts: u32::MAX,
+            priority,
+            cost: Arc::default(),
+        }
+    }
+
+    /// For calls whose answers can be done without: each is given up after so many attempts.
+    pub fn briefly(&self, max_attempts: u32) -> Self {
+        Self { max_attempts, ..self.clone() }
     }
 
     /// What the step's continuation needs to go on counting attempts.

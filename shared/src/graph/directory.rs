@@ -7,9 +7,9 @@ use super::client::{Graph, Price};
 use super::endpoints::{encode, encode_id};
 use super::error::Refusal;
 use super::pasted::{self, SiteLink};
-use super::{GraphError, GraphResult};
-use crate::error::Error;
-use crate::model::{DirectorySite, Owner, Workload};
+use super::{GraphError, GraphResult, Profile};
+use crate::error::{Error, NAME, Result};
+use crate::model::{DirectorySite, DirectoryUser, Owner, Workload};
 
 /// Naming `system` is what makes Graph list hidden libraries at all.
 const DRIVE_FIELDS: &str = "id,name,driveType,webUrl,system";
@@ -45,9 +45,10 @@ pub struct Site {
     pub web_url: Option<String>,
 }
 
-#[derive(Deserialize)]
-struct User {
-    id: String,
+pub struct Resolved {
+    pub owner: Owner,
+    /// `None` if Graph was not asked.
+    pub profile: Option<Profile>,
 }
 
 #[derive(Deserialize)]
@@ -69,42 +70,35 @@ impl ListedDrive {
 }
 
 impl Graph {
-    /// Turns an address or a site's URL into an id. An id is taken as it is, without a request.
-    pub async fn resolve(&self, workload: Workload, reference: &str) -> GraphResult<Owner> {
+    /// Finds who has an address or a site's URL. An id is taken as it is, without a request.
+    pub async fn resolve(&self, workload: Workload, reference: &str) -> GraphResult<Resolved> {
         let reference = pasted::unwrap(reference);
-        let id = match workload {
-            Workload::Drive if reference.contains('@') => self.user_id(reference).await?,
-            Workload::Site if !is_site_id(reference) => self.site(reference).await?.id,
-            _ => reference.to_owned(),
+        let (id, profile) = match workload {
+            _ if !is_name(workload, reference) => (reference.to_owned(), None),
+            Workload::Drive => self.user(reference).await.map(|user| (user.id.clone(), Some(Profile::from(&user))))?,
+            Workload::Site => self.site(reference).await.map(|site| (site.id.clone(), Some(Profile::from(&site))))?,
         };
-        if !id.starts_with(|c: char| c.is_alphanumeric()) || id.contains(|c: char| c.is_whitespace() || c == '/') {
-            let noun = workload.owner_noun();
-            return Err(
-                Error::invalid(format!("{reference:?} is not an address, URL or id that names a {noun}.")).into()
-            );
-        }
-        Ok(Owner::new(workload, &id))
+        Ok(Resolved { owner: owner_by_id(workload, &id)?, profile })
     }
 
-    async fn user_id(&self, address: &str) -> GraphResult<String> {
+    async fn user(&self, address: &str) -> GraphResult<DirectoryUser> {
         let quoted = encode(&format!("'{}'", address.replace('\'', "''")));
         let path =
             if address.starts_with('$') { format!("/users({quoted})") } else { format!("/users/{}", encode(address)) };
-        let users = match self.get::<User>(&self.url(&format!("{path}?$select={USER_FIELDS}")), Price::Identity).await {
+        let users = match self
+            .get::<DirectoryUser>(&self.url(&format!("{path}?$select={USER_FIELDS}")), Price::Identity)
+            .await
+        {
             // An address that is not the sign-in name can only be found by a search.
             Err(error) if error.status() == Some(404) => {
                 self.list(&format!("/users?$select={USER_FIELDS}&$filter=mail%20eq%20{quoted}"), Price::Identity).await
             }
             user => user.map(|user| vec![user]),
         };
-        let doing = format!("resolve owner {address}");
+        let doing = format!("resolve owner {NAME}");
         match &users.map_err(|error| error.essential(&doing, "User.Read.All"))?[..] {
-            [user] => Ok(user.id.clone()),
-            [] => Err(Error::not_found(format!(
-                "Failed to {doing}: user not found. Check the address. The backups of a deleted user go by the \
-                 object id."
-            ))
-            .into()),
+            [user] => Ok(user.clone()),
+            [] => Err(Error::not_found(format!("Failed to {doing}: user not found. Check the address.")).into()),
             _ => Err(Error::invalid(format!("Failed to {doing}: several users have it. Give the object id.")).into()),
         }
     }
@@ -112,17 +106,14 @@ impl Graph {
     /// The site that has this id, or that this link leads to or into.
     pub async fn site(&self, reference: &str) -> GraphResult<DirectorySite> {
         let reference = pasted::unwrap(reference);
+        let failed = |error: GraphError| error.essential(&format!("resolve site {NAME}"), "Sites.Read.All");
         if is_site_id(reference) {
             let site = self.get(&self.url(&format!("/sites/{}", encode_id(reference))), Price::Read).await;
-            return site.map_err(|error| error.essential(&format!("resolve site {reference}"), "Sites.Read.All"));
+            return site.map_err(failed);
         }
         let link = SiteLink::parse(reference);
-        let link = link.ok_or_else(|| Error::invalid(format!("{reference:?} is not a site's URL or id.")))?;
-        // What follows the site collection may name a file, and errors are logged.
-        let shown = link.names[..link.collection_depth()].iter().fold(link.host.clone(), |url, name| url + "/" + name);
-        let doing =
-            format!("resolve site {shown}{}", if link.names.len() > link.collection_depth() { "/…" } else { "" });
-        self.linked_site(&link).await.map_err(|error| error.essential(&doing, "Sites.Read.All"))
+        let link = link.ok_or_else(|| Error::invalid(format!("\"{NAME}\" is not a site's URL or id.")))?;
+        self.linked_site(&link).await.map_err(failed)
     }
 
     /// The site at a link, or the one whose library the link leads into. A name that is neither a subsite nor a library
@@ -179,14 +170,19 @@ impl Graph {
 
     /// A user's OneDrive, which the list of their drives does not mark and may not even hold.
     pub async fn primary_drive(&self, user: &str) -> GraphResult<Drive> {
+        let found = self.find_primary_drive(user).await;
+        let found =
+            found.map_err(|error| error.essential(&format!("find the OneDrive of owner {user}"), "Files.Read.All"))?;
+        let why = "the user does not exist, has no licence, or has never opened it";
+        Ok(found.ok_or_else(|| Error::not_found(format!("Owner {user} has no OneDrive: {why}.")))?)
+    }
+
+    /// The same, or `None` if Graph says that there is none.
+    pub async fn find_primary_drive(&self, user: &str) -> GraphResult<Option<Drive>> {
         let url = self.url(&format!("/users/{}/drive?$select={DRIVE_FIELDS}", encode_id(user)));
         match self.get::<ListedDrive>(&url, Price::Read).await {
-            Ok(drive) => Ok(drive.into_drive(true)),
-            Err(GraphError::Refused(refusal)) if means_no_drive(&refusal) => Err(Error::not_found(format!(
-                "Owner {user} has no OneDrive: the user does not exist, has no licence, or has never opened it."
-            ))
-            .into()),
-            Err(error) => Err(error.essential(&format!("find the OneDrive of owner {user}"), "Files.Read.All")),
+            Err(GraphError::Refused(refusal)) if means_no_drive(&refusal) => Ok(None),
+            drive => Ok(Some(drive?.into_drive(true))),
         }
     }
 
@@ -202,6 +198,22 @@ impl Graph {
     pub async fn subsites(&self, site: &str) -> GraphResult<Vec<Site>> {
         self.list(&format!("/sites/{}/sites?$select=id,webUrl", encode_id(site)), Price::Listing).await
     }
+}
+
+/// Whether it is an address or a URL, rather than an id.
+pub fn is_name(workload: Workload, reference: &str) -> bool {
+    match workload {
+        Workload::Drive => reference.contains('@'),
+        Workload::Site => !is_site_id(reference),
+    }
+}
+
+pub fn owner_by_id(workload: Workload, id: &str) -> Result<Owner> {
+    let (id, noun) = (pasted::unwrap(id), workload.owner_noun());
+    if !id.starts_with(|c: char| c.is_alphanumeric()) || id.contains(|c: char| c.is_whitespace() || c == '/') {
+        return Err(Error::invalid(format!("\"{NAME}\" is not an address, URL or id that names a {noun}.")));
+    }
+    Ok(Owner::new(workload, id))
 }
 
 fn is_site_id(reference: &str) -> bool {

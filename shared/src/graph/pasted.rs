@@ -27,6 +27,16 @@ pub(super) fn unwrap(reference: &str) -> &str {
     address.map_or(text, |(_, address)| address).trim_matches(is_blank)
 }
 
+/// An address without its wrapping, or a link as a host and a plain path.
+pub fn bare_name(reference: &str) -> String {
+    let reference = unwrap(reference);
+    let is_address = reference.contains('@') && !reference.contains('/');
+    match SiteLink::parse(reference).filter(|_| !is_address) {
+        Some(link) => link.names.iter().fold(link.host, |url, name| url + "/" + name),
+        None => reference.to_owned(),
+    }
+}
+
 /// A link to a site or to something in it.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct SiteLink {

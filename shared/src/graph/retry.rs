@@ -119,7 +119,8 @@ impl Graph {
         }
         let earlier = lock(&self.attempts).of(call);
         let failures = earlier.count + 1;
-        if failures >= policy.attempts_for(&error) {
+        let is_out_of_patience = failures >= self.max_attempts && error.status() != Some(429);
+        if is_out_of_patience || failures >= policy.attempts_for(&error) {
             self.clear_failures(call);
             if let GraphError::Refused(refusal) = &mut error {
                 refusal.after_retry = earlier.in_doubt;

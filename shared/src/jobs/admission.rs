@@ -10,12 +10,14 @@ use super::checkpoint::Stored;
 use super::message::function_for;
 use super::runner::{MAX_FAILURES, retry_delay};
 use super::step::{priority, run_objects};
-use super::{Context, Halt, JobRecord, Services, StepResult, TaskId, Tasks, Tenant, bar, ending, ledger_checkpoint};
+use super::{
+    Context, Halt, JobRecord, Services, StepResult, TaskId, Tasks, Tenant, bar, ending, ledger_checkpoint, lookup,
+};
 use crate::clock::TimeExt;
 use crate::crypto::{Checksum, DataKey};
 use crate::error::{Error, Result};
 use crate::graph::Graph;
-use crate::model::{GraphCost, Job, JobKind, JobState, Owner, Progress};
+use crate::model::{GraphCost, Job, JobKind, JobState, Owner, Progress, Subject};
 use crate::repository::{Bucket, Repository, Slot};
 
 /// What a workflow needs to check a request.
@@ -27,10 +29,14 @@ pub struct Admission<'a> {
 }
 
 impl Admission<'_> {
-    /// The user or site that the job names.
-    pub async fn owner(&self) -> StepResult<Owner> {
-        let subject = self.job.subject.as_ref().ok_or_else(|| Error::internal("a job lacks its owner"))?;
-        Ok(self.graph.resolve(subject.workload, &subject.owner).await?)
+    pub fn subject(&self) -> Result<&Subject> {
+        self.job.subject.as_ref().ok_or_else(|| Error::internal("a job lacks its owner"))
+    }
+
+    /// The user or site whose backups in `bucket` the job names.
+    pub async fn owner(&self, bucket: &Bucket) -> StepResult<Owner> {
+        let subject = self.subject()?;
+        Ok(lookup::stored_owner(bucket, self.graph, subject.workload, &subject.owner).await?)
     }
 
     pub fn bucket(&self, key: Arc<DataKey>) -> Bucket {
@@ -39,8 +45,8 @@ impl Admission<'_> {
 
     /// What is stored for the job's owner, or `NoBackups`.
     pub async fn open(&self) -> StepResult<Repository> {
-        let key = self.tenant.vault.open(&*self.tenant.store).await?;
-        Ok(self.bucket(key).repository(self.owner().await?))
+        let bucket = self.bucket(self.tenant.vault.open(&*self.tenant.store).await?);
+        Ok(bucket.repository(self.owner(&bucket).await?))
     }
 }
 

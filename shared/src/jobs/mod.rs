@@ -13,6 +13,7 @@ mod ending;
 mod halt;
 mod ledger_checkpoint;
 pub mod lock;
+pub mod lookup;
 mod message;
 mod pages;
 mod precedence;

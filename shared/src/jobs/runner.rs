@@ -149,6 +149,9 @@ impl Claimed<'_> {
         if let Halt::Failed(error) = halt
             && self.row.failures > MAX_FAILURES
         {
+            if let Ok(step) = JobStep::open(self.context, self.job).await {
+                (self.context.workflows)(self.job.status.kind).stalled(&step, &error).await;
+            }
             return Err(error);
         }
         if let Some(reason) = reason {

@@ -32,6 +32,9 @@ pub trait Workflow: Send + Sync {
         Ok(true)
     }
 
+    /// Hears of the error that has brought a job to a halt without ending it, so that it can still be resumed.
+    async fn stalled(&self, _step: &JobStep<'_>, _error: &Error) {}
+
     /// Gives up whatever a job that has ended still holds.
     async fn release(&self, step: &JobStep<'_>) -> Result<()> {
         step.objects.remove_all().await

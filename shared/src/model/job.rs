@@ -8,7 +8,7 @@ use super::{
     PruneResult, PurgeOptions, ReplicaOptions, ReplicaResult, RestoreOptions, RestoreResult, RollbackOptions,
     RollbackResult, TenantId, VerifyOptions, VerifyResult, VersionRestoreOptions, VersionRestoreResult, Workload,
 };
-use crate::error::Error;
+use crate::error::{Error, NAME, TARGET};
 
 /// A request to do something with the files of one owner or site, or with a whole tenant. It travels as a flat JSON message.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -35,6 +35,17 @@ impl Job {
     /// Describes a job that is about the whole tenant.
     pub fn for_tenant(tenant_id: TenantId, action: Action) -> Self {
         Self { tenant_id, subject: None, action, job_id: None, scheduled_time: None }
+    }
+
+    /// Puts the addresses and URLs of this job into its error, as the ledger has it without them.
+    pub fn explain(&self, mut error: Error) -> Error {
+        if let Some(subject) = &self.subject {
+            error = error.filling(NAME, &subject.owner);
+        }
+        match &self.action {
+            Action::Restore(RestoreOptions { target: Some(target), .. }) => error.filling(TARGET, target),
+            _ => error,
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{DriveTree, Repository, Scope};
+use super::{DriveTree, Repository, RunLog, Scope};
 use crate::error::Result;
 use crate::store::{ETag, ObjectLock, Put};
 use crate::util::is_default;
@@ -22,6 +22,8 @@ pub struct Cursor {
     /// What `snapshot` and all that it reaches are locked with, if the run asked for that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lock: Option<ObjectLock>,
+    /// This run and those before it, for the report.
+    pub runs: RunLog,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

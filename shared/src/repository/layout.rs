@@ -1,5 +1,6 @@
 //! The key of every object.
 
+use jiff::civil::Date;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use crate::crypto::Checksum;
@@ -9,6 +10,12 @@ pub(super) const DATA_KEY: &str = "_meta/dek.enc";
 pub(super) const REPLICA_MARKER: &str = "_meta/replica.marker";
 pub(super) const MANIFEST_PREFIXES: [&str; 2] = ["drive/manifests/", "site/manifests/"];
 pub(super) const WORKLOAD_PREFIXES: [&str; 2] = ["drive/", "site/"];
+
+pub(super) const META: &str = "_meta";
+pub(super) const MANIFESTS: &str = "manifests";
+pub(super) const FAILURES: &str = "failures";
+pub(super) const CURSOR: &str = "delta.json";
+pub(super) const NAMES: &str = "names.json";
 
 /// Ids come from outside, so whatever could change a key's shape is escaped. Graph's own ids pass unchanged.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b',').remove(b'!');
@@ -55,7 +62,7 @@ impl Layout {
     }
 
     pub fn manifests(&self) -> String {
-        self.directory("manifests")
+        self.directory(MANIFESTS)
     }
 
     pub fn manifest(&self, snapshot_id: &str) -> String {
@@ -95,7 +102,19 @@ impl Layout {
     }
 
     pub fn cursor(&self) -> String {
-        format!("{}delta.json", self.directory("_meta"))
+        self.directory(META) + CURSOR
+    }
+
+    pub fn names(&self) -> String {
+        self.directory(META) + NAMES
+    }
+
+    pub fn name_tag(&self, tag: &str) -> String {
+        self.directory(META) + &name_tag(tag)
+    }
+
+    pub fn failed_run(&self, day: Date) -> String {
+        format!("{}{day}.json", self.directory(FAILURES))
     }
 
     pub fn replication(&self) -> String {
@@ -103,7 +122,7 @@ impl Layout {
     }
 
     pub fn lease(&self) -> String {
-        format!("{}lease.json", self.directory("_meta"))
+        format!("{}lease.json", self.directory(META))
     }
 }
 
@@ -121,6 +140,10 @@ pub(super) fn parse(key: &str) -> Option<(Owner, &str, &str)> {
     let workload = [Workload::Drive, Workload::Site].into_iter().find(|known| known.name() == workload)?;
     let owner = Owner::new(workload, &percent_decode_str(name).decode_utf8_lossy());
     (!name.is_empty() && segment(owner.id()) == name).then_some((owner, purpose, rest))
+}
+
+pub(super) fn name_tag(tag: &str) -> String {
+    format!("name-{tag}")
 }
 
 /// What an object's encryption is bound to: its directory.

@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
 use crate::graph::Drive;
-use crate::jobs::{Admission, StepResult};
+use crate::jobs::{Admission, StepResult, lookup};
 use crate::model::{Owner, RestoreOptions};
-use crate::repository::{Extent, Manifest, Scope, fold_name};
+use crate::repository::{Bucket, Extent, Manifest, Scope, fold_name};
 
 #[derive(Serialize, Deserialize)]
 pub struct Destination {
@@ -35,6 +35,7 @@ impl DriveTarget {
 impl Destination {
     pub async fn choose(
         admission: &Admission<'_>,
+        bucket: &Bucket,
         options: &RestoreOptions,
         manifest: &Manifest,
         extents: &[Extent],
@@ -45,7 +46,7 @@ impl Destination {
             None => admission.services.now().strftime("/Restore-%Y-%m-%dT%H-%M-%S").to_string(),
         };
         let target = match &options.target {
-            Some(target) => admission.graph.resolve(manifest.owner.workload(), target).await?,
+            Some(target) => lookup::target_owner(bucket, admission.graph, manifest.owner.workload(), target).await?,
             None => manifest.owner.clone(),
         };
         let sources = extents.iter().map(|extent| &extent.tree.drive);

@@ -38,7 +38,7 @@ impl Route for Restore {
             let message = "A new name can only be given to a restore of exactly one file. Pick it with a file filter.";
             return Err(Error::invalid(message).into());
         }
-        let destination = Destination::choose(admission, options, &manifest, &extents).await?;
+        let destination = Destination::choose(admission, repository, options, &manifest, &extents).await?;
         let (caveats, conflict) = (manifest.caveats(&options.snapshot_id), options.conflict_behavior);
         Ok((
             Self { snapshot_id: manifest.snapshot_id, extents, destination, conflict, name: options.name.clone() },

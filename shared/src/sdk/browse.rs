@@ -10,24 +10,24 @@ use crate::{browse, save};
 impl Files<'_> {
     /// What a snapshot has directly in a folder, or one file. `path` is a path or an id, and `/` is the top.
     pub async fn ls(&self, owner: &str, snapshot: &str, path: &str) -> Result<ListResult> {
-        browse::list(&self.open(owner).await?.0, snapshot, path).await
+        browse::list(&self.open(owner).await?, snapshot, path).await
     }
 
     /// Searches every snapshot for an id, a part of a name, or a name or path with the wildcards `*` and `?`.
     pub async fn find(&self, owner: &str, pattern: &str) -> Result<FindResult> {
         let pattern = pattern.parse()?;
-        browse::find(&self.open(owner).await?.0, &pattern).await
+        browse::find(&self.open(owner).await?, &pattern).await
     }
 
     /// What changed from one snapshot to another, at or below `path`. `/` is everything.
     pub async fn diff(&self, owner: &str, from: &str, to: &str, path: &str) -> Result<DiffResult> {
-        browse::diff(&self.open(owner).await?.0, [from, to], path).await
+        browse::diff(&self.open(owner).await?, [from, to], path).await
     }
 
     /// Decrypts a snapshot's files into a zip archive. After an error, or if the call is dropped, there is no archive.
     pub async fn save(&self, owner: &str, options: SaveOptions) -> Result<SaveResult> {
         let observer = lock(&self.svc.0.observer).clone();
         let watcher = Watcher { observer, interrupted: &self.svc.0.interrupted };
-        save::save(&self.open(owner).await?.0, &options, watcher).await
+        save::save(&self.open(owner).await?, &options, watcher).await
     }
 }

@@ -1,6 +1,7 @@
 //! Asking Microsoft 365 who and what there is, which needs neither the store nor the passphrase, and backing it all up.
 
 use super::files::wrong_report;
+use super::files::naming;
 use super::{Site, Svc};
 use crate::error::Result;
 use crate::graph::{Attempts, Graph, Priority, Roster};
@@ -30,10 +31,10 @@ impl Svc {
 
     /// The object id of the user who has this address.
     pub async fn resolve_user(&self, address: &str) -> Result<String> {
-        Ok(self.graph()?.resolve(Workload::Drive, address).await?.id().to_owned())
+        Ok(self.graph()?.resolve(Workload::Drive, address).await.map_err(naming(address))?.owner.id().to_owned())
     }
 
-    fn graph(&self) -> Result<Graph> {
+    pub(super) fn graph(&self) -> Result<Graph> {
         let client = self.0.configured.wiring.graph(self.settings(), self.tenant_id()?)?;
         Ok(Graph::new(client, Priority::Background, None, Attempts::default()))
     }
@@ -47,6 +48,6 @@ impl Site<'_> {
 
     /// The site that has this URL or id.
     pub async fn resolve_site(&self, url: &str) -> Result<DirectorySite> {
-        Ok(self.svc.graph()?.site(url).await?)
+        self.svc.graph()?.site(url).await.map_err(naming(url))
     }
 }

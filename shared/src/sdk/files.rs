@@ -4,11 +4,11 @@ use std::ops::Deref;
 
 use super::Svc;
 use crate::backup::check_status;
-use crate::error::{Error, Result};
-use crate::graph::{Attempts, Graph, Priority};
-use crate::jobs::Tenants;
+use crate::error::{Error, NAME, Result};
+use crate::graph::{Attempts, Graph, GraphError, Priority};
+use crate::jobs::{Tenants, lookup};
 use crate::model::{Action, BackupOptions, BackupResult, Job, JobReport, Snapshot, Status, Workload};
-use crate::repository::Repository;
+use crate::repository::{Bucket, Repository};
 
 /// The operations on users or on sites. An `owner` is a user's address or object id, or a site's URL or id; a snapshot
 /// is named by its id, as `latest`, or by an instant in RFC 3339 form, which means the last one taken by then.
@@ -60,13 +60,14 @@ impl<'a> Deref for Site<'a> {
 impl Files<'_> {
     /// The snapshots, newest first. Writes nothing to the store.
     pub async fn list_snapshots(&self, owner: &str) -> Result<Vec<Snapshot>> {
-        self.open(owner).await?.0.snapshots().await
+        self.open(owner).await?.snapshots().await
     }
 
     /// Counts what has changed since the last backup. Writes nothing to the store.
     pub async fn check_status(&self, owner: &str) -> Result<Status> {
-        let (repository, graph) = self.open(owner).await?;
-        check_status(&repository, &graph, self.svc.0.configured.wiring.clock.now()).await
+        let (bucket, graph) = self.bucket_and_graph().await?;
+        let owner = lookup::live_owner(Some(&bucket), &graph, self.workload, owner).await.map_err(naming(owner))?.owner;
+        check_status(&bucket.repository(owner), &graph, self.svc.0.configured.wiring.clock.now()).await
     }
 
     async fn backup(&self, owner: &str, options: BackupOptions) -> Result<Vec<BackupResult>> {
@@ -80,13 +81,22 @@ impl Files<'_> {
         self.svc.run(Job::new(self.svc.tenant_id()?.clone(), self.workload, owner, action)).await
     }
 
-    pub(super) async fn open(&self, owner: &str) -> Result<(Repository, Graph)> {
-        let tenant = self.svc.0.configured.get(self.svc.tenant_id()?).await?;
-        let key = tenant.vault.open(&*tenant.store).await?;
-        let graph = Graph::new(tenant.graph.clone(), Priority::Background, None, Attempts::default());
-        let owner = graph.resolve(self.workload, owner).await?;
-        Ok((Repository::new(tenant.store.clone(), key, owner, self.svc.0.limits.requests_at_once), graph))
+    /// The backups of an owner, who need not be in the directory any more.
+    pub(super) async fn open(&self, owner: &str) -> Result<Repository> {
+        let (bucket, graph) = self.bucket_and_graph().await?;
+        let found = lookup::stored_owner(&bucket, &graph, self.workload, owner).await;
+        Ok(bucket.repository(found.map_err(naming(owner))?))
     }
+
+    async fn bucket_and_graph(&self) -> Result<(Bucket, Graph)> {
+        let client = self.svc.0.configured.get(self.svc.tenant_id()?).await?.graph.clone();
+        Ok((self.svc.bucket().await?, Graph::new(client, Priority::Background, None, Attempts::default())))
+    }
+}
+
+/// Gives the caller back the address or URL that an error leaves out.
+pub(super) fn naming(reference: &str) -> impl Fn(GraphError) -> Error {
+    move |error| Error::from(error).filling(NAME, reference)
 }
 
 pub(super) fn wrong_report() -> Error {

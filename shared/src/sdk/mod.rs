@@ -4,6 +4,7 @@ mod browse;
 mod checks;
 mod directory;
 mod files;
+mod health;
 mod jobs;
 mod protection;
 mod recovery;
@@ -24,10 +25,11 @@ use crate::aws;
 use crate::clock::{Clock, SystemClock};
 use crate::crypto::random_hex;
 use crate::error::Result;
-use crate::jobs::{Limits, Observer, Services};
+use crate::jobs::{Limits, Observer, Services, Tenants};
 use crate::ledger::{DynamoLedger, Ledger, SqliteLedger};
 use crate::model::{Job, JobReport, Progress, TenantId, Workload};
 use crate::queue::{MemoryQueue, Queue};
+use crate::repository::Bucket;
 use crate::runtime::{Configured, Embedded, Presence, Registry, StoreLocation, Wiring, complete_from_stack, workflow};
 use crate::settings::Settings;
 use crate::store::{DirectoryStore, Store};
@@ -141,7 +143,7 @@ impl Svc {
         let embedded = self.embedded(Some(&presence))?;
         let job_id = embedded.resume(&job).await?.map_or_else(|| id_for(&job), Ok)?;
         let resumed = embedded.run(&job_id, &job).await?;
-        jobs::report(&embedded.context(), &job_id, &resumed).await
+        jobs::report(&embedded.context(), &job_id, &resumed).await.map_err(|error| job.explain(error))
     }
 
     /// Calls `observer` with news of the jobs that are started in this process from now on.
@@ -166,6 +168,13 @@ impl Svc {
             Ok(StoreLocation::Directory(directory)) if self.settings().store_endpoint.is_none() => Some(directory),
             _ => None,
         }
+    }
+
+    /// The tenant's store with its key, or `NoBackups`.
+    async fn bucket(&self) -> Result<Bucket> {
+        let tenant = self.0.configured.get(self.tenant_id()?).await?;
+        let key = tenant.vault.open(&*tenant.store).await?;
+        Ok(Bucket::new(tenant.store.clone(), key, self.0.limits.requests_at_once))
     }
 
     fn settings(&self) -> &Settings {

@@ -29,7 +29,7 @@ impl Files<'_> {
 
     /// The stored versions of a file, newest first. It is named by its path or id, and may have been deleted since.
     pub async fn list_versions(&self, owner: &str, file: &str) -> Result<Vec<FileVersion>> {
-        list_versions(&self.open(owner).await?.0, file).await
+        list_versions(&self.open(owner).await?, file).await
     }
 
     /// Uploads older versions of files, into the drives that they came from.

@@ -3,25 +3,22 @@
 use super::files::wrong_report;
 use super::{Files, Svc};
 use crate::error::Result;
-use crate::jobs::Tenants;
 use crate::maintain::{owner_stats, tenant_stats};
 use crate::model::{Action, JobReport, OwnerStats, PruneOptions, PruneResult, Stats};
-use crate::repository::{Bucket, stored_owners};
+use crate::repository::stored_owners;
 
 impl Svc {
     /// Counts the snapshots and the bytes of every owner and site. Writes nothing to the store, and needs no Graph.
     pub async fn stats(&self) -> Result<Stats> {
-        let tenant = self.0.configured.get(self.tenant_id()?).await?;
-        let key = tenant.vault.open(&*tenant.store).await?;
-        let bucket = Bucket::new(tenant.store.clone(), key, self.0.limits.requests_at_once);
-        tenant_stats(self.tenant_id()?.clone(), &bucket, stored_owners(&*tenant.store).await?).await
+        let bucket = self.bucket().await?;
+        tenant_stats(self.tenant_id()?.clone(), &bucket, stored_owners(bucket.store()).await?).await
     }
 }
 
 impl Files<'_> {
     /// Counts the snapshots and the bytes of one owner or site. Writes nothing to the store.
     pub async fn stats(&self, owner: &str) -> Result<OwnerStats> {
-        owner_stats(&self.open(owner).await?.0).await
+        owner_stats(&self.open(owner).await?).await
     }
 
     /// Removes the snapshots that the policy does not keep, and then whatever nothing kept can reach. Damage to what is

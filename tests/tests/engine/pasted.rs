@@ -73,6 +73,8 @@ async fn a_misspelt_site_never_stands_for_the_one_above_it() {
     ] {
         let link = format!("https://contoso.sharepoint.com{path}");
         let error = world.svc.site().backup(&link, BackupOptions::default()).await.unwrap_err();
-        assert!(error.kind() == ErrorKind::NotFound && !error.to_string().contains("Secret"), "{link}: {error}");
+        assert_eq!(error.kind(), ErrorKind::NotFound, "{link}: {error}");
+        let in_ledger = format!("{:?}", world.svc.jobs().list().await.unwrap());
+        assert!(!in_ledger.contains("Secret"), "{in_ledger}");
     }
 }

@@ -98,6 +98,18 @@ impl User {
         self.world.lock().users[self.index].mail = mail.into();
     }
 
+    /// Changes the principal name and the mail address. The id and the drives stay.
+    pub fn rename(&self, principal_name: &str) {
+        self.world.lock().users[self.index].principal_name = principal_name.into();
+        self.set_mail(principal_name);
+    }
+
+    /// Deletes the user and their drives, which frees the address.
+    pub fn remove(&self) {
+        self.world.lock().users[self.index].removed = true;
+        self.site().remove();
+    }
+
     pub fn set_display_name(&self, name: &str) {
         self.world.lock().users[self.index].display_name = name.into();
     }
@@ -156,6 +168,11 @@ impl Site {
         let parent = &world.sites[self.index];
         let (tenant, host, path) = (parent.tenant, parent.host.clone(), format!("{}/{name}", parent.path));
         Site { world: self.world.clone(), index: world.add_team_site(tenant, host, path, name, Some(self.index)) }
+    }
+
+    /// Deletes the site and its libraries, which frees the URL.
+    pub fn remove(&self) {
+        self.world.lock().sites[self.index].removed = true;
     }
 
     /// A blocked site and its drives answer 423.

@@ -25,7 +25,7 @@ pub fn users(world: &World, tenant: usize, call: &Call) -> Outcome {
         };
         filter.as_ref().is_none_or(|alternatives| alternatives.iter().any(equals))
     };
-    let users = world.users.iter().filter(|user| user.tenant == tenant).map(user_json).filter(passes);
+    let users = world.users.iter().filter(|user| user.tenant == tenant && !user.removed).map(user_json).filter(passes);
     paging::list(world, call, users, |user| user)
 }
 
@@ -46,7 +46,7 @@ pub fn site(world: &World, tenant: usize, site: &Owner, call: &Call) -> Outcome 
 
 pub fn subsites(world: &World, tenant: usize, site: &Owner, call: &Call) -> Outcome {
     let parent = Some(find_site(world, tenant, site)?);
-    paging::list(world, call, world.sites.iter().filter(|site| site.parent == parent), site_json)
+    paging::list(world, call, world.sites.iter().filter(|site| site.parent == parent && !site.removed), site_json)
 }
 
 pub fn all_sites(world: &World, tenant: usize, call: &Call) -> Outcome {
@@ -56,6 +56,7 @@ pub fn all_sites(world: &World, tenant: usize, call: &Call) -> Outcome {
     let listed = |site: &&SiteState| {
         site.tenant == tenant
             && site.no_drive.is_none()
+            && !site.removed
             && (site.parent.is_none() || world.options.subsites_in_all_sites)
     };
     paging::list(world, call, world.sites.iter().filter(listed), |site| {
@@ -98,7 +99,7 @@ fn find_site(world: &World, tenant: usize, owner: &Owner) -> Result<usize, Refus
                 site.id.eq_ignore_ascii_case(id_or_host) && path.is_empty()
                     || site.host.eq_ignore_ascii_case(id_or_host) && names::fold(&site.path) == path
             };
-            let site = world.sites.iter().position(|site| site.tenant == tenant && is_meant(site));
+            let site = world.sites.iter().position(|site| site.tenant == tenant && !site.removed && is_meant(site));
             site.ok_or_else(|| Refusal::not_found("site"))?
         }
     };
@@ -138,7 +139,8 @@ pub fn find_drive(world: &World, tenant: usize, address: &DriveAddress) -> Resul
 /// The drive, if it is there and its site can be reached.
 pub fn open_drive(world: &World, drive: Option<usize>) -> Result<usize, Refusal> {
     let site = |drive: usize| &world.sites[world.drives[drive].site];
-    let drive = drive.filter(|&drive| !world.drives[drive].removed && site(drive).no_drive.is_none());
+    let drive =
+        drive.filter(|&drive| !world.drives[drive].removed && !site(drive).removed && site(drive).no_drive.is_none());
     let drive = drive.ok_or_else(|| Refusal::not_found("drive"))?;
     check_unblocked(site(drive)).map(|()| drive)
 }

@@ -31,6 +31,7 @@ pub(crate) struct UserState {
     pub display_name: String,
     /// The personal site that holds the user's drives.
     pub site: usize,
+    pub removed: bool,
 }
 
 pub(crate) struct SiteState {
@@ -47,6 +48,7 @@ pub(crate) struct SiteState {
     /// The default drive comes first.
     pub drives: Vec<usize>,
     pub blocked: bool,
+    pub removed: bool,
     pub no_drive: Option<NoDrive>,
 }
 
@@ -101,7 +103,15 @@ impl World {
         self.sites[site].owner = Some(user);
         self.sites[site].name = Some(display_name.clone());
         let (id, mail) = (self.new_uuid(), principal_name.to_owned());
-        self.users.push(UserState { tenant, id, principal_name: mail.clone(), mail, display_name, site });
+        self.users.push(UserState {
+            tenant,
+            id,
+            principal_name: mail.clone(),
+            mail,
+            display_name,
+            site,
+            removed: false,
+        });
         self.add_drive(site, "OneDrive", "Documents");
         user
     }
@@ -134,6 +144,7 @@ impl World {
             owner: None,
             drives: Vec::new(),
             blocked: false,
+            removed: false,
             no_drive: None,
         });
         self.sites.len() - 1
@@ -160,7 +171,7 @@ impl World {
     pub fn find_user(&self, tenant: usize, key: &str) -> Option<usize> {
         let named =
             |user: &UserState| user.id.eq_ignore_ascii_case(key) || user.principal_name.eq_ignore_ascii_case(key);
-        self.users.iter().position(|user| user.tenant == tenant && named(user))
+        self.users.iter().position(|user| user.tenant == tenant && !user.removed && named(user))
     }
 
     pub fn tenant_of_drive(&self, drive: usize) -> usize {

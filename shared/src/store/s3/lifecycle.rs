@@ -5,7 +5,7 @@ use aws_sdk_s3::types::{
     NoncurrentVersionExpiration,
 };
 
-pub(super) const ALL_RULES: [Rule; 11] = [
+pub(super) const ALL_RULES: [Rule; 13] = [
     Rule { id: "svc-noncurrent-versions", prefix: "", action: Action::ExpireNoncurrent { days: 30 } },
     Rule { id: "svc-expired-markers", prefix: "", action: Action::RemoveLoneMarkers },
     Rule { id: "svc-drive-staging", prefix: "drive/staging/", action: Action::Expire { days: 7 } },
@@ -14,6 +14,8 @@ pub(super) const ALL_RULES: [Rule; 11] = [
     Rule { id: "svc-site-runs", prefix: "site/runs/", action: Action::Expire { days: 30 } },
     Rule { id: "svc-drive-reports", prefix: "drive/reports/", action: Action::Expire { days: 30 } },
     Rule { id: "svc-site-reports", prefix: "site/reports/", action: Action::Expire { days: 30 } },
+    Rule { id: "svc-drive-failures", prefix: "drive/failures/", action: Action::Expire { days: 30 } },
+    Rule { id: "svc-site-failures", prefix: "site/failures/", action: Action::Expire { days: 30 } },
     Rule { id: "svc-tenant-runs", prefix: "_meta/runs/", action: Action::Expire { days: 30 } },
     Rule { id: "svc-tenant-reports", prefix: "_meta/reports/", action: Action::Expire { days: 30 } },
     Rule { id: "svc-incomplete-uploads", prefix: "", action: Action::AbortUploads { days: 7 } },

@@ -1,0 +1,33 @@
+//! `report` and `list-owners`.
+
+use svc_shared::Result;
+
+use super::connect;
+use crate::args::{ListOwners, Report};
+use crate::outcome::Outcome;
+use crate::progress::Meter;
+use crate::text::{self, Mark, Text};
+use crate::{export, terminal};
+
+pub async fn report(args: Report) -> Result<Outcome> {
+    let svc = connect(args.tenant).await?;
+    let _meter = Meter::spinner("Looking at every owner");
+    let report = svc.report(args.max_age, &args.patterns.into()).await?;
+    let text = if args.csv {
+        // A table has no place for these.
+        text::discovery_warnings(&report).for_each(|warning| terminal::note(Mark::Warning, warning));
+        Text::verbatim(&export::csv(&report)?)
+    } else if args.html {
+        Text::verbatim(&export::html(&report)?)
+    } else {
+        text::health_report(&report)
+    };
+    Ok(Outcome::new(&report, text)?.exiting_with(report.exit_code()))
+}
+
+pub async fn list_owners(args: ListOwners) -> Result<Outcome> {
+    let svc = connect(args.tenant).await?;
+    let _meter = Meter::spinner("Listing");
+    let owners = svc.list_owners().await?;
+    Outcome::new(&owners, text::stored_owners(&owners))
+}

@@ -1,0 +1,86 @@
+//! Who has backups, and who needs attention.
+
+use jiff::Timestamp;
+use svc_shared::{HealthReport, OwnerHealth, Standing, StoredOwner};
+
+use super::{Mark, Text, count, grouped, health, size, time};
+
+pub fn stored_owners(owners: &[StoredOwner]) -> Text {
+    let mut text = Text::default();
+    if owners.is_empty() {
+        text.warning("No owner or site has backups.");
+        return text;
+    }
+    let rows = owners.iter().map(|it| {
+        [
+            or_dash(it.name.clone()),
+            or_dash(it.display_name.clone()),
+            grouped(it.snapshots),
+            or_dash(it.latest_snapshot_at.map(time)),
+            it.owner.id().to_owned(),
+            it.other_names.join(", "),
+        ]
+    });
+    text.whole_table(["Address or URL", "Name", "Snapshots", "Latest", "Id", "Also known as"], rows);
+    text
+}
+
+pub fn health_report(report: &HealthReport) -> Text {
+    let mut text = Text::default();
+    if !report.owners.is_empty() {
+        let rows = report.owners.iter().map(|it| {
+            let scope = it.scope.as_ref().map(|scope| format!(" (only {scope})")).unwrap_or_default();
+            let status = it.status.to_string();
+            [
+                if it.status.needs_attention() { status.to_uppercase() } else { status },
+                format!("{}{scope}", label(it)),
+                or_dash(it.last_good_run_at.map(|at| ago(at, report.created_at))),
+                grouped(it.files),
+                size(it.bytes),
+                grouped(it.failures),
+            ]
+        });
+        text.whole_table(["Status", "Owner or site", "Last good run", "Files", "Size", "Failures"], rows);
+        text.plain("");
+    }
+    let troubled = report.owners.iter().filter(|it| it.status.needs_attention());
+    let problems = troubled.filter_map(|it| Some(format!("{}: {}", label(it), it.problems.first()?)));
+    text.list(Mark::Failure, problems.collect::<Vec<_>>());
+    text.list(Mark::Warning, discovery_warnings(report).collect::<Vec<_>>());
+    let tallies: Vec<_> = tally(report).map(|(status, owners)| format!("{} {status}", grouped(owners))).collect();
+    if !tallies.is_empty() {
+        text.plain(format!("{}. A run counts as fresh for {}.", tallies.join(", "), report.max_age));
+    }
+    let is_only_incomplete = !report.healthy && !report.owners.iter().any(|it| it.status.needs_attention());
+    text.verdict(if is_only_incomplete { (Mark::Warning, "INCOMPLETE") } else { health(report.healthy) });
+    text
+}
+
+pub fn discovery_warnings(report: &HealthReport) -> impl Iterator<Item = String> {
+    report.discovery_errors.iter().map(|error| format!("Owners that were never backed up may be missing. {error}"))
+}
+
+/// The address or URL, or failing that the id.
+pub fn label(owner: &OwnerHealth) -> &str {
+    owner.name.as_deref().unwrap_or(owner.owner.id())
+}
+
+/// How many owners have each standing that any has, worst first.
+pub fn tally(report: &HealthReport) -> impl Iterator<Item = (Standing, u64)> {
+    report.owners.chunk_by(|a, b| a.status == b.status).map(|alike| (alike[0].status, alike.len() as u64))
+}
+
+/// `3 hours ago`.
+pub fn ago(then: Timestamp, now: Timestamp) -> String {
+    let length = match u64::try_from(now.duration_since(then).as_mins()).unwrap_or(0) {
+        0 => return "just now".to_owned(),
+        minutes @ ..60 => count(minutes, "minute"),
+        minutes @ ..2880 => count(minutes / 60, "hour"),
+        minutes => count(minutes / 1440, "day"),
+    };
+    format!("{length} ago")
+}
+
+fn or_dash(cell: Option<String>) -> String {
+    cell.unwrap_or_else(|| "-".to_owned())
+}
