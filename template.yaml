@@ -18,11 +18,12 @@ Parameters:
   TransferMemory: {Description: In MB, Type: Number, Default: 1769, MinValue: 512, MaxValue: 10240}
   TransferConcurrency: {Description: Most transfers at once, Type: Number, Default: 4, MinValue: 2, MaxValue: 1000}
   JobConcurrency: {Description: The same for each other function, Type: Number, Default: 2, MinValue: 2, MaxValue: 1000}
-  AlarmTopicArn: {Description: An SNS topic for the alarms, Type: String, Default: ""}
+  AlarmEmail: {Description: An address that hears of every alarm, Type: String, Default: ""}
+  ScheduleSilenceHours: {Description: How long the schedule may go without a run, Type: Number, Default: 26, MinValue: 2, MaxValue: 168}
 
 Conditions:
   HasBackupSchedule: !Not [!Equals [!Ref BackupSchedule, ""]]
-  HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
+  HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
 
 Globals:
   Function:
@@ -319,7 +320,7 @@ Resources:
   FunctionPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
-      Description: Log, and keep the ledger
+      Description: Log, keep the ledger, and announce the end of a job
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -329,6 +330,9 @@ Resources:
           - Effect: Allow
             Action: ["dynamodb:GetItem", "dynamodb:PutItem", "dynamodb:DeleteItem", "dynamodb:Query"]
             Resource: !GetAtt Ledger.Arn
+          - Effect: Allow
+            Action: events:PutEvents
+            Resource: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/default
 
   JobPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -353,6 +357,7 @@ Resources:
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/_meta/reports/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/failures/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/failures/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/_meta/audit/*
           - Effect: Allow
             Action: ["s3:PutObject", "s3:DeleteObject", "s3:DeleteObjectVersion"]
             Resource:
@@ -462,11 +467,18 @@ Resources:
                 Action: sqs:SendMessage
                 Resource: [!GetAtt PlanQueue.Arn, !GetAtt MaintainQueue.Arn, !GetAtt ScheduleDeadQueue.Arn]
 
+  AlarmTopic:
+    Type: AWS::SNS::Topic
+    Properties: {TopicName: !Sub "${AWS::StackName}-alarms"}
+  AlarmSubscription:
+    Type: AWS::SNS::Subscription
+    Condition: HasAlarmEmail
+    Properties: {TopicArn: !Ref AlarmTopic, Protocol: email, Endpoint: !Ref AlarmEmail}
   DeadLetterAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmDescription: A message kept failing and is in a dead-letter queue
-      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      AlarmActions: [!Ref AlarmTopic]
       ComparisonOperator: GreaterThanThreshold
       Threshold: 0
       EvaluationPeriods: 1
@@ -489,7 +501,7 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmDescription: A message has waited for a day; after four it expires
-      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      AlarmActions: [!Ref AlarmTopic]
       ComparisonOperator: GreaterThanThreshold
       Threshold: 86400
       EvaluationPeriods: 1
@@ -511,7 +523,7 @@ Resources:
     Condition: HasBackupSchedule
     Properties:
       AlarmDescription: No backup has succeeded for two days
-      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      AlarmActions: [!Ref AlarmTopic]
       Namespace: svc
       MetricName: BackupSucceeded
       Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}]
@@ -521,6 +533,98 @@ Resources:
       ComparisonOperator: LessThanThreshold
       Threshold: 1
       TreatMissingData: breaching
+  UnhealthyJobAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A job failed or left something out. `svc report` and `svc jobs list` say which
+      AlarmActions: [!Ref AlarmTopic]
+      Namespace: svc
+      MetricName: JobUnhealthy
+      Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}]
+      Statistic: Sum
+      Period: 3600
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+  SignInAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Microsoft refused a tenant's credentials, which may have expired. `svc doctor` says why
+      AlarmActions: [!Ref AlarmTopic]
+      Namespace: svc
+      MetricName: SignInFailed
+      Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}]
+      Statistic: Sum
+      Period: 3600
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+  DamageAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A job found damaged or missing objects in a bucket. `svc jobs list` says which job
+      AlarmActions: [!Ref AlarmTopic]
+      Namespace: svc
+      MetricName: DamageFound
+      Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}]
+      Statistic: Sum
+      Period: 3600
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+  ScheduleAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasBackupSchedule
+    Properties:
+      AlarmDescription: The schedule has not started any backup when it should have
+      AlarmActions: [!Ref AlarmTopic]
+      Namespace: svc
+      MetricName: ScheduleRan
+      Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}]
+      Statistic: Sum
+      Period: 3600
+      EvaluationPeriods: !Ref ScheduleSilenceHours
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+  Dashboard:
+    Type: AWS::CloudWatch::Dashboard
+    Properties:
+      DashboardName: !Sub ${AWS::StackName}-${AWS::Region}
+      DashboardBody: !Sub |
+        {"start": "-P14D", "widgets": [
+          {"type": "metric", "x": 0, "y": 0, "width": 12, "height": 6, "properties": {
+            "title": "Jobs each day", "region": "${AWS::Region}", "stat": "Sum", "period": 86400, "metrics": [
+              ["svc", "JobEnded", "Stack", "${AWS::StackName}", {"label": "jobs"}],
+              ["svc", "BackupSucceeded", "Stack", "${AWS::StackName}", {"label": "healthy backups"}],
+              ["svc", "ScheduleRan", "Stack", "${AWS::StackName}", {"label": "schedules"}]]}},
+          {"type": "metric", "x": 12, "y": 0, "width": 12, "height": 6, "properties": {
+            "title": "Trouble each day", "region": "${AWS::Region}", "stat": "Sum", "period": 86400, "metrics": [
+              ["svc", "JobUnhealthy", "Stack", "${AWS::StackName}", {"label": "unhealthy jobs"}],
+              ["svc", "SignInFailed", "Stack", "${AWS::StackName}", {"label": "failed sign-ins"}],
+              ["svc", "DamageFound", "Stack", "${AWS::StackName}", {"label": "damage found"}]]}},
+          {"type": "metric", "x": 0, "y": 6, "width": 12, "height": 6, "properties": {
+            "title": "Oldest message, in seconds", "region": "${AWS::Region}", "stat": "Maximum", "period": 3600, "metrics": [
+              ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${AWS::StackName}-plan"],
+              ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${AWS::StackName}-transfer"],
+              ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${AWS::StackName}-commit"],
+              ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${AWS::StackName}-restore"],
+              ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${AWS::StackName}-maintain"]]}},
+          {"type": "metric", "x": 12, "y": 6, "width": 12, "height": 6, "properties": {
+            "title": "Dead letters", "region": "${AWS::Region}", "stat": "Maximum", "period": 3600, "metrics": [
+              ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${AWS::StackName}-plan-dead"],
+              ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${AWS::StackName}-transfer-dead"],
+              ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${AWS::StackName}-commit-dead"],
+              ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${AWS::StackName}-restore-dead"],
+              ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${AWS::StackName}-maintain-dead"],
+              ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${AWS::StackName}-schedule-dead"]]}},
+          {"type": "log", "x": 0, "y": 12, "width": 24, "height": 8, "properties": {
+            "title": "Unhealthy jobs", "region": "${AWS::Region}", "view": "table",
+            "query": "SOURCE '${Logs}' | filter JobUnhealthy = 1 | fields @timestamp, tenant_id, type, job_id, error.code | sort @timestamp desc | limit 50"}}]}
 
 Outputs:
   JobQueueUrl: {Description: Where backup jobs are sent, Value: !Ref PlanQueue}
+  AlarmTopicArn: {Description: Where the alarms go, Value: !Ref AlarmTopic}

@@ -53,6 +53,7 @@ async fn run(command: Command, format: Format) -> Result<Outcome> {
         Command::StorageCheck(args) => signals.or_stop(commands::protection::storage_check(args)).await,
         Command::Keys(args) => commands::protection::keys(args, signals).await,
         Command::Delete(args) => commands::protection::purge(args, signals).await,
+        Command::Audit(args) => signals.or_stop(commands::audit::run(args)).await,
         Command::Jobs(args) => signals.or_stop(commands::jobs::run(args)).await,
         Command::Run(args) => commands::job_file::run(args, signals).await,
         Command::Doctor(tenant) => signals.or_stop(commands::doctor::run(tenant)).await,

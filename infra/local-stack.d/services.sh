@@ -39,7 +39,8 @@ start_stack() {
   wait_for dynamodb listens "$dynamodb_port"
   wait_for cargo-lambda listens "$lambda_port"
   "$binaries/stack-tool" provision
-  start functions "$binaries/stack-tool" run --binaries "$binaries" --lambda-url "http://$host:$lambda_port"
+  start functions "$binaries/stack-tool" run --binaries "$binaries" --lambda-url "http://$host:$lambda_port" \
+    --calls "$state/aws-calls.log"
   wait_for functions grep -q '^Running' "$state/functions.log"
 
   publish_cargo_lambda_settings

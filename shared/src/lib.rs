@@ -35,7 +35,7 @@ pub use settings::Settings;
 /// For this workspace's functions, tools and tests. Not part of the SDK: anything here may change in any release.
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::runtime::{Configured, Wiring, handle, run_function, workflow};
+    pub use crate::runtime::{Configured, METRICS, Wiring, handle, run_function, workflow};
     pub use crate::sdk::Overrides;
     pub use crate::settings::{InForce, Key, Keyring, LocalStore};
 

@@ -1,5 +1,6 @@
 //! The grammar of the command line, and its help.
 
+mod audit;
 mod backup;
 mod browse;
 mod config;
@@ -20,6 +21,7 @@ use std::path::PathBuf;
 use clap::{ArgAction, Args, Parser, Subcommand};
 use svc_shared::TenantId;
 
+pub use self::audit::Audit;
 pub use self::backup::BackupCommand;
 pub use self::browse::BrowseCommand;
 pub use self::config::{Config, ConfigCommand};
@@ -99,6 +101,9 @@ pub enum Command {
     /// Erase the whole tenant for good
     #[command(after_help = example("delete --purge"))]
     Delete(Purge),
+    /// List who restored, saved, rolled back, pruned, erased or rewrapped what
+    #[command(after_help = example("audit --since 2026-12-01 --operation restore"))]
+    Audit(Audit),
     /// List, follow and cancel jobs
     #[command(after_help = example("jobs list"))]
     Jobs(Jobs),

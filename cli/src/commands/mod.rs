@@ -1,5 +1,6 @@
 //! The commands: each calls the SDK and returns what to print.
 
+pub mod audit;
 mod backup;
 mod browse;
 pub mod config;

@@ -1,5 +1,6 @@
 //! Results in words. Everything passes through [`escape`] on its way in, so no file name can steer the terminal.
 
+mod audit;
 mod browse;
 mod coverage;
 mod directory;
@@ -18,6 +19,7 @@ use std::fmt::{self, Display};
 
 use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
 
+pub use self::audit::audit;
 pub use self::browse::{differences, folder, saved, sightings};
 pub use self::coverage::{ago, discovery_warnings, health_report, label, stored_owners, tally};
 pub use self::directory::{sites, users};

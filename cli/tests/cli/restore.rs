@@ -123,3 +123,13 @@ fn a_sample_says_that_it_is_one() {
     bench.svc(VERIFY).args(["--sample", "25%"]).exits(0).says("A sample of snapshot").says("8 files").says("24 not");
     bench.svc(VERIFY).args(["--sample", "0"]).exits(1).notes("above 0 and up to 100");
 }
+
+#[test]
+fn the_audit_trail_says_who_restored_what() {
+    let bench = Bench::backed_up();
+    bench.svc("audit").exits(0).says("Nothing of the kind");
+    bench.svc(RESTORE).args(["--file-filter", "Welcome.txt"]).exits(0);
+    bench.svc("audit --since 2020-01-01").exits(0).says("restore    ada@example.com").says("complete");
+    assert_eq!(bench.json("audit", 0)[0]["request"]["file_filter"][0], "Welcome.txt");
+    assert_eq!(length(&bench.json("audit --operation save", 0)), 0);
+}

@@ -1,11 +1,14 @@
 //! The part of `infra/local-stack` that reads `template.yaml`.
 
+use std::fs::File;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, Subcommand};
 use futures::future::try_join_all;
 use svc_shared::internals::aws;
+use svc_stack_tool::recorder::{self, Recording};
 use svc_stack_tool::runtime::Runtime;
 use svc_stack_tool::template::{Deployment, Template, text};
 use svc_stack_tool::{provision, triggers};
@@ -31,6 +34,9 @@ enum Command {
         /// The address of `cargo lambda watch --only-lambda-apis`
         #[arg(long)]
         lambda_url: String,
+        /// Where to record each permission that the functions' AWS calls need, and whether their roles grant it
+        #[arg(long)]
+        calls: PathBuf,
     },
 }
 
@@ -62,11 +68,21 @@ async fn main() -> Result<()> {
             let name = format!("{}/tenants/{}", deployment.stack, setting("SVC_TENANT_ID")?.to_lowercase());
             provision::secret(&config, &name, &secret.to_string()).await
         }
-        Command::Run { binaries, lambda_url } => {
+        Command::Run { binaries, lambda_url, calls } => {
             let sqs = &aws_sdk_sqs::Client::new(&config);
-            let runtimes = template.functions()?.into_iter().map(|f| Runtime::new(f, &binaries, &lambda_url));
-            let runtimes = runtimes.collect::<Result<Vec<_>>>()?;
-            let schedules = template.schedules()?;
+            let (functions, schedules) = (template.functions()?, template.schedules()?);
+            let recording = Arc::new(Recording {
+                template,
+                account: deployment.account,
+                log: File::options().create(true).append(true).open(calls)?,
+                dynamodb_url: setting("AWS_ENDPOINT_URL_DYNAMODB")?,
+                other_services_url: setting("AWS_ENDPOINT_URL")?,
+            });
+            let mut runtimes = Vec::new();
+            for function in functions {
+                let aws_url = recorder::start(recording.clone(), &function).await?;
+                runtimes.push(Runtime::new(function, &binaries, &lambda_url, aws_url)?);
+            }
             println!("Running {} functions", runtimes.len());
             tokio::try_join!(
                 try_join_all(runtimes.iter().map(Runtime::keep_running)),

@@ -1,5 +1,6 @@
 //! Runs copies of a function's binary against cargo-lambda's runtime API, and invokes them.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -17,16 +18,18 @@ pub struct Runtime {
     pub function: Function,
     binary: PathBuf,
     lambda_url: String,
+    /// Takes the place of every AWS endpoint.
+    aws_url: String,
     http: reqwest::Client,
     exits: Notify,
 }
 
 impl Runtime {
-    pub fn new(function: Function, binaries: &Path, lambda_url: &str) -> Result<Self> {
+    pub fn new(function: Function, binaries: &Path, lambda_url: &str, aws_url: String) -> Result<Self> {
         let binary = binaries.join(&function.name);
         ensure!(binary.is_file(), "{} is missing; run `cargo build --workspace`", binary.display());
         let http = reqwest::Client::builder().no_proxy().timeout(function.timeout).build()?;
-        Ok(Self { function, binary, lambda_url: lambda_url.to_owned(), http, exits: Notify::new() })
+        Ok(Self { function, binary, lambda_url: lambda_url.to_owned(), aws_url, http, exits: Notify::new() })
     }
 
     /// Runs as many copies as may work at once, and replaces any that exits.
@@ -50,10 +53,12 @@ impl Runtime {
     fn command(&self) -> Command {
         let Function { name, environment, memory_mb, .. } = &self.function;
         let is_passed_on = |name: &str| ["AWS_", "RUST_", "SSL_CERT_"].iter().any(|prefix| name.starts_with(prefix));
+        let is_endpoint = |name: &OsString| name.to_str().is_some_and(|name| name.starts_with("AWS_ENDPOINT_URL"));
         let mut command = Command::new(&self.binary);
         command
             .env_clear()
             .envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_passed_on)))
+            .envs(std::env::vars_os().map(|(name, _)| name).filter(is_endpoint).map(|name| (name, &self.aws_url)))
             .envs(environment)
             .env("AWS_LAMBDA_RUNTIME_API", format!("{}/.rt/{name}", self.lambda_url))
             .env("AWS_LAMBDA_FUNCTION_NAME", name)

@@ -2,10 +2,12 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use svc_stack_tool::calls::Call;
 use svc_stack_tool::template::{Deployment, Template};
 
 const FUNCTIONS: &str = "commit maintain plan restore transfer";
@@ -183,14 +185,62 @@ fn without_a_backup_schedule_only_the_sweep_is_left() {
 
 #[test]
 fn an_alarm_watches_every_queue() {
-    let template = template_with(&[("AlarmTopicArn", "topic")]);
+    let template = template_with(&[]);
     for queue in template.all("AWS::SQS::Queue") {
         let alarm = if queue["RedrivePolicy"].is_null() { "DeadLetterAlarm" } else { "OldMessageAlarm" };
         let watches = |metric: &Value| metric["MetricStat"]["Metric"]["Dimensions"][0]["Value"] == queue["QueueName"];
         assert!(template.properties(alarm)["Metrics"].as_array().unwrap().iter().any(watches), "{queue}");
     }
     assert_eq!(template.properties("NoBackupAlarm")["TreatMissingData"], "breaching");
-    assert!(template.all("AWS::CloudWatch::Alarm").all(|alarm| alarm["AlarmActions"] == json!(["topic"])));
+    assert!(template.all("AWS::CloudWatch::Alarm").all(|alarm| alarm["AlarmActions"] == json!(["AlarmTopic"])));
+}
+
+#[test]
+fn the_alarms_and_the_dashboard_watch_the_metrics_that_the_functions_emit() {
+    let template = template_with(&[("TenantId", "t"), ("BackupSite", "s"), ("AlarmEmail", "ops@example.com")]);
+    let alarms = template.all("AWS::CloudWatch::Alarm").filter(|alarm| alarm["Namespace"] == "svc");
+    let mut watched = vec!["JobEnded"];
+    for alarm in alarms {
+        assert_eq!(alarm["Dimensions"], json!([{"Name": "Stack", "Value": "prod"}]));
+        let is_about_silence = alarm["ComparisonOperator"] == "LessThanThreshold";
+        assert_eq!(alarm["TreatMissingData"] == "breaching", is_about_silence, "{alarm}");
+        watched.push(alarm["MetricName"].as_str().unwrap());
+    }
+    let body: Value =
+        serde_json::from_str(template.properties("Dashboard")["DashboardBody"].as_str().unwrap()).unwrap();
+    let lines = body["widgets"].as_array().unwrap().iter().filter_map(|it| it["properties"]["metrics"].as_array());
+    let (ours, queues): (Vec<_>, Vec<_>) = lines.flatten().partition(|line| line[0] == "svc");
+    let emitted = BTreeSet::from(svc_shared::internals::METRICS);
+    assert_eq!(BTreeSet::from_iter(watched), emitted);
+    assert_eq!(BTreeSet::from_iter(ours.iter().map(|line| line[1].as_str().unwrap())), emitted);
+    assert!(template.all("AWS::SQS::Queue").all(|queue| queues.iter().any(|line| line[3] == queue["QueueName"])));
+    assert_eq!(template.properties("AlarmSubscription")["Endpoint"], "ops@example.com");
+}
+
+#[test]
+fn a_recorded_call_needs_what_iam_would_ask_for() {
+    let deletion =
+        "<Delete><Object><Key>a</Key></Object><Object><Key>b</Key><VersionId>1</VersionId></Object></Delete>";
+    let send = [("x-amz-target", "AmazonSQS.SendMessageBatch")];
+    let copy = [("x-amz-copy-source", "b/from%20here"), ("x-amz-object-lock-mode", "GOVERNANCE")];
+    for (method, uri, headers, body, expected) in [
+        ("GET", "/b/?list-type=2&prefix=a", &[][..], "", "s3:ListBucket b"),
+        ("HEAD", "/b/k?versionId=1", &[], "", "s3:GetObjectVersion b/k"),
+        ("PUT", "/b/k?x-id=PutObject", &[("if-match", "1")], "", "s3:PutObject b/k, s3:GetObject b/k"),
+        ("PUT", "/b/k", &copy, "", "s3:PutObject b/k, s3:PutObjectRetention b/k, s3:GetObject b/from here"),
+        ("DELETE", "/b/k?uploadId=1", &[], "", "s3:AbortMultipartUpload b/k"),
+        ("POST", "/b/?delete", &[], deletion, "s3:DeleteObject b/a, s3:DeleteObjectVersion b/b"),
+        ("PUT", "/b/?policy", &[], "", "s3:Unknown b"),
+        ("PUT", "/b/k?acl", &[], "", "s3:Unknown b/k"),
+        ("POST", "/", &send, r#"{"QueueUrl":"http://127.0.0.1/1/q"}"#, "sqs:SendMessage arn:aws:sqs:us-east-1:1:q"),
+    ] {
+        let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
+        let (method, uri) = (&method.parse().unwrap(), &uri.parse().unwrap());
+        let needs = Call { method, uri, headers: &headers, body: body.as_bytes() }.needs("1");
+        let needs: Vec<_> =
+            needs.iter().map(|(action, arn)| format!("{action} {}", arn.replace("arn:aws:s3:::", ""))).collect();
+        assert_eq!(needs.join(", "), expected);
+    }
 }
 
 #[test]

@@ -13,6 +13,7 @@ pub(crate) enum Service {
     S3,
     Sqs,
     DynamoDb,
+    EventBridge,
     SecretsManager,
     Sts,
 }
@@ -24,6 +25,7 @@ impl Service {
             Self::S3 => "S3",
             Self::Sqs => "SQS",
             Self::DynamoDb => "DynamoDB",
+            Self::EventBridge => "EventBridge",
             Self::SecretsManager => "Secrets Manager",
             Self::Sts => "STS",
         }

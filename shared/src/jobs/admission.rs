@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::value::RawValue;
+use tracing::Instrument;
 
 use super::checkpoint::Stored;
 use super::message::function_for;
 use super::runner::{MAX_FAILURES, retry_delay};
 use super::step::{priority, run_objects};
 use super::{
-    Context, Halt, JobRecord, Services, StepResult, TaskId, Tasks, Tenant, bar, ending, ledger_checkpoint, lookup,
+    Context, Halt, JobRecord, Services, StepResult, TaskId, Tasks, Tenant, audit, bar, ending, ledger_checkpoint, lookup,
 };
 use crate::clock::TimeExt;
 use crate::crypto::{Checksum, DataKey};
@@ -76,7 +77,11 @@ pub async fn publish(services: &Services, job_id: &str, job: &Job, owner: Option
 /// Handles a job message. `delivery` is the same for every delivery of one message.
 pub async fn admit(context: &Context<'_>, job: &Job, delivery: &str) -> Result<()> {
     let job_id = job_id_for(context, job, delivery).await?;
-    let record = JobRecord::register(context, &job_id, job, None).await?;
+    take_in(context, job, &job_id).instrument(tracing::info_span!("job", job_id)).await
+}
+
+async fn take_in(context: &Context<'_>, job: &Job, job_id: &str) -> Result<()> {
+    let record = JobRecord::register(context, job_id, job, None).await?;
     let record =
         if record.status.state == JobState::Queued { try_to_start(context, job, record).await? } else { record };
     match record.status.state {
@@ -89,7 +94,7 @@ pub async fn admit(context: &Context<'_>, job: &Job, delivery: &str) -> Result<(
 /// The id that a job names, or else one that it shares with its equals of the same time or the same `delivery`.
 pub fn job_id(job: &Job, delivery: &str) -> String {
     let occasion = job.scheduled_time.as_deref().unwrap_or(delivery);
-    let derived = || format!("job-{}", Checksum::of(format!("{occasion} {}", job.to_json()).as_bytes()).short());
+    let derived = || format!("job-{}", Checksum::of(format!("{occasion} {}", job.fingerprint()).as_bytes()).short());
     job.job_id.clone().unwrap_or_else(derived)
 }
 
@@ -122,7 +127,7 @@ async fn try_to_start(context: &Context<'_>, job: &Job, record: JobRecord) -> Re
         let admitted = (context.workflows)(record.status.kind).admit(&admission).await;
         tries.attempts = graph.attempts();
         tries.cost.add(&graph.take_cost());
-        StepResult::Ok(start(context, record.id(), admitted?, tries.cost.clone()).await?)
+        StepResult::Ok(start(context, record.id(), job, admitted?, tries.cost.clone()).await?)
     };
     let delay = match outcome.await {
         Ok(record) => return Ok(record),
@@ -146,7 +151,7 @@ async fn try_to_start(context: &Context<'_>, job: &Job, record: JobRecord) -> Re
     Ok(record)
 }
 
-async fn start(services: &Services, job_id: &str, admitted: Admitted, cost: GraphCost) -> Result<JobRecord> {
+async fn start(services: &Services, job_id: &str, job: &Job, admitted: Admitted, cost: GraphCost) -> Result<JobRecord> {
     let Admitted { bucket, owner, state } = admitted;
     // The owner goes first, so that whatever follows can be found and removed.
     let place = |record: &mut JobRecord| {
@@ -159,6 +164,7 @@ async fn start(services: &Services, job_id: &str, admitted: Admitted, cost: Grap
         return Ok(record);
     }
     bar::admit(services, &record, bucket.store()).await?;
+    audit::begin(&bucket, &record, job).await?;
     let objects = run_objects(services, &record, &bucket).await?;
     if record.status.kind.erases() {
         ledger_checkpoint::create(services, job_id, bucket.store(), &state).await?;

@@ -13,7 +13,7 @@ use crate::clock::{Clock, Deadline};
 use crate::error::{Error, Result};
 use crate::graph::GraphClient;
 use crate::ledger::Ledger;
-use crate::model::{JobKind, Progress, TenantId, TenantPolicy};
+use crate::model::{JobKind, JobStatus, Progress, TenantId, TenantPolicy};
 use crate::queue::Queue;
 use crate::repository::Vault;
 use crate::store::Store;
@@ -107,6 +107,12 @@ pub trait Tenants: Send + Sync {
     fn forget(&self, _id: &TenantId) {}
 }
 
+/// Tells other systems of jobs.
+#[async_trait]
+pub trait Herald: Send + Sync {
+    async fn job_has_ended(&self, job: &JobStatus) -> Result<()>;
+}
+
 /// What outlives an invocation.
 pub struct Services {
     pub ledger: Arc<dyn Ledger>,
@@ -122,6 +128,7 @@ pub struct Services {
     /// Holds the run objects of an embedded job that may only read the tenant's store.
     pub scratch: Option<Arc<dyn Store>>,
     pub observer: Option<Observer>,
+    pub herald: Option<Arc<dyn Herald>>,
     memory: Semaphore,
 }
 
@@ -145,6 +152,7 @@ impl Services {
             is_dead: Box::new(|_| false),
             scratch: None,
             observer: None,
+            herald: None,
             memory,
         }
     }

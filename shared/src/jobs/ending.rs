@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::step::run_objects;
-use super::{Context, JobRecord, JobStep, Services, TaskId, Tasks};
+use super::{Context, JobRecord, JobStep, Services, TaskId, Tasks, audit};
 use crate::clock::TimeExt;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{JobReport, JobState, Progress};
@@ -85,6 +85,9 @@ pub async fn wind_up(context: &Context<'_>, job: &JobRecord) -> Result<()> {
         }
     }
     Tasks::new(context, job).clear().await?;
+    if !job.wound_up {
+        make_known(context, job).await?;
+    }
     // An embedded runner's ledger may have no sweep, and its handlers end with it.
     let last_look = job.status.ended_at.filter(|_| job.runner.is_none()).map(|at| at.after(LAST_LOOK));
     if let Some(at) = last_look.filter(|at| !job.wound_up && *at > context.now()) {
@@ -92,6 +95,22 @@ pub async fn wind_up(context: &Context<'_>, job: &JobRecord) -> Result<()> {
     }
     JobRecord::update(context, job.id(), |job| job.wound_up = true).await?;
     JobRecord::retire(context, job.id()).await
+}
+
+/// Tells the audit trail and whoever listens for events. A crash repeats this, so each hears of it at least once.
+async fn make_known(context: &Context<'_>, job: &JobRecord) -> Result<()> {
+    let recorded = if job.may_have_objects { audit::end(context, job).await } else { Ok(()) };
+    let announced = match &context.herald {
+        Some(herald) => herald.job_has_ended(&job.status).await,
+        None => Ok(()),
+    };
+    for error in [recorded, announced].into_iter().filter_map(Result::err) {
+        if error.is_transient() {
+            return Err(error);
+        }
+        tracing::warn!(job_id = job.id(), %error, "the end of a job could not be made known");
+    }
+    Ok(())
 }
 
 /// A job from another ledger can outlast a purge. What it left would pass for backups that have lost their key.

@@ -12,7 +12,7 @@ use crate::queue::{Function, MAX_DELAY, Outgoing};
 
 #[derive(Debug, PartialEq)]
 pub enum Message {
-    Job(Job),
+    Job(Box<Job>),
     Schedule(Schedule),
     Internal(Internal),
 }
@@ -50,7 +50,7 @@ impl Message {
             return schedule.map_err(|error| Error::invalid(format!("Malformed schedule message: {error}.")));
         }
         if !matches!(fields.get("type").and_then(Value::as_str), Some("task" | "sweep")) {
-            return Job::from_fields(fields).map(Self::Job);
+            return Job::from_fields(fields).map(|job| Self::Job(Box::new(job)));
         }
         let internal = serde_json::from_value(Value::Object(fields));
         internal.map(Self::Internal).map_err(|error| Error::invalid(format!("Malformed internal message: {error}.")))

@@ -4,6 +4,7 @@
 //! left. A task is a ledger row, and a message only points at it, so a message may be lost, late or doubled.
 
 mod admission;
+mod audit;
 pub mod bar;
 mod batch;
 mod budget;
@@ -27,7 +28,7 @@ pub use admission::{Admission, Admitted, admit, job_id, publish};
 pub use batch::{Outcomes, Saver, Worker, run_batch, unfinished_files};
 pub use budget::Budget;
 pub use checkpoint::Checkpoint;
-pub use context::{Context, Limits, Observer, Replica, Services, Tenant, Tenants};
+pub use context::{Context, Herald, Limits, Observer, Replica, Services, Tenant, Tenants};
 pub use ending::{request_stop, wind_up};
 pub use halt::{Halt, StepResult};
 pub use ledger_checkpoint::LedgerCheckpoint;

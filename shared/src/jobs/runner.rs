@@ -3,6 +3,8 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use tracing::Instrument;
+
 use super::tasks::{Claim, TaskRow};
 use super::{Context, Halt, JobRecord, JobStep, StepResult, TaskId, Tasks, ending, lock};
 use crate::clock::TimeExt;
@@ -22,6 +24,10 @@ pub(super) fn retry_delay(failures: u32) -> Duration {
 
 /// An error means that the message should be delivered again.
 pub async fn run_task(context: &Context<'_>, job_id: &str, task: TaskId) -> Result<()> {
+    attend(context, job_id, task).instrument(tracing::info_span!("job", job_id, %task)).await
+}
+
+async fn attend(context: &Context<'_>, job_id: &str, task: TaskId) -> Result<()> {
     let Some(mut job) = JobRecord::find(context, job_id).await? else {
         tracing::info!(job_id, "dropping a message for a job that is not in the ledger");
         return Ok(());

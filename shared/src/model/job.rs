@@ -24,6 +24,8 @@ pub struct Job {
     pub job_id: Option<String>,
     /// The slot of a schedule. Two equal messages for one slot are one job.
     pub scheduled_time: Option<String>,
+    /// Who asks, for the audit trail. Without it, the SDK gives this process's `user@machine`.
+    pub requested_by: Option<String>,
 }
 
 impl Job {
@@ -34,7 +36,7 @@ impl Job {
 
     /// Describes a job that is about the whole tenant.
     pub fn for_tenant(tenant_id: TenantId, action: Action) -> Self {
-        Self { tenant_id, subject: None, action, job_id: None, scheduled_time: None }
+        Self { tenant_id, subject: None, action, job_id: None, scheduled_time: None, requested_by: None }
     }
 
     /// Puts the addresses and URLs of this job into its error, as the ledger has it without them.

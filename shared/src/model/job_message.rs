@@ -79,7 +79,9 @@ impl Job {
             message["workload"] = json!(workload);
             message[workload.owner_noun()] = json!(owner);
         }
-        for (name, value) in [("job_id", &self.job_id), ("scheduled_time", &self.scheduled_time)] {
+        for (name, value) in
+            [("job_id", &self.job_id), ("scheduled_time", &self.scheduled_time), ("requested_by", &self.requested_by)]
+        {
             if let Some(value) = value {
                 message[name] = json!(value);
             }
@@ -87,9 +89,9 @@ impl Job {
         ascii_only(&message.to_string())
     }
 
-    /// Stands for what is asked, whatever the job's id.
+    /// Stands for what is asked, whatever the job's id, and whoever asks.
     pub(crate) fn fingerprint(&self) -> String {
-        hex::encode(&Sha256::digest(Self { job_id: None, ..self.clone() }.to_json())[..8])
+        hex::encode(&Sha256::digest(Self { job_id: None, requested_by: None, ..self.clone() }.to_json())[..8])
     }
 
     pub(crate) fn from_fields(mut fields: Map<String, Value>) -> Result<Self> {
@@ -100,9 +102,9 @@ impl Job {
         let subject = subject(&mut fields)?;
         let job_id = optional(&mut fields, "job_id")?;
         let scheduled_time = optional(&mut fields, "scheduled_time")?;
-        let action =
-            serde_json::from_value(Value::Object(fields)).map_err(|error| malformed(with_suggestion(&error)))?;
-        let job = Self { tenant_id, subject, action, job_id, scheduled_time };
+        let requested_by = optional(&mut fields, "requested_by")?;
+        let action = serde_json::from_value(Value::Object(fields)).map_err(|error| malformed(with_suggestion(&error)))?;
+        let job = Self { tenant_id, subject, action, job_id, scheduled_time, requested_by };
         job.validate()?;
         Ok(job)
     }

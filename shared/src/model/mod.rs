@@ -1,5 +1,6 @@
 //! The plain data of the public API: what can be asked for, and what comes back.
 
+mod audit;
 mod backup;
 mod backup_all;
 mod browse;
@@ -25,6 +26,8 @@ mod status;
 mod verify;
 mod versions;
 
+pub(crate) use audit::fields_of;
+pub use audit::{AuditOptions, AuditOutcome, AuditRecord};
 pub use backup::{
     BackupOptions, BackupResult, BackupSummary, FailedItem, GraphCost, MAX_ITEM_ATTEMPTS, NoSnapshotReason, PoolCost,
     Retry, Snapshot, Versions,

@@ -6,6 +6,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use crate::crypto::Checksum;
 use crate::model::{Owner, Workload};
 
+pub(super) const AUDIT: &str = "_meta/audit/";
 pub(super) const DATA_KEY: &str = "_meta/dek.enc";
 pub(super) const REPLICA_MARKER: &str = "_meta/replica.marker";
 pub(super) const MANIFEST_PREFIXES: [&str; 2] = ["drive/manifests/", "site/manifests/"];

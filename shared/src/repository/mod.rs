@@ -1,5 +1,6 @@
 //! The stored layout: the only code that knows which object holds what. `docs/format.md` describes it.
 
+mod audit;
 mod blob;
 mod cursor;
 mod damage;
@@ -30,6 +31,7 @@ use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
+pub use audit::AuditKey;
 pub use blob::{BlobReader, Novelty, ReadPosition, STREAMING_THRESHOLD};
 pub use cursor::{Cursor, DriveCursor, LastSnapshot};
 pub use damage::Damage;

@@ -24,7 +24,7 @@ pub struct Parcel {
 impl Parcel {
     /// A file's stored content. If that is older than the snapshot, there is a warning.
     pub fn of(record: &Record, path: &str, tally: &mut Tally) -> Result<Self, Setback> {
-        let why = record.failure.as_ref().map_or("it was not fetched", |failure| &failure.reason);
+        let why = record.why_not_stored();
         let content = record.content.as_ref().ok_or_else(|| Setback::skip(format!("it was never stored: {why}")))?;
         if !record.is_current() {
             let from = &content.snapshot_id;

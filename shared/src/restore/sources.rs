@@ -53,7 +53,8 @@ impl Sources {
         let ids = repository.snapshot_ids().await?;
         let (before, after) = ids.split_at(ids.partition_point(|id| snapshot_time(id).is_some_and(|at| at <= cutoff)));
         let mut manifests = Vec::new();
-        for direction in [before.iter().rev().collect(), after.iter().collect(), after.iter().rev().collect::<Vec<_>>()] {
+        for direction in [before.iter().rev().collect(), after.iter().collect(), after.iter().rev().collect::<Vec<_>>()]
+        {
             manifests.extend(nearest(repository, &direction).await?);
         }
         let (mut sources, mut miss) = (Self::default(), Error::not_found("There is no snapshot yet."));

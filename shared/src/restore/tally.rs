@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, ErrorKind};
 use crate::model::{DriveAction, DriveChange, FileProblem, PoolCost, extend_listed};
 
 /// What Graph charges for any write.
@@ -108,9 +107,4 @@ impl Setback {
     pub fn skip(reason: impl ToString) -> Self {
         Self { reason: reason.to_string(), is_skip: true }
     }
-}
-
-/// Whether an error is the fault of one stored object. One flipped bit can pass for a newer format.
-pub fn is_damage(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::UnsupportedVersion)
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::tally::{Setback, Tally, is_damage};
+use super::tally::{Setback, Tally};
 use crate::error::Result;
 use crate::repository::{Extent, Repository, Visit, Walk};
 
@@ -49,7 +49,7 @@ impl<T: Clone> Tour<T> {
     ) -> Result<Stop<'e, T>> {
         loop {
             let damage = match self.next(repository, extents).await {
-                Err(error) if is_damage(&error) => error,
+                Err(error) if error.is_damage() => error,
                 stop => return stop,
             };
             let id = self.walk.iter().flat_map(Walk::folders).last().unwrap_or_default().to_owned();

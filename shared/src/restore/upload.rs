@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::delivery::Delivery;
 use super::hands::setback_of;
 use super::recognition::{has_same_content, is_new_and_alike};
-use super::tally::{Setback, Tally, is_damage};
+use super::tally::{Setback, Tally};
 use crate::error::Error;
 use crate::graph::{ChunkReply, GraphError, Item, Placement, UPLOAD_CHUNK};
 use crate::jobs::{Halt, Saver, Step, StepResult, Worker, unfinished_files};
@@ -87,7 +87,7 @@ impl Worker for Uploader<'_> {
 
     async fn work(&self, file: &Delivery, progress: &mut Progress, saver: &Saver<'_, Self>) -> StepResult<Tally> {
         let outcome = match self.place(file, progress, saver).await {
-            Err(Halt::Failed(damage)) if is_damage(&damage) => Err(Setback::error(damage)),
+            Err(Halt::Failed(damage)) if damage.is_damage() => Err(Setback::error(damage)),
             Err(Halt::Failed(error)) if !error.is_transient() => {
                 self.release(progress).await?;
                 return Err(error.into());
@@ -161,8 +161,8 @@ impl Uploader<'_> {
             if snag.is_in_doubt {
                 match self.step.graph.child(placement.drive, placement.parent, &name).await {
                     Ok(Some(item)) if self.is_ours(&item, file, overwrite) => {
-                        progress.uploaded = (file.parcel.size <= MAX_SIMPLE_UPLOAD).then_some(item.id);
                         progress.is_presumed = !has_same_content(&item, file);
+                        progress.uploaded = (file.parcel.size <= MAX_SIMPLE_UPLOAD).then_some(item.id);
                         progress.session.take_if(|_| snag.is_session_gone);
                         break;
                     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Route;
 use super::delivery::Parcel;
 use super::journey::{Ending, Leg, wrong_action};
-use super::tally::{Count, Setback, Tally, is_damage};
+use super::tally::{Count, Setback, Tally};
 use super::tour::{Stop, Tour};
 use crate::crypto::random;
 use crate::error::{Error, Result};
@@ -144,7 +144,7 @@ impl Worker for Inspector<'_> {
         let mut tally = Tally::default();
         let checked = match self.read(content, position, saver).await {
             Ok(()) => self.check_index(file, content).await,
-            Err(Halt::Failed(damage)) if is_damage(&damage) => {
+            Err(Halt::Failed(damage)) if damage.is_damage() => {
                 self.mark(file, content, &mut tally).await?;
                 Err(damage)
             }
@@ -155,7 +155,7 @@ impl Worker for Inspector<'_> {
                 tally.count(Count::Files, 1);
                 tally.count(Count::Bytes, content.size);
             }
-            Err(damage) if is_damage(&damage) => tally.miss(&file.record.id, &file.path, Setback::error(damage)),
+            Err(damage) if damage.is_damage() => tally.miss(&file.record.id, &file.path, Setback::error(damage)),
             Err(error) => return Err(error.into()),
         }
         Ok(tally)

@@ -8,9 +8,9 @@ use super::census::{Census, Live};
 use super::delivery::{Delivery, deliver, with_suffix};
 use super::hands::{Folder, Hands, Landing, setback_of};
 use super::history::versions_of;
-use super::sources::{Choice, Sources};
 use super::journey::{Ending, wrong_action};
-use super::tally::{Count, Setback, Tally, is_damage};
+use super::sources::{Choice, Sources};
+use super::tally::{Count, Setback, Tally};
 use super::tour::{Stop, Tour};
 use crate::error::Result;
 use crate::graph::GraphResult;
@@ -127,11 +127,18 @@ impl VersionRestore {
         Ok(false)
     }
 
-    async fn holder(&self, hands: &Hands<'_>, census: &Census, folder: &Folder, name: &str) -> GraphResult<Option<Live>> {
+    async fn holder(
+        &self,
+        hands: &Hands<'_>,
+        census: &Census,
+        folder: &Folder,
+        name: &str,
+    ) -> GraphResult<Option<Live>> {
         if !self.is_one_file {
             return Ok(census.holder(hands, folder, name).await?);
         }
-        let item = if folder.is_new { None } else { hands.step.graph.child(&folder.drive_id, &folder.id, name).await? };
+        let item =
+            if folder.is_new { None } else { hands.step.graph.child(&folder.drive_id, &folder.id, name).await? };
         Ok(item.as_ref().and_then(Live::of))
     }
 
@@ -169,7 +176,7 @@ impl VersionRestore {
             return Ok(Ok(()));
         }
         let versions = match hands.step.repository.index(&record.id).await {
-            Err(damage) if is_damage(&damage) => return Ok(Err(Setback::error(damage))),
+            Err(damage) if damage.is_damage() => return Ok(Err(Setback::error(damage))),
             index => versions_of(&index?, drive, record),
         };
         if versions.is_empty() {
@@ -204,7 +211,10 @@ impl VersionRestore {
         let (name, is_taken) = match live {
             _ if !self.in_place => (copy, false),
             Some(holder) if is_gone && self.is_another(&hands.step.repository, drive, &holder).await? => {
-                hands.tally.warnings.push(format!("{path} was deleted, and something else has its name. It is now {copy}."));
+                hands
+                    .tally
+                    .warnings
+                    .push(format!("{path} was deleted, and something else has its name. It is now {copy}."));
                 (copy, false)
             }
             Some(live) => (live.name, true),

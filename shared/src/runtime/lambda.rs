@@ -1,6 +1,5 @@
 //! A Lambda function that is triggered by SQS.
 
-use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,20 +7,21 @@ use std::time::Duration;
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
 use jiff::Timestamp;
 use lambda_runtime::{LambdaEvent, service_fn};
-use serde_json::json;
+use serde_json::Value;
 use tracing::{Instrument, Level};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
 use super::secrets::Registered;
+use super::signals::Signals;
 use super::{Wiring, handle, workflow};
 use crate::aws;
 use crate::clock::{Deadline, SystemClock, TimeExt};
 use crate::error::{Error, Result};
 use crate::jobs::{Context, Services};
 use crate::ledger::DynamoLedger;
-use crate::model::{JobKind, Progress};
+use crate::model::Job;
 use crate::queue::{Function, SqsQueue};
 use crate::settings::Settings;
 
@@ -44,32 +44,31 @@ pub fn run_function(function: Function) -> ExitCode {
 }
 
 async fn serve() -> Result<()> {
-    let services = &connect(Settings::from_env()?).await?;
+    let (services, signals) = &connect(Settings::from_env()?).await?;
     let handler = |event: LambdaEvent<SqsEvent>| async move {
         let budget = time_left(event.context.deadline, services.now());
         let context = Context { services, deadline: Deadline::after(services.clock.clone(), budget, Arc::default()) };
-        Ok::<_, lambda_runtime::Error>(handle_batch(&context, event.payload).await)
+        Ok::<_, lambda_runtime::Error>(handle_batch(&context, signals, event.payload).await)
     };
     lambda_runtime::run(service_fn(handler)).await.map_err(Error::internal)
 }
 
-async fn connect(settings: Settings) -> Result<Services> {
+async fn connect(settings: Settings) -> Result<(Services, Arc<Signals>)> {
     settings.check()?;
     let stack =
         settings.stack.clone().ok_or_else(|| Error::config("SVC_STACK is not set. Set it to the stack's name."))?;
     let config = aws::load_config().await;
     let (ledger, queue) = (Arc::new(DynamoLedger::new(&config, &stack)), Arc::new(SqsQueue::new(&config, &stack)));
-    let clock = Arc::new(SystemClock);
-    let wiring =
-        Wiring { ledger: ledger.clone(), clock: clock.clone(), aws: config.into(), store: None, replica_store: None };
+    let (clock, signals) = (Arc::new(SystemClock), Arc::new(Signals::new(&config, &stack)));
+    let wiring = Wiring { ledger: ledger.clone(), clock: clock.clone(), aws: config.into(), store: None, replica_store: None };
     let tenants = Arc::new(Registered::new(stack.clone(), settings, wiring));
     let mut services = Services::new(ledger, queue, clock, tenants, workflow);
-    services.observer = Some(Arc::new(move |progress| count_healthy_backups(&stack, &progress)));
-    Ok(services)
+    services.herald = Some(signals.clone());
+    Ok((services, signals))
 }
 
 /// Answers the messages to be delivered again: those that failed, and those that there was no time for.
-async fn handle_batch(context: &Context<'_>, event: SqsEvent) -> SqsBatchResponse {
+async fn handle_batch(context: &Context<'_>, signals: &Signals, event: SqsEvent) -> SqsBatchResponse {
     let mut response = SqsBatchResponse::default();
     for (index, message) in event.records.into_iter().enumerate() {
         let (message_id, body) = (message.message_id.unwrap_or_default(), message.body.unwrap_or_default());
@@ -78,9 +77,14 @@ async fn handle_batch(context: &Context<'_>, event: SqsEvent) -> SqsBatchRespons
             continue;
         }
         let span = tracing::info_span!("message", message_id);
-        if let Err(error) = handle(context, &body, &message_id).instrument(span).await {
-            tracing::error!(message_id, code = error.kind().code(), %error, "a message could not be handled");
-            response.add_failure(message_id);
+        let body = with_sender(body, message.attributes.get("SenderId"));
+        match handle(context, &body, &message_id).instrument(span).await {
+            Ok(()) if is_from_a_schedule(&body) => signals.schedule_has_run(),
+            Ok(()) => {}
+            Err(error) => {
+                tracing::error!(message_id, code = error.kind().code(), %error, "a message could not be handled");
+                response.add_failure(message_id);
+            }
         }
     }
     response
@@ -93,14 +97,18 @@ fn time_left(deadline_millis: u64, now: Timestamp) -> Duration {
     }
 }
 
-/// A line in CloudWatch's embedded metric format, for the alarm on the age of the last good backup.
-fn count_healthy_backups(stack: &str, progress: &Progress) {
-    if matches!(progress, Progress::Ended(job) if job.kind == JobKind::Backup && job.exit_code == Some(0)) {
-        let metrics =
-            json!([{"Namespace": "svc", "Dimensions": [["Stack"]], "Metrics": [{"Name": "BackupSucceeded"}]}]);
-        let header = json!({"Timestamp": Timestamp::now().as_millisecond(), "CloudWatchMetrics": metrics});
-        let _ = writeln!(std::io::stdout(), "{}", json!({"_aws": header, "Stack": stack, "BackupSucceeded": 1}));
-    }
+/// Adds SQS's word for who sent a job to whatever the message says itself. It stays when a function sends the job on.
+fn with_sender(body: String, sender: Option<&String>) -> String {
+    let (Ok(mut job), Some(sender)) = (Job::from_json(&body), sender) else { return body };
+    let (claimed, via) = (job.requested_by.unwrap_or_default(), format!("via {sender}"));
+    job.requested_by =
+        Some(if claimed.ends_with(&via) { claimed } else { format!("{claimed} {via}").trim().to_owned() });
+    job.to_json()
+}
+
+fn is_from_a_schedule(body: &str) -> bool {
+    // A job that is sent on, or is started by another, has been given an id.
+    serde_json::from_str::<Value>(body).is_ok_and(|body| body["scheduled_time"].is_string() && body["job_id"].is_null())
 }
 
 #[cfg(test)]

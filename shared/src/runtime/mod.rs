@@ -7,6 +7,7 @@ mod orphans;
 mod presence;
 mod registry;
 mod secrets;
+mod signals;
 mod wiring;
 
 pub use deployed::complete_from_stack;
@@ -15,6 +16,7 @@ pub use lambda::run_function;
 pub use presence::Presence;
 pub use registry::{Registration, Registry};
 pub use secrets::Registered;
+pub use signals::METRICS;
 pub use wiring::{Configured, StoreLocation, Wiring, check_passphrase};
 
 use crate::backup::{Backup, BackupAll};

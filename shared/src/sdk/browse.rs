@@ -1,5 +1,7 @@
 //! Looking into snapshots, and saving them to this machine. None of it writes to the store.
 
+use serde_json::json;
+
 use super::Files;
 use crate::error::Result;
 use crate::model::{DiffResult, FindResult, ListResult, SaveOptions, SaveResult};
@@ -28,6 +30,13 @@ impl Files<'_> {
     pub async fn save(&self, owner: &str, options: SaveOptions) -> Result<SaveResult> {
         let observer = lock(&self.svc.0.observer).clone();
         let watcher = Watcher { observer, interrupted: &self.svc.0.interrupted };
-        save::save(&self.open(owner).await?, &options, watcher).await
+        let repository = self.open(owner).await?;
+        let request = json!({
+            self.workload.owner_noun(): owner,
+            "snapshot_id": options.snapshot_id,
+            "file_filter": options.file_filter,
+        });
+        let saving = save::save(&repository, &options, watcher);
+        self.svc.audited(("save", Some(repository.owner()), request), saving, SaveResult::is_complete).await
     }
 }

@@ -28,6 +28,7 @@ impl Jobs<'_> {
     /// Puts a job on the stack's queue.
     pub async fn submit(&self, job: Job) -> Result<JobStatus> {
         job.validate()?;
+        let job = super::audit::signed(job);
         let services = self.stack().await?;
         let job_id = id_for(&job)?;
         match jobs::publish(&services, &job_id, &job, None).await {

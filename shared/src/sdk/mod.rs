@@ -1,5 +1,6 @@
 //! The public API.
 
+mod audit;
 mod browse;
 mod checks;
 mod directory;
@@ -139,6 +140,7 @@ impl Svc {
     /// the interrupted one, and reports both.
     pub async fn run(&self, job: Job) -> Result<JobReport> {
         job.validate()?;
+        let job = audit::signed(job);
         let presence = Presence::announce(&self.settings().state_directory()?)?;
         let embedded = self.embedded(Some(&presence))?;
         let job_id = embedded.resume(&job).await?.map_or_else(|| id_for(&job), Ok)?;

@@ -21,7 +21,9 @@ impl Svc {
             check_passphrase("The new passphrase", passphrase)?;
         }
         let tenant = self.0.configured.get(self.tenant_id()?).await?;
-        tenant.vault.rewrap(&*tenant.store, new_passphrase, self.0.configured.wiring.clock.now()).await
+        let request = serde_json::json!({"new_passphrase": new_passphrase.is_some()});
+        let rewrapping = tenant.vault.rewrap(&*tenant.store, new_passphrase, self.0.configured.wiring.clock.now());
+        self.audited(("rewrap", None, request), rewrapping, |_| true).await
     }
 
     /// Asks the store whether it keeps versions and can lock them. Writes nothing, and needs no passphrase.

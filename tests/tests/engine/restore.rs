@@ -30,9 +30,11 @@ async fn a_restore_goes_to_a_new_folder_or_to_the_one_named_or_to_another_owner(
     let result = restore_to(&world, "/from Ada", |options| options.target = Some("Bob@example.com".into())).await;
     assert_eq!((result.target_id, bob.drive().contents("from Ada").unwrap()), (bob.id(), original));
 
-    for (target, destination, kind) in
-        [("nobody@example.com", "/a", ErrorKind::NotFound), (ADA, "/fine/not?", ErrorKind::InvalidInput), (ADA, " ", ErrorKind::InvalidInput)]
-    {
+    for (target, destination, kind) in [
+        ("nobody@example.com", "/a", ErrorKind::NotFound),
+        (ADA, "/fine/not?", ErrorKind::InvalidInput),
+        (ADA, " ", ErrorKind::InvalidInput),
+    ] {
         let mut options = RestoreOptions::new("latest");
         (options.target, options.destination) = (Some(target.into()), Some(destination.into()));
         assert_eq!(world.svc.drive().restore(ADA, options).await.unwrap_err().kind(), kind);

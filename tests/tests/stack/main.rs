@@ -11,6 +11,7 @@ mod prune;
 mod replicas;
 mod s3;
 mod secrets;
+mod signals;
 mod sqs;
 mod tenants;
 mod user;

@@ -1,0 +1,19 @@
+//! `audit`.
+
+use jiff::Timestamp;
+use svc_shared::{AuditOptions, Result};
+
+use super::connect;
+use crate::args::Audit;
+use crate::outcome::Outcome;
+use crate::text;
+
+pub async fn run(args: Audit) -> Result<Outcome> {
+    let mut options = AuditOptions::default();
+    // A typed time stands for its whole second.
+    options.since = args.since.and_then(|since| Timestamp::from_second(since.cutoff().as_second()).ok());
+    (options.operation, options.limit) = (args.operation, args.limit);
+    let records = connect(args.tenant).await?.audit(options).await?;
+    let is_damaged = records.iter().any(|record| record.damage.is_some());
+    Ok(Outcome::new(&records, text::audit(&records, args.limit))?.exiting_with(if is_damaged { 2 } else { 0 }))
+}

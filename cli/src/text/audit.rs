@@ -1,0 +1,43 @@
+//! The audit trail.
+
+use svc_shared::{AuditRecord, ErrorKind};
+
+use super::{Mark, Text, time};
+
+pub fn audit(records: &[AuditRecord], limit: usize) -> Text {
+    let mut text = Text::default();
+    if records.is_empty() {
+        text.success("Nothing of the kind has been recorded.");
+        return text;
+    }
+    let rows = records.iter().map(|record| {
+        let named = ["owner", "site"].iter().find_map(|field| record.request.get(*field)?.as_str());
+        [
+            time(record.began_at),
+            record.operation.clone(),
+            named.or(record.owner.as_ref().map(|owner| owner.id())).unwrap_or("the tenant").to_owned(),
+            record.requested_by.clone().unwrap_or_default(),
+            outcome(record).to_owned(),
+            record.id.clone(),
+        ]
+    });
+    text.whole_table(["Begun", "Operation", "Of", "By", "Outcome", "Id"], rows);
+    text.list(Mark::Failure, records.iter().filter_map(|record| record.damage.as_ref()).collect::<Vec<_>>());
+    if records.len() == limit {
+        text.warning("There may be older records. Raise --limit to see them.");
+    }
+    text
+}
+
+fn outcome(record: &AuditRecord) -> &'static str {
+    match &record.outcome {
+        _ if record.damage.is_some() => "unreadable",
+        None => "not ended",
+        Some(outcome) => match (outcome.exit_code, outcome.error.as_ref().map(|error| error.kind())) {
+            (_, Some(ErrorKind::Cancelled | ErrorKind::Interrupted)) => "stopped",
+            (0, _) => "complete",
+            (2, _) => "partial",
+            _ => "failed",
+        },
+    }
+}

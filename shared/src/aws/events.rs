@@ -1,0 +1,34 @@
+//! The account's default event bus.
+
+use aws_sdk_eventbridge::Client;
+use aws_sdk_eventbridge::types::PutEventsRequestEntry;
+use serde_json::Value;
+
+use super::{Failure, SdkConfig, Service, Target};
+use crate::error::Result;
+
+const SOURCE: &str = "svc";
+
+pub struct EventBus {
+    client: Client,
+    target: Target,
+}
+
+impl EventBus {
+    pub fn new(config: &SdkConfig) -> Self {
+        Self { client: Client::new(config), target: Target::new(config, Service::EventBridge, "the default event bus") }
+    }
+
+    pub async fn put(&self, detail_type: &str, detail: &Value) -> Result<()> {
+        let entry = PutEventsRequestEntry::builder().source(SOURCE).detail_type(detail_type).detail(detail.to_string());
+        let reply = self.client.put_events().entries(entry.build()).send().await;
+        let reply = reply.map_err(|error| self.target.explain("PutEvents", error))?;
+        // An event can fail inside a call that succeeds.
+        match reply.entries().iter().find(|entry| entry.error_code().is_some()) {
+            Some(entry) => {
+                Err(self.target.explain("PutEvents", Failure::of_entry(entry.error_code(), entry.error_message())))
+            }
+            None => Ok(()),
+        }
+    }
+}

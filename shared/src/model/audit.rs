@@ -1,0 +1,87 @@
+//! The record of who did what with a tenant's backups.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::Owner;
+use crate::error::Error;
+
+/// Which records to list. The default is the newest 100.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct AuditOptions {
+    /// Only what was begun at or after this time.
+    pub since: Option<Timestamp>,
+    /// Only this [`AuditRecord::operation`].
+    pub operation: Option<String>,
+    /// The most records to list.
+    pub limit: usize,
+}
+
+impl Default for AuditOptions {
+    fn default() -> Self {
+        Self { since: None, operation: None, limit: 100 }
+    }
+}
+
+/// One operation that handed out, changed or removed data.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct AuditRecord {
+    /// The job's id, or a made-up one for what is no job.
+    pub id: String,
+    /// One of [`Self::OPERATIONS`].
+    pub operation: String,
+    /// When it was asked for.
+    pub began_at: Timestamp,
+    /// Who asked: `user@machine` as the asking process gave it and then, for a queued job, the AWS principal that SQS
+    /// says sent the message.
+    pub requested_by: Option<String>,
+    /// Whose backups, unless it was about the whole tenant.
+    #[serde(flatten)]
+    pub owner: Option<Owner>,
+    /// The options that it was given.
+    pub request: Map<String, Value>,
+    /// `None` while it is under way, and for good if its process was killed.
+    pub outcome: Option<AuditOutcome>,
+    /// Why some or all of the record cannot be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub damage: Option<String>,
+}
+
+impl AuditRecord {
+    /// All that is recorded.
+    pub const OPERATIONS: &[&str] =
+        &["restore", "restore_version", "rollback", "save", "prune", "delete", "purge", "rewrap"];
+}
+
+/// How an operation ended.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct AuditOutcome {
+    /// When.
+    pub ended_at: Timestamp,
+    /// 0 for success, 2 for a partial result, 1 for a failure or a cancellation.
+    pub exit_code: u8,
+    /// What stopped it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<Error>,
+    /// The counts and ids of its result, without the lists.
+    pub result: Map<String, Value>,
+}
+
+impl AuditOutcome {
+    pub(crate) fn new(ended_at: Timestamp, exit_code: u8, error: Option<Error>, result: Value) -> Self {
+        let mut result = fields_of(result);
+        result.retain(|_, value| !value.is_array() && !value.is_object() && !value.is_null());
+        Self { ended_at, exit_code, error, result }
+    }
+}
+
+pub(crate) fn fields_of(value: Value) -> Map<String, Value> {
+    match value {
+        Value::Object(fields) => fields,
+        _ => Map::new(),
+    }
+}

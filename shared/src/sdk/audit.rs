@@ -1,0 +1,71 @@
+//! Reading the audit trail, and putting on it what is not a job.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::Svc;
+use crate::crypto::random_hex;
+use crate::error::{Error, Result};
+use crate::jobs::Tenants;
+use crate::model::{AuditOptions, AuditOutcome, AuditRecord, Job, Owner, fields_of};
+use crate::repository::{AuditKey, Bucket};
+
+impl Svc {
+    /// Who has restored, saved, rolled back, pruned, erased or rewrapped what, newest first. Writes nothing.
+    pub async fn audit(&self, options: AuditOptions) -> Result<Vec<AuditRecord>> {
+        if options.operation.as_deref().is_some_and(|operation| !AuditRecord::OPERATIONS.contains(&operation)) {
+            let known = AuditRecord::OPERATIONS.join(", ");
+            return Err(Error::invalid(format!("No such operation is recorded. Choose one of {known}.")));
+        }
+        self.audit_trail().await?.audit_records(&options).await
+    }
+
+    /// Does some work between the two halves of its record. It must be possible to save files from a store that takes
+    /// no writes, so a record that cannot be written is only a warning.
+    pub(super) async fn audited<T: Serialize>(
+        &self,
+        (operation, owner, request): (&str, Option<&Owner>, Value),
+        work: impl Future<Output = Result<T>>,
+        is_complete: impl FnOnce(&T) -> bool,
+    ) -> Result<T> {
+        let (trail, clock) = (self.audit_trail().await?, &self.0.configured.wiring.clock);
+        let key = AuditKey { began_at: clock.now(), operation: operation.to_owned(), id: random_hex::<8>()? };
+        let (requested_by, owner, request) = (Some(this_user()), owner.cloned(), fields_of(request));
+        let begun =
+            trail.audit_beginning(&key, &AuditRecord { requested_by, owner, request, ..key.bare_record() }).await;
+        let result = work.await;
+        let outcome = match &result {
+            Ok(value) => AuditOutcome::new(
+                clock.now(),
+                if is_complete(value) { 0 } else { 2 },
+                None,
+                serde_json::to_value(value).unwrap_or_default(),
+            ),
+            Err(error) => AuditOutcome::new(clock.now(), 1, Some(error.clone()), Value::Null),
+        };
+        if let Err(error) = async {
+            begun?;
+            trail.audit_end(&key, &outcome).await
+        }
+        .await
+        {
+            tracing::warn!(%error, "this could not be recorded in the audit trail");
+        }
+        result
+    }
+
+    async fn audit_trail(&self) -> Result<Bucket> {
+        let tenant = self.0.configured.get(self.tenant_id()?).await?;
+        let key = tenant.vault.open(&*tenant.store).await?;
+        Ok(Bucket::new(tenant.store.clone(), key, self.0.limits.requests_at_once))
+    }
+}
+
+pub(super) fn signed(job: Job) -> Job {
+    Job { requested_by: job.requested_by.or_else(|| Some(this_user())), ..job }
+}
+
+fn this_user() -> String {
+    let or_unknown = |name: Result<String, _>| name.unwrap_or_else(|_| "unknown".to_owned());
+    format!("{}@{}", or_unknown(whoami::username()), or_unknown(whoami::hostname()))
+}
