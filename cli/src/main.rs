@@ -3,8 +3,8 @@
 mod args;
 mod commands;
 mod demo;
-mod keyring;
 mod export;
+mod keyring;
 mod logging;
 mod outcome;
 mod progress;

@@ -7,8 +7,8 @@ pub mod config;
 pub mod directory;
 pub mod doctor;
 pub mod files;
-pub mod job_file;
 pub mod health;
+pub mod job_file;
 pub mod jobs;
 pub mod protection;
 mod recovery;
@@ -23,11 +23,12 @@ use svc_shared::{
     RollbackResult, Svc, VerifyResult, VersionRestoreResult, Workload,
 };
 
+use self::config::settings;
 use self::session::Session;
 use crate::args::Tenant;
 
 async fn connect(tenant: Tenant) -> Result<Svc> {
-    Svc::connect(config::settings(tenant)?).await
+    Svc::connect(settings(tenant)?).await
 }
 
 /// A report as `--json` prints it: the bare result, which for a site backup is a list.

@@ -64,7 +64,8 @@ pub async fn admit(
     };
     let profile = if profile.is_some() { profile } else { profile_of(graph, &owner).await? };
     let key = provision(admission, options, key).await?;
-    let run = Run { options: options.clone(), profile, discovery, discovered_at, subsites, summary, phase: Phase::Waiting };
+    let run =
+        Run { options: options.clone(), profile, discovery, discovered_at, subsites, summary, phase: Phase::Waiting };
     Ok(Admitted::new(&admission.bucket(key), Some(&owner), &run)?)
 }
 

@@ -12,7 +12,8 @@ use super::message::function_for;
 use super::runner::{MAX_FAILURES, retry_delay};
 use super::step::{priority, run_objects};
 use super::{
-    Context, Halt, JobRecord, Services, StepResult, TaskId, Tasks, Tenant, audit, bar, ending, ledger_checkpoint, lookup,
+    Context, Halt, JobRecord, Services, StepResult, TaskId, Tasks, Tenant, audit, bar, ending, ledger_checkpoint,
+    lookup,
 };
 use crate::clock::TimeExt;
 use crate::crypto::{Checksum, DataKey};

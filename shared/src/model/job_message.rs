@@ -103,7 +103,8 @@ impl Job {
         let job_id = optional(&mut fields, "job_id")?;
         let scheduled_time = optional(&mut fields, "scheduled_time")?;
         let requested_by = optional(&mut fields, "requested_by")?;
-        let action = serde_json::from_value(Value::Object(fields)).map_err(|error| malformed(with_suggestion(&error)))?;
+        let action =
+            serde_json::from_value(Value::Object(fields)).map_err(|error| malformed(with_suggestion(&error)))?;
         let job = Self { tenant_id, subject, action, job_id, scheduled_time, requested_by };
         job.validate()?;
         Ok(job)

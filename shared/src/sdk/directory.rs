@@ -1,7 +1,7 @@
 //! Asking Microsoft 365 who and what there is, which needs neither the store nor the passphrase, and backing it all up.
 
-use super::files::wrong_report;
 use super::files::naming;
+use super::files::wrong_report;
 use super::{Site, Svc};
 use crate::error::Result;
 use crate::graph::{Attempts, Graph, Priority, Roster};

@@ -18,8 +18,8 @@ use std::path::{Path, PathBuf};
 
 use secrecy::SecretString;
 
-pub(crate) use self::layers::Layer;
 pub use self::key::Key;
+pub(crate) use self::layers::Layer;
 pub use self::local::{InForce, LocalStore};
 pub use self::local_key::Keyring;
 use crate::error::{Error, Result};
