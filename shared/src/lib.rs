@@ -15,6 +15,7 @@ mod input;
 mod jobs;
 mod ledger;
 mod maintain;
+mod meter;
 mod model;
 mod queue;
 mod repository;

@@ -48,7 +48,7 @@ impl World {
         let tenant = graph.add_tenant("contoso");
         let ada = tenant.add_user(ADA);
         let directory = tempfile::tempdir().unwrap();
-        let mut overrides = Overrides { clock: clock.clone(), ..Overrides::default() };
+        let mut overrides = overrides(&clock);
         change(&mut overrides);
         let svc = Svc::connect_with(settings(&graph, &tenant, &directory), overrides).await.unwrap();
         Self { graph, tenant, drive: ada.drive(), ada, clock, svc, directory, restores: AtomicU32::new(0) }
@@ -57,7 +57,7 @@ impl World {
     /// Another svc on the same store and ledger, unless the change says otherwise.
     pub async fn connect(&self, change: impl FnOnce(&mut Settings, &mut Overrides)) -> svc_shared::Result<Svc> {
         let mut settings = settings(&self.graph, &self.tenant, &self.directory);
-        let mut overrides = Overrides { clock: self.clock.clone(), ..Overrides::default() };
+        let mut overrides = overrides(&self.clock);
         change(&mut settings, &mut overrides);
         Svc::connect_with(settings, overrides).await
     }
@@ -176,6 +176,13 @@ pub fn keep_last(count: u32) -> PruneOptions {
 
 pub fn snapshot_id(result: &BackupResult) -> String {
     result.snapshot.as_ref().expect("the run wrote no snapshot").snapshot_id.clone()
+}
+
+/// Lanes open on a slow connection, and how busy the machine is must not change what a test sees.
+fn overrides(clock: &Arc<HurriedClock>) -> Overrides {
+    let mut overrides = Overrides { clock: clock.clone(), ..Overrides::default() };
+    overrides.limits.download_lanes = 1;
+    overrides
 }
 
 fn settings(graph: &Simulator, tenant: &Tenant, directory: &TempDir) -> Settings {

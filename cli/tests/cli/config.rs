@@ -1,5 +1,7 @@
 //! `svc config`. `PATH` is a scratch directory, so the only keyring to be found is the script that a test puts there.
 
+#![allow(clippy::unwrap_used, reason = "a failure here is a failed test")]
+
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;

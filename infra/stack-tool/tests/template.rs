@@ -89,6 +89,7 @@ fn the_environment_holds_settings_and_no_secret() {
         "SVC_STACK": "prod",
         "SVC_STORE_BUCKET": "svc-{tenant_id}",
         "SVC_STORE_BUCKET_OWNER": "123456789012",
+        "SVC_STORE_OBJECT_LOCK": "false",
         "SVC_GRAPH_RU_PER_MINUTE": "1250",
         "SVC_GRAPH_URL": "https://graph.microsoft.com/v1.0",
         "SVC_LOGIN_URL": "https://login.microsoftonline.com",

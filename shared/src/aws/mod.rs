@@ -1,5 +1,6 @@
 //! What the AWS back ends share: the client configuration, the caller's identity, secrets, and error messages.
 
+mod counter;
 mod events;
 mod failure;
 mod secrets;
@@ -17,6 +18,7 @@ use aws_sdk_sts::config::Credentials;
 use aws_types::service_config::ServiceConfigKey;
 use secrecy::{ExposeSecret, SecretString};
 
+pub(crate) use self::counter::Counter;
 pub(crate) use self::events::EventBus;
 pub(crate) use self::failure::{Failure, Service, Target};
 pub use self::secrets::{delete_secret, list_secrets, read_secret, restore_secret, write_secret};

@@ -3,14 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
+
+use super::glance::glance;
 use super::retain;
-use super::state::{Churn, Fate, Findings, Pass, Phase, Run, Stage, Terms, Underway};
+use super::state::{BaseCursor, Churn, Fate, Findings, Pass, Phase, Run, Stage, Terms, Underway};
 use crate::clock::TimeExt;
 use crate::crypto::DataKey;
 use crate::error::{Error, ErrorKind, Result};
 use crate::graph::{Drive, Graph, GraphError, Profile, Resolved};
-use crate::jobs::{self, Admission, Admitted, JobRecord, Step, StepResult, child_id, lock, lookup};
-use crate::model::{Action, BackupOptions, BackupSummary, Job, Owner, Workload};
+use crate::jobs::{self, Admission, Admitted, Halt, JobRecord, Step, StepResult, child_id, lock, lookup};
+use crate::model::{Action, BackupOptions, BackupSummary, Job, Owner, WaitReason, Workload};
 use crate::repository::{DriveCursor, DriveTree, Scope, Vault, new_snapshot_id};
 
 /// Graph now and then loses a tombstone, which only a full listing makes up for.
@@ -63,9 +66,14 @@ pub async fn admit(
         Owner::User(_) => Vec::new(),
     };
     let profile = if profile.is_some() { profile } else { profile_of(graph, &owner).await? };
-    let key = provision(admission, options, key).await?;
-    let run =
-        Run { options: options.clone(), profile, discovery, discovered_at, subsites, summary, phase: Phase::Waiting };
+    let (options, phase) = (options.clone(), Phase::Waiting);
+    let mut run = Run { options, profile, discovery, discovered_at, subsites, summary, glance: None, phase };
+    if let Some(bucket) = &bucket
+        && let Some(done) = glance(admission, &bucket.repository(owner.clone()), &mut run).await?
+    {
+        return Ok(done);
+    }
+    let key = provision(admission, &run.options, key).await?;
     Ok(Admitted::new(&admission.bucket(key), Some(&owner), &run)?)
 }
 
@@ -96,6 +104,9 @@ async fn profile_of(graph: &Graph, owner: &Owner) -> StepResult<Option<Profile>>
 }
 
 pub async fn begin(step: &Step<'_>, run: &mut Run) -> StepResult<()> {
+    if let Some(until) = run.glance.as_ref().and_then(|glance| glance.wait_until).filter(|until| *until > step.now()) {
+        return Err(Halt::Wait { until, reason: WaitReason::Throttled });
+    }
     lock::take(step).await?;
     if let Some(profile) = &run.profile {
         step.repository.record_names(profile, run.discovered_at).await?;
@@ -105,7 +116,12 @@ pub async fn begin(step: &Step<'_>, run: &mut Run) -> StepResult<()> {
     let is_outdated = cursor.as_ref().is_some_and(|cursor| cursor.updated_at > run.discovered_at);
     if is_outdated || run.discovered_at.after(DISCOVERY_LIFE) < step.now() {
         (run.discovery, run.discovered_at) = (step.graph.drives(step.repository.owner()).await?, step.now());
+        run.glance = None;
     }
+    let glance = run.glance.take().filter(|glance| Some(&glance.cursor_etag) == cursor_etag.as_ref());
+    let mut answers = glance.map(|glance| glance.answers).unwrap_or_default();
+    let base =
+        cursor.as_ref().zip(cursor_etag).map(|(cursor, etag)| BaseCursor { job_id: cursor.job_id.clone(), etag });
 
     let scope = run.options.folder.as_deref().and_then(Scope::parse);
     let scope_has_changed = cursor.as_ref().is_some_and(|cursor| cursor.scope != scope);
@@ -113,11 +129,14 @@ pub async fn begin(step: &Step<'_>, run: &mut Run) -> StepResult<()> {
         cursor.map(|cursor| (cursor.snapshot, cursor.drives, cursor.runs)).unwrap_or_default();
     // Snapshots sort by time, even if this clock is behind the last run's.
     let earliest = last_snapshot.as_ref().map(|last| last.created_at.after(Duration::from_millis(1)));
-    let started_at = earliest.unwrap_or_default().max(step.now());
+    let started_at = earliest.unwrap_or_default().max(if answers.is_empty() { step.now() } else { run.discovered_at });
     let snapshot_id = new_snapshot_id(step.repository.owner().workload(), started_at, step.job.id());
-    let terms = Terms { snapshot_id, started_at, scope, scope_has_changed, cursor_etag, last_snapshot, earlier_runs };
+    let terms = Terms { snapshot_id, started_at, scope, scope_has_changed, base, last_snapshot, earlier_runs };
 
     let mut passes = passes(step, run, &terms, known).await?;
+    for pass in passes.iter_mut().filter(|pass| !pass.enumerating) {
+        pass.first_answer = answers.remove(&pass.tree.drive.id);
+    }
     if let Some(first) = passes.iter_mut().find(|pass| !pass.is_planned())
         && step.repository.has_damage().await?
     {
@@ -126,11 +145,10 @@ pub async fn begin(step: &Step<'_>, run: &mut Run) -> StepResult<()> {
     start_subsites(step, run).await?;
     let undated = step.repository.clear_stale_staging(step.now()).await?;
 
-    if undated > 0 {
-        run.summary.warn(format!("{undated} unfinished upload(s) in staging have no start time, and were left alone."));
-    }
+    warn_of_undated_uploads(run, undated);
     warn_of_what_is_left_out(run);
-    run.phase = Phase::Underway(Box::new(Underway { terms, passes, next_page: 0, findings: Findings::default() }));
+    run.phase =
+        Phase::Underway(Box::new(Underway { terms, passes, next_page: 0, batches: 0, findings: Findings::default() }));
     Ok(())
 }
 
@@ -158,13 +176,13 @@ fn pass(drive: Drive, base: Option<DriveCursor>, run: &Run, terms: &Terms) -> Pa
         delta_link: None,
         enumerated_at: None,
     });
-    let is_recent = base.enumerated_at.is_some_and(|at| terms.started_at < at.after(ENUMERATE_EVERY));
-    let is_incremental = base.delta_link.is_some() && is_recent && !run.options.force_full && !terms.scope_has_changed;
+    let is_incremental = can_go_on_from(&base, terms.started_at) && !run.options.force_full && !terms.scope_has_changed;
     let mut pass = Pass {
         tree: DriveTree { drive, stale: None, scope_totals: None, ..base.tree.clone() },
         base,
         is_new,
         stage: Stage::Retrying { after: None },
+        first_answer: None,
         enumerating: false,
         is_in_doubt: false,
         restarts: 0,
@@ -182,6 +200,10 @@ fn pass(drive: Drive, base: Option<DriveCursor>, run: &Run, terms: &Terms) -> Pa
     pass
 }
 
+pub fn can_go_on_from(drive: &DriveCursor, now: Timestamp) -> bool {
+    drive.delta_link.is_some() && drive.enumerated_at.is_some_and(|at| now < at.after(ENUMERATE_EVERY))
+}
+
 /// Each subsite is a job of its own, which in turn starts those below it.
 async fn start_subsites(step: &Step<'_>, run: &Run) -> StepResult<()> {
     if !run.options.include_subsites || run.subsites.is_empty() {
@@ -196,7 +218,13 @@ async fn start_subsites(step: &Step<'_>, run: &Run) -> StepResult<()> {
     Ok(())
 }
 
-fn warn_of_what_is_left_out(run: &mut Run) {
+pub fn warn_of_undated_uploads(run: &mut Run, count: usize) {
+    if count > 0 {
+        run.summary.warn(format!("{count} unfinished upload(s) in staging have no start time, and were left alone."));
+    }
+}
+
+pub fn warn_of_what_is_left_out(run: &mut Run) {
     if !run.discovery.left_out.is_empty() {
         let names: Vec<&str> = run.discovery.left_out.iter().map(|drive| drive.name.as_str()).collect();
         run.summary.warn(format!("System libraries are not backed up: {}.", names.join(", ")));

@@ -173,7 +173,7 @@ fn publication(
         batches_with_versions,
         locking: options.retention().map(Locking::Due),
         cursor,
-        cursor_etag: terms.cursor_etag.clone(),
+        base: terms.base.clone(),
     }
 }
 

@@ -1,12 +1,16 @@
 //! Fetching one file: its content, then its older versions. What goes wrong with it alone goes into its record.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::history::History;
 use super::listing::{fail, relist};
 use super::plan::missing_grant;
 use super::transfer::{Blob, Connection, Transfer};
+use crate::clock::TimeExt;
 use crate::graph::{GraphError, GraphResult, Interruption, Item, Source};
 use crate::jobs::{Halt, Saver, Step, StepResult, Weighed, Worker};
 use crate::model::{MAX_ITEM_ATTEMPTS, Retry, Versions};
@@ -16,6 +20,8 @@ use crate::repository::{Content, Edit, Novelty, Record, StoredVersion, Tags};
 const MAX_RESTARTS: u32 = 3;
 /// After this many that took all their attempts, the rest of a file's versions are left to the next run.
 const MAX_VERSION_ERRORS: u32 = 3;
+/// No download URL lasts longer, and trying a dead one may cost a unit.
+const URL_LIFE: Duration = Duration::from_secs(3600);
 
 /// One file's work.
 #[derive(Serialize, Deserialize)]
@@ -24,6 +30,7 @@ pub struct Fetch {
     pub snapshot_id: String,
     pub record: Record,
     pub url: Option<String>,
+    pub listed_at: Timestamp,
     /// Whether the record is from an earlier run, so that the item has to be looked up first.
     pub relist: bool,
     /// Whether to download content that is stored already.
@@ -74,8 +81,9 @@ pub struct Progress {
 }
 
 impl Progress {
-    fn new(fetch: &Fetch) -> Self {
-        let (record, url, haul) = (fetch.record.clone(), fetch.url.clone(), Haul::default());
+    fn new(fetch: &Fetch, now: Timestamp) -> Self {
+        let url = fetch.url.clone().filter(|_| now < fetch.listed_at.after(URL_LIFE));
+        let (record, haul) = (fetch.record.clone(), Haul::default());
         Self { record, url, must_relist: fetch.relist, restarts: 0, history: None, transfer: None, haul }
     }
 
@@ -122,7 +130,7 @@ impl Worker for Fetcher<'_> {
         progress: &mut Option<Progress>,
         saver: &Saver<'_, Self>,
     ) -> StepResult<Fetched> {
-        let progress = progress.get_or_insert_with(|| Progress::new(fetch));
+        let progress = progress.get_or_insert_with(|| Progress::new(fetch, self.step.now()));
         if fetch.mend {
             self.mend(fetch, progress, saver).await?;
             return Ok(progress.clone().into_outcome(fetch, true));
@@ -147,7 +155,7 @@ impl Worker for Fetcher<'_> {
     }
 
     async fn give_up(&self, fetch: &Fetch, progress: Option<Progress>, reason: &str) -> StepResult<Fetched> {
-        let mut progress = progress.unwrap_or_else(|| Progress::new(fetch));
+        let mut progress = progress.unwrap_or_else(|| Progress::new(fetch, self.step.now()));
         self.note_failure(fetch, &mut progress.record, &GraphError::Broken(reason.to_owned())).await?;
         Ok(progress.into_outcome(fetch, true))
     }
@@ -172,7 +180,7 @@ impl Fetcher<'_> {
         }
         self.fetch_versions(fetch, progress, saver).await?;
 
-        match progress.history.take().and_then(|history| history.errors.into_iter().next()) {
+        match progress.history.take().and_then(History::into_failure) {
             Some(reason) => fail(&mut progress.record, reason, Retry::NextRun, self.step.now()).versions_only = true,
             None => progress.record.failure = None,
         }

@@ -8,6 +8,8 @@ use crate::jobs::Step;
 use crate::model::Versions;
 use crate::repository::VersionMark;
 
+const MAX_NAMED_ERRORS: usize = 5;
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct History {
     /// The version that the file's content is.
@@ -56,6 +58,15 @@ impl History {
             pending.retain(|older| !index.has_captured(&fetch.drive_id, &older.mark));
         }
         Ok(Self { current, pending, ..Self::default() })
+    }
+
+    /// The errors as one reason, which has to fit in the file's record.
+    pub fn into_failure(mut self) -> Option<String> {
+        if self.errors.len() > MAX_NAMED_ERRORS {
+            let others = self.errors.split_off(MAX_NAMED_ERRORS);
+            self.errors.push(format!("and {} more", others.len()));
+        }
+        (!self.errors.is_empty()).then(|| self.errors.join("; "))
     }
 }
 

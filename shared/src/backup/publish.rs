@@ -2,11 +2,12 @@
 
 use super::fetch::Fetched;
 use super::retain::retain;
-use super::state::{Phase, Publication, Run};
+use super::state::{BaseCursor, Phase, Publication, Run};
 use crate::error::{Error, Result};
 use crate::jobs::{Checkpoint, JobStep, Outcomes, Step, StepResult};
 use crate::model::{BackupResult, BackupSummary, JobReport};
 use crate::repository::{ChangeType, Cursor, EndedRun, FileIndex, IndexRow, Manifest, RunObjects, Slot};
+use crate::store::Put;
 use crate::util::in_parallel;
 
 pub async fn publish(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<JobReport> {
@@ -23,6 +24,7 @@ pub async fn publish(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<J
         healthy: run.state.summary.errors == 0 && run.state.summary.lock_failure.is_none(),
         summary: run.state.summary.clone(),
         graph_cost: run.cost.clone(),
+        usage: Default::default(),
     }]))
 }
 
@@ -50,14 +52,26 @@ async fn write(
     step.while_claimed(write_snapshot(step, objects, publication)).await?;
     retain(step, publication, summary).await?;
     log_run(&mut publication.cursor, summary);
-    // If the cursor has moved, then this write was made already, and a later run may have built on it.
-    let advance = async {
-        let from = publication.cursor_etag.clone();
-        let _ours_or_later = step.repository.advance_cursor(&publication.cursor, from).await?;
+    advance_cursor(step, publication).await
+}
+
+/// If another job has replaced the cursor, then this write was made already, and that job has built on it.
+async fn advance_cursor(step: &Step<'_>, Publication { cursor, base, .. }: &Publication) -> StepResult<()> {
+    let repository = &step.repository;
+    let Some(BaseCursor { job_id, etag }) = base else {
+        // The first cursor has no ETag to go by, and its absence could also be an erasure's work.
+        return step.while_claimed(async { Ok(repository.replace_cursor(cursor, None).await.map(drop)?) }).await;
+    };
+    if repository.replace_cursor(cursor, Some(etag.clone())).await? != Put::Rejected {
+        return Ok(());
+    }
+    let over_a_renewal = async {
+        while let Some(etag) = repository.cursor_of(job_id).await?
+            && repository.replace_cursor(cursor, Some(etag)).await? == Put::Rejected
+        {}
         Ok(())
     };
-    // The first cursor has no ETag to go by, and its absence could also be an erasure's work.
-    if publication.cursor_etag.is_none() { step.while_claimed(advance).await } else { advance.await }
+    step.while_claimed(over_a_renewal).await
 }
 
 fn log_run(cursor: &mut Cursor, summary: &BackupSummary) {

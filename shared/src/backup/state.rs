@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::glance::Glance;
+use super::plan::Answer;
 use super::retain::Locking;
 use crate::crypto::Checksum;
 use crate::graph::{DeltaPosition, Discovery, Profile, Site};
@@ -24,6 +26,7 @@ pub struct Run {
     pub discovered_at: Timestamp,
     pub subsites: Vec<Site>,
     pub summary: BackupSummary,
+    pub glance: Option<Glance>,
     pub phase: Phase,
 }
 
@@ -43,6 +46,8 @@ pub struct Underway {
     pub terms: Terms,
     pub passes: Vec<Pass>,
     pub next_page: u32,
+    /// How many batches have been handed out.
+    pub batches: usize,
     pub findings: Findings,
 }
 
@@ -53,10 +58,16 @@ pub struct Terms {
     pub started_at: Timestamp,
     pub scope: Option<Scope>,
     pub scope_has_changed: bool,
-    /// The state of the cursor that the run builds on, and will replace.
-    pub cursor_etag: Option<ETag>,
+    pub base: Option<BaseCursor>,
     pub last_snapshot: Option<LastSnapshot>,
     pub earlier_runs: RunLog,
+}
+
+/// The cursor that a run builds on, and will replace.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct BaseCursor {
+    pub job_id: String,
+    pub etag: ETag,
 }
 
 /// The run's pass over one drive.
@@ -68,6 +79,8 @@ pub struct Pass {
     /// The drive with every page before `folded` in it.
     pub tree: DriveTree,
     pub stage: Stage,
+    /// What Graph has already said to the link of `base`, until that is planned.
+    pub first_answer: Option<Answer>,
     /// Whether the whole drive is listed. The tree is then built from nothing, so whatever is not seen is gone.
     pub enumerating: bool,
     /// Whether the tree may be wrong in a way that only a full listing would show.
@@ -176,7 +189,7 @@ pub struct Publication {
     pub batches_with_versions: Vec<BatchId>,
     pub locking: Option<Locking>,
     pub cursor: Cursor,
-    pub cursor_etag: Option<ETag>,
+    pub base: Option<BaseCursor>,
 }
 
 impl Publication {

@@ -1,17 +1,15 @@
 //! One revision's way from Graph into a blob: download, check against the listing, encrypt, store.
 
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio::sync::SemaphorePermit;
 
+use super::relay::Relay;
 use crate::crypto::{Checksum, Unsealed};
 use crate::error::Error;
 use crate::graph::{Download, GraphError, Interruption, QuickXor, Revision, Source};
 use crate::jobs::Step;
 use crate::repository::{Novelty, Promotion, Repository, STREAMING_THRESHOLD, Staging, Tags};
 use crate::util::crunch;
-
-const PARTS_PER_CHECKPOINT: u32 = 4;
 
 /// It is its own checkpoint.
 #[derive(Clone, Serialize, Deserialize)]
@@ -39,8 +37,9 @@ struct Large {
 /// What cannot be checkpointed: the open response, and the memory that goes with it.
 #[derive(Default)]
 pub struct Connection<'a> {
+    /// A response that has yet to show how large it is, or has shown that it is small.
     download: Option<Download<'a>>,
-    unread: Bytes,
+    relay: Option<Relay<'a>>,
     memory: Option<SemaphorePermit<'a>>,
 }
 
@@ -84,9 +83,11 @@ impl Transfer {
             Some(_) => self.promote(step, connection).await,
             None => self.start(step, connection).await,
         };
-        if let Some(download) = &connection.download {
-            self.source.url = download.url();
-            self.is_pieced |= download.is_pieced();
+        let small = connection.download.as_ref().map(|download| (download.url(), download.is_pieced()));
+        let large = connection.relay.as_ref().map(|relay| (relay.download.url(), relay.download.is_pieced()));
+        if let Some((url, is_pieced)) = small.or(large) {
+            self.source.url = url;
+            self.is_pieced |= is_pieced;
         }
         outcome
     }
@@ -121,6 +122,7 @@ impl Transfer {
             }
             let staging = Staging::start(&step.repository, step.job.id(), &self.source.item, size).await?;
             self.large = Some(Large { staging, revision, quick_xor: QuickXor::default(), verdict: None });
+            connection.relay = connection.download.take().map(|download| Relay::new(step, download));
             return Ok(None);
         }
 
@@ -156,38 +158,19 @@ impl Transfer {
 
     async fn fill<'a>(&mut self, step: &'a Step<'a>, connection: &mut Connection<'a>) -> Result<(), Interruption> {
         let Some(large) = &mut self.large else { return Ok(()) };
-        let download = match &mut connection.download {
-            Some(download) => download,
+        let relay = match &mut connection.relay {
+            Some(relay) => relay,
             vacant => {
                 connection.memory = Some(step.reserve_memory(large.staging.part_size() as u64).await?);
                 let known = Some((large.revision.clone(), large.staging.size()));
-                let download =
-                    vacant.insert(Download::new(&step.graph, self.source.clone(), known, step.limits.stall_budget));
-                download.open().await?;
-                download
+                let mut download = Download::new(&step.graph, self.source.clone(), known, step.limits.stall_budget);
+                let opened = download.open().await;
+                let relay = vacant.insert(Relay::new(step, download));
+                opened?;
+                relay
             }
         };
-        for _ in 0..PARTS_PER_CHECKPOINT {
-            let (mut part, mut quick_xor) = (large.staging.part_buffer(), large.quick_xor.clone());
-            while part.len() < large.staging.part_size() {
-                if connection.unread.is_empty() {
-                    let Some(chunk) = download.next().await? else { break };
-                    connection.unread = chunk;
-                }
-                let piece =
-                    connection.unread.split_to(connection.unread.len().min(large.staging.part_size() - part.len()));
-                quick_xor.update(&piece);
-                part.extend_from_slice(&piece);
-            }
-            if !large.staging.write_part(&step.repository, part).await? {
-                return Err(Interruption::Changed);
-            }
-            large.quick_xor = quick_xor;
-            if !large.staging.is_filling() || step.yield_if_late().is_err() {
-                break;
-            }
-        }
-        Ok(())
+        relay.run(&mut large.staging, &mut large.quick_xor).await
     }
 
     async fn promote(
@@ -195,7 +178,7 @@ impl Transfer {
         step: &Step<'_>,
         connection: &mut Connection<'_>,
     ) -> Result<Option<Blob>, Interruption> {
-        connection.memory = None;
+        *connection = Connection::default();
         let Some(mut large) = self.large.clone() else { return Ok(None) };
         let (checksum, size) = (large.staging.checksum(), large.staging.size());
         let verdict = match large.verdict {

@@ -3,6 +3,7 @@
 use hkdf::Hkdf;
 use sha2::Sha256;
 use subtle::ConstantTimeEq;
+use unicode_normalization::UnicodeNormalization;
 use zeroize::Zeroizing;
 
 use super::gcm::{Gcm, PREFIX_LEN};
@@ -128,6 +129,8 @@ impl Scrypt {
         let tenant = tenant.as_str().as_bytes();
         let salt = [&self.salt[..], &(tenant.len() as u16).to_be_bytes(), tenant].concat();
         let mut key = Zeroizing::new([0; 32]);
+        // Keyboards and password managers differ in how they spell an accented letter.
+        let passphrase = Zeroizing::new(passphrase.nfc().collect::<String>());
         scrypt::scrypt(passphrase.as_bytes(), &salt, &params, &mut key[..]).map_err(Error::internal)?;
         Ok(Gcm::new(&key))
     }

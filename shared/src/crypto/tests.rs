@@ -188,3 +188,10 @@ fn attack_replaying_an_older_ciphertext_is_not_prevented() {
 fn attack_swapping_a_legacy_object_is_not_prevented() {
     assert_eq!(open(&key(), "site/manifests/anyone/", bytes(LEGACY)).unwrap(), PLAINTEXT);
 }
+
+#[test]
+fn a_passphrase_opens_its_key_however_its_accents_are_spelt() {
+    let (key, tenant) = (DataKey::generate().unwrap(), TenantId::new("contoso").unwrap());
+    let blob = key.wrap("cre\u{300}me bru\u{302}le\u{301}e", &tenant).unwrap();
+    assert!(DataKey::unwrap_blob(&blob, "cr\u{e8}me br\u{fb}l\u{e9}e", &tenant).unwrap().is_same_as(&key));
+}

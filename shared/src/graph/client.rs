@@ -15,6 +15,7 @@ use super::retry::{self, Attempts, Policy};
 use super::{Endpoints, GraphError, GraphResult, headers};
 use crate::clock::{Clock, Deadline, TimeExt};
 use crate::error::{Error, Result};
+use crate::meter;
 use crate::model::{GraphCost, PoolCost, TenantId, WaitReason};
 use crate::util::lock;
 
@@ -194,7 +195,7 @@ impl Graph {
         let response = response.map_err(|_| GraphError::broken("the request was not answered in time"))??;
 
         let status = response.status().as_u16();
-        let resume_at = headers::resume_at(response.headers(), status == 429, self.now());
+        let resume_at = headers::resume_at(response.headers(), matches!(status, 429 | 503), self.now());
         let fence = match status {
             429 => resume_at.or(Some(self.now().after(UNTIMED_THROTTLE))),
             200..400 | 503 | 509 => resume_at,
@@ -225,6 +226,7 @@ impl Graph {
         while let Some(until) = self.client.pacer.admit(paced_units, self.priority).await? {
             self.wait(until, WaitReason::Throttled).await?;
         }
+        meter::count(|usage| usage.graph_units += u64::from(paced_units));
         lock(&self.cost).charge(pool, PoolCost { requests: 1, resource_units: units });
         Ok(())
     }

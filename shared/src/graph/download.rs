@@ -1,5 +1,6 @@
 //! Downloading one revision of a file: one long response if all goes well, resumed from the last good byte if not.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -76,6 +77,8 @@ pub struct Download<'a> {
     revision: Option<Revision>,
     response: Option<Response>,
     offset: u64,
+    /// Where to stop, if not at the end of the file.
+    end: Option<u64>,
     /// Bytes that are coming a second time, because the response is the whole file.
     repeated: u64,
     is_pieced: bool,
@@ -96,6 +99,7 @@ impl<'a> Download<'a> {
             revision,
             response: None,
             offset,
+            end: None,
             repeated: 0,
             is_pieced: false,
             stall_budget,
@@ -104,12 +108,29 @@ impl<'a> Download<'a> {
         }
     }
 
-    /// Makes the first request.
+    /// Makes the first request, unless that has been done.
     pub async fn open(&mut self) -> Result<Revision, Interruption> {
-        if !self.is_complete() {
+        if !self.is_complete() && self.response.is_none() {
             self.connect().await?;
         }
         Ok(self.revision.clone().unwrap_or_default())
+    }
+
+    /// What is left, if its ranges can be asked for one by one and are sure to fit together. A file that is not of
+    /// its listed size may be made anew for each response.
+    pub(super) fn divisible_rest(&self) -> Option<Range<u64>> {
+        let revision = self.revision.as_ref().filter(|revision| revision.is_ranged && revision.etag.is_some())?;
+        revision.size.filter(|size| *size == self.source.listed_size).map(|size| self.offset..size)
+    }
+
+    pub(super) fn stop_at(&mut self, end: u64) {
+        self.end = Some(end);
+    }
+
+    /// Prepares to read another range of the same revision.
+    pub(super) fn of_range(&self, range: Range<u64>, url: Option<String>) -> Self {
+        let (source, known) = (Source { url, ..self.source.clone() }, self.revision.clone().zip(Some(range.start)));
+        Self { end: Some(range.end), ..Self::new(self.graph, source, known, self.stall_budget) }
     }
 
     /// The newest URL, for whoever goes on later.
@@ -145,7 +166,7 @@ impl<'a> Download<'a> {
     }
 
     fn is_complete(&self) -> bool {
-        self.size() == Some(self.offset)
+        self.end.or(self.size()) == Some(self.offset)
     }
 
     /// Names the segment being read, so that progress earns new attempts, also after a pause.
@@ -175,6 +196,8 @@ impl<'a> Download<'a> {
             if self.size().is_some_and(|size| end > size) {
                 return Err(GraphError::broken("the download is longer than its response said"));
             }
+            let end = self.end.map_or(end, |stop| stop.min(end));
+            chunk.truncate((end - self.offset) as usize);
             if end / SEGMENT > self.offset / SEGMENT {
                 self.graph.clear_failures(&self.segment_call());
                 self.time_left = self.stall_budget;
@@ -229,7 +252,7 @@ impl<'a> Download<'a> {
     /// Asks the known URL, or the content endpoint, and follows redirects without the bearer token.
     async fn request(&mut self) -> GraphResult<Response> {
         let is_ranged = self.size().unwrap_or(self.source.listed_size) > SEGMENT;
-        let range = format!("bytes={}-", self.offset);
+        let range = format!("bytes={}-{}", self.offset, self.end.map(|end| (end - 1).to_string()).unwrap_or_default());
         for _ in 0..MAX_REDIRECTS {
             let response = match &self.source.url {
                 Some(url) => {
@@ -258,9 +281,10 @@ impl<'a> Download<'a> {
             200 => (0, response.content_length()),
             206 => {
                 let range = header("content-range").and_then(ContentRange::parse);
-                let range = range.filter(|range| range.first == self.offset && range.last + 1 == range.total);
+                let end = |total: u64| self.end.map_or(total, |end| end.min(total));
+                let range = range.filter(|range| range.first == self.offset && range.last + 1 == end(range.total));
                 let range = range.ok_or_else(|| GraphError::broken("the Content-Range is not the range asked for"))?;
-                if response.content_length().is_some_and(|length| length != range.total - range.first) {
+                if response.content_length().is_some_and(|length| length != range.last + 1 - range.first) {
                     return Err(GraphError::broken("the body is not as long as its Content-Range").into());
                 }
                 (range.first, Some(range.total))

@@ -3,7 +3,8 @@
 use std::collections::{HashSet, VecDeque};
 
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::value::RawValue;
 
 use super::client::{Graph, Price};
 use super::endpoints::{encode, encode_id, item_path};
@@ -15,12 +16,32 @@ const DELTA_PAGE_SIZE: u32 = 1000;
 const REMEMBERED_LINKS: usize = 16;
 const MAX_PAGES_WITHOUT_NEWS: u32 = 200;
 
-/// One page of changes.
+/// One page of changes. It is stored as Graph sent it.
+#[derive(Deserialize)]
+#[serde(try_from = "Box<RawValue>")]
 pub struct DeltaPage {
     pub items: Vec<Item>,
     /// Where to go on: at once, or in the next run if this page is the last.
     pub link: String,
     pub is_last: bool,
+    json: Box<RawValue>,
+}
+
+impl TryFrom<Box<RawValue>> for DeltaPage {
+    type Error = &'static str;
+
+    fn try_from(json: Box<RawValue>) -> Result<Self, Self::Error> {
+        let listing: Listing<Item> = serde_json::from_str(json.get()).map_err(|_| "not a page of changes")?;
+        let is_last = listing.next_link.is_none();
+        let link = listing.next_link.or(listing.delta_link).ok_or("a page of changes without a link")?;
+        Ok(Self { items: listing.value, link, is_last, json })
+    }
+}
+
+impl Serialize for DeltaPage {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.json.serialize(serializer)
+    }
 }
 
 /// Where delta has got to, and enough of the way there to notice a loop.
@@ -53,7 +74,7 @@ impl DeltaPosition {
 impl Graph {
     /// Reads the page at `link`, or the first page of a full enumeration. `None` if the link is dead.
     pub async fn delta(&self, drive: &str, link: Option<&str>) -> GraphResult<Option<DeltaPage>> {
-        let listing = match link {
+        let page = match link {
             Some(link) if !self.client.endpoints.is_graph(link) => return Ok(None),
             Some(link) => self.get(link, Price::Read).await,
             None => {
@@ -62,20 +83,16 @@ impl Graph {
                 self.get(&self.url(&path), Price::Listing).await
             }
         };
-        let listing: Listing<Item> = match listing {
+        match page {
             Err(GraphError::Refused(refusal))
                 if refusal.status == 410
                     || refusal.has_code("syncStateNotFound")
                     || (refusal.status == 400 && link.is_some()) =>
             {
-                return Ok(None);
+                Ok(None)
             }
-            listing => listing?,
-        };
-        let is_last = listing.next_link.is_none();
-        let link = listing.next_link.or(listing.delta_link);
-        let link = link.ok_or_else(|| GraphError::broken("a page of changes has no link to the next"))?;
-        Ok(Some(DeltaPage { items: listing.value, link, is_last }))
+            page => page.map(Some),
+        }
     }
 
     /// An item as it is now. `None` if it no longer exists.

@@ -19,7 +19,8 @@ use crate::clock::TimeExt;
 use crate::crypto::{Checksum, DataKey};
 use crate::error::{Error, Result};
 use crate::graph::Graph;
-use crate::model::{GraphCost, Job, JobKind, JobState, Owner, Progress, Subject};
+use crate::meter;
+use crate::model::{GraphCost, Job, JobKind, JobReport, JobState, Owner, Progress, Subject};
 use crate::repository::{Bucket, Repository, Slot};
 
 /// What a workflow needs to check a request.
@@ -52,17 +53,29 @@ impl Admission<'_> {
     }
 }
 
-/// A job that may start, and its first checkpoint.
+/// A job that has been found in order.
 pub struct Admitted {
     bucket: Bucket,
     owner: Option<Owner>,
-    state: Box<RawValue>,
+    outset: Outset,
+}
+
+enum Outset {
+    Checkpoint(Box<RawValue>),
+    Done(Box<dyn FnOnce(GraphCost) -> JobReport + Send>),
 }
 
 impl Admitted {
+    /// A job that starts from this checkpoint.
     pub fn new(bucket: &Bucket, owner: Option<&Owner>, state: &impl Serialize) -> Result<Self> {
         let state = serde_json::value::to_raw_value(state).map_err(Error::internal)?;
-        Ok(Self { bucket: bucket.clone(), owner: owner.cloned(), state })
+        Ok(Self { bucket: bucket.clone(), owner: owner.cloned(), outset: Outset::Checkpoint(state) })
+    }
+
+    /// A job that has succeeded by finding nothing to do. Its report has to fit in a ledger row.
+    pub fn done(repository: &Repository, report: impl FnOnce(GraphCost) -> JobReport + Send + 'static) -> Self {
+        let (bucket, owner) = (Bucket::clone(repository), Some(repository.owner().clone()));
+        Self { bucket, owner, outset: Outset::Done(Box::new(report)) }
     }
 }
 
@@ -78,7 +91,8 @@ pub async fn publish(services: &Services, job_id: &str, job: &Job, owner: Option
 /// Handles a job message. `delivery` is the same for every delivery of one message.
 pub async fn admit(context: &Context<'_>, job: &Job, delivery: &str) -> Result<()> {
     let job_id = job_id_for(context, job, delivery).await?;
-    take_in(context, job, &job_id).instrument(tracing::info_span!("job", job_id)).await
+    let taking_in = take_in(context, job, &job_id).instrument(tracing::info_span!("job", job_id));
+    meter::metered(&job_id, context.now(), taking_in).await
 }
 
 async fn take_in(context: &Context<'_>, job: &Job, job_id: &str) -> Result<()> {
@@ -87,7 +101,10 @@ async fn take_in(context: &Context<'_>, job: &Job, job_id: &str) -> Result<()> {
         if record.status.state == JobState::Queued { try_to_start(context, job, record).await? } else { record };
     match record.status.state {
         JobState::Queued => Ok(()),
-        JobState::Running => Tasks::new(context, &record).announce(&[TaskId::Plan], Duration::ZERO).await,
+        JobState::Running => {
+            Tasks::new(context, &record).announce(&[TaskId::Plan], Duration::ZERO).await?;
+            JobRecord::charge(context, job_id, |_| {}).await.map(drop)
+        }
         _ => ending::wind_up(context, &record).await,
     }
 }
@@ -147,17 +164,18 @@ async fn try_to_start(context: &Context<'_>, job: &Job, record: JobRecord) -> Re
         Err(Halt::Failed(error)) => return ending::refuse(context, &record, error).await,
         Err(Halt::Continue | Halt::Poll(_)) => Duration::ZERO,
     };
-    let record = JobRecord::update(context, record.id(), |record| record.admission = tries.clone()).await?;
+    let record = JobRecord::charge(context, record.id(), |record| record.admission = tries.clone()).await?;
     send(context, record.id(), job, delay).await?;
     Ok(record)
 }
 
 async fn start(services: &Services, job_id: &str, job: &Job, admitted: Admitted, cost: GraphCost) -> Result<JobRecord> {
-    let Admitted { bucket, owner, state } = admitted;
+    let Admitted { bucket, owner, outset } = admitted;
+    let has_work = matches!(outset, Outset::Checkpoint(_));
     // The owner goes first, so that whatever follows can be found and removed.
     let place = |record: &mut JobRecord| {
         if record.status.state == JobState::Queued {
-            (record.status.owner, record.may_have_objects) = (owner.clone(), true);
+            (record.status.owner, record.may_have_objects) = (owner.clone(), record.may_have_objects || has_work);
         }
     };
     let record = JobRecord::update(services, job_id, place).await?;
@@ -167,6 +185,12 @@ async fn start(services: &Services, job_id: &str, job: &Job, admitted: Admitted,
     bar::admit(services, &record, bucket.store()).await?;
     audit::begin(&bucket, &record, job).await?;
     let objects = run_objects(services, &record, &bucket).await?;
+    let state = match outset {
+        Outset::Checkpoint(state) => state,
+        Outset::Done(report) => {
+            return ending::finish_unstarted(services, job_id, &objects.seal_report(&report(cost))?).await;
+        }
+    };
     if record.status.kind.erases() {
         ledger_checkpoint::create(services, job_id, bucket.store(), &state).await?;
     } else {

@@ -38,10 +38,7 @@ pub(super) async fn end(context: &Context<'_>, job: &JobRecord) -> Result<()> {
         return Ok(());
     }
     let step = JobStep::open(context, job).await?;
-    let report = match job.report.clone() {
-        None => step.objects.report().await?,
-        kept_in_the_ledger => kept_in_the_ledger,
-    };
+    let report = step.report().await?;
     // A report is its result under the name of its kind.
     let result = fields_of(json!(report)).into_values().next().unwrap_or(Value::Null);
     let outcome = AuditOutcome::new(ended_at, job.status.exit_code.unwrap_or(1), job.status.error.clone(), result);

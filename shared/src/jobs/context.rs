@@ -19,7 +19,9 @@ use crate::repository::Vault;
 use crate::store::Store;
 
 /// How much file content a process holds at once. One file that needs more is let through alone.
-const CONTENT_BUDGET_KIB: u32 = 40 << 10;
+const CONTENT_BUDGET_KIB: u32 = 56 << 10;
+/// What large files leave of that, so that small ones go on beside them.
+const RESERVED_KIB: usize = 8 << 10;
 
 pub type Observer = Arc<dyn Fn(Progress) + Send + Sync>;
 
@@ -30,6 +32,12 @@ pub struct Limits {
     pub files_at_once: usize,
     /// Store requests in flight in one step.
     pub requests_at_once: usize,
+    /// Parts of one large file that are held at once, as far as there is memory to spare. 1 overlaps nothing.
+    pub parts_at_once: usize,
+    /// Connections for one large file, if a single one proves slow.
+    pub download_lanes: usize,
+    /// A large file is checkpointed no more often than this, since its transfer pauses for that.
+    pub checkpoint_interval: Duration,
     /// Users and sites that a backup of a whole tenant works on at once, not counting those that take long.
     pub owners_at_once: usize,
     pub batch_files: usize,
@@ -57,6 +65,9 @@ impl Default for Limits {
         Self {
             files_at_once: 8,
             requests_at_once: 32,
+            parts_at_once: 6,
+            download_lanes: 5,
+            checkpoint_interval: Duration::from_secs(2),
             owners_at_once: 16,
             batch_files: 64,
             batch_bytes: 32 << 20,
@@ -130,6 +141,7 @@ pub struct Services {
     pub observer: Option<Observer>,
     pub herald: Option<Arc<dyn Herald>>,
     memory: Semaphore,
+    lanes: Semaphore,
 }
 
 impl Services {
@@ -154,6 +166,7 @@ impl Services {
             observer: None,
             herald: None,
             memory,
+            lanes: Semaphore::new(1),
         }
     }
 
@@ -171,6 +184,18 @@ impl Services {
     pub async fn reserve_memory(&self, bytes: u64) -> Result<SemaphorePermit<'_>> {
         let kib = u32::try_from(bytes >> 10).map_or(CONTENT_BUDGET_KIB, |kib| kib.min(CONTENT_BUDGET_KIB));
         self.memory.acquire_many(kib).await.map_err(Error::internal)
+    }
+
+    /// More memory, if nobody else is in need of it.
+    pub fn spare_memory(&self, bytes: usize) -> Option<SemaphorePermit<'_>> {
+        let kib = u32::try_from(bytes >> 10).ok()?;
+        let is_spare = self.memory.available_permits() >= kib as usize + RESERVED_KIB;
+        is_spare.then(|| self.memory.try_acquire_many(kib).ok())?
+    }
+
+    /// Leave to download in lanes. They hold up to 90 MiB besides the budget, so one download at a time has it.
+    pub fn take_lanes(&self) -> Option<SemaphorePermit<'_>> {
+        self.lanes.try_acquire().ok()
     }
 }
 

@@ -23,6 +23,18 @@ pub(super) async fn finish(services: &Services, job_id: &str, report: &JobReport
     .await
 }
 
+/// Ends a job that has found, on admission, nothing to do. If a twin has started it meanwhile, that stands.
+pub(super) async fn finish_unstarted(services: &Services, job_id: &str, sealed_report: &str) -> Result<JobRecord> {
+    tracing::info!(job_id, exit_code = 0, "job finished");
+    end(services, job_id, |job| {
+        if job.status.state == JobState::Queued {
+            (job.status.state, job.status.exit_code) = (JobState::Finished, Some(0));
+            (job.sealed_report, job.admission) = (Some(sealed_report.to_owned()), Default::default());
+        }
+    })
+    .await
+}
+
 /// Ends a running job whose step has failed. If the job has been asked to stop, that may well be why.
 pub(super) async fn fail(context: &Context<'_>, job: &JobRecord, error: Error) -> Result<()> {
     let mut job = JobRecord::load(context, job.id()).await?;
@@ -89,11 +101,12 @@ pub async fn wind_up(context: &Context<'_>, job: &JobRecord) -> Result<()> {
         make_known(context, job).await?;
     }
     // An embedded runner's ledger may have no sweep, and its handlers end with it.
-    let last_look = job.status.ended_at.filter(|_| job.runner.is_none()).map(|at| at.after(LAST_LOOK));
+    let has_stragglers = job.runner.is_none() && (job.may_have_objects || job.sealed_report.is_none());
+    let last_look = job.status.ended_at.filter(|_| has_stragglers).map(|at| at.after(LAST_LOOK));
     if let Some(at) = last_look.filter(|at| !job.wound_up && *at > context.now()) {
         job.rest_until(context, at).await?;
     }
-    JobRecord::update(context, job.id(), |job| job.wound_up = true).await?;
+    JobRecord::charge(context, job.id(), |job| job.wound_up = true).await?;
     JobRecord::retire(context, job.id()).await
 }
 
@@ -144,7 +157,7 @@ async fn end_in_error(services: &Services, job: &JobRecord, error: Error, from: 
 /// The first verdict stands.
 async fn end(services: &Services, job_id: &str, verdict: impl Fn(&mut JobRecord)) -> Result<JobRecord> {
     let now = services.now();
-    let job = JobRecord::update(services, job_id, |job| {
+    let job = JobRecord::charge(services, job_id, |job| {
         if !job.status.state.has_ended() {
             verdict(job);
             job.status.ended_at = job.status.state.has_ended().then_some(now);

@@ -1,13 +1,22 @@
 //! Planned work, a page at a time. Planning cannot be repeated with the same result, so the first version of a page
 //! to be stored is the page, and a planner that is second adopts it.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{BatchId, Halt, JobStep, Limits, StepResult, TaskId};
+use crate::clock::TimeExt;
+use crate::error::Result;
 use crate::model::Progress;
 use crate::repository::Slot;
 use crate::store::Put;
+
+/// How far ahead of the workers a planner that keeps pace may be, in time and at the least in batches.
+const LEAD: Duration = Duration::from_secs(10 * 60);
+const LEAST_LEAD: usize = 8;
 
 /// One file's work.
 pub trait Weighed {
@@ -54,11 +63,30 @@ pub struct Pager<'a> {
     /// An earlier invocation may have stored pages beyond its checkpoint.
     may_be_behind: bool,
     may_be_ahead_of_workers: bool,
+    /// How many batches have been handed out, and since when.
+    pace: Option<(usize, Timestamp)>,
 }
 
 impl<'a> Pager<'a> {
     pub fn new(step: &'a JobStep<'a>) -> Self {
-        Self { step, may_be_behind: true, may_be_ahead_of_workers: true }
+        Self { step, may_be_behind: true, may_be_ahead_of_workers: true, pace: None }
+    }
+
+    /// For work that spoils, as download URLs do: only what the workers will soon get to is planned.
+    pub fn keep_pace(&mut self, handed_out: usize, since: Timestamp) {
+        self.pace = Some((handed_out, since));
+    }
+
+    async fn is_too_far_ahead(&self) -> Result<bool> {
+        let most = self.step.limits.pending_batches;
+        // The planner's own task is one of those pending.
+        let pending = self.step.tasks().pending(most + 1).await?.saturating_sub(1);
+        let done_soon = self.pace.map_or(most, |(handed_out, since)| {
+            // A minute's budget can go in seconds, so the first moments say little.
+            let elapsed = since.wait_until(self.step.now()).max(LEAD / 2);
+            (handed_out.saturating_sub(pending) as f64 * LEAD.div_duration_f64(elapsed)) as usize
+        });
+        Ok(pending >= done_soon.max(LEAST_LEAD).min(most))
     }
 
     /// Page `number`: the stored one if there is one, and otherwise what `compose` makes.
@@ -72,8 +100,7 @@ impl<'a> Pager<'a> {
         N: Serialize + DeserializeOwned,
     {
         let (step, slot) = (self.step, Slot::Page(number));
-        // The planner's own task is one of those pending.
-        if self.may_be_ahead_of_workers && step.tasks().has_at_least(step.limits.pending_batches + 1).await? {
+        if self.may_be_ahead_of_workers && self.is_too_far_ahead().await? {
             return Err(Halt::Poll(None));
         }
         let stored = if self.may_be_behind { step.objects.read(slot).await? } else { None };

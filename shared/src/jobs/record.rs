@@ -10,7 +10,8 @@ use crate::clock::TimeExt;
 use crate::error::{Error, Result};
 use crate::graph::Attempts;
 use crate::ledger::RowKey;
-use crate::model::{GraphCost, Job, JobReport, JobState, JobStatus, Owner};
+use crate::meter;
+use crate::model::{GraphCost, Job, JobReport, JobState, JobStatus, JobUsage, Owner};
 
 const JOBS: &str = "jobs";
 /// An empty row for each job that may still need attention, so that the sweep need not read a month of history.
@@ -38,8 +39,11 @@ pub struct JobRecord {
     pub wound_up: bool,
     /// What admission carries from one try to the next.
     pub admission: AdmissionTries,
-    /// The report of an erasure. Any other job's is in the store.
+    /// The report of an erasure.
     pub report: Option<JobReport>,
+    /// The report, encrypted, of a job that was done on admission. Any other job's is in the store.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sealed_report: Option<String>,
     /// Whether its owner has been erased. The row is then only there to turn away the job's late messages.
     pub is_erased: bool,
 }
@@ -61,11 +65,18 @@ impl JobRecord {
         &self.status.job_id
     }
 
+    /// Whether it is worth giving way to. A function cannot tell whether a runner on someone's machine is alive, and must
+    /// not wait for a dead one.
+    pub fn is_going(&self, services: &Services) -> bool {
+        let is_alive = |runner: &str| services.runner.is_some() && !(services.is_dead)(runner);
+        !self.status.state.has_ended() && self.runner.as_deref().is_none_or(is_alive)
+    }
+
     /// Forgets all that says whose job this was. An error can name the owner, so it gives way to `why`.
     pub(super) fn erase(&mut self, why: &Error) {
         (self.status.owner, self.status.snapshot_id, self.status.error) = (None, None, Some(why.clone()));
         (self.may_have_objects, self.stop, self.is_erased) = (false, None, true);
-        self.request.clear();
+        (self.request, self.sealed_report) = Default::default();
     }
 
     /// Records a job as queued, unless it is known already. Answers the row as it stands.
@@ -86,6 +97,7 @@ impl JobRecord {
             snapshot_id: None,
             error: None,
             child_jobs: 0,
+            usage: JobUsage::default(),
         };
         let record = Self {
             status,
@@ -98,6 +110,7 @@ impl JobRecord {
             wound_up: false,
             admission: AdmissionTries::default(),
             report: None,
+            sealed_report: None,
             is_erased: false,
         };
         Self::activate(services, job_id).await?;
@@ -131,6 +144,16 @@ impl JobRecord {
             }
         }
         Err(rows::contended(&key))
+    }
+
+    /// As [`Self::update`], adding what this invocation has used for the job so far.
+    pub(super) async fn charge(services: &Services, job_id: &str, change: impl Fn(&mut Self)) -> Result<Self> {
+        let used = meter::read(job_id, services.now());
+        Self::update(services, job_id, |job| {
+            job.status.usage.add(used);
+            change(job);
+        })
+        .await
     }
 
     /// A job, and then its descendants, each before its own children.

@@ -10,6 +10,7 @@ use super::{Context, Halt, JobRecord, JobStep, StepResult, TaskId, Tasks, ending
 use crate::clock::TimeExt;
 use crate::error::{Error, ErrorKind, Result};
 use crate::ledger::Revision;
+use crate::meter;
 use crate::model::{JobKind, JobReport, JobState, Progress, WaitReason};
 
 /// After this many transient errors in a row, the message is failed and left to the queue and the sweep.
@@ -24,7 +25,8 @@ pub(super) fn retry_delay(failures: u32) -> Duration {
 
 /// An error means that the message should be delivered again.
 pub async fn run_task(context: &Context<'_>, job_id: &str, task: TaskId) -> Result<()> {
-    attend(context, job_id, task).instrument(tracing::info_span!("job", job_id, %task)).await
+    let attending = attend(context, job_id, task).instrument(tracing::info_span!("job", job_id, %task));
+    meter::metered(job_id, context.now(), attending).await
 }
 
 async fn attend(context: &Context<'_>, job_id: &str, task: TaskId) -> Result<()> {
@@ -45,7 +47,7 @@ async fn attend(context: &Context<'_>, job_id: &str, task: TaskId) -> Result<()>
         }
         // If the job has ended meanwhile, this step may have written things after the clean-up.
         let owner = job.status.owner;
-        job = JobRecord::load(context, job_id).await?;
+        job = JobRecord::charge(context, job_id, |_| {}).await?;
         if job.is_erased {
             (job.status.owner, job.may_have_objects) = (owner, true);
         }

@@ -109,6 +109,15 @@ impl<'a> JobStep<'a> {
         Ok(Self { bucket, objects: self.objects.clone(), graph, progressed: AtomicBool::new(false), ..*self })
     }
 
+    /// The job's report, wherever it is kept.
+    pub async fn report(&self) -> Result<Option<JobReport>> {
+        match (&self.job.report, &self.job.sealed_report) {
+            (Some(report), _) => Ok(Some(report.clone())),
+            (None, Some(sealed)) => self.objects.open_report(sealed).map(Some),
+            (None, None) => self.objects.report().await,
+        }
+    }
+
     pub fn tasks(&self) -> Tasks<'a> {
         Tasks::new(self.context, self.job)
     }

@@ -155,9 +155,9 @@ impl<'a> Tasks<'a> {
         if is_due { self.announce(&[TaskId::Finish], Duration::ZERO).await } else { Ok(()) }
     }
 
-    /// Whether at least `count` tasks are pending.
-    pub async fn has_at_least(&self, count: usize) -> Result<bool> {
-        Ok(self.services.ledger.list(&self.partition, None, count).await?.len() >= count)
+    /// How many tasks are pending, counting no further than `most`.
+    pub async fn pending(&self, most: usize) -> Result<usize> {
+        Ok(self.services.ledger.list(&self.partition, None, most).await?.len())
     }
 
     /// Sends a new message for each task that has been silent for longer than `grace`.

@@ -8,7 +8,7 @@ use aws_sdk_dynamodb::types::AttributeValue::{self, N, S};
 use jiff::Timestamp;
 
 use super::{Ledger, Revision, Row, RowKey, rows};
-use crate::aws::{Failure, SdkConfig, Service, Target};
+use crate::aws::{Counter, Failure, SdkConfig, Service, Target};
 use crate::error::{Error, Result};
 
 type Item = HashMap<String, AttributeValue>;
@@ -24,7 +24,8 @@ impl DynamoLedger {
     pub fn new(config: &SdkConfig, stack: &str) -> Self {
         let table = format!("{stack}-ledger");
         let target = Target::new(config, Service::DynamoDb, format!("the table {table}"));
-        Self { client: Client::new(config), table, target }
+        let settings = aws_sdk_dynamodb::config::Builder::from(config).interceptor(Counter(Service::DynamoDb));
+        Self { client: Client::from_conf(settings.build()), table, target }
     }
 
     fn to_row(&self, mut item: Item) -> Result<Row> {

@@ -1,13 +1,12 @@
 //! The options and the result of a backup.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{LockMode, Owner, Retention};
+use super::{GraphCost, JobUsage, LockMode, Owner, Retention};
 use crate::error::{Error, Result};
 
 /// How many runs in a row try a failing file before it is only tried weekly.
@@ -107,13 +106,22 @@ pub struct BackupResult {
     pub summary: BackupSummary,
     /// What the run cost in Graph requests.
     pub graph_cost: GraphCost,
+    /// What the job used of Graph and AWS.
+    pub usage: JobUsage,
 }
 
 impl BackupResult {
     /// The result of a subsite whose job failed.
     pub(crate) fn failed(owner: Owner, error: &Error) -> Self {
         let summary = BackupSummary { errors: 1, failed_drives: vec![error.to_string()], ..BackupSummary::default() };
-        Self { owner, snapshot: None, healthy: false, summary, graph_cost: GraphCost::default() }
+        Self {
+            owner,
+            snapshot: None,
+            healthy: false,
+            summary,
+            graph_cost: GraphCost::default(),
+            usage: JobUsage::default(),
+        }
     }
 
     /// Adds the work of an interrupted run that was finished just before this one. Health and failures are this run's.
@@ -135,6 +143,7 @@ impl BackupResult {
             theirs.warnings.into_iter().filter(|warning| !ours.warnings.contains(warning)).collect();
         super::extend_listed(&mut ours.warnings, unheard);
         self.graph_cost.add(&earlier.graph_cost);
+        self.usage.add(earlier.usage);
         self.snapshot = self.snapshot.take().or(earlier.snapshot);
         ours.no_snapshot_reason.take_if(|_| self.snapshot.is_some());
     }
@@ -276,44 +285,4 @@ pub enum Retry {
     Policy,
     /// Not until Microsoft 365 stops marking it as malware.
     Malware,
-}
-
-/// What a job cost in Graph requests. Every page, retry and download counts; signing in does not.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct GraphCost {
-    /// By throttling pool: `sharepoint_onedrive` or `identity`.
-    pub by_service: BTreeMap<String, PoolCost>,
-}
-
-/// The cost in one of Graph's throttling pools.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct PoolCost {
-    /// HTTP requests.
-    pub requests: u64,
-    /// Their price in Graph's resource units.
-    pub resource_units: u64,
-}
-
-impl GraphCost {
-    /// The sum over all pools.
-    pub fn total(&self) -> PoolCost {
-        PoolCost {
-            requests: self.by_service.values().map(|pool| pool.requests).sum(),
-            resource_units: self.by_service.values().map(|pool| pool.resource_units).sum(),
-        }
-    }
-
-    pub(crate) fn charge(&mut self, pool: &str, cost: PoolCost) {
-        let total = self.by_service.entry(pool.to_owned()).or_default();
-        total.requests += cost.requests;
-        total.resource_units += cost.resource_units;
-    }
-
-    pub(crate) fn add(&mut self, other: &Self) {
-        for (pool, cost) in &other.by_service {
-            self.charge(pool, *cost);
-        }
-    }
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Owner;
+use super::{JobUsage, Owner};
 
 /// What to delete of an owner or site.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,6 +76,8 @@ pub struct DeleteResult {
     /// For a purge, whether the data key is gone. It stays while anything else does.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key_deleted: Option<bool>,
+    /// What the job used of Graph and AWS.
+    pub usage: JobUsage,
 }
 
 impl DeleteResult {

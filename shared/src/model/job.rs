@@ -4,9 +4,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BackupAllOptions, BackupAllResult, BackupOptions, BackupResult, DeleteOptions, DeleteResult, Owner, PruneOptions,
-    PruneResult, PurgeOptions, ReplicaOptions, ReplicaResult, RestoreOptions, RestoreResult, RollbackOptions,
-    RollbackResult, TenantId, VerifyOptions, VerifyResult, VersionRestoreOptions, VersionRestoreResult, Workload,
+    BackupAllOptions, BackupAllResult, BackupOptions, BackupResult, DeleteOptions, DeleteResult, JobUsage, Owner,
+    PruneOptions, PruneResult, PurgeOptions, ReplicaOptions, ReplicaResult, RestoreOptions, RestoreResult,
+    RollbackOptions, RollbackResult, TenantId, VerifyOptions, VerifyResult, VersionRestoreOptions,
+    VersionRestoreResult, Workload,
 };
 use crate::error::{Error, NAME, TARGET};
 
@@ -227,6 +228,9 @@ pub struct JobStatus {
     pub error: Option<Error>,
     /// How many jobs it started, for subsites or for the owners and sites of a tenant. Their ids are its own followed by `.1`, `.2` and so on.
     pub child_jobs: u32,
+    /// What it has used so far, without the jobs that it started.
+    #[serde(default)]
+    pub usage: JobUsage,
 }
 
 /// The full result of a job that ran to its end.
@@ -270,6 +274,22 @@ impl JobReport {
             Self::Replicate(result) | Self::Rehydrate(result) if !result.complete => 2,
             _ => 0,
         }
+    }
+
+    /// A report is written before its job has done using things, so the count is added when it is read.
+    pub(crate) fn add_usage(&mut self, more: JobUsage) {
+        let usage = match self {
+            Self::Backup(results) => return results.iter_mut().take(1).for_each(|result| result.usage.add(more)),
+            Self::BackupAll(result) => &mut result.usage,
+            Self::Restore(result) => &mut result.usage,
+            Self::RestoreVersion(result) => &mut result.usage,
+            Self::Rollback(result) => &mut result.usage,
+            Self::Verify(result) => &mut result.usage,
+            Self::Replicate(result) | Self::Rehydrate(result) => &mut result.usage,
+            Self::Prune(result) => &mut result.usage,
+            Self::Delete(result) => &mut result.usage,
+        };
+        usage.add(more);
     }
 
     pub(crate) fn snapshot_id(&self) -> Option<&str> {

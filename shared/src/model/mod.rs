@@ -6,6 +6,7 @@ mod backup_all;
 mod browse;
 mod checkup;
 mod cloud;
+mod cost;
 mod directory;
 mod erasure;
 mod health;
@@ -29,8 +30,8 @@ mod versions;
 pub(crate) use audit::fields_of;
 pub use audit::{AuditOptions, AuditOutcome, AuditRecord};
 pub use backup::{
-    BackupOptions, BackupResult, BackupSummary, FailedItem, GraphCost, MAX_ITEM_ATTEMPTS, NoSnapshotReason, PoolCost,
-    Retry, Snapshot, Versions,
+    BackupOptions, BackupResult, BackupSummary, FailedItem, MAX_ITEM_ATTEMPTS, NoSnapshotReason, Retry, Snapshot,
+    Versions,
 };
 pub use backup_all::{
     AddedTenant, BackupAllOptions, BackupAllResult, BackupAllSummary, OwnerFailure, RegisteredTenant, TenantPolicy,
@@ -40,6 +41,7 @@ pub use browse::{
 };
 pub use checkup::{Check, CheckState, Checkup};
 pub use cloud::Cloud;
+pub use cost::{GraphCost, JobUsage, PoolCost};
 pub use directory::{DirectorySite, DirectoryUser};
 pub use erasure::{DeleteOptions, DeleteResult, PurgeOptions, RetainedSnapshot};
 pub use health::{DayHealth, HealthReport, OwnerHealth, Standing, StoredOwner};

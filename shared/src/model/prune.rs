@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Owner, Snapshot};
+use super::{JobUsage, Owner, Snapshot};
 use crate::error::{Error, Result};
 use crate::util::is_default;
 
@@ -156,6 +156,8 @@ pub struct PruneResult {
     pub retained_until: Option<Timestamp>,
     /// What else is worth knowing.
     pub warnings: Vec<String>,
+    /// What the job used of Graph and AWS.
+    pub usage: JobUsage,
 }
 
 /// A snapshot that stays.

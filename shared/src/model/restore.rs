@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{GraphCost, Owner, PoolCost};
+use super::{GraphCost, JobUsage, Owner, PoolCost};
 use crate::error::{Error, Result};
 use crate::util::is_default;
 
@@ -174,6 +174,8 @@ pub struct RestoreResult {
     /// Only in a dry run: what the real one would cost, without retries.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub estimated_cost: Option<PoolCost>,
+    /// What the job used of Graph and AWS.
+    pub usage: JobUsage,
 }
 
 impl RestoreResult {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{DriveChange, FileProblem, GraphCost, Owner, PoolCost};
+use super::{DriveChange, FileProblem, GraphCost, JobUsage, Owner, PoolCost};
 use crate::util::is_default;
 
 /// Which snapshot to make the live drive match.
@@ -66,6 +66,8 @@ pub struct RollbackResult {
     /// Only in a dry run: what the real one would cost, without retries.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub estimated_cost: Option<PoolCost>,
+    /// What the job used of Graph and AWS.
+    pub usage: JobUsage,
 }
 
 impl RollbackResult {

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FileProblem, GraphCost, Owner};
+use super::{FileProblem, GraphCost, JobUsage, Owner};
 use crate::error::{Error, Result};
 
 /// What to verify.
@@ -98,6 +98,8 @@ pub struct VerifyResult {
     pub warnings: Vec<String>,
     /// What it cost in Graph requests to look up the owner or site.
     pub graph_cost: GraphCost,
+    /// What the job used of Graph and AWS.
+    pub usage: JobUsage,
 }
 
 impl VerifyResult {

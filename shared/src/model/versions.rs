@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{DriveChange, FileProblem, GraphCost, Owner, PoolCost};
+use super::{DriveChange, FileProblem, GraphCost, JobUsage, Owner, PoolCost};
 use crate::error::{Error, Result};
 use crate::util::is_default;
 
@@ -114,6 +114,8 @@ pub struct VersionRestoreResult {
     /// Only in a dry run: what the real one would cost, without retries.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub estimated_cost: Option<PoolCost>,
+    /// What the job used of Graph and AWS.
+    pub usage: JobUsage,
 }
 
 impl VersionRestoreResult {

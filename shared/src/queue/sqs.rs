@@ -9,7 +9,7 @@ use futures::future::try_join_all;
 use tokio::sync::OnceCell;
 
 use super::{Function, Outgoing, Queue, limits};
-use crate::aws::{ATTEMPTS, Failure, SdkConfig, Service, Target, back_off};
+use crate::aws::{ATTEMPTS, Counter, Failure, SdkConfig, Service, Target, back_off};
 use crate::error::{Error, Result};
 
 const MAX_BATCH: usize = 10;
@@ -37,7 +37,8 @@ impl SqsQueue {
                 (function, Destination { name, url: OnceCell::new(), target })
             }))
         };
-        Self { client: Client::new(config), destinations: queues(""), dead_letters: queues("-dead") }
+        let settings = aws_sdk_sqs::config::Builder::from(config).interceptor(Counter(Service::Sqs));
+        Self { client: Client::from_conf(settings.build()), destinations: queues(""), dead_letters: queues("-dead") }
     }
 
     /// Succeeds if a function's queue exists.

@@ -10,7 +10,7 @@ use crate::util::is_default;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Cursor {
-    /// The job that wrote it.
+    /// The job that wrote it, and when. A run that finds no change leaves both.
     pub job_id: String,
     pub updated_at: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -53,8 +53,13 @@ impl Repository {
         self.read(&self.layout.cursor()).await
     }
 
-    /// Replaces the cursor that the run started from, and no other.
-    pub async fn advance_cursor(&self, cursor: &Cursor, from: Option<ETag>) -> Result<Put> {
+    /// Replaces the cursor that was read as `from`, and no other.
+    pub async fn replace_cursor(&self, cursor: &Cursor, from: Option<ETag>) -> Result<Put> {
         self.write(&self.layout.cursor(), cursor, from).await
+    }
+
+    /// The ETag of the cursor, if it is still the one that a job wrote, however often it has been renewed since.
+    pub async fn cursor_of(&self, job_id: &str) -> Result<Option<ETag>> {
+        Ok(self.cursor().await?.filter(|(cursor, _)| cursor.job_id == job_id).map(|(_, etag)| etag))
     }
 }

@@ -15,6 +15,7 @@ mod manifest;
 mod mirror;
 mod names;
 mod owners;
+mod parts;
 mod reach;
 mod record;
 mod retention;
@@ -44,6 +45,7 @@ pub use manifest::{Change, ChangeLog, ChangeType, Manifest, new_snapshot_id, sna
 pub use mirror::{BlobCopy, Keyring, Mirror, Need, PartCopy, Shipment, Side, WantedBlob};
 pub use names::Names;
 pub use owners::{next_owner_with_snapshots, stored_owners};
+pub use parts::{SealedPart, Sealer, StoredPart};
 pub use reach::{Reach, Reached, ReachedBlob, ReachedIndex};
 pub use record::{Content, Failure, Kind, Record, Tags};
 pub use retention::{check_storage, lock_for};

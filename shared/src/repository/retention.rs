@@ -126,6 +126,12 @@ impl Repository {
         self.store.lock_of(&self.layout.manifest(snapshot_id), None).await
     }
 
+    /// Whether a snapshot has this lock, and the key one that is no less, with no delete marker over either.
+    pub async fn is_locked_with_its_key(&self, snapshot_id: &str, lock: ObjectLock) -> Result<bool> {
+        Ok(self.snapshot_lock(snapshot_id).await? == Some(lock)
+            && self.store.lock_of(DATA_KEY, None).await?.is_some_and(|its| its.covers(lock)))
+    }
+
     /// Whether `lock`, which is on a manifest, is one of svc's, so that all that the snapshot needs is locked too. A
     /// legal hold, a lock set by hand and a bucket's default retention each say nothing of older blobs.
     pub async fn is_locked_whole(&self, manifest: &Version, lock: ObjectLock) -> Result<bool> {

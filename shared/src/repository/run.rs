@@ -1,5 +1,6 @@
 //! The objects that a run keeps while it lasts, and the report that outlives it.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -88,6 +89,15 @@ impl RunObjects {
     /// The first report stands.
     pub async fn write_report(&self, report: &JobReport) -> Result<()> {
         self.bucket.write(&self.report, report, None).await.map(drop)
+    }
+
+    /// A report as text, for keeping outside the store.
+    pub fn seal_report(&self, report: &JobReport) -> Result<String> {
+        Ok(BASE64_STANDARD.encode(self.bucket.encode(&self.report, report)?))
+    }
+
+    pub fn open_report(&self, sealed: &str) -> Result<JobReport> {
+        self.bucket.decode(&self.report, BASE64_STANDARD.decode(sealed).unwrap_or_default().into())
     }
 
     pub(super) fn key(&self, slot: Slot) -> String {

@@ -5,12 +5,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::parts::{Reached, Sealer, StoredPart};
 use super::{Novelty, Repository};
 use crate::clock::TimeExt;
 use crate::crypto::{Checksum, FRAME_SIZE, FrameCipher, FrameHeader, Hasher, random_hex};
 use crate::error::Result;
 use crate::store::{Completion, ETag, MAX_PARTS, MAX_SINGLE_COPY, MIN_PART_SIZE, Upload};
-use crate::util::crunch;
 
 const MIN_FRAMES_PER_PART: u64 = 8;
 /// Small enough that one copy fits well within the end of an invocation.
@@ -71,11 +71,6 @@ impl Staging {
         self.part_size as usize
     }
 
-    /// An empty buffer that a part can be sealed in.
-    pub fn part_buffer(&self) -> Vec<u8> {
-        Vec::with_capacity(FrameCipher::capacity_for(self.part_size()))
-    }
-
     /// The plaintext written so far.
     pub fn size(&self) -> u64 {
         self.size
@@ -89,26 +84,23 @@ impl Staging {
         matches!(self.stage, Stage::Filling)
     }
 
-    /// Writes the next part. One that is not full is the last. `false` if the upload is gone.
-    pub async fn write_part(&mut self, repository: &Repository, plaintext: Vec<u8>) -> Result<bool> {
-        let cipher = FrameCipher::new(&repository.key, &self.header, &repository.layout.blobs())?;
-        let (length, first_frame, mut hasher) = (plaintext.len(), self.size / FRAME_SIZE as u64, self.hasher.clone());
-        let is_last = length < self.part_size();
-        let (sealed, hasher) = crunch(length, move || {
-            hasher.update(&plaintext);
-            (cipher.seal(first_frame, plaintext, is_last), hasher)
+    /// Goes on from the parts that are stored.
+    pub fn sealer(&self, repository: &Repository) -> Result<Sealer> {
+        Ok(Sealer {
+            cipher: FrameCipher::new(&repository.key, &self.header, &repository.layout.blobs())?.into(),
+            upload: self.upload.clone(),
+            part_size: self.part_size(),
+            reached: Reached { parts: self.parts.len() as u32, size: self.size, hasher: self.hasher.clone() },
         })
-        .await?;
-        let number = self.parts.len() as u32 + 1;
-        let Some(etag) = repository.store.upload_part(&self.upload, number, sealed?.into()).await? else {
-            return Ok(false);
-        };
-        self.parts.push(etag);
-        (self.hasher, self.size) = (hasher, self.size + length as u64);
-        if is_last {
+    }
+
+    /// Parts are added in the order in which they were sealed.
+    pub fn add(&mut self, part: StoredPart) {
+        self.parts.push(part.etag);
+        if part.reached.size - self.size < self.part_size {
             self.stage = Stage::Filled;
         }
-        Ok(true)
+        (self.hasher, self.size) = (part.reached.hasher, part.reached.size);
     }
 
     /// Takes one step towards the blob's own name. Any step may be repeated.
@@ -155,14 +147,23 @@ impl Staging {
         Ok(outcome)
     }
 
-    /// Removes what this upload has put in the store, and nothing else.
+    /// Removes what this upload has put in the store, and nothing else. What the store refuses is left to expire.
     pub async fn discard(&self, repository: &Repository) -> Result<()> {
-        match &self.stage {
-            Stage::Filling | Stage::Filled => repository.store.abort_upload(&self.upload).await?,
-            Stage::Copying { upload, .. } => repository.store.abort_upload(upload).await?,
-            Stage::Staged => {}
+        let removal = async {
+            match &self.stage {
+                Stage::Filling | Stage::Filled => repository.store.abort_upload(&self.upload).await?,
+                Stage::Copying { upload, .. } => repository.store.abort_upload(upload).await?,
+                Stage::Staged => {}
+            }
+            repository.erase(&self.upload.key).await
+        };
+        match removal.await {
+            Err(error) if !error.is_transient() => {
+                tracing::warn!(key = self.upload.key, %error, "a staged upload could not be removed");
+                Ok(())
+            }
+            outcome => outcome,
         }
-        repository.erase(&self.upload.key).await
     }
 }
 

@@ -101,6 +101,7 @@ impl Route for Restore {
             warnings: tally.warnings,
             graph_cost: ending.graph_cost,
             estimated_cost: ending.estimated_cost,
+            usage: Default::default(),
         })
     }
 }

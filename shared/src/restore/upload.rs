@@ -2,6 +2,7 @@
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::future::{OptionFuture, join};
 use serde::{Deserialize, Serialize};
 
 use super::delivery::Delivery;
@@ -231,13 +232,22 @@ impl Uploader<'_> {
                 session
             }
         };
-        while let Some(chunk) = blob.next(UPLOAD_CHUNK).await? {
-            if self.send(&session, progress.position.offset, chunk, size).await? == ChunkReply::Committed {
+        let mut next = blob.next(UPLOAD_CHUNK).await?;
+        while let Some(chunk) = next {
+            let reached = blob.position().clone();
+            let reads_ahead = self.step.limits.parts_at_once > 1 && self.step.yield_if_late().is_ok();
+            let ahead = OptionFuture::from(reads_ahead.then(|| blob.next(UPLOAD_CHUNK)));
+            let (sent, ahead) = join(self.send(&session, progress.position.offset, chunk, size), ahead).await;
+            if sent? == ChunkReply::Committed {
                 progress.session = None;
                 return Ok(());
             }
-            progress.position = blob.position().clone();
+            progress.position = reached;
             saver.checkpoint(progress, progress.position.offset).await.map_err(Obstacle::Halted)?;
+            next = match ahead {
+                Some(next) => next?,
+                None => blob.next(UPLOAD_CHUNK).await?,
+            };
         }
         Err(GraphError::Broken("the upload session did not make the file".to_owned()).into())
     }

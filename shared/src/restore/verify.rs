@@ -125,6 +125,7 @@ impl Route for Verify {
             failures: tally.errors,
             warnings: tally.warnings,
             graph_cost: ending.graph_cost,
+            usage: Default::default(),
         })
     }
 }

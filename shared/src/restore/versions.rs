@@ -109,6 +109,7 @@ impl Route for VersionRestore {
             warnings: tally.warnings,
             graph_cost: ending.graph_cost,
             estimated_cost: ending.estimated_cost,
+            usage: Default::default(),
         })
     }
 }

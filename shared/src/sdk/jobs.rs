@@ -208,6 +208,7 @@ async fn with_children(
         .into_iter()
         .flatten()
         .for_each(|owner| result.add(owner));
+    children.iter().for_each(|child| result.usage.add(child.status.usage));
     Ok(result)
 }
 
@@ -218,9 +219,13 @@ async fn own_report(context: &Context<'_>, job: &JobRecord) -> Result<JobReport>
     if job.status.state != JobState::Finished {
         return Err(Error::invalid(format!("Job {} has not ended yet.", job.id())));
     }
-    if let Some(report) = &job.report {
-        return Ok(report.clone());
-    }
-    let report = JobStep::open(context, job).await?.objects.report().await?;
-    report.ok_or_else(|| Error::config(format!("The report of job {} is not in the configured store.", job.id())))
+    let report = match job.report.clone() {
+        None => JobStep::open(context, job).await?.report().await?,
+        // The key may be gone.
+        of_an_erasure => of_an_erasure,
+    };
+    let missing = || Error::config(format!("The report of job {} is not in the configured store.", job.id()));
+    let mut report = report.ok_or_else(missing)?;
+    report.add_usage(job.status.usage);
+    Ok(report)
 }

@@ -3,7 +3,7 @@
 use svc_shared::ErrorKind;
 use svc_shared::internals::store::Store;
 
-use super::{BOB, KEY, Versioned};
+use super::{AUDIT, BOB, KEY, Versioned};
 use crate::conformance::store::write;
 use crate::world::ADA;
 
@@ -27,7 +27,9 @@ pub async fn an_erase_leaves_nothing_of_the_owner_and_all_of_the_neighbours(worl
 
     let result = world.svc.drive().delete_data(&ada.to_uppercase()).await.unwrap();
 
-    assert_eq!(world.versions("").await, others);
+    let (audit, left): (Vec<_>, Vec<_>) =
+        world.versions("").await.into_iter().partition(|it| it.key.starts_with(AUDIT));
+    assert_eq!((left, audit.len()), (others, 2));
     assert_eq!(world.uploads().await, [neighbours_upload]);
     let data = hers.iter().filter(|version| !version.is_delete_marker && !version.key.ends_with("/lease.json"));
     let (count, bytes) = data.fold((0, 0), |(count, bytes), version| (count + 1, bytes + version.size));

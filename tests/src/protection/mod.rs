@@ -13,6 +13,7 @@ use svc_shared::{BackupResult, LockMode};
 
 use crate::world::{World, fill, snapshot_id};
 
+pub const AUDIT: &str = "_meta/audit/";
 pub const KEY: &str = "_meta/dek.enc";
 const BOB: &str = "bob@example.com";
 

@@ -61,14 +61,19 @@ pub async fn a_bucket_without_object_lock_refuses_a_retention_before_any_upload(
     options.retention_days = Some(30);
     for exists in [false, true] {
         world.drive.write("/new.txt", exists.to_string().as_str()).unwrap();
-        let before = world.store.list_versions("", None, 1000).await.ok();
+        // The report is told of the failure.
+        let stored = async || {
+            let versions = world.store.list_versions("", None, 1000).await.ok()?;
+            Some(versions.into_iter().filter(|version| !version.key.contains("/failures/")).collect::<Vec<_>>())
+        };
+        let before = stored().await;
 
         let error = world.svc.drive().backup(ADA, options.clone()).await.unwrap_err();
 
         assert!(error.kind() == ErrorKind::Config && error.to_string().contains("SVC_STORE_OBJECT_LOCK"), "{error}");
         let check = world.svc.check_storage(None).await.unwrap();
         assert_eq!((check.exists, check.versioning, check.object_lock), (exists, true, false));
-        assert_eq!(world.store.list_versions("", None, 1000).await.ok(), before);
+        assert_eq!(stored().await, before);
         world.backup().await;
     }
 }

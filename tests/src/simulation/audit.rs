@@ -24,6 +24,8 @@ pub struct Auditor {
     cursor: Option<Cursor>,
     /// The jobs whose cursor has been written.
     committed: BTreeSet<String>,
+    /// The times from which runs without changes have vouched for the cursor.
+    renewals: Vec<Timestamp>,
     /// Every snapshot that has been written, and those of them that have been removed since.
     manifests: BTreeSet<String>,
     pub removed: BTreeSet<String>,
@@ -95,9 +97,22 @@ impl Auditor {
         }
         let named = cursor.snapshot.as_ref().map(|snapshot| &snapshot.snapshot_id);
         assert!(named.is_none_or(|id| self.manifests.contains(id)), "the cursor is ahead of its manifest");
-        assert_eq!(named, self.newest.as_ref(), "the cursor does not name the newest snapshot");
-
-        let since = stage.status(&cursor.job_id).await.unwrap().created_at;
+        let renewed = self.cursor.as_ref().filter(|before| before.job_id == cursor.job_id);
+        let since = match renewed {
+            // A run that has taken the lock meanwhile may have written its manifest, and a deletion may have removed one.
+            Some(before) => {
+                let trees = |cursor: &Cursor| cursor.drives.iter().map(|it| it.tree.root_page).collect::<Vec<_>>();
+                assert_eq!(trees(&cursor), trees(before), "a run without changes has changed the tree");
+                let at = cursor.runs.last_good_at.unwrap();
+                self.renewals.push(at);
+                at
+            }
+            None => {
+                assert_eq!(named, self.newest.as_ref(), "the cursor does not name the newest snapshot");
+                stage.status(&cursor.job_id).await.unwrap().created_at
+            }
+        };
+        let named = named.filter(|id| renewed.is_none() || !self.removed.contains(*id));
         for tree in cursor.drives.iter().map(|drive| &drive.tree).filter(|tree| tree.stale.is_none()) {
             let stored = Stored::read(&stage.repository, tree, cursor.scope.as_ref()).await;
             let states = model.lock().unwrap().states_since(since);
@@ -197,7 +212,9 @@ impl Simulation {
             let (is_finished, report) = (job.state == JobState::Finished, self.report(&job.job_id).await);
             assert!(!is_finished || report.is_some() || has_erasure, "{job:?} has no report");
             if job.kind == JobKind::Backup {
-                let has_committed = self.auditor.committed.contains(&job.job_id);
+                let found_no_change = self.record(&job.job_id).await.unwrap().sealed_report.is_some();
+                let has_renewed = found_no_change && self.auditor.renewals.iter().any(|at| *at >= job.created_at);
+                let has_committed = has_renewed || self.auditor.committed.contains(&job.job_id);
                 assert!(has_committed == is_finished || (has_committed && has_erasure), "the commit of {job:?}");
                 claimed.extend(job.snapshot_id);
             }

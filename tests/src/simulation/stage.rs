@@ -151,22 +151,26 @@ impl Stage {
     }
 
     pub async fn status(&self, job_id: &str) -> Option<JobStatus> {
+        self.record(job_id).await.map(|job| job.status)
+    }
+
+    pub async fn record(&self, job_id: &str) -> Option<JobRecord> {
         for deployment in 0..self.deployments.len() {
             if let Some(job) = JobRecord::find(&self.services(deployment), job_id).await.unwrap() {
-                return Some(job.status);
+                return Some(job);
             }
         }
         None
     }
 
     pub async fn report(&self, job_id: &str) -> Option<JobReport> {
-        for deployment in 0..self.deployments.len() {
-            let job = JobRecord::find(&self.services(deployment), job_id).await.unwrap();
-            if let Some(report) = job.and_then(|job| job.report) {
-                return Some(report);
-            }
+        let objects = RunObjects::new(&self.repository, Some(self.repository.owner()), job_id);
+        match self.record(job_id).await {
+            Some(JobRecord { report: Some(report), .. }) => Some(report),
+            // A purge may have taken the key since.
+            Some(JobRecord { sealed_report: Some(sealed), .. }) => objects.open_report(&sealed).ok(),
+            _ => objects.report().await.unwrap(),
         }
-        RunObjects::new(&self.repository, Some(self.repository.owner()), job_id).report().await.unwrap()
     }
 }
 
@@ -179,6 +183,9 @@ fn small_limits() -> Limits {
     Limits {
         files_at_once: 1,
         requests_at_once: 1,
+        parts_at_once: 1,
+        download_lanes: 1,
+        checkpoint_interval: Duration::ZERO,
         batch_files: 3,
         files_per_checkpoint: 2,
         pending_batches: 3,

@@ -95,12 +95,12 @@ async fn everyone_selected_is_backed_up_once_even_when_every_step_is_cut_short()
     assert_eq!(jobs(&world.svc, JobKind::Backup).await.len() as u64, summary.backups_healthy);
     let asked_for_subsites = world.graph.requests().into_iter().filter(|it| it.target.contains("/sites?"));
     assert_eq!(asked_for_subsites.count() as u64, summary.sites_found);
-    assert_eq!(world.restored("latest").await, world.live());
     assert_eq!(world.svc.site().list_snapshots(&deep.url()).await.unwrap().len(), 1);
     assert_eq!(world.keys("_meta/runs/").await, [""; 0]);
 
     let (again, downloads) = world.count_downloads(world.svc.backup_all(options)).await;
     assert_eq!((again.unwrap().summary.snapshots, downloads), (0, 0));
+    assert_eq!(world.restored("latest").await, world.live());
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use svc_shared::internals::jobs;
 use svc_shared::internals::store::Store;
 use svc_shared::{Action, BackupOptions, DeleteOptions, Job, JobState, PurgeOptions};
-use svc_tests::protection::KEY;
+use svc_tests::protection::{AUDIT, KEY};
 use svc_tests::simulation::{Fault, Mishap, Reply, Simulation, Trace};
 
 const BLOB: &str = "store.put data/";
@@ -50,7 +50,9 @@ fn on_nth(simulation: &mut Simulation, label: &'static str, mut nth: usize, faul
 async fn leaves_only(simulation: &mut Simulation, keys: &[&str]) {
     simulation.settle().await;
     assert_eq!(simulation.status("erase").await.unwrap().exit_code, Some(0));
-    let left = simulation.store.list_versions("", None, 100).await.unwrap();
+    let mut left = simulation.store.list_versions("", None, 100).await.unwrap();
+    // The audit trail lasts as long as the key.
+    left.retain(|version| keys.is_empty() || !version.key.starts_with(AUDIT));
     assert_eq!(left.iter().map(|version| &version.key).collect::<Vec<_>>(), keys);
     for job in jobs::JobRecord::all(&simulation.services(0)).await.unwrap() {
         assert!(job.id() == "erase" || job.status.owner.is_none(), "{job:#?}");

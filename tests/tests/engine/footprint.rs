@@ -4,9 +4,10 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use svc_graph_sim::{Fault, Kind, When};
-use svc_shared::{BackupOptions, ErrorKind, GraphCost};
+use svc_shared::internals::store::Put;
+use svc_shared::{BackupOptions, ErrorKind, GraphCost, NoSnapshotReason};
 use svc_tests::counting_store::CountingStore;
-use svc_tests::world::{ADA, PASSPHRASE, World, fill, in_tiny_steps};
+use svc_tests::world::{ADA, PASSPHRASE, World, fill, in_tiny_steps, snapshot_id};
 
 fn assert_cost_is_as_counted(world: &World, cost: &GraphCost) {
     let counters = world.graph.counters();
@@ -47,6 +48,51 @@ async fn the_store_requests_for_one_changed_file_do_not_grow_with_the_drive() {
         requests.push(store.requests() - before);
     }
     assert!(requests[1] <= requests[0] + 4, "{requests:?}");
+}
+
+#[tokio::test]
+async fn a_run_without_changes_is_one_invocation_and_costs_a_run_with_changes_nothing() {
+    let world = World::new().await;
+    let store = Arc::new(CountingStore::new(world.store()));
+    let svc = world.connect(|_, overrides| overrides.store = Some(store.clone())).await.unwrap();
+    let backup = async || {
+        world.graph.reset_traffic();
+        let before = store.requests();
+        let result = svc.drive().backup(ADA, BackupOptions::default()).await.unwrap();
+        assert_eq!(result.usage.graph_units, world.graph.counters().total.units);
+        assert_eq!(world.graph.counters().of(Kind::Delta).requests, 1);
+        (result, store.requests() - before)
+    };
+    backup().await;
+    for reason in [NoSnapshotReason::NoContent, NoSnapshotReason::NoChanges] {
+        let (result, requests) = backup().await;
+        assert_eq!((result.healthy, result.summary.no_snapshot_reason), (true, Some(reason)));
+        assert_eq!((result.usage.invocations, result.usage.graph_units, requests), (1, 4, 10));
+
+        world.drive.mkdir(&format!("/{reason:?}")).unwrap();
+        let (result, _) = backup().await;
+        assert_eq!((result.snapshot.is_some(), result.usage.invocations, result.usage.graph_units), (true, 3, 4));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_run_writes_its_cursor_over_one_that_has_only_been_renewed() {
+    let world = World::new().await;
+    let repository = world.repository(&world.backup().await.owner).await;
+    fill(&world.drive, &["/file"]);
+    let (runtime, renewer) = (tokio::runtime::Handle::current(), repository.clone());
+    let renewal = world.graph.before(When::kind(Kind::Download).once(), move |_| {
+        let renew = async {
+            let (cursor, etag) = renewer.cursor().await.unwrap().unwrap();
+            assert_ne!(renewer.replace_cursor(&cursor, Some(etag)).await.unwrap(), Put::Rejected);
+        };
+        std::thread::scope(|scope| drop(scope.spawn(|| runtime.block_on(renew))));
+    });
+
+    let snapshot = snapshot_id(&world.backup().await);
+
+    let (cursor, _) = repository.cursor().await.unwrap().unwrap();
+    assert_eq!((renewal.fired(), cursor.snapshot.unwrap().snapshot_id), (1, snapshot));
 }
 
 fn find_in_clear(directory: &Path, secrets: &[String]) -> Vec<String> {

@@ -197,3 +197,21 @@ async fn with_a_tenth_of_requests_failing_none_starts_inside_a_retry_after_windo
     assert!(failures.iter().all(|rule| rule.fired() > 10));
     assert!(early(&world).is_empty(), "{:#?}", early(&world));
 }
+
+#[tokio::test]
+async fn a_backup_that_outlasts_its_download_urls_lists_them_only_as_it_gets_to_them() {
+    let world = World::new().await;
+    write_files(&world.drive, 300);
+    world.graph.configure(|options| options.delta.max_page_size = 10);
+    let svc = world.connect(|settings, overrides| {
+        (settings.graph_ru_per_minute, overrides.limits.batch_files) = (Some(8), 4);
+        overrides.limits.max_poll = Duration::from_secs(60);
+    });
+    let began_at = world.clock.now();
+    back_up(&svc.await.unwrap(), ADA).await;
+
+    assert!(world.clock.now().duration_since(began_at) > SignedDuration::from_mins(100));
+    let counters = world.graph.counters();
+    assert_eq!(counters.of(Kind::Download).requests, 300, "no dead URL is tried");
+    assert!(counters.of(Kind::Content).requests < 15, "{counters:#?}");
+}

@@ -2,11 +2,13 @@
 //!
 //! Every decision is written into a page before it is acted on, so twins that read the same pages agree.
 
+mod answer;
 mod planner;
 mod told;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::answer::Answer;
 use self::planner::Planner;
 use self::told::Told;
 use super::fetch::Fetch;
@@ -48,7 +50,7 @@ enum Next {
 
 pub async fn plan(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<()> {
     let Run { options, summary, phase: Phase::Underway(underway), .. } = &mut run.state else { return Ok(()) };
-    let Underway { terms, passes, next_page, findings } = &mut **underway;
+    let Underway { terms, passes, next_page, batches, findings } = &mut **underway;
     let mut pager = Pager::new(step);
     for pass in passes.iter_mut().filter(|pass| !pass.is_planned()) {
         if pass.end == 0 {
@@ -59,7 +61,7 @@ pub async fn plan(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<()> 
             if matches!(pass.stage, Stage::Salvaging | Stage::Selecting { walk: None, .. }) {
                 // The planner's own task is one of those pending, and other drives' are no hindrance to a selection.
                 let may_be_fetching = matches!(pass.stage, Stage::Salvaging) || step.repository.has_damage().await?;
-                let is_fetching = may_be_fetching && step.tasks().has_at_least(2).await?;
+                let is_fetching = may_be_fetching && step.tasks().pending(2).await? > 1;
                 if is_fetching || !fold::fold(step, pass, findings, summary, &mut run.cost).await? {
                     return Err(Halt::Poll(None));
                 }
@@ -73,8 +75,9 @@ pub async fn plan(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<()> 
                 pass.stage = stage;
                 continue;
             }
+            pager.keep_pace(*batches, terms.started_at);
             let page = pager.page(*next_page, planner.compose()).await?;
-            *next_page += 1;
+            (*next_page, *batches) = (*next_page + 1, *batches + page.batches.len());
             pass.end = *next_page;
             told.remember(&page);
             findings.scope_was_found |= matches!(page.notes.next, Next::Selected { found: true, .. });
@@ -97,6 +100,7 @@ pub fn missing_grant() -> Error {
 }
 
 fn advance(pass: &mut Pass, notes: Notes, terms: &Terms, summary: &mut BackupSummary) {
+    pass.first_answer.take_if(|_| matches!(pass.stage, Stage::Listing(_)));
     if let Some(root_id) = notes.root_id {
         pass.tree.root_id = root_id;
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::told::Told;
-use super::{Next, Notes, PlanPage};
+use super::{Answer, Next, Notes, PlanPage};
 use crate::backup::fetch::Fetch;
 use crate::backup::listing::{needs_fetching, record_of};
 use crate::backup::state::{Pass, Stage, Terms};
@@ -74,6 +74,7 @@ impl Planner<'_> {
             drive_id: self.pass.tree.drive.id.clone(),
             snapshot_id: self.terms.snapshot_id.clone(),
             url: listed.and_then(Item::download_url).map(str::to_owned),
+            listed_at: self.step.now(),
             relist: listed.is_none() && record.failure.is_some(),
             force: self.options.force_full,
             versions: self.options.versions,
@@ -117,8 +118,16 @@ impl Planner<'_> {
 
     async fn read_changes(&self, position: &DeltaPosition) -> Result<PlanPage, GraphError> {
         let (graph, drive) = (&self.step.graph, &self.pass.tree.drive.id);
-        let Some(delta) = graph.delta(drive, position.link.as_deref()).await? else {
-            return self.restart("Graph no longer knows where the last listing stopped");
+        let answer = match &self.pass.first_answer {
+            Some(answer) => answer,
+            None => &Answer::ask(graph, drive, position.link.as_deref()).await?,
+        };
+        let delta = match answer {
+            Answer::Page(delta) => delta,
+            Answer::DeadLink => return self.restart("Graph no longer knows where the last listing stopped"),
+            Answer::Failed { reason, is_denied } => {
+                return Ok(self.decision(Next::Failed { reason: reason.clone(), is_denied: *is_denied }));
+            }
         };
         let mut root_id = None;
         // The last mention of an item wins.
@@ -161,9 +170,9 @@ impl Planner<'_> {
             if root_id.is_none() && self.pass.tree.root_id.is_empty() {
                 root_id = Some(graph.root_id(drive).await?);
             }
-            Next::Listed { delta_link: delta.link }
+            Next::Listed { delta_link: delta.link.clone() }
         } else {
-            match position.then(delta.link, !work.is_empty() || !edits.is_empty()) {
+            match position.then(delta.link.clone(), !work.is_empty() || !edits.is_empty()) {
                 Some(position) => Next::Stage(Stage::Listing(position)),
                 None => return self.restart("its list of changes went round in a loop"),
             }

@@ -133,6 +133,7 @@ impl Run {
             retained: plan.retained,
             retained_until: plan.retained_until,
             warnings,
+            usage: Default::default(),
         };
         let kept = |Candidate { snapshot, reasons, locked_until, .. }| KeptSnapshot { snapshot, reasons, locked_until };
         extend_listed(&mut result.kept, stay.into_iter().map(kept));

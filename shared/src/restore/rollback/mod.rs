@@ -117,6 +117,7 @@ impl Route for Rollback {
             warnings: tally.warnings,
             graph_cost: ending.graph_cost,
             estimated_cost: ending.estimated_cost,
+            usage: Default::default(),
         })
     }
 }

@@ -27,7 +27,7 @@ use super::{
     Completion, Condition, ETag, Entry, Object, ObjectLock, OpenUpload, Position, Protection, Put, Removal, Store,
     Upload, Version,
 };
-use crate::aws::{SdkConfig, Service, Target, timeouts};
+use crate::aws::{Counter, SdkConfig, Service, Target, timeouts};
 use crate::error::Result;
 
 /// The time allowed for an attempt that carries no data.
@@ -66,6 +66,7 @@ impl S3Store {
         target.endpoint = endpoint.or(target.endpoint);
 
         let mut settings = aws_sdk_s3::config::Builder::from(config)
+            .interceptor(Counter(Service::S3))
             .force_path_style(target.endpoint.is_some())
             // Content-MD5 guards writes and our own encryption guards reads. Some servers refuse a second checksum.
             .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)

@@ -5,7 +5,7 @@ use std::ops::Range;
 use aws_sdk_s3::types::{CompletedMultipartUpload, CompletedPart};
 use bytes::Bytes;
 
-use super::write::{content_md5, copy_source, for_server_work, for_upload_of, uses_tls};
+use super::write::{content_md5, copy_source, for_server_work, for_upload_of};
 use super::{S3Store, range_header, request};
 use crate::aws::Failure;
 use crate::error::Result;
@@ -26,8 +26,8 @@ pub(super) async fn upload_part(store: &S3Store, upload: &Upload, number: u32, b
         .content_md5(content_md5(&bytes).await?)
         .body(bytes.clone().into())
         .customize()
-        .config_override(for_upload_of(&bytes));
-    let request = if uses_tls(store) { request.disable_payload_signing() } else { request };
+        .config_override(for_upload_of(&bytes))
+        .disable_payload_signing();
     match request.send().await.map_err(Failure::from) {
         Ok(reply) => store.etag("UploadPart", reply.e_tag).map(Some),
         Err(failure) if failure.is("NoSuchUpload") => Ok(None),

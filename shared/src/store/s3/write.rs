@@ -34,8 +34,7 @@ pub(super) async fn put(store: &S3Store, key: &str, bytes: Bytes, condition: Con
             Condition::Absent => request.if_none_match("*"),
             Condition::Matches(etag) => request.if_match(&etag.0),
         };
-        let request = request.customize().config_override(for_upload_of(&bytes));
-        let request = if uses_tls(store) { request.disable_payload_signing() } else { request };
+        let request = request.customize().config_override(for_upload_of(&bytes)).disable_payload_signing();
         match request.send().await.map_err(Failure::from) {
             Ok(reply) => return store.etag("PutObject", reply.e_tag).map(Put::Written),
             Err(failure) if failure.status() == Some(412) || failure.is("NoSuchKey") => return Ok(Put::Rejected),
@@ -59,16 +58,12 @@ pub(super) async fn copy(store: &S3Store, from: &str, to: &str) -> Result<bool> 
     }
 }
 
+/// The header is signed, so signing the body too would only hash it once more, at both ends.
 pub(super) async fn content_md5(bytes: &Bytes) -> Result<String> {
     let bytes = bytes.clone();
     let is_small = bytes.len() <= MAX_INLINE_HASH;
     let hash = move || BASE64_STANDARD.encode(Md5::digest(&bytes));
     if is_small { Ok(hash()) } else { tokio::task::spawn_blocking(hash).await.map_err(Error::internal) }
-}
-
-/// Under TLS the signed Content-MD5 is guard enough, and signing the body too would hash it a second time.
-pub(super) fn uses_tls(store: &S3Store) -> bool {
-    store.target.endpoint.as_ref().is_none_or(|endpoint| endpoint.starts_with("https://"))
 }
 
 pub(super) fn copy_source(store: &S3Store, key: &str) -> String {

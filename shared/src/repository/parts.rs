@@ -1,0 +1,72 @@
+//! The parts of a large blob. They are hashed and sealed in order, and may be uploaded side by side.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::Repository;
+use crate::crypto::{FRAME_SIZE, FrameCipher, Hasher};
+use crate::error::Result;
+use crate::store::{ETag, Upload};
+use crate::util::crunch;
+
+/// How far a blob has got with some part.
+#[derive(Clone)]
+pub(super) struct Reached {
+    pub parts: u32,
+    pub size: u64,
+    pub hasher: Hasher,
+}
+
+/// Runs ahead of its [`Staging`](super::Staging), which only counts what is stored.
+pub struct Sealer {
+    pub(super) cipher: Arc<FrameCipher>,
+    pub(super) upload: Upload,
+    pub(super) part_size: usize,
+    pub(super) reached: Reached,
+}
+
+pub struct SealedPart {
+    upload: Upload,
+    bytes: Bytes,
+    reached: Reached,
+    pub is_last: bool,
+}
+
+pub struct StoredPart {
+    pub(super) etag: ETag,
+    pub(super) reached: Reached,
+}
+
+impl Sealer {
+    /// The plaintext of a full part.
+    pub fn part_size(&self) -> usize {
+        self.part_size
+    }
+
+    /// An empty buffer that a part can be sealed in.
+    pub fn buffer(&self) -> Vec<u8> {
+        Vec::with_capacity(FrameCipher::capacity_for(self.part_size))
+    }
+
+    /// A part that is not full is the last.
+    pub async fn seal(&mut self, plaintext: Vec<u8>) -> Result<SealedPart> {
+        let (Reached { parts, size, mut hasher }, cipher) = (self.reached.clone(), self.cipher.clone());
+        let (length, is_last) = (plaintext.len(), plaintext.len() < self.part_size);
+        let (sealed, hasher) = crunch(length, move || {
+            hasher.update(&plaintext);
+            (cipher.seal(size / FRAME_SIZE as u64, plaintext, is_last), hasher)
+        })
+        .await?;
+        self.reached = Reached { parts: parts + 1, size: size + length as u64, hasher };
+        Ok(SealedPart { upload: self.upload.clone(), bytes: sealed?.into(), reached: self.reached.clone(), is_last })
+    }
+}
+
+impl SealedPart {
+    /// `None` if the upload is gone.
+    pub async fn store(self, repository: &Repository) -> Result<Option<StoredPart>> {
+        let etag = repository.store.upload_part(&self.upload, self.reached.parts, self.bytes).await?;
+        Ok(etag.map(|etag| StoredPart { etag, reached: self.reached }))
+    }
+}
