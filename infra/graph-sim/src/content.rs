@@ -164,12 +164,23 @@ impl Pattern {
     fn read(&self, range: Range<u64>) -> Bytes {
         let first_word = range.start / 8;
         let mut buffer = vec![0; (range.end.div_ceil(8) - first_word) as usize * 8];
-        for (word, index) in buffer.as_chunks_mut::<8>().0.iter_mut().zip(first_word..) {
-            let noise = random::nth(self.noise_seed, index % Self::BLOCK_WORDS);
-            *word = (noise ^ self.mask(index / Self::BLOCK_WORDS)).to_le_bytes();
+        // A block at a time, which leaves no division and no mask to work out for each word.
+        let words = buffer.as_chunks_mut::<8>().0;
+        let (first_block, offset) = (first_word / Self::BLOCK_WORDS, first_word % Self::BLOCK_WORDS);
+        let (head, rest) = words.split_at_mut(words.len().min((Self::BLOCK_WORDS - offset) as usize));
+        self.fill(head, first_block, offset);
+        for (words, block) in rest.chunks_mut(Self::BLOCK_WORDS as usize).zip(first_block + 1..) {
+            self.fill(words, block, 0);
         }
         let skip = (range.start % 8) as usize;
         Bytes::from(buffer).slice(skip..skip + (range.end - range.start) as usize)
+    }
+
+    fn fill(&self, words: &mut [[u8; 8]], block: u64, offset: u64) {
+        let mask = self.mask(block);
+        for (word, index) in words.iter_mut().zip(offset..) {
+            *word = (random::nth(self.noise_seed, index) ^ mask).to_le_bytes();
+        }
     }
 
     fn hash(&self, size: u64) -> QuickXor {

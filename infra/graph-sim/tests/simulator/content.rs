@@ -31,7 +31,7 @@ fn the_shortcut_to_a_generated_hash_agrees_with_hashing_every_byte() {
 fn generated_content_reads_the_same_from_any_offset_and_follows_its_seed() {
     let content = Content::generated(200_000, 1);
     let whole = content.bytes().unwrap();
-    for (start, end) in [(0, 1), (3, 5), (65_437, 65_451), (199_999, 200_000), (9, 9)] {
+    for (start, end) in [(0, 1), (3, 5), (65_437, 65_451), (199_999, 200_000), (9, 9), (60_001, 199_000)] {
         assert_eq!(content.read(start..end).unwrap(), whole[start as usize..end as usize]);
     }
     assert_ne!(whole[..64], whole[65_440..65_504]);

@@ -191,3 +191,15 @@ async fn one_change_among_half_a_million_items_is_one_short_page() {
     assert_eq!(f.get("root/delta?$top=5000").await.json["value"].as_array().unwrap().len(), 1000);
     assert_eq!(f.changes(|drive| drive.edit("flat/250000", "y")).await.each("name"), ["250000", "flat", "root"]);
 }
+
+#[tokio::test]
+async fn the_pages_of_a_large_drive_do_not_grow_with_it() {
+    let f = Fixture::start().await;
+    for file in 0..5000 {
+        f.drive.write(&format!("{}/{file}", file / 100), "").unwrap();
+    }
+    let listing = f.pages("root/delta?$select=name,file").await;
+    assert_eq!(listing.items().filter(|item| item["file"].is_object()).count(), 5000);
+    // A page repeats the root and the folder that it starts in.
+    assert!(listing.pages.len() == 26 && listing.pages.iter().all(|page| page.len() <= 202));
+}
