@@ -23,6 +23,7 @@ pub use certificate::Certificate;
 pub use content::Content;
 pub use error::{Error, Result};
 pub use faults::{Fault, When};
+pub use http::Proxy;
 pub use model::{NoDrive, Quirks, Skipped, Version};
 pub use options::{DeltaOptions, Options, UploadOptions};
 pub use quickxor::QuickXor;

@@ -1,5 +1,6 @@
 //! The choices between behaviours that the real service has been seen to have.
 
+use std::num::NonZeroU64;
 use std::time::Duration;
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -11,6 +12,8 @@ pub struct Options {
     pub seed: u64,
     /// Real time added to every request.
     pub latency: Duration,
+    /// The most that one connection moves in a second of real time. A connection carries one request at a time.
+    pub bytes_per_second: Option<NonZeroU64>,
     /// Keep every request for [`crate::Simulator::requests`]. Counters are kept regardless.
     pub keep_log: bool,
     pub token_lifetime: Duration,
@@ -38,7 +41,7 @@ pub struct Options {
     pub units_per_minute: Option<u64>,
     /// Send `RateLimit-*` headers from 80% of that quota.
     pub rate_limit_headers: bool,
-    /// Charge a unit for each request to a download or upload URL.
+    /// Charge for requests to download and upload URLs: two units for a chunk, and one for any other.
     pub charge_transfers: bool,
     /// Refuse every request of a tenant until the last `Retry-After` it was given has passed.
     pub enforce_retry_after: bool,
@@ -101,6 +104,7 @@ impl Default for Options {
         Self {
             seed: 0,
             latency: Duration::ZERO,
+            bytes_per_second: None,
             keep_log: true,
             token_lifetime: Duration::from_secs(3599),
             readable_tokens: false,

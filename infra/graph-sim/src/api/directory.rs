@@ -36,10 +36,11 @@ impl Tenant {
 
     /// The environment variables that point svc at this tenant.
     pub fn settings(&self) -> [(&'static str, String); 5] {
-        let origin = self.world.lock().graph_origin.clone();
+        let graph_origin = self.world.lock().graph_origin.clone();
+        let login_origin = self.world.lock().login_origin.clone();
         [
-            ("SVC_GRAPH_URL", format!("{origin}/v1.0")),
-            ("SVC_LOGIN_URL", origin),
+            ("SVC_GRAPH_URL", format!("{graph_origin}/v1.0")),
+            ("SVC_LOGIN_URL", login_origin),
             ("SVC_TENANT_ID", self.id()),
             ("SVC_CLIENT_ID", self.client_id()),
             ("SVC_CLIENT_SECRET", self.client_secret()),

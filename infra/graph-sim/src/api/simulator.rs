@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use crate::faults::{ActiveRule, Effect};
 use crate::http::Server;
 use crate::model::Shared;
-use crate::{Counters, Fault, Options, Request, Tenant, When};
+use crate::{Counters, Fault, Options, Proxy, Request, Tenant, When};
 
 /// Serves from threads of its own, so it works with or without an async runtime around it. It stops
 /// when the last clone is dropped; handles to tenants and drives do not keep it running.
@@ -27,17 +27,25 @@ impl Simulator {
 
     /// Serves sign-in and Graph on `port`. The pre-authenticated origin takes any free one.
     pub fn start_on(port: u16, options: Options) -> io::Result<Self> {
-        let server = Server::start(port, options)?;
-        Ok(Self { world: server.world.clone(), _server: Arc::new(server) })
+        Server::start(port, options).map(Self::new)
+    }
+
+    /// Serves under Microsoft's host names, for a client that cannot be given others. The only way in is the proxy.
+    pub fn start_behind_proxy(options: Options) -> io::Result<(Self, Proxy)> {
+        Server::start_behind_proxy(options).map(|(server, proxy)| (Self::new(server), proxy))
+    }
+
+    fn new(server: Server) -> Self {
+        Self { world: server.world.clone(), _server: Arc::new(server) }
     }
 
     pub fn login_url(&self) -> String {
-        self.world.lock().graph_origin.clone()
+        self.world.lock().login_origin.clone()
     }
 
     /// Ends in `/v1.0`.
     pub fn graph_url(&self) -> String {
-        format!("{}/v1.0", self.login_url())
+        format!("{}/v1.0", self.world.lock().graph_origin)
     }
 
     /// A tenant whose sites are at `{name}.sharepoint.com`, with an app that may read and write everything.

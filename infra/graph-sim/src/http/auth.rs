@@ -57,7 +57,7 @@ fn check_credentials(world: &mut World, tenant: &str, call: &Call) -> Result<usi
     };
     let index = world.tenants.iter().position(|known| is_named(&known.id, &known.name));
     let index = index.ok_or(Denial(400, "invalid_request", 900021, "There is no such tenant."))?;
-    let (now, token_url) = (world.now(), format!("{}{}", world.graph_origin, call.head.uri.path()));
+    let (now, token_url) = (world.now(), format!("{}{}", world.login_origin, call.head.uri.path()));
     let app = &mut world.tenants[index];
     if field("grant_type")? != "client_credentials" {
         Err(Denial(400, "unsupported_grant_type", 70003, "Only client credentials are accepted."))
@@ -75,7 +75,9 @@ fn check_credentials(world: &mut World, tenant: &str, call: &Call) -> Result<usi
     } else {
         Ok(())
     }?;
-    if field("scope")? != format!("{}/.default", world.graph_origin) {
+    // A scope that names no resource is taken to mean Graph.
+    let scope = field("scope")?;
+    if scope != ".default" && scope != format!("{}/.default", world.graph_origin) {
         return Err(Denial(400, "invalid_scope", 70011, "The scope must be the Graph origin followed by /.default."));
     }
     Ok(index)

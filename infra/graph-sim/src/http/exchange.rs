@@ -7,7 +7,7 @@ use axum::response::Response;
 use super::call::Call;
 use super::reply::{Outcome, Reply, http_date};
 use super::route::{Action, Route};
-use super::{Origin, auth, control, directory, download, items, upload, wire};
+use super::{Origin, auth, control, directory, download, items, pace, upload, wire};
 use crate::faults::Script;
 use crate::model::{Shared, World};
 use crate::{Fault, Kind, Refusal, Request, RetryAfter, Tally};
@@ -57,9 +57,11 @@ impl Exchange {
         };
         let request = describe(world, &route, &call, tenant);
         let script = Script::new(&mut world.rules, &request, &mut world.fault_rng);
+        let arrival = world.options.bytes_per_second.map(|rate| pace::time_for(call.body.len() as u64, rate));
+        let latency = world.options.latency.saturating_add(arrival.unwrap_or_default());
         let delay = match script.fault {
-            Some(Fault::Delay(delay)) => world.options.latency.saturating_add(delay),
-            _ => world.options.latency,
+            Some(Fault::Delay(delay)) => latency.saturating_add(delay),
+            _ => latency,
         };
         Self { call, route, tenant, request, script, delay }
     }
@@ -230,7 +232,8 @@ fn units(world: &World, kind: Kind, call: &Call) -> u64 {
         Site | Drive | Item | Content | VersionContent => 1,
         Delta if call.query("token").is_some() => 1,
         Delta | Sites | Drives | Children | Versions | CreateFolder | Upload | CreateSession | Update | Delete => 2,
-        Download | VersionDownload | Chunk | SessionStatus | CommitSession | CancelSession => {
+        Chunk => 2 * u64::from(world.options.charge_transfers),
+        Download | VersionDownload | SessionStatus | CommitSession | CancelSession => {
             world.options.charge_transfers.into()
         }
     }

@@ -9,22 +9,27 @@ mod directory;
 mod download;
 mod exchange;
 mod items;
+mod pace;
 mod paging;
+mod proxy;
 mod render;
 mod reply;
 mod route;
 mod ticket;
+mod tls;
 mod upload;
 mod wire;
 
 use std::io;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 
 use axum::Router;
 use axum::extract::Request;
-use axum::serve::ListenerExt;
+use axum::serve::{Listener, ListenerExt};
+use tokio::net::TcpStream;
 use tokio::runtime::{Builder, Runtime};
 
+pub use self::proxy::Proxy;
 use crate::Options;
 use crate::model::{Shared, World};
 
@@ -47,25 +52,38 @@ impl Server {
         let graph = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
         let content = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let url = |listener: &TcpListener| listener.local_addr().map(|address| format!("http://{address}"));
-        let world = Shared::new(World::new(options, url(&graph)?, url(&content)?));
-        let runtime = Builder::new_multi_thread().worker_threads(2).thread_name("graph-sim").enable_all().build()?;
-        let handle = runtime.handle().clone();
-        let server = Self { world, runtime: Some(runtime) };
-        let _context = handle.enter();
-        server.listen(graph, Origin::Graph)?;
-        server.listen(content, Origin::Content)?;
+        let server = Self::new(World::new(options, [url(&graph)?, url(&graph)?, url(&content)?]))?;
+        let _context = server.runtime.as_ref().map(Runtime::enter);
+        server.serve(asynchronous(graph)?, Origin::Graph);
+        server.serve(asynchronous(content)?, Origin::Content);
         Ok(server)
     }
 
-    fn listen(&self, listener: TcpListener, origin: Origin) -> io::Result<()> {
-        listener.set_nonblocking(true)?;
-        // Head and body are separate writes; Nagle's algorithm would hold the second back.
-        let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|stream| drop(stream.set_nodelay(true)));
+    pub fn start_behind_proxy(options: Options) -> io::Result<(Self, Proxy)> {
+        let server = Self::new(World::new(options, proxy::HOSTS.map(|host| format!("https://{host}"))))?;
+        let _context = server.runtime.as_ref().map(Runtime::enter);
+        let (proxy, graph, content) = proxy::start(asynchronous(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?)?)?;
+        server.serve(graph, Origin::Graph);
+        server.serve(content, Origin::Content);
+        Ok((server, proxy))
+    }
+
+    fn new(world: World) -> io::Result<Self> {
+        let runtime = Builder::new_multi_thread().worker_threads(2).thread_name("graph-sim").enable_all().build()?;
+        Ok(Self { world: Shared::new(world), runtime: Some(runtime) })
+    }
+
+    fn serve(&self, listener: impl Listener<Addr = SocketAddr>, origin: Origin) {
         let world = self.world.clone();
         let router = Router::new().fallback(move |request: Request| exchange::serve(world, origin, request));
         tokio::spawn(axum::serve(listener, router).into_future());
-        Ok(())
     }
+}
+
+fn asynchronous(listener: TcpListener) -> io::Result<impl Listener<Io = TcpStream, Addr = SocketAddr>> {
+    listener.set_nonblocking(true)?;
+    // Head and body are separate writes; Nagle's algorithm would hold the second back.
+    Ok(tokio::net::TcpListener::from_std(listener)?.tap_io(|stream| drop(stream.set_nodelay(true))))
 }
 
 impl Drop for Server {

@@ -8,6 +8,7 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use tokio::sync::oneshot;
 
+use super::pace::Pace;
 use super::reply::Reply;
 use crate::faults::Hook;
 use crate::model::Shared;
@@ -34,7 +35,8 @@ pub fn send(world: Shared, request: Request, reply: Reply, fault: Option<Fault>,
         _ => (length, false),
     };
     let mut response = respond(&reply, Body::empty());
-    let transfer = Transfer { world, request, reply, sent: 0, limit, stalls, hooks, last_piece: None };
+    let pace = world.lock().options.bytes_per_second.map(Pace::new);
+    let transfer = Transfer { world, request, reply, sent: 0, limit, stalls, hooks, pace, last_piece: None };
     *response.body_mut() = Body::from_stream(futures::stream::try_unfold(transfer, Transfer::advance));
     response
 }
@@ -58,6 +60,7 @@ struct Transfer {
     limit: u64,
     stalls: bool,
     hooks: Vec<(u64, Hook)>,
+    pace: Option<Pace>,
     /// Resolves when the server has written the latest piece to the socket and let go of it.
     last_piece: Option<oneshot::Receiver<()>>,
 }
@@ -83,7 +86,11 @@ impl Transfer {
             self.flush().await;
             return if self.stalls { std::future::pending().await } else { Err(cut()) };
         }
-        let end = self.hooks.iter().map(|(offset, _)| *offset).fold(self.limit.min(self.sent + PIECE_BYTES), u64::min);
+        let piece = self.pace.as_ref().map_or(PIECE_BYTES, |pace| pace.piece_bytes().min(PIECE_BYTES));
+        let end = self.hooks.iter().map(|(offset, _)| *offset).fold(self.limit.min(self.sent + piece), u64::min);
+        if let Some(pace) = &mut self.pace {
+            pace.wait_for(end - self.sent).await;
+        }
         let bytes = self.read_until(end)?;
         self.world.lock().counters.add(self.request.kind, Tally { bytes_served: end - self.sent, ..Tally::default() });
         self.sent = end;

@@ -33,6 +33,7 @@ pub(crate) type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
 pub(crate) struct World {
     pub options: Options,
     pub clock: Clock,
+    pub login_origin: String,
     pub graph_origin: String,
     pub content_origin: String,
     pub tenants: Vec<TenantState>,
@@ -61,9 +62,10 @@ pub(crate) struct Grant {
 }
 
 impl World {
-    pub fn new(options: Options, graph_origin: String, content_origin: String) -> Self {
+    pub fn new(options: Options, [login_origin, graph_origin, content_origin]: [String; 3]) -> Self {
         Self {
             clock: Arc::new(Timestamp::now),
+            login_origin,
             graph_origin,
             content_origin,
             tenants: Vec::new(),

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "the helpers are test code too")]
 
+mod bandwidth;
 mod binary;
 mod content;
 mod delta;
@@ -11,5 +12,6 @@ mod faults;
 mod fixture;
 mod items;
 mod local_directory;
+mod proxy;
 mod sign_in;
 mod upload;

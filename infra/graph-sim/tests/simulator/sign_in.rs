@@ -9,6 +9,12 @@ use svc_graph_sim::Certificate;
 use crate::fixture::{Fixture, text};
 
 #[tokio::test]
+async fn a_scope_without_a_resource_means_graph() {
+    let f = Fixture::start().await;
+    assert_eq!(f.sign_in(&f.tenant.id(), &[("scope", ".default")]).await.status, 200);
+}
+
+#[tokio::test]
 async fn each_wrong_credential_has_its_own_code() {
     let f = Fixture::start().await;
     let id = f.tenant.id();

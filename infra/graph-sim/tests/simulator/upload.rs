@@ -122,3 +122,13 @@ async fn an_upload_resumes_after_a_chunk_was_kept_in_part() {
     assert_eq!(f.chunk(&url, &content, UNIT, UNIT + 1).await.status, 201);
     assert_eq!(f.drive.read("big.bin").unwrap(), content);
 }
+
+#[tokio::test]
+async fn a_chunk_costs_two_units_unless_transfers_are_free() {
+    let (f, content) = (Fixture::start().await, Content::generated(2 * UNIT, 1));
+    let url = f.open_session(json!({})).await;
+    f.chunk(&url, &content, 0, UNIT).await;
+    f.sim.configure(|options| options.charge_transfers = false);
+    assert_eq!(f.chunk(&url, &content, UNIT, 2 * UNIT).await.status, 201);
+    assert_eq!(f.sim.counters().of(Kind::Chunk).units, 2);
+}
