@@ -1,0 +1,39 @@
+//! The cases. Each prints its own tables.
+
+mod capped;
+mod cost;
+mod functions;
+mod growth;
+mod quota;
+mod side_by_side;
+mod single;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use svc_graph_sim::Options;
+
+use crate::arguments::{Arguments, Case};
+use crate::chart::Pair;
+
+const LATENCY: Duration = Duration::from_millis(30);
+const FUNCTIONS: [&str; 5] = ["plan", "transfer", "commit", "restore", "maintain"];
+
+/// Returns what the case adds to the chart.
+pub fn run(case: Case, arguments: &Arguments) -> Result<Vec<Pair>> {
+    match case {
+        Case::Small => return side_by_side::small(arguments),
+        Case::Large => return side_by_side::large(arguments),
+        Case::Growth => growth::run(arguments)?,
+        Case::Quota => quota::run(arguments)?,
+        Case::Capped => capped::run(arguments)?,
+        Case::Single => single::run(arguments)?,
+        Case::Functions => functions::run(arguments)?,
+        Case::Cost => cost::run(arguments)?,
+    }
+    Ok(Vec::new())
+}
+
+fn options(latency: Duration) -> Options {
+    Options { latency, keep_log: false, ..Options::default() }
+}

@@ -1,0 +1,155 @@
+//! svc and rclone on the same drive, through the same tunnel, into the same S3 server.
+
+use anyhow::Result;
+use svc_bench::rclone::{Rclone, in_the_order_it_needs};
+use svc_bench::sandbox::Minio;
+use svc_graph_sim::{Drive, Proxy, Simulator, Tenant};
+
+use super::{LATENCY, options};
+use crate::arguments::Arguments;
+use crate::chart::Pair;
+use crate::drives::{self, FIRST_PART, SMALL_FILES, SOURCE, TARGET, Write};
+use crate::measure::{self, MIB, Run};
+use crate::report::{self, COUNT, MEBIBYTES, SECONDS, Target, Unit};
+use crate::svc::{Store, Svc, expect};
+
+const RIG: &str = "30 ms a request, TLS to the simulator, MinIO, no quota";
+const BACKUP: [&str; 3] = ["sync", "source:", "vault:"];
+/// Encryption hides the hashes that rclone would recognise a moved file by.
+const TRACK_RENAMES: [&str; 2] = ["--track-renames", "--track-renames-strategy=modtime,leaf"];
+
+#[derive(Clone, Copy)]
+struct Measure(&'static str, fn(&Run) -> f64, Unit);
+
+const TIME: Measure = Measure("time", |run| run.seconds, SECONDS);
+const CPU: Measure = Measure("CPU", |run| run.cpu_seconds, SECONDS);
+const MEMORY: Measure = Measure("peak memory", |run| run.peak_mib, MEBIBYTES);
+const UNITS: Measure = Measure("Graph units", Run::units, COUNT);
+
+pub fn small(arguments: &Arguments) -> Result<Vec<Pair>> {
+    let files = arguments.scaled(SMALL_FILES);
+    report::heading("small", &format!("{files} files of 1 to 64 KiB; every tenth has two older versions. {RIG}."));
+    let rig = Rig::new(arguments, "small", drives::small(files))?;
+    let svc = rig.svc(arguments, "svc-small")?;
+
+    let first = Both::new("first backup", svc.backup(&[], files)?, rig.rclone(&BACKUP)?);
+    expect(&first.svc, "/summary/versions_stored", 2 * files.div_ceil(10))?;
+    first.row(TIME, first.share(TIME, 1.0 / 3.0));
+    first.row(UNITS, Target::AtMost(6450.0));
+    first.row(CPU, Target::None);
+    first.row(MEMORY, Target::AtMost(100.0));
+
+    let bare = rig.svc(arguments, "svc-small-bare")?.backup(&["--versions", "none"], files)?;
+    for (Measure(name, read, unit), target) in [(TIME, Target::None), (UNITS, Target::AtMost(2050.0))] {
+        let peer = first.rclone.as_ref().map(read);
+        report::comparison(&format!("with `--versions none`: {name}"), read(&bare), peer, unit, target);
+    }
+
+    let unchanged = Both::new("no change", svc.backup(&[], 0)?, rig.rclone(&BACKUP)?);
+    rig.source.rename(FIRST_PART, "renamed")?;
+    let renamed = rig.rclone(&[&BACKUP[..], &TRACK_RENAMES].concat())?;
+    let renamed = Both::new("a quarter's folder renamed", svc.backup(&[], 0)?, renamed);
+    for both in [&unchanged, &renamed] {
+        both.row(TIME, Target::Under(1.0));
+        both.row(UNITS, Target::AtMost(5.0));
+    }
+
+    let restore = rig.restore(&svc)?;
+    restore.row(TIME, restore.share(TIME, 0.25));
+    restore.row(UNITS, restore.share(UNITS, 1.0));
+    restore.row(CPU, Target::None);
+    restore.row(MEMORY, Target::AtMost(100.0));
+    Ok(pairs("Small files", &[(&first, TIME), (&restore, TIME), (&first, MEMORY)]))
+}
+
+pub fn large(arguments: &Arguments) -> Result<Vec<Pair>> {
+    let mib = arguments.scaled(512);
+    report::heading("large", &format!("2 files of {mib} MiB. {RIG}."));
+    let rig = Rig::new(arguments, "large", drives::large(2, mib * MIB))?;
+    let svc = rig.svc(arguments, "svc-large")?;
+
+    let first = Both::new("first backup", svc.backup(&[], 2)?, rig.rclone(&BACKUP)?);
+    first.row(TIME, first.share(TIME, 1.0));
+    first.row(CPU, first.share(CPU, 0.7));
+    first.row(MEMORY, first.share(MEMORY, 0.75));
+    first.row(UNITS, Target::None);
+
+    let restore = rig.restore(&svc)?;
+    restore.row(TIME, restore.share(TIME, 1.0));
+    [CPU, MEMORY, UNITS].into_iter().for_each(|measure| restore.row(measure, Target::None));
+    Ok(pairs("Large files", &[(&first, TIME), (&restore, TIME), (&first, CPU), (&first, MEMORY)]))
+}
+
+struct Rig {
+    graph: Simulator,
+    proxy: Proxy,
+    tenant: Tenant,
+    source: Drive,
+    rclone: Option<Rclone>,
+}
+
+impl Rig {
+    fn new(arguments: &Arguments, name: &str, writes: impl IntoIterator<Item = Write>) -> Result<Self> {
+        let (graph, proxy) = Simulator::start_behind_proxy(in_the_order_it_needs(options(LATENCY)))?;
+        let tenant = graph.add_tenant(name);
+        let source = tenant.add_user(SOURCE).drive();
+        drives::fill(&source, writes)?;
+        let rclone = (!arguments.no_rclone).then(|| Rclone::new(&proxy)).transpose()?;
+        if let Some(rclone) = &rclone {
+            rclone.add_drive("source", &tenant, &source)?;
+            rclone.add_vault("vault", &Minio::find()?, &format!("rclone-{name}"))?;
+        }
+        report::comparisons();
+        Ok(Self { graph, proxy, tenant, source, rclone })
+    }
+
+    fn svc(&self, arguments: &Arguments, bucket: &str) -> Result<Svc> {
+        Svc::new(arguments, &self.graph, &self.tenant, Some(&self.proxy), Store::Bucket(bucket))
+    }
+
+    fn rclone(&self, words: &[&str]) -> Result<Option<Run>> {
+        self.rclone.as_ref().map(|rclone| measure::run_against(&self.graph, &rclone.command(words))).transpose()
+    }
+
+    /// Each client restores into an empty drive of its own.
+    fn restore(&self, svc: &Svc) -> Result<Both> {
+        let mut both = Both::new("restore", svc.restore(&self.source, &self.tenant.add_user(TARGET).drive())?, None);
+        if let Some(rclone) = &self.rclone {
+            let target = self.tenant.add_user("peer@example.com").drive();
+            rclone.add_drive("target", &self.tenant, &target)?;
+            both.rclone = self.rclone(&["copy", "vault:", "target:"])?;
+            drives::check_restored(&target, &self.source)?;
+        }
+        Ok(both)
+    }
+}
+
+/// One job, as each client did it.
+struct Both {
+    job: &'static str,
+    svc: Run,
+    rclone: Option<Run>,
+}
+
+impl Both {
+    fn new(job: &'static str, svc: Run, rclone: Option<Run>) -> Self {
+        Self { job, svc, rclone }
+    }
+
+    fn share(&self, Measure(_, read, _): Measure, factor: f64) -> Target {
+        Target::Relative(factor, "rclone", self.rclone.as_ref().map(read))
+    }
+
+    fn row(&self, Measure(name, read, unit): Measure, target: Target) {
+        let peer = self.rclone.as_ref().map(read);
+        report::comparison(&format!("{}: {name}", self.job), read(&self.svc), peer, unit, target);
+    }
+}
+
+fn pairs(drive: &str, chosen: &[(&Both, Measure)]) -> Vec<Pair> {
+    let pair = |&(both, Measure(name, read, unit)): &(&Both, Measure)| {
+        let label = format!("{drive}: {} {name}", both.job.trim_start_matches("first "));
+        Some(Pair { label, svc: read(&both.svc), rclone: read(both.rclone.as_ref()?), unit })
+    };
+    chosen.iter().filter_map(pair).collect()
+}

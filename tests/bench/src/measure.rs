@@ -1,0 +1,102 @@
+//! The wall time, CPU time and peak memory of one child process.
+//!
+//! Linux starts a child's peak memory at its parent's, and this process holds the simulator. So a fresh copy of this
+//! program stands between the two, and does the measuring.
+
+use std::process::{Command, Stdio};
+use std::time::Instant;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use svc_graph_sim::{Counters, Simulator};
+use wait4::Wait4;
+
+const WRAPPER_FLAG: &str = "--measure-into";
+pub const MIB: u64 = 1 << 20;
+
+#[derive(Serialize, Deserialize)]
+pub struct Run {
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+    pub peak_mib: f64,
+    #[serde(skip)]
+    pub output: Vec<u8>,
+    /// What the simulator counted meanwhile.
+    #[serde(skip)]
+    pub traffic: Counters,
+}
+
+impl Run {
+    pub fn units(&self) -> f64 {
+        self.traffic.total.units as f64
+    }
+
+    pub fn json(&self) -> Result<serde_json::Value> {
+        serde_json::from_slice(&self.output).context("the output is not JSON")
+    }
+}
+
+/// Runs a command from a sandbox, which must exit with 0.
+pub fn run(command: &Command) -> Result<Run> {
+    let figures = tempfile::NamedTempFile::new()?;
+    // Unlike its path, this still leads to the running program after a rebuild.
+    let mut wrapper = Command::new("/proc/self/exe");
+    wrapper.arg(WRAPPER_FLAG).arg(figures.path()).arg(command.get_program()).args(command.get_args());
+    wrapper.env_clear().envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    wrapper.current_dir(command.get_current_dir().context("the command is not from a sandbox")?);
+    let output = wrapper.stdin(Stdio::null()).output()?;
+    let arguments: Vec<_> = command.get_args().collect();
+    ensure!(output.status.success(), "{arguments:?}\n{}\n{}", end_of(&output.stdout), end_of(&output.stderr));
+    Ok(Run { output: output.stdout, ..serde_json::from_slice(&fs::read(figures.path())?)? })
+}
+
+/// Like [`run`], for the simulator's only client.
+pub fn run_against(graph: &Simulator, command: &Command) -> Result<Run> {
+    graph.reset_traffic();
+    let run = run(command)?;
+    Ok(Run { traffic: graph.counters(), ..run })
+}
+
+fn end_of(output: &[u8]) -> String {
+    String::from_utf8_lossy(&output[output.len().saturating_sub(4000)..]).into()
+}
+
+pub fn is_wrapper() -> bool {
+    env::args_os().nth(1).is_some_and(|first| first == WRAPPER_FLAG)
+}
+
+pub fn wrap() -> Result<()> {
+    let mut arguments = env::args_os().skip(2);
+    let (figures, program) = arguments.next().zip(arguments.next()).context("a file and a program must follow")?;
+    let started = Instant::now();
+    let child = Command::new(&program).args(arguments).spawn();
+    let ended = child.with_context(|| format!("cannot start {}", program.display()))?.wait4()?;
+    let run = Run {
+        seconds: started.elapsed().as_secs_f64(),
+        cpu_seconds: (ended.rusage.utime + ended.rusage.stime).as_secs_f64(),
+        peak_mib: ended.rusage.maxrss as f64 / MIB as f64,
+        output: Vec::new(),
+        traffic: Counters::default(),
+    };
+    ensure!(ended.status.success(), "{} ended with {}", program.display(), ended.status);
+    Ok(fs::write(figures, serde_json::to_vec(&run)?)?)
+}
+
+/// What `/proc` says of a living process.
+pub struct Status(String);
+
+impl Status {
+    pub fn of(process: u32) -> Result<Self> {
+        Ok(Self(fs::read_to_string(format!("/proc/{process}/status"))?))
+    }
+
+    pub fn field(&self, name: &str) -> Option<&str> {
+        self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
+    }
+
+    pub fn mib(&self, name: &str) -> Result<f64> {
+        let kib: f64 = self.field(name).context("the process has ended")?.trim_end_matches(" kB").parse()?;
+        Ok(kib / 1024.0)
+    }
+}
