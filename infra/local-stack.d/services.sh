@@ -6,10 +6,11 @@ host=127.0.0.1
 # LocalStack's account. The keys are made up; MinIO takes them too.
 account=000000000000 access_key=test secret_key=testtesttest
 
+# build [release]
 build() {
-  cargo build --workspace
+  cargo build --workspace ${1:+--release}
   binaries=$(cargo metadata --no-deps --format-version 1 |
-    python3 -c 'import json, sys; print(json.load(sys.stdin)["target_directory"])')/debug
+    python3 -c 'import json, sys; print(json.load(sys.stdin)["target_directory"])')/${1:-debug}
 }
 
 # Exports NAME=VALUE here, and keeps it for `env` to print.
@@ -98,7 +99,7 @@ connect_graph() {
   local name
   if [[ -z ${SVC_GRAPH_URL:-} || $SVC_GRAPH_URL == "${SVC_STACK_SIMULATOR_URL:-}" ]]; then
     start graph-sim "$binaries/graph-sim" --port "$graph_port" --env-file "$state/graph-sim.env" \
-      ${SVC_STACK_DRIVE_DIR:+--from "$SVC_STACK_DRIVE_DIR"}
+      --latency-ms "${graph_latency_ms:-0}" ${SVC_STACK_DRIVE_DIR:+--from "$SVC_STACK_DRIVE_DIR"}
     wait_for graph-sim test -e "$state/graph-sim.env"
     # shellcheck source=/dev/null
     source "$state/graph-sim.env"

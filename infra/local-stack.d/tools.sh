@@ -8,6 +8,7 @@ moto_dir=$tools/moto-5.2.7
 # The last release that runs without an account.
 localstack_dir=$tools/localstack-4.14.0
 minio_dir=$tools/minio-2025.01.20.14.49.07
+rclone_dir=$tools/rclone-1.73.3
 
 install_tools() {
   local program
@@ -29,6 +30,16 @@ install_minio() {
   elif ! command -v minio >/dev/null; then
     die "the tests need MinIO: put minio on the PATH, or micromamba, mamba or conda to install it with"
   fi
+}
+
+install_rclone() {
+  if [[ -e $rclone_dir/installed || -n $(find_conda) ]]; then
+    install_once "$rclone_dir" add_rclone
+    SVC_TEST_RCLONE=$rclone_dir/bin/rclone
+  elif ! SVC_TEST_RCLONE=$(command -v rclone); then
+    die "the tests need rclone: put it on the PATH, or micromamba, mamba or conda to install it with"
+  fi
+  export SVC_TEST_RCLONE
 }
 
 # Calls INSTALLER with DIRECTORY and its version, unless an earlier call got to its end.
@@ -74,6 +85,8 @@ add_localstack() {
 }
 
 add_minio() { conda_create "$1" "minio-server=$2"; }
+
+add_rclone() { conda_create "$1" "rclone=$2"; }
 
 # Prints the path of an installed Python 3.13, or of one that it installs.
 find_python_3_13() {
