@@ -1,5 +1,6 @@
 //! Files that go through staging, and across invocations.
 
+use std::num::NonZeroU64;
 use std::time::Duration;
 
 use svc_graph_sim::{Content, Fault, Kind, When};
@@ -108,5 +109,27 @@ async fn what_was_left_in_staging_is_removed_after_a_day_and_no_sooner() {
 
     world.clock.skip(Duration::from_secs(2 * 3600));
     world.backup().await;
+    assert_nothing_is_staged(&world).await;
+}
+
+#[tokio::test]
+async fn a_slow_connection_is_joined_by_a_few_more_whose_ranges_are_each_checked() {
+    let world = World::with(|overrides| overrides.limits.download_lanes = 5).await;
+    let content = Content::generated(LARGE + 3, 1);
+    world.drive.write("large", content.clone()).unwrap();
+    world.graph.configure(|options| options.bytes_per_second = NonZeroU64::new(8 * MIB));
+    world.graph.inject(download_of("large").skip(1).once(), Fault::CutAfter(MIB));
+    world.graph.inject(download_of("large").skip(2).once(), Fault::status(401));
+    assert!(world.backup().await.healthy && blob_path(&world, &content).exists());
+
+    let ranges: Vec<_> = requests(&world, Kind::Download, "large").into_iter().filter_map(|it| it.range).collect();
+    assert!((5..=7).contains(&ranges.len()) && ranges[1..].iter().all(|range| !range.ends_with('-')), "{ranges:?}");
+
+    let (drive, edited) = (world.drive.clone(), Content::generated(LARGE, 3));
+    world.drive.write("edited", Content::generated(LARGE, 2)).unwrap();
+    let content = edited.clone();
+    world.graph.before(download_of("edited").skip(2).once(), move |_| drive.edit("edited", content.clone()).unwrap());
+    assert!(world.backup_with(|options| options.versions = svc_shared::Versions::None).await.healthy);
+    assert!(blob_path(&world, &edited).exists() && world.keys("drive/data/").await.len() == 2);
     assert_nothing_is_staged(&world).await;
 }

@@ -21,7 +21,7 @@ async fn backed_up() -> Versioned<FakeStore> {
 async fn a_wrapper_that_does_not_read_back_is_rolled_back() {
     let world = backed_up().await;
     let before = world.store.get(KEY).await.unwrap().unwrap().bytes;
-    world.store.garble_next_puts(1);
+    world.store.garble_next_key_puts(1);
 
     let error = world.svc.rewrap_key(Some(NEW.into())).await.unwrap_err();
 
@@ -33,7 +33,7 @@ async fn a_wrapper_that_does_not_read_back_is_rolled_back() {
 #[tokio::test]
 async fn a_roll_back_that_fails_too_is_not_passed_off_as_done() {
     let world = backed_up().await;
-    world.store.garble_next_puts(2);
+    world.store.garble_next_key_puts(2);
     let error = world.svc.rewrap_key(Some(NEW.into())).await.unwrap_err();
     assert!(error.to_string().contains("could not be put back"), "{error}");
 }

@@ -199,3 +199,12 @@ async fn versions_that_are_refused_for_good_do_not_hold_back_newer_ones() {
 
     assert_eq!((result.healthy, result.summary.versions_stored), (false, 2));
 }
+
+#[tokio::test]
+async fn every_version_that_fails_is_named_or_counted() {
+    let world = World::new().await;
+    write_versions(&world, "refused", 8);
+    world.graph.inject(When::version_content(), Fault::status(403));
+    let reason = world.backup().await.summary.failed_items.remove(0).reason;
+    assert!(reason.matches("HTTP 403").count() == 5 && reason.ends_with("; and 2 more"), "{reason}");
+}

@@ -150,7 +150,7 @@ impl FakeStore {
     }
 
     /// Has the next so many puts succeed, and store a flipped bit.
-    pub fn garble_next_puts(&self, count: u32) {
+    pub fn garble_next_key_puts(&self, count: u32) {
         self.bucket.lock().unwrap().puts_to_garble = count;
     }
 
@@ -220,7 +220,9 @@ impl Store for FakeStore {
             return Ok(Put::Rejected);
         }
         let mut object = object(bytes);
-        if let (Some(left), Some((last, rest))) = (bucket.puts_to_garble.checked_sub(1), object.bytes.split_last()) {
+        if let (Some(left), Some((last, rest))) = (bucket.puts_to_garble.checked_sub(1), object.bytes.split_last())
+            && key == crate::protection::KEY
+        {
             (bucket.puts_to_garble, object.bytes) = (left, [rest, &[last ^ 1]].concat().into());
         }
         bucket.add(key, Some(object.clone()), self.clock.now());
