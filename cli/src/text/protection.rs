@@ -48,6 +48,7 @@ fn remains(text: &mut Text, result: &DeleteResult) {
     if result.spared_objects > 0 {
         text.warning(format!("Left {} that what remains may need.", count(result.spared_objects, "unlocked object")));
     }
+    text.list(Mark::Warning, &result.warnings);
     text.list(Mark::Failure, &result.failures);
     if result.failed_objects > 0 {
         let failed = count(result.failed_objects, "object");

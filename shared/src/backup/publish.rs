@@ -86,7 +86,10 @@ async fn write_snapshot(step: &Step<'_>, objects: &RunObjects, publication: &mut
         if publication.next_change_page == 0 {
             step.repository.publish(manifest).await?;
         }
-        while index_changes(step, manifest, publication.next_change_page).await? {
+        // Without its cursor a run takes every file for new, though earlier snapshots may have indexed it.
+        let has_forgotten = publication.cursor_etag.is_none()
+            && step.repository.snapshot_ids().await?.iter().any(|id| *id != manifest.snapshot_id);
+        while index_changes(step, manifest, publication.next_change_page, has_forgotten).await? {
             publication.next_change_page += 1;
             step.yield_if_late()?;
         }
@@ -101,11 +104,12 @@ async fn write_snapshot(step: &Step<'_>, objects: &RunObjects, publication: &mut
 }
 
 /// `false` if there is no such page of changes.
-async fn index_changes(step: &Step<'_>, manifest: &Manifest, page: usize) -> Result<bool> {
+async fn index_changes(step: &Step<'_>, manifest: &Manifest, page: usize, has_forgotten: bool) -> Result<bool> {
     let Some(changes) = manifest.changes.page(&step.repository, page).await? else { return Ok(false) };
     let writes = changes.iter().filter(|change| change.record.is_file()).map(|change| async move {
         let row = FileIndex { rows: vec![IndexRow::new(&manifest.snapshot_id, change)], ..FileIndex::default() };
-        step.repository.add_to_index(&change.record.id, &row, change.change_type == ChangeType::Created).await
+        let likely_new = change.change_type == ChangeType::Created && !has_forgotten;
+        step.repository.add_to_index(&change.record.id, &row, likely_new).await
     });
     in_parallel(step.limits.requests_at_once, writes).await?;
     Ok(true)

@@ -19,6 +19,10 @@ fn key_of(job: &JobRecord) -> Option<AuditKey> {
 /// Comes before the job does anything.
 pub(super) async fn begin(bucket: &Bucket, record: &JobRecord, job: &Job) -> Result<()> {
     let Some(key) = key_of(record) else { return Ok(()) };
+    // Only a purge gets this far without a key, and nobody could read what it wrote.
+    if record.status.kind.erases() && Vault::is_gone(bucket.store()).await? {
+        return Ok(());
+    }
     let mut request = fields_of(json!(job.action));
     request.remove("type");
     request.extend(job.subject.iter().map(|subject| (subject.workload.owner_noun().to_owned(), json!(subject.owner))));

@@ -73,6 +73,8 @@ pub struct DeleteResult {
     pub failed_objects: u64,
     /// Why, for the first 20.
     pub failures: Vec<String>,
+    /// What else has to be done before a later run can finish.
+    pub warnings: Vec<String>,
     /// For a purge, whether the data key is gone. It stays while anything else does.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key_deleted: Option<bool>,

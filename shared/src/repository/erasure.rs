@@ -2,14 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::layout::{self, DATA_KEY, Layout};
+use super::layout::{self, AUDIT, DATA_KEY, Layout};
 use super::{Bucket, Repository};
 use crate::error::{ErrorKind, Result};
 use crate::model::{Owner, Workload};
 use crate::store::{OpenUpload, Position, Store};
 use crate::util::in_parallel;
 
-/// The directories that hold anything but [`Role::Other`].
+/// The directories that hold backups or a lease.
 const BACKUP_PURPOSES: [&str; 5] = ["_meta", "manifests", "index", "tree", "data"];
 
 /// What an object is for.
@@ -21,7 +21,10 @@ pub enum Role {
     Index,
     /// A page or a blob.
     Content,
+    /// A damage mark or a gap note, which keeps backups and copies from counting on a blob.
+    Flaw,
     Lease,
+    Audit,
     DataKey,
     /// Whatever no backup needs, svc's own or not.
     Other,
@@ -35,6 +38,9 @@ impl Role {
             Some((_, "manifests", _)) => Self::Manifest,
             Some((_, "index", _)) => Self::Index,
             Some((_, "tree" | "data", _)) => Self::Content,
+            Some((_, "damage", _)) => Self::Flaw,
+            _ if layout::is_gap(key) => Self::Flaw,
+            _ if key.starts_with(AUDIT) => Self::Audit,
             _ if key == DATA_KEY => Self::DataKey,
             _ => Self::Other,
         }
@@ -53,9 +59,14 @@ impl Area {
         Self { prefix: prefix.into(), role }
     }
 
-    /// All that is neither some owner's backups nor the data key.
+    /// All that is neither some owner's backups, nor among the last things, nor the data key.
     pub fn remainder() -> Self {
         Self::new("", Role::Other)
+    }
+
+    /// What a purge leaves until only the key is left besides: flaws of nobody's backups, and the audit trail.
+    pub fn last_things() -> [Self; 2] {
+        [Self::new("", Role::Flaw), Self::new(AUDIT, Role::Audit)]
     }
 
     pub fn data_key() -> Self {
@@ -77,6 +88,8 @@ impl Repository {
             Area::new(layout.directory("index"), Role::Index),
             Area::new(layout.pages(), Role::Content),
             Area::new(layout.blobs(), Role::Content),
+            Area::new(layout.damages(), Role::Flaw),
+            Area::new(layout.gaps(), Role::Flaw),
         ]
     }
 
@@ -177,6 +190,10 @@ mod tests {
             ("drive/data/ada/1f", Role::Content),
             ("site/manifests/h,1,2/s.json", Role::Manifest),
             ("drive/_meta/a%40b/delta.json", Role::Cursor),
+            ("drive/damage/ada/1f", Role::Flaw),
+            ("_meta/replication/ada/gaps/1f", Role::Flaw),
+            ("_meta/replication/gaps/s/far.json", Role::Other),
+            ("_meta/audit/1-purge-j.began", Role::Audit),
             ("drive/runs/ada/job/state", Role::Other),
             ("drive/data/ADA/1f", Role::Other),
             ("drive/data/a@b/1f", Role::Other),

@@ -140,6 +140,21 @@ impl Repository {
         }
     }
 
+    /// What to add to, and the ETag of the current object. A new one shadows any that is locked behind a delete
+    /// marker, so it has to start from that.
+    pub(super) async fn index_to_extend(&self, file_id: &str) -> Result<(FileIndex, Option<ETag>)> {
+        if let Some((index, etag)) = self.usable_index(file_id).await? {
+            return Ok((index, Some(etag)));
+        }
+        if !self.has_locks().await? {
+            return Ok(Default::default());
+        }
+        match self.index(file_id).await {
+            Err(error) if error.kind() == ErrorKind::Corrupt => Ok(Default::default()),
+            hidden => Ok((hidden?, None)),
+        }
+    }
+
     /// Whether a snapshot's manifest is written, and its run has yet to finish with the index.
     pub async fn is_being_indexed(&self, snapshot_id: &str) -> Result<bool> {
         let last = self.cursor().await?.and_then(|(cursor, _)| cursor.snapshot);
@@ -147,17 +162,17 @@ impl Repository {
             && self.lease().await?.0.holder.is_some_and(|holder| holder.kind == JobKind::Backup))
     }
 
-    /// Adds what an index lacks. Safe to repeat. `likely_new` saves the first read when the guess is right.
+    /// Adds what an index lacks. Safe to repeat. `likely_new` saves the first read when the guess is right, and
+    /// must not be given where the index may be behind a delete marker.
     pub async fn add_to_index(&self, file_id: &str, more: &FileIndex, likely_new: bool) -> Result<()> {
         let key = self.layout.index(file_id);
-        let mut current = if likely_new { None } else { self.usable_index(file_id).await? };
+        let mut current = if likely_new { Default::default() } else { self.index_to_extend(file_id).await? };
         for _ in 0..MAX_RACES {
-            let (index, etag) = current.unzip();
-            let mut index = index.unwrap_or_default();
+            let (mut index, etag) = current;
             if !index.merge(more) || self.write(&key, &index, etag).await? != Put::Rejected {
                 return Ok(());
             }
-            current = self.usable_index(file_id).await?;
+            current = self.index_to_extend(file_id).await?;
         }
         Err(Error::unavailable(format!("{key} keeps being changed by another writer.")))
     }

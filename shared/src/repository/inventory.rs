@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Repository;
+use super::{Repository, snapshot_time};
 use crate::error::Result;
 use crate::model::Volume;
 use crate::store::Version;
@@ -21,6 +21,10 @@ pub enum Space {
     Blobs,
     /// No part of a backup: the markers of damaged blobs, under the same names.
     Damage,
+    /// Nor are the notes of blobs that a copy has left out, again under the same names.
+    Gaps,
+    /// Nor the status sidecars of snapshots that have been copied, named `SNAPSHOT/REPLICA.json`.
+    Shipments,
 }
 
 impl Space {
@@ -31,7 +35,10 @@ impl Space {
     fn has_room_for(self, name: &str) -> bool {
         match self {
             Self::Manifests | Self::Indexes => name.ends_with(".json") && !name.contains('/'),
-            Self::Pages | Self::Blobs | Self::Damage => {
+            Self::Shipments => {
+                name.ends_with(".json") && name.split_once('/').is_some_and(|(id, _)| snapshot_time(id).is_some())
+            }
+            Self::Pages | Self::Blobs | Self::Damage | Self::Gaps => {
                 name.len() == 64 && name.bytes().all(|byte| byte.is_ascii_hexdigit())
             }
         }
@@ -49,6 +56,11 @@ impl StoredObject {
     /// Its name within its directory.
     pub fn name(&self) -> &str {
         self.key.rsplit_once('/').map_or(&self.key, |(_, name)| name)
+    }
+
+    /// The name of its directory, which for a status sidecar is the id of its snapshot.
+    pub fn parent(&self) -> &str {
+        self.key.rsplit('/').nth(1).unwrap_or_default()
     }
 
     /// The newest version that is no delete marker.
@@ -96,6 +108,14 @@ impl Repository {
         found.map(|found| self.decode(&object.key, found.bytes)).transpose()
     }
 
+    /// Whether a restore would find an object. Only one that has been locked is read from behind a delete marker.
+    pub async fn is_readable(&self, object: &StoredObject) -> Result<bool> {
+        if object.is_hidden() {
+            return Ok(self.store.locked_version(&object.key).await?.is_some());
+        }
+        Ok(object.content().is_some())
+    }
+
     /// How much the current objects of a kind take.
     pub async fn volume_of(&self, space: Space) -> Result<Volume> {
         let (directory, mut volume, mut after) = (self.directory_of(space), Volume::default(), None);
@@ -128,6 +148,8 @@ impl Repository {
             Space::Pages => self.layout.pages(),
             Space::Blobs => self.layout.blobs(),
             Space::Damage => self.layout.damages(),
+            Space::Gaps => self.layout.gaps(),
+            Space::Shipments => self.layout.replication(),
         }
     }
 }

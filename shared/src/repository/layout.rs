@@ -8,6 +8,7 @@ use crate::model::{Owner, Workload};
 
 pub(super) const AUDIT: &str = "_meta/audit/";
 pub(super) const DATA_KEY: &str = "_meta/dek.enc";
+pub(super) const REPLICATION: &str = "_meta/replication/";
 pub(super) const REPLICA_MARKER: &str = "_meta/replica.marker";
 pub(super) const MANIFEST_PREFIXES: [&str; 2] = ["drive/manifests/", "site/manifests/"];
 pub(super) const WORKLOAD_PREFIXES: [&str; 2] = ["drive/", "site/"];
@@ -15,6 +16,7 @@ pub(super) const WORKLOAD_PREFIXES: [&str; 2] = ["drive/", "site/"];
 pub(super) const META: &str = "_meta";
 pub(super) const MANIFESTS: &str = "manifests";
 pub(super) const FAILURES: &str = "failures";
+const GAPS: &str = "gaps/";
 pub(super) const CURSOR: &str = "delta.json";
 pub(super) const NAMES: &str = "names.json";
 
@@ -91,15 +93,23 @@ impl Layout {
     }
 
     pub fn shipment(&self, snapshot_id: &str, replica: &str) -> String {
-        format!("_meta/replication/{}/{}/{}.json", self.owner, segment(snapshot_id), segment(replica))
+        format!("{}{}/{}.json", self.replication(), segment(snapshot_id), segment(replica))
     }
 
     pub fn gaps(&self) -> String {
-        format!("_meta/replication/{}/gaps/", self.owner)
+        self.replication() + GAPS
     }
 
     pub fn gap(&self, checksum: &Checksum) -> String {
         format!("{}{checksum}", self.gaps())
+    }
+
+    pub fn index_gaps(&self) -> String {
+        self.gaps() + "index/"
+    }
+
+    pub fn index_gap(&self, file_id: &str) -> String {
+        format!("{}{}.json", self.index_gaps(), segment(file_id))
     }
 
     pub fn cursor(&self) -> String {
@@ -119,7 +129,7 @@ impl Layout {
     }
 
     pub fn replication(&self) -> String {
-        format!("_meta/replication/{}/", self.owner)
+        format!("{REPLICATION}{}/", self.owner)
     }
 
     pub fn lease(&self) -> String {
@@ -141,6 +151,10 @@ pub(super) fn parse(key: &str) -> Option<(Owner, &str, &str)> {
     let workload = [Workload::Drive, Workload::Site].into_iter().find(|known| known.name() == workload)?;
     let owner = Owner::new(workload, &percent_decode_str(name).decode_utf8_lossy());
     (!name.is_empty() && segment(owner.id()) == name).then_some((owner, purpose, rest))
+}
+
+pub(super) fn is_gap(key: &str) -> bool {
+    key.strip_prefix(REPLICATION).and_then(|rest| rest.split_once('/')).is_some_and(|(_, rest)| rest.starts_with(GAPS))
 }
 
 pub(super) fn name_tag(tag: &str) -> String {

@@ -8,10 +8,12 @@ use crate::crypto::Checksum;
 use crate::error::{Error, Result};
 pub use crate::model::ChangeType;
 use crate::model::{Owner, Snapshot, Workload};
+use crate::store::Store;
 use crate::util::in_parallel;
 
 const CHANGES_PER_PAGE: usize = 250;
-const LIST_PAGE: usize = 1000;
+/// A directory store reads the whole directory for each page of a listing, so pages are large.
+const LIST_PAGE: usize = 50_000;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Manifest {
@@ -186,18 +188,20 @@ impl Repository {
 
     /// Oldest first. A delete marker only hides a snapshot that has never been locked.
     pub async fn snapshot_ids(&self) -> Result<Vec<String>> {
+        let (prefix, mut ids) = (self.layout.manifests(), Vec::new());
+        each_manifest(&*self.store, &prefix, |key| ids.extend(id_in(&prefix, key))).await?;
+        Ok(ids)
+    }
+
+    /// Those with no delete marker over them. Nothing may be built on the others, which expire once their lock ends.
+    pub async fn visible_snapshot_ids(&self) -> Result<Vec<String>> {
         let (prefix, mut ids, mut after) = (self.layout.manifests(), Vec::new(), None);
         loop {
-            let (versions, next) = self.store.list_whole_keys(&prefix, after, LIST_PAGE).await?;
-            for newest in versions.iter().filter(|version| version.is_latest) {
-                if !newest.is_delete_marker || self.store.locked_version(&newest.key).await?.is_some() {
-                    let name = newest.key.strip_prefix(&prefix).and_then(|name| name.strip_suffix(".json"));
-                    ids.extend(name.map(str::to_owned));
-                }
-            }
-            after = next;
-            if after.is_none() {
-                return Ok(ids);
+            let page = self.store.list(&prefix, after.as_deref(), LIST_PAGE).await?;
+            ids.extend(page.iter().filter_map(|entry| id_in(&prefix, &entry.key)));
+            match page.into_iter().nth(LIST_PAGE - 1) {
+                Some(last) => after = Some(last.key),
+                None => return Ok(ids),
             }
         }
     }
@@ -206,4 +210,25 @@ impl Repository {
     pub async fn find_manifest(&self, snapshot_id: &str) -> Result<Option<Manifest>> {
         self.read_unhidden(&self.layout.manifest(snapshot_id)).await
     }
+}
+
+/// Visits, in order, the key of every manifest under a prefix that is current, or is locked behind a delete marker.
+pub(super) async fn each_manifest(store: &dyn Store, prefix: &str, mut visit: impl FnMut(&str)) -> Result<()> {
+    let mut after = None;
+    loop {
+        let (versions, next) = store.list_whole_keys(prefix, after, LIST_PAGE).await?;
+        for newest in versions.iter().filter(|version| version.is_latest) {
+            if !newest.is_delete_marker || store.locked_version(&newest.key).await?.is_some() {
+                visit(&newest.key);
+            }
+        }
+        after = next;
+        if after.is_none() {
+            return Ok(());
+        }
+    }
+}
+
+fn id_in(directory: &str, key: &str) -> Option<String> {
+    Some(key.strip_prefix(directory)?.strip_suffix(".json")?.to_owned())
 }

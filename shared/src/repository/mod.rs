@@ -79,8 +79,8 @@ impl Bucket {
     }
 
     pub fn repository(&self, owner: Owner) -> Repository {
-        let (pages, has_damage) = Default::default();
-        Repository { bucket: self.clone(), layout: Layout::new(&owner), owner, pages, has_damage }
+        let (pages, has_damage, has_locks) = Default::default();
+        Repository { bucket: self.clone(), layout: Layout::new(&owner), owner, pages, has_damage, has_locks }
     }
 
     pub fn store(&self) -> &dyn Store {
@@ -101,6 +101,7 @@ pub struct Repository {
     layout: Layout,
     pages: Arc<PageCache>,
     has_damage: Arc<OnceCell<bool>>,
+    has_locks: Arc<OnceCell<bool>>,
 }
 
 impl Repository {

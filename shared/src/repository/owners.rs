@@ -2,64 +2,95 @@
 
 use percent_encoding::percent_decode_str;
 
+use super::manifest::each_manifest;
 use crate::error::Result;
 use crate::model::{Owner, Workload};
-use crate::store::{Entry, Store};
-use crate::util::in_parallel;
+use crate::store::{Entry, Position, Store, Version};
 
-/// An owner whose snapshots have all been deleted, or whose first backup has not ended, has only blobs.
-const PURPOSES: [&str; 2] = ["manifests", "data"];
+const WORKLOADS: [Workload; 2] = [Workload::Drive, Workload::Site];
 
 /// The owners and then the sites that have snapshots or blobs, by id. It takes two requests for each, and no key.
 pub async fn stored_owners(store: &dyn Store) -> Result<Vec<Owner>> {
-    let places = [Workload::Drive, Workload::Site].into_iter().flat_map(|workload| PURPOSES.map(|it| (workload, it)));
-    let mut owners =
-        in_parallel(4, places.map(|(workload, purpose)| owners_in(store, workload, purpose))).await?.concat();
+    let (with_snapshots, with_blobs) = tokio::try_join!(owners_with_snapshots(store), owners_with_blobs(store))?;
+    let mut owners = [with_snapshots, with_blobs].concat();
     owners.sort_by(|a, b| (a.workload().name(), a.id()).cmp(&(b.workload().name(), b.id())));
     owners.dedup();
     Ok(owners)
 }
 
-async fn owners_in(store: &dyn Store, workload: Workload, purpose: &str) -> Result<Vec<Owner>> {
-    let ids = names_in(store, &format!("{workload}/{purpose}/")).await?;
-    Ok(ids.iter().map(|id| Owner::new(workload, id)).collect())
+async fn owners_with_snapshots(store: &dyn Store) -> Result<Vec<Owner>> {
+    let (mut owners, mut after) = (Vec::new(), None);
+    while let Some((owner, position)) = next_owner_with_snapshots(store, after.as_deref()).await? {
+        owners.push(owner);
+        after = Some(position);
+    }
+    Ok(owners)
+}
+
+/// An owner whose snapshots have all been deleted, or whose first backup has not ended, has only blobs.
+async fn owners_with_blobs(store: &dyn Store) -> Result<Vec<Owner>> {
+    let mut owners = Vec::new();
+    for workload in WORKLOADS {
+        owners.extend(names_in(store, &format!("{workload}/data/")).await?.iter().map(|id| Owner::new(workload, id)));
+    }
+    Ok(owners)
 }
 
 /// The ids that the directories in a directory are named after. It skips from one to the next.
 pub(super) async fn names_in(store: &dyn Store, directory: &str) -> Result<Vec<String>> {
     let (mut names, mut after) = (Vec::new(), None);
-    while let Some((name, position)) = next_name_in(store, directory, after.as_deref()).await? {
-        names.push(name);
-        after = Some(position);
+    while let Some(Entry { key, .. }) = store.list(directory, after.as_deref(), 1).await?.pop() {
+        let segment = segment_of(directory, &key);
+        names.extend(segment.map(decoded));
+        after = Some(segment.map_or_else(|| key.clone(), |segment| past(directory, segment)));
     }
     Ok(names)
 }
 
-/// The first owner or site that has snapshots after a position, and the position after it.
+/// The first owner or site that has snapshots after a position, and the position after it. It goes by versions, since
+/// a locked snapshot counts even behind a delete marker.
 pub async fn next_owner_with_snapshots(store: &dyn Store, after: Option<&str>) -> Result<Option<(Owner, String)>> {
-    for workload in [Workload::Drive, Workload::Site] {
-        if let Some((id, position)) = next_name_in(store, &format!("{workload}/manifests/"), after).await? {
-            return Ok(Some((Owner::new(workload, &id), position)));
+    for workload in WORKLOADS {
+        let directory = format!("{workload}/manifests/");
+        if after.is_some_and(|after| after > directory.as_str() && !after.starts_with(&directory)) {
+            continue;
+        }
+        let mut after = after.filter(|after| after.starts_with(&directory)).map(str::to_owned);
+        while let Some(first) = first_version(store, &directory, after).await? {
+            let Some(segment) = segment_of(&directory, &first.key) else {
+                after = Some(first.key);
+                continue;
+            };
+            let mut has_snapshots = first.is_latest && !first.is_delete_marker;
+            if !has_snapshots {
+                each_manifest(store, &format!("{directory}{segment}/"), |_| has_snapshots = true).await?;
+            }
+            if has_snapshots {
+                return Ok(Some((Owner::new(workload, &decoded(segment)), past(&directory, segment))));
+            }
+            after = Some(past(&directory, segment));
         }
     }
     Ok(None)
 }
 
-/// The id that the next directory in a directory is named after, and the position past all of its keys.
-async fn next_name_in(store: &dyn Store, directory: &str, after: Option<&str>) -> Result<Option<(String, String)>> {
-    if after.is_some_and(|after| after > directory && !after.starts_with(directory)) {
-        return Ok(None);
-    }
-    let mut after = after.filter(|after| after.starts_with(directory)).map(str::to_owned);
-    while let Some(Entry { key, .. }) = store.list(directory, after.as_deref(), 1).await?.pop() {
-        if let Some((segment, _)) = key.strip_prefix(directory).and_then(|rest| rest.split_once('/')) {
-            let name = percent_decode_str(segment).decode_utf8_lossy().into_owned();
-            // `0` is the character after `/`.
-            return Ok(Some((name, format!("{directory}{segment}0"))));
-        }
-        after = Some(key);
-    }
-    Ok(None)
+async fn first_version(store: &dyn Store, prefix: &str, after: Option<String>) -> Result<Option<Version>> {
+    let position = after.map(|key| Position { key, version_id: None });
+    Ok(store.list_versions(prefix, position.as_ref(), 1).await?.pop())
+}
+
+/// The name of the directory within `directory` that a key lies in.
+fn segment_of<'a>(directory: &str, key: &'a str) -> Option<&'a str> {
+    Some(key.strip_prefix(directory)?.split_once('/')?.0)
+}
+
+fn decoded(segment: &str) -> String {
+    percent_decode_str(segment).decode_utf8_lossy().into_owned()
+}
+
+/// The position past all keys of a directory: `0` is the character after `/`.
+fn past(directory: &str, segment: &str) -> String {
+    format!("{directory}{segment}0")
 }
 
 #[cfg(test)]

@@ -112,6 +112,12 @@ impl Repository {
         is_there.then_some(()).ok_or_else(|| Error::corrupt(format!("{DATA_KEY} is missing.")))
     }
 
+    /// Whether anything has ever been locked here, which the key is first. Asks the store once in this value's life.
+    pub(super) async fn has_locks(&self) -> Result<bool> {
+        let look = || async { self.store.locked_version(DATA_KEY).await.map(|locked| locked.is_some()) };
+        self.has_locks.get_or_try_init(look).await.copied()
+    }
+
     /// Locks one round of a walk. Answers how many objects are missing that a restore would need.
     pub async fn lock_all(&self, reached: &Reached, lock: ObjectLock, now: Timestamp) -> Result<u64> {
         let locks = reached.keys().map(|key| async move {

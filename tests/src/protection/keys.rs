@@ -5,7 +5,7 @@ use svc_shared::{ErrorKind, LockMode};
 
 use super::{KEY, Versioned};
 use crate::conformance::store::write;
-use crate::world::{ADA, PASSPHRASE};
+use crate::world::{ADA, PASSPHRASE, keep_last};
 
 const NEW_PASSPHRASE: &str = "another passphrase, for after the leak";
 
@@ -19,6 +19,7 @@ pub async fn a_truncated_key_stops_everything_and_is_never_replaced(world: Versi
     for error in [
         drive.backup(ADA, Default::default()).await.unwrap_err(),
         drive.verify(ADA, "latest").await.unwrap_err(),
+        drive.prune(ADA, keep_last(1)).await.unwrap_err(),
         drive.delete_data(ADA).await.unwrap_err(),
         world.svc.purge().await.unwrap_err(),
     ] {

@@ -1,5 +1,6 @@
-//! Erasure, locks and keys on a versioned bucket. The same scenarios run on the fake and on real S3 servers.
+//! Erasure, locks, keys and damage on a versioned bucket. The same scenarios run on the fake and on real S3 servers.
 
+pub mod damage;
 pub mod erasure;
 pub mod keys;
 pub mod retention;
@@ -22,6 +23,11 @@ const BOB: &str = "bob@example.com";
 macro_rules! protection_scenarios {
     ($store:expr) => {
         $crate::protection_scenarios!($store;
+            damage::a_swapped_manifest_stops_a_prune_whether_it_is_to_stay_or_to_go: false,
+            damage::a_missing_tree_page_or_blob_stops_a_prune: false,
+            damage::a_flipped_bit_in_any_document_stops_a_prune: false,
+            damage::a_flipped_bit_in_content_stops_a_prune_until_a_backup_has_mended_it: false,
+            damage::a_flipped_bit_in_content_stops_a_prune_until_a_backup_has_found_it_lost: false,
             erasure::an_erase_leaves_nothing_of_the_owner_and_all_of_the_neighbours: false,
             erasure::deleting_a_snapshot_removes_every_version_of_its_manifest_and_no_more: false,
             erasure::a_purge_empties_the_bucket_and_the_next_backup_starts_afresh: false,
@@ -29,6 +35,7 @@ macro_rules! protection_scenarios {
             keys::a_new_passphrase_takes_over_the_key_and_its_lock: true,
             retention::a_locked_snapshot_outlasts_every_erase_though_its_blobs_were_written_unlocked: true,
             retention::delete_markers_do_not_hide_a_locked_snapshot: true,
+            retention::a_purge_that_cannot_finish_keeps_the_audit_trail: true,
             retention::a_bucket_without_object_lock_refuses_a_retention_before_any_upload: false
         );
     };

@@ -43,15 +43,34 @@ pub async fn a_locked_snapshot_outlasts_every_erase_though_its_blobs_were_writte
 pub async fn delete_markers_do_not_hide_a_locked_snapshot(world: Versioned<impl Store + 'static>) {
     let [_, second] = world.two_snapshots().await;
     assert!(world.backup_locked(1, LockMode::Compliance).await.snapshot.is_none());
+    world.back_up_bob().await;
 
     world.hide("").await;
 
     let listed = world.svc.drive().list_snapshots(ADA).await.unwrap();
     assert_eq!(listed.iter().map(|snapshot| &snapshot.snapshot_id).collect::<Vec<_>>(), [&second]);
-    assert_eq!(world.restored("latest").await, world.live());
+    let (owners, stats) = (world.svc.list_owners().await.unwrap(), world.svc.stats().await.unwrap());
+    assert_eq!((Vec::from_iter(owners.iter().map(|owner| owner.snapshots)), stats.usage.snapshots), (vec![1], 1));
+    let then = world.live();
+    assert_eq!(world.restored("latest").await, then);
+    world.drive.write("/b.txt", "written after the markers").unwrap();
     assert!(world.backup_locked(1, LockMode::Compliance).await.healthy);
     assert_eq!(world.restored("latest").await, world.live());
+    assert_eq!(world.restored(&second).await, then);
     assert!(world.store.lock_of(KEY, None).await.unwrap().is_some(), "the key is left to expire behind its marker");
+}
+
+pub async fn a_purge_that_cannot_finish_keeps_the_audit_trail(world: Versioned<impl Store + 'static>) {
+    world.two_snapshots().await;
+    world.backup_locked(1, LockMode::Governance).await;
+    world.restored("latest").await;
+
+    let result = world.svc.purge().await.unwrap();
+
+    assert_eq!((result.key_deleted, result.warnings), (Some(false), vec![]));
+    let records = world.svc.audit(Default::default()).await.unwrap();
+    assert_eq!(Vec::from_iter(records.iter().map(|record| record.operation.as_str())), ["purge", "restore"]);
+    assert!(records.iter().all(|record| record.requested_by.is_some() && record.outcome.is_some()), "{records:#?}");
 }
 
 pub async fn a_bucket_without_object_lock_refuses_a_retention_before_any_upload(

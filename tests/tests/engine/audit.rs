@@ -68,6 +68,7 @@ async fn whatever_hands_out_changes_or_removes_data_is_recorded_in_secret_and_ou
     assert_eq!(operations(&trail(&world, |options| options.operation = Some("restore".into())).await), ["restore"]);
     assert!(world.svc.purge().await.unwrap().is_complete());
     assert_eq!(world.keys("").await, [""; 0]);
+    assert_eq!(world.svc.purge().await.unwrap().deleted_objects, 0);
 }
 
 #[tokio::test]

@@ -8,12 +8,12 @@ use svc_shared::LockMode::{Compliance, Governance};
 use svc_shared::internals::clock::Clock;
 use svc_shared::internals::crypto::Checksum;
 use svc_shared::internals::store::Store;
-use svc_shared::{BackupOptions, ErrorKind, Job};
+use svc_shared::{BackupOptions, ErrorKind, Job, Retention};
 use svc_tests::conformance::store::write;
 use svc_tests::counting_store::CountingStore;
 use svc_tests::protection::{KEY, Versioned};
 use svc_tests::simulation::fakes::FakeStore;
-use svc_tests::world::{ADA, in_tiny_steps};
+use svc_tests::world::{ADA, in_tiny_steps, keep_last};
 
 use crate::protection::lockable;
 
@@ -153,6 +153,39 @@ async fn a_lock_is_renewed_behind_a_delete_marker() {
     assert_eq!(locks(&world).await, all_until(until));
     world.svc.purge().await.unwrap();
     assert_eq!(world.restored("latest").await, world.live());
+}
+
+#[tokio::test]
+async fn a_prune_counts_a_locked_blob_behind_a_delete_marker_as_there() {
+    let world = lockable().await;
+    world.two_snapshots().await;
+    world.backup_locked(3, Governance).await;
+    world.hide(&world.adas("data")).await;
+
+    assert_eq!(world.svc.drive().prune(ADA, keep_last(1)).await.unwrap().snapshots_removed, 1);
+
+    assert_eq!(world.restored("latest").await, world.live());
+}
+
+#[tokio::test]
+async fn an_erasure_under_a_default_retention_says_how_to_finish_it() {
+    for is_purge in [false, true] {
+        let world = lockable().await;
+        world.two_snapshots().await;
+        world.store.set_default_retention(Some(Retention::new(2, Compliance)));
+        let erase = async || if is_purge { world.svc.purge().await } else { world.svc.drive().delete_data(ADA).await };
+        for _ in 0..2 {
+            let result = erase().await.unwrap();
+            assert!(!result.is_complete() && result.failed_objects == 0, "{result:#?}");
+            assert!(result.warnings[0].contains("Remove the bucket's default retention"), "{result:#?}");
+            world.skip_days(3);
+        }
+
+        world.store.set_default_retention(None);
+
+        let result = erase().await.unwrap();
+        assert!(result.is_complete() && result.warnings.is_empty(), "{result:#?}");
+    }
 }
 
 #[tokio::test]

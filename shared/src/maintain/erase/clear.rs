@@ -18,7 +18,9 @@ pub async fn clear_batch(step: &JobStep<'_>, run: &mut Run, clearing: &mut Clear
     let (store, limit) = (step.bucket.store(), step.limits.items_per_round);
     let (mut versions, next) = store.list_whole_keys(&area.prefix, clearing.after.take(), limit).await?;
     versions.retain(|version| area.contains(&version.key));
-    if clearing.must_spare && matches!(area.role, Role::Index | Role::Content) {
+    let is_content = area.role == Role::Content;
+    if clearing.spares(area.role) {
+        clearing.has_content |= is_content && !versions.is_empty();
         run.state.result.spared_objects += versions.iter().filter(|version| !version.is_delete_marker).count() as u64;
     } else if !versions.is_empty() {
         // Oldest first, so that an old version does not become the current one on the way.
@@ -31,12 +33,13 @@ pub async fn clear_batch(step: &JobStep<'_>, run: &mut Run, clearing: &mut Clear
 
         let mut retained = Vec::new();
         for (version, removal) in versions.iter().zip(removals).rev() {
+            clearing.has_content |= is_content && removal != Removal::Deleted;
             match removal {
                 Removal::Deleted => count_deleted(&mut run.state, area.role, version),
                 Removal::Retained => retained.push(version),
                 Removal::Failed(error) => {
                     run.state.fail(format!("{} was not deleted. {error}", version.key));
-                    clearing.must_spare |= area.role != Role::Content;
+                    clearing.must_spare |= !is_content;
                 }
             }
         }

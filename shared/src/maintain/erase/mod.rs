@@ -63,6 +63,9 @@ impl Workflow for Erase {
             return Ok(None);
         }
         result.key_deleted = result.owner.is_none().then(|| result.is_complete());
+        if result.snapshot_id.is_none() && result.retained_objects > 0 {
+            result.warnings.extend(warn_of_default_retention(step).await?);
+        }
         Ok(Some(JobReport::Delete(result)))
     }
 
@@ -99,6 +102,22 @@ async fn bucket_to_purge(admission: &Admission<'_>) -> Result<Bucket> {
     }
     let message = format!("{} holds no backups, but other things. It is left alone.", store.location());
     Err(Error::new(ErrorKind::NoBackups, message))
+}
+
+/// Waiting does not help against that: each erasure writes a lease and an audit record, which get locked in turn.
+async fn warn_of_default_retention(step: &JobStep<'_>) -> Result<Option<String>> {
+    let retention = match step.bucket.store().protection().await {
+        Err(error) if error.is_transient() => return Err(error),
+        // The result must not be lost for want of the right to ask.
+        protection => protection.ok().and_then(|protection| protection.default_retention),
+    };
+    Ok(retention.map(|retention| {
+        format!(
+            "The bucket locks every new object for {} day(s), even those that an erasure writes, so none can finish. \
+             Remove the bucket's default retention, and run this again once the locks have ended.",
+            retention.days
+        )
+    }))
 }
 
 /// Bars an erasure from beginning another batch, unless it is done.

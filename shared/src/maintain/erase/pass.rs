@@ -8,7 +8,7 @@ use crate::jobs::{Halt, JobStep, Step, StepResult, bar, lock};
 use crate::model::Owner;
 use crate::repository::{Area, Role, Vault};
 
-/// A purge that nothing disturbs takes three: the backups, the key, and a last look.
+/// A purge that nothing disturbs takes three: the backups, the audit trail with the key, and a last look.
 const MAX_PASSES: u32 = 10;
 
 /// Does one piece of work, and answers where that leaves the erasure.
@@ -109,8 +109,10 @@ async fn leave(step: &JobStep<'_>, erasure: &mut Erasure, owner: Option<Owner>, 
     }
     // The first pass proves nothing: a crash may have wiped out the memory of what it removed.
     let is_settled = erasure.passes > 0 && !erasure.has_removed;
-    if is_settled && last == Some(Role::Other) && erasure.result.is_complete() {
-        return Ok(Phase::Clearing(Clearing::new(None, [Area::data_key()])));
+    match last.filter(|_| erasure.result.is_complete()) {
+        Some(Role::Other) if is_settled => return Ok(Phase::Clearing(Clearing::new(None, Area::last_things()))),
+        Some(Role::Audit) => return Ok(Phase::Clearing(Clearing::new(None, [Area::data_key()]))),
+        _ => {}
     }
     if is_settled || erasure.result.snapshot_id.is_some() {
         return Ok(Phase::Done);

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{DeleteResult, Owner};
-use crate::repository::Area;
+use crate::repository::{Area, Role};
 
 /// The result rests in a ledger row, which has to stay small.
 const MAX_FAILURES_LISTED: usize = 20;
@@ -53,11 +53,29 @@ pub struct Clearing {
     pub has_locked_snapshot: bool,
     /// Whether something stays that may need objects which no lock keeps.
     pub must_spare: bool,
+    /// Whether a page or a blob stays, for whatever reason.
+    pub has_content: bool,
 }
 
 impl Clearing {
     pub fn new(owner: Option<Owner>, areas: impl Into<VecDeque<Area>>) -> Self {
-        Self { owner, areas: areas.into(), after: None, has_locked_snapshot: false, must_spare: false }
+        Self {
+            owner,
+            areas: areas.into(),
+            after: None,
+            has_locked_snapshot: false,
+            must_spare: false,
+            has_content: false,
+        }
+    }
+
+    pub fn spares(&self, role: Role) -> bool {
+        match role {
+            Role::Index | Role::Content => self.must_spare,
+            // Or the next backup would count on a damaged blob.
+            Role::Flaw => self.has_content,
+            _ => false,
+        }
     }
 }
 

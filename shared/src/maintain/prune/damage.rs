@@ -8,31 +8,25 @@ use crate::error::{Error, Result};
 use crate::jobs::Step;
 use crate::repository::{Damage, Space, StoredObject};
 
-/// The markers of a stretch of blobs, by name, but for those that have been found to be needed.
+/// What is noted of a stretch of blobs, by name, but for those that have been found to be needed.
 #[derive(Default)]
-pub struct Markers(BTreeMap<String, StoredObject>);
+pub struct Markers {
+    damage: BTreeMap<String, StoredObject>,
+    gaps: BTreeMap<String, StoredObject>,
+}
 
 impl Markers {
     /// Those after the name `after`, up to and including `last`.
     pub async fn between(step: &Step<'_>, after: Option<&str>, last: Option<&str>) -> Result<Self> {
-        let (mut markers, mut after) = (Self::default(), after.map(str::to_owned));
-        let is_within = |name: &str| last.is_none_or(|last| name <= last);
-        loop {
-            let limit = step.limits.items_per_round;
-            let stretch = step.repository.inventory(Space::Damage, after.as_deref(), limit).await?;
-            let within = stretch.objects.into_iter().filter(|marker| is_within(marker.name()));
-            markers.0.extend(within.map(|marker| (marker.name().to_owned(), marker)));
-            after = stretch.next.filter(|next| is_within(next));
-            if after.is_none() {
-                return Ok(markers);
-            }
-        }
+        let damage = listed(step, Space::Damage, after, last).await?;
+        Ok(Self { damage, gaps: listed(step, Space::Gaps, after, last).await? })
     }
 
     /// Refuses content that a restore needs and would not get, unless a backup has found that nothing can mend it.
     pub async fn judge(&mut self, step: &Step<'_>, plan: &mut Plan, mark: Mark, is_there: bool) -> Result<()> {
         let (name, is_vital) = mark;
-        let marker = self.0.remove(&name).filter(|marker| !marker.is_hidden());
+        self.gaps.remove(&name);
+        let marker = self.damage.remove(&name).filter(|marker| !marker.is_hidden());
         if !is_vital {
             plan.missing += u64::from(!is_there);
             return Ok(());
@@ -55,8 +49,27 @@ impl Markers {
     }
 
     /// The markers of blobs that nothing needs. One that is `spared` keeps its marker, so that no backup counts on it.
-    pub fn into_spare(mut self, spared: &[StoredObject]) -> Vec<StoredObject> {
-        spared.iter().for_each(|blob| drop(self.0.remove(blob.name())));
-        self.0.into_values().collect()
+    pub fn into_spare(mut self, spared: &[StoredObject]) -> [(Space, Vec<StoredObject>); 2] {
+        spared.iter().for_each(|blob| drop((self.damage.remove(blob.name()), self.gaps.remove(blob.name()))));
+        [(Space::Damage, self.damage.into_values().collect()), (Space::Gaps, self.gaps.into_values().collect())]
+    }
+}
+
+async fn listed(
+    step: &Step<'_>,
+    space: Space,
+    after: Option<&str>,
+    last: Option<&str>,
+) -> Result<BTreeMap<String, StoredObject>> {
+    let (mut markers, mut after) = (BTreeMap::new(), after.map(str::to_owned));
+    let is_within = |name: &str| last.is_none_or(|last| name <= last);
+    loop {
+        let stretch = step.repository.inventory(space, after.as_deref(), step.limits.items_per_round).await?;
+        let within = stretch.objects.into_iter().filter(|marker| is_within(marker.name()));
+        markers.extend(within.map(|marker| (marker.name().to_owned(), marker)));
+        after = stretch.next.filter(|next| is_within(next));
+        if after.is_none() {
+            return Ok(markers);
+        }
     }
 }

@@ -48,7 +48,7 @@ async fn root(step: &Step<'_>, run: &Run, place: usize) -> Result<Option<(Reach,
 }
 
 fn note(mut reached: Reached, fresh: &mut FreshMarks) -> Result<()> {
-    if let Some(damage) = reached.damaged_indexes.pop() {
+    if let Some((_, damage)) = reached.damaged_indexes.pop() {
         return Err(damage);
     }
     reached.blobs.iter().for_each(|blob| fresh.add(Space::Blobs, name_in(&blob.key), blob.is_content));

@@ -52,7 +52,9 @@ fn record(run: &mut Run, space: Space, object: &StoredObject, removal: Removal) 
             run.freed.add(object.volume());
             candidate.into_iter().for_each(|candidate| candidate.is_removed = true);
         }
-        (Removal::Retained, Space::Pages | Space::Blobs | Space::Damage) => run.plan.retain(object, None),
+        (Removal::Retained, Space::Pages | Space::Blobs | Space::Damage | Space::Gaps | Space::Shipments) => {
+            run.plan.retain(object, None);
+        }
         (Removal::Retained, Space::Indexes) if run.held.len() >= MAX_LISTED => {
             let message = format!("Over {MAX_LISTED} version indexes are under a legal hold. Prune once it is lifted.");
             return Err(Error::storage(message));

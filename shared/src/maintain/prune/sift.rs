@@ -1,5 +1,7 @@
 //! Holding the store's listing against the marks. What has none is doomed, and what is marked has to be there.
 
+use std::collections::BTreeSet;
+
 use super::damage::Markers;
 use super::marks::{FreshMarks, Merge};
 use super::state::{Phase, Plan, Run};
@@ -17,6 +19,7 @@ const MARKS_PER_VERSION: usize = 20;
 pub async fn sift(step: &Step<'_>, run: &mut Run, space: Space, mut after: Option<String>) -> Result<Phase> {
     if space == Space::Manifests {
         doom_manifests(step, run).await?;
+        doom_shipments(step, run).await?;
         return Ok(phase_after(run, space));
     }
     let (locks, mut fresh, mut marks) =
@@ -49,7 +52,9 @@ pub async fn sift(step: &Step<'_>, run: &mut Run, space: Space, mut after: Optio
         }
         doom(step, run, space, &doomed).await?;
         // After their blobs, or a backup could come to count on a damaged one.
-        doom(step, run, Space::Damage, &markers.into_spare(&spared)).await?;
+        for (space, markers) in markers.into_spare(&spared) {
+            doom(step, run, space, &markers).await?;
+        }
         if after.is_none() || fresh.len() >= step.limits.keys_in_memory || step.yield_if_late().is_err() {
             break;
         }
@@ -79,6 +84,23 @@ async fn doom_manifests(step: &Step<'_>, run: &mut Run) -> Result<()> {
     doom(step, run, Space::Manifests, &doomed).await
 }
 
+/// The status sidecars of the snapshots that go, and of those that were deleted earlier.
+async fn doom_shipments(step: &Step<'_>, run: &mut Run) -> Result<()> {
+    let kept = run.snapshots.iter().filter(|candidate| !candidate.reasons.is_empty());
+    let kept: BTreeSet<_> = kept.map(|candidate| candidate.snapshot.snapshot_id.clone()).collect();
+    let (limit, mut after) = (step.limits.keys_in_memory / MARKS_PER_VERSION, None);
+    loop {
+        let Stretch { mut objects, next } =
+            step.repository.inventory(Space::Shipments, after.as_deref(), limit).await?;
+        objects.retain(|sidecar| !kept.contains(sidecar.parent()));
+        doom(step, run, Space::Shipments, &objects).await?;
+        after = next;
+        if after.is_none() {
+            return Ok(());
+        }
+    }
+}
+
 async fn doom(step: &Step<'_>, run: &mut Run, space: Space, objects: &[StoredObject]) -> Result<()> {
     objects.iter().for_each(|object| run.plan.doomed.add(object.volume()));
     for batch in objects.chunks(step.limits.items_per_round).filter(|_| !run.options.dry_run) {
@@ -100,7 +122,8 @@ async fn unmarked(
         let (name, mut is_marked) = (object.name(), false);
         while let Some(mark) = merge.next_up_to(Some(name)).await? {
             is_marked = mark.0 == name;
-            markers.judge(step, plan, mark, is_marked && object.content().is_some()).await?;
+            let is_there = is_marked && step.repository.is_readable(&object).await?;
+            markers.judge(step, plan, mark, is_there).await?;
         }
         if !is_marked {
             unmarked.push(object);

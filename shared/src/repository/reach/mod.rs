@@ -54,8 +54,8 @@ pub struct Reached {
     pub pages: Vec<String>,
     /// The manifest's key, alone in the last round.
     pub manifest: Option<String>,
-    /// Indexes that cannot be read, so that what they name is unknown. The caller decides whether to go on.
-    pub damaged_indexes: Vec<Error>,
+    /// By file id, indexes that cannot be read, so that what they name is unknown. The caller decides whether to go on.
+    pub damaged_indexes: Vec<(String, Error)>,
 }
 
 #[derive(Debug)]
@@ -179,24 +179,34 @@ impl DriveWalk {
 impl Repository {
     /// The content, the indexes and the history of some files.
     async fn reached_by(&self, files: &[Record]) -> Result<Reached> {
-        let reads = files.iter().map(|file| async {
-            let key = self.layout.index(&file.id);
+        let file_ids: Vec<_> = files.iter().map(|file| file.id.clone()).collect();
+        let content = files.iter().flat_map(|file| &file.content).map(|content| (content.checksum, content.size));
+        self.reached_with(&file_ids, content.collect()).await
+    }
+
+    /// Only the indexes and the history.
+    pub async fn history_of(&self, file_ids: &[String]) -> Result<Reached> {
+        self.reached_with(file_ids, Vec::new()).await
+    }
+
+    async fn reached_with(&self, file_ids: &[String], content: Vec<(Checksum, u64)>) -> Result<Reached> {
+        let reads = file_ids.iter().map(|file_id| async {
+            let key = self.layout.index(file_id);
             let Some(sealed) = self.store.get_unhidden(&key).await? else { return Ok(Ok(None)) };
             match self.decode(&key, sealed.clone()) {
                 Err(error) if error.kind() != ErrorKind::Corrupt => Err(error),
-                read => Ok(read.map(|index| Some(ReachedIndex { key, file_id: file.id.clone(), index, sealed }))),
+                read => Ok(read.map(|index| Some(ReachedIndex { key, file_id: file_id.clone(), index, sealed }))),
             }
         });
         let mut reached = Reached::default();
-        for read in in_parallel(self.width, reads).await? {
+        for (file_id, read) in file_ids.iter().zip(in_parallel(self.width, reads).await?) {
             match read {
                 Ok(index) => reached.indexes.extend(index),
-                Err(damage) => reached.damaged_indexes.push(damage),
+                Err(damage) => reached.damaged_indexes.push((file_id.clone(), damage)),
             }
         }
         let history = reached.indexes.iter().flat_map(|found| found.index.blobs()).map(|blob| (blob, false));
-        let content =
-            files.iter().flat_map(|file| &file.content).map(|content| ((content.checksum, content.size), true));
+        let content = content.into_iter().map(|blob| (blob, true));
         let blobs: BTreeMap<String, _> =
             history.chain(content).map(|blob| (self.layout.blob(&blob.0.0), blob)).collect();
         reached.blobs = blobs

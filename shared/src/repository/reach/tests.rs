@@ -155,6 +155,6 @@ async fn a_damaged_index_is_named_and_its_file_is_still_reached() {
         repository.store.put(&repository.layout.index("F001"), vec![7; 64].into(), Condition::Always).await.unwrap();
 
     let reached = Reach::of_trees([&drive]).next(&repository, 100).await.unwrap().unwrap();
-    assert!(reached.damaged_indexes[0].to_string().contains("drive/index/ada/files/F001.json"));
+    assert!(reached.damaged_indexes[0].1.to_string().contains("drive/index/ada/files/F001.json"));
     assert!(reached.blobs[0].is_content);
 }

@@ -180,3 +180,29 @@ async fn a_bad_request_is_refused_before_the_replica_exists() {
     let with_keys = r#"{"version":1,"type":"replicate","tenant_id":"t","replica":"a","store_secret_key":"k"}"#;
     assert!(Job::from_json(with_keys).unwrap_err().to_string().contains("unknown field"));
 }
+
+#[tokio::test]
+async fn a_leaver_is_found_by_address_on_a_replica_alone_and_after_a_rehydrate() {
+    let (pair, _) = Pair::backed_up(&["/a.txt"]).await;
+    pair.replicate().await;
+    pair.ada.remove();
+    pair.destroy_primary();
+
+    assert_eq!(pair.at_replica().await.drive().list_snapshots(ADA).await.unwrap().len(), 1);
+    assert!(pair.svc.rehydrate(offsite()).await.unwrap().complete);
+    assert_eq!(pair.svc.drive().list_snapshots(ADA).await.unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn a_prune_removes_the_sidecars_of_snapshots_that_are_gone() {
+    let (pair, deleted) = Pair::backed_up(&["/a.txt"]).await;
+    pair.change("/b.txt", "pruned").await;
+    let kept = pair.change("/c.txt", "kept").await;
+    pair.replicate().await;
+    pair.svc.drive().delete_snapshot(ADA, &deleted).await.unwrap();
+
+    pair.with(|_, overrides| in_tiny_steps(overrides)).await.drive().prune(ADA, keep_last()).await.unwrap();
+
+    let sidecar = format!("_meta/replication/{}/{kept}/offsite.json", pair.ada.id());
+    assert_eq!(pair.keys("_meta/replication/").await, [sidecar]);
+}

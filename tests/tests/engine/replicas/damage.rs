@@ -1,6 +1,7 @@
 //! Damage is not spread, and is mended from the other store.
 
 use svc_shared::OwnerCopy;
+use svc_tests::world::in_tiny_steps;
 
 use super::*;
 
@@ -124,4 +125,70 @@ async fn an_owner_that_fails_does_not_stop_the_tenant() {
 
     let failed: Vec<_> = result.owners.iter().filter(|it| !it.errors.is_empty()).map(|it| it.owner.id()).collect();
     assert_eq!((result.complete, result.copied.snapshots_copied, failed), (false, 1, vec![&*bob.id()]));
+}
+
+#[tokio::test]
+async fn a_damaged_index_is_named_by_every_copy_until_the_source_is_mended() {
+    let (pair, _) = Pair::backed_up(&["/a.txt", "/b.txt", "/c.txt"]).await;
+    pair.drive.write("/a.txt", "only the index names this").unwrap();
+    let snapshot = pair.change("/a.txt", "the newest").await;
+    let indexes = pair.keys("drive/index/").await;
+    let svc = pair.with(|_, overrides| in_tiny_steps(overrides)).await;
+    indexes.iter().for_each(|key| flip_a_bit(&pair.bucket().join(key)));
+
+    for _ in 0..2 {
+        let result = svc.drive().replicate(ADA, offsite()).await.unwrap();
+        let errors = &result.owners[0].errors;
+        assert!(!result.complete && indexes.iter().all(|key| errors.iter().any(|it| it.contains(key))), "{errors:?}");
+    }
+    indexes.iter().for_each(|key| flip_a_bit(&pair.bucket().join(key)));
+
+    assert!(svc.drive().replicate(ADA, offsite()).await.unwrap().complete);
+    assert_eq!(keys_under(&*pair.replica_store(), "_meta/replication/").await, [""; 0]);
+    pair.assert_stores_are_alike().await;
+    assert_eq!(pair.restored_from_replica(&snapshot).await, pair.live());
+}
+
+#[tokio::test]
+async fn a_blob_of_the_wrong_size_does_not_fill_its_gap_and_a_backup_does() {
+    for is_backed_up in [false, true] {
+        let (pair, _) = Pair::backed_up(&["/a.txt"]).await;
+        pair.replicate().await;
+        let [source, target] = [pair.bucket(), pair.replica()].map(|bucket| bucket.join(pair.blob("/a.txt")));
+        std::fs::write(&target, "cut").unwrap();
+        flip_a_bit(&source);
+        let mut full = offsite();
+        full.full = true;
+        assert!(!pair.svc.drive().replicate(ADA, full).await.unwrap().complete);
+
+        assert!(!pair.replicate().await.complete);
+
+        if is_backed_up {
+            let svc = pair.at_replica().await;
+            svc.drive().verify(ADA, "latest").await.unwrap();
+            svc.drive().backup(ADA, Default::default()).await.unwrap();
+        } else {
+            flip_a_bit(&source);
+        }
+        let result = pair.replicate().await;
+        assert_eq!((result.complete, result.copied.blobs_mended), (true, u64::from(!is_backed_up)));
+        assert_eq!(keys_under(&*pair.replica_store(), "_meta/replication/").await, [""; 0]);
+        assert_eq!(pair.restored_from_replica("latest").await, pair.live());
+    }
+}
+
+#[tokio::test]
+async fn a_prune_removes_the_gap_notes_of_blobs_that_nothing_needs_any_more() {
+    let (pair, _) = Pair::backed_up(&["/gone.txt", "/edited.txt"]).await;
+    pair.drive.delete("/gone.txt").unwrap();
+    pair.change("/edited.txt", "its history stays").await;
+    for content in ["/gone.txt", "/edited.txt"] {
+        std::fs::remove_file(pair.bucket().join(pair.blob(content))).unwrap();
+    }
+    assert_eq!(pair.replicate().await.owners[0].errors.len(), 2);
+
+    pair.at_replica().await.drive().prune(ADA, keep_last()).await.unwrap();
+
+    let needed = format!("_meta/replication/{}/gaps/{}", pair.ada.id(), Checksum::of(b"/edited.txt"));
+    assert_eq!(keys_under(&*pair.replica_store(), "_meta/replication/").await, [needed]);
 }

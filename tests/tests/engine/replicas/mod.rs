@@ -2,6 +2,7 @@
 
 mod copying;
 mod damage;
+mod hidden;
 mod keys;
 mod races;
 
@@ -16,6 +17,9 @@ use svc_shared::internals::store::{DirectoryStore, Store};
 use svc_shared::{KeepPolicy, PruneOptions, ReplicaOptions, ReplicaResult, RestoreOptions, Settings, Svc};
 use svc_tests::conformance::store::keys_under;
 use svc_tests::world::{ADA, Contents, World, fill, snapshot_id};
+
+/// The key, and every blob, page, index, manifest and cursor.
+const BACKUP_KINDS: [&str; 6] = ["dek.enc", "/data/", "/tree/", "/index/", "/manifests/", "delta.json"];
 
 /// A world whose svc knows of a replica called `offsite`.
 struct Pair {
@@ -143,11 +147,9 @@ async fn objects_in(bucket: &Path) -> BTreeMap<String, Vec<u8>> {
     keys.into_iter().map(|key| (key.clone(), std::fs::read(bucket.join(key)).unwrap())).collect()
 }
 
-/// The key, and every blob, page, index, manifest and cursor.
 async fn backups_in(bucket: &Path) -> BTreeMap<String, Vec<u8>> {
-    let kinds = ["dek.enc", "/data/", "/tree/", "/index/", "/manifests/", "delta.json"];
     let mut objects = objects_in(bucket).await;
-    objects.retain(|key, _| kinds.iter().any(|kind| key.contains(kind)));
+    objects.retain(|key, _| BACKUP_KINDS.iter().any(|kind| key.contains(kind)));
     objects
 }
 

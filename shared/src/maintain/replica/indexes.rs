@@ -1,0 +1,42 @@
+//! Copying version indexes, and coming back to those that the source could not give.
+
+use super::copier::{Copier, Saved};
+use super::state::{Phase, Work};
+use crate::error::Result;
+use crate::jobs::StepResult;
+use crate::repository::Reached;
+use crate::util::in_parallel;
+
+impl Copier<'_> {
+    /// The blobs of the round must have been seen to.
+    pub async fn copy_indexes(&self, work: &mut Work, round: &Reached) -> Result<()> {
+        let merges = round.indexes.iter().map(|index| self.mirror.merge_index(index));
+        let written = in_parallel(self.step.limits.requests_at_once, merges).await?;
+        written.into_iter().for_each(|written| work.outcome.copied.count(written));
+        for (file_id, damage) in &round.damaged_indexes {
+            self.mirror.note_index_gap(file_id).await?;
+            work.fail(format!("A file's version history was left out. {damage}"));
+        }
+        Ok(())
+    }
+
+    /// Tries again the next few that earlier copies have left out.
+    pub async fn mend_indexes(&self, run: &mut Saved, after: Option<&str>) -> StepResult<Phase> {
+        let limit = self.step.limits.items_per_round;
+        let mut file_ids = self.mirror.index_gaps(after, limit).await?;
+        if file_ids.is_empty() {
+            return Ok(Phase::Choosing);
+        }
+        let round = self.mirror.source.history_of(&file_ids).await?;
+        self.copy_blobs(run, &round).await?;
+        let work = &mut run.state.work;
+        self.copy_indexes(work, &round).await?;
+        for file_id in file_ids.iter().filter(|id| round.damaged_indexes.iter().all(|(damaged, _)| damaged != *id)) {
+            if round.indexes.iter().all(|found| found.file_id != *file_id) {
+                work.warn(format!("The version history of file {file_id} was left out, and is gone from the source."));
+            }
+            self.mirror.close_index_gap(file_id).await?;
+        }
+        Ok(if file_ids.len() < limit { Phase::Choosing } else { Phase::MendingIndexes { after: file_ids.pop() } })
+    }
+}

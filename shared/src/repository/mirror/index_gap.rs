@@ -1,0 +1,26 @@
+//! Notes of the version indexes that a copy had to leave out. Later copies do not walk a snapshot that the target has,
+//! so these are all that brings them back to it.
+
+use percent_encoding::percent_decode_str;
+
+use super::Mirror;
+use crate::error::Result;
+
+impl Mirror {
+    pub async fn note_index_gap(&self, file_id: &str) -> Result<()> {
+        self.target.write(&self.target.layout.index_gap(file_id), &(), None).await.map(drop)
+    }
+
+    /// The ids of up to `limit` such files after the file `after`. Fewer means no more.
+    pub async fn index_gaps(&self, after: Option<&str>, limit: usize) -> Result<Vec<String>> {
+        let layout = &self.target.layout;
+        let (directory, after) = (layout.index_gaps(), after.map(|file_id| layout.index_gap(file_id)));
+        let notes = self.target.store.list(&directory, after.as_deref(), limit).await?;
+        let names = notes.iter().filter_map(|note| note.key.strip_prefix(&directory)?.strip_suffix(".json"));
+        Ok(names.map(|name| percent_decode_str(name).decode_utf8_lossy().into_owned()).collect())
+    }
+
+    pub async fn close_index_gap(&self, file_id: &str) -> Result<()> {
+        self.target.erase(&self.target.layout.index_gap(file_id)).await
+    }
+}
