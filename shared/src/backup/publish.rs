@@ -87,7 +87,7 @@ async fn write_snapshot(step: &Step<'_>, objects: &RunObjects, publication: &mut
             step.repository.publish(manifest).await?;
         }
         // Without its cursor a run takes every file for new, though earlier snapshots may have indexed it.
-        let has_forgotten = publication.cursor_etag.is_none()
+        let has_forgotten = publication.base.is_none()
             && step.repository.snapshot_ids().await?.iter().any(|id| *id != manifest.snapshot_id);
         while index_changes(step, manifest, publication.next_change_page, has_forgotten).await? {
             publication.next_change_page += 1;

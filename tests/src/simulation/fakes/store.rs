@@ -149,7 +149,7 @@ impl FakeStore {
         self.bucket().unwrap().add(key, None, self.clock.now());
     }
 
-    /// Has the next so many puts succeed, and store a flipped bit.
+    /// Has the next so many puts of the wrapped key succeed, and store a flipped bit.
     pub fn garble_next_key_puts(&self, count: u32) {
         self.bucket.lock().unwrap().puts_to_garble = count;
     }
