@@ -48,7 +48,7 @@ fn flip_last_bit(path: &Path) {
 }
 
 #[tokio::test]
-async fn an_archive_is_the_drive_as_it_stood_and_the_store_is_only_read() {
+async fn an_archive_is_the_drive_as_it_stood_and_only_the_audit_trail_is_written_to() {
     let world = World::new().await;
     fill(&world.drive, &["/a/b/Ada's #1 + 10%.txt", "/会議/Re\u{301}sume\u{301} 💡", "/gone later"]);
     (0..70).for_each(|number| fill(&world.drive, &[&format!("/many/{number}")]));
@@ -69,7 +69,7 @@ async fn an_archive_is_the_drive_as_it_stood_and_the_store_is_only_read() {
     assert!(result.output_path.ends_with(format!("{first}.zip")));
     assert!(fs::metadata(&result.output_path).unwrap().len() < 9 * MIB, "the prose was not compressed");
     assert_eq!(extracted(&save(&world, |_| {}).await.output_path), world.live());
-    assert_eq!(world.keys("").await, keys);
+    assert_eq!(world.keys("").await, [world.keys("_meta/audit/").await, keys].concat());
 }
 
 #[tokio::test]

@@ -58,7 +58,13 @@ async fn the_command_line_queues_a_backup_and_each_way_of_getting_it_back() {
     let backup = queued(&["backup"]).await;
     assert_eq!(backup["summary"]["files_stored"], 3);
     let snapshot = backup["snapshot"]["snapshot_id"].as_str().unwrap();
-    assert_eq!(queued(&["backup"]).await["summary"]["no_snapshot_reason"], "no_changes");
+    let used = |result: &Value, what: &str| result["usage"][what].as_u64().unwrap();
+    assert!(backup["usage"].as_object().unwrap().values().all(|count| count != 0), "{backup:#}");
+    assert!(used(&backup, "s3_writes") > 70 / 8 + 2 * files.len() as u64, "{backup:#}");
+    let again = queued(&["backup"]).await;
+    assert_eq!(again["summary"]["no_snapshot_reason"], "no_changes");
+    let s3_requests = used(&again, "s3_reads") + used(&again, "s3_writes") + used(&again, "s3_deletes");
+    assert!((1..=12).contains(&s3_requests) && used(&again, "invocations") == 1, "{again:#}");
     assert_eq!(queued(&["verify", "-s", snapshot]).await["passed"], 3);
     let restore = queued(&["restore", "-s", snapshot]).await;
     for (path, size) in files {
