@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::task::JoinSet;
 
@@ -121,8 +121,11 @@ impl Embedded {
     async fn idle(&self, unfinished: &[JobRecord]) -> Result<()> {
         let clock = &self.services.clock;
         if let Some(due) = self.queue.next_due() {
-            // In slices, to notice an interruption or a cancellation.
-            clock.sleep(clock.now().wait_until(due).min(TICK * 10)).await;
+            // In slices, to notice an interruption, and only for so long, to notice a cancellation.
+            let look_again_at = Instant::now() + TICK * 10;
+            while clock.now() < due && Instant::now() < look_again_at && !self.interrupted.load(Ordering::Relaxed) {
+                clock.sleep(clock.now().wait_until(due).min(TICK * 10)).await;
+            }
             return Ok(());
         }
         // Some other process has handled one of our messages: one that tried to cancel the job, say.

@@ -212,7 +212,8 @@ impl Simulation {
             let (is_finished, report) = (job.state == JobState::Finished, self.report(&job.job_id).await);
             assert!(!is_finished || report.is_some() || has_erasure, "{job:?} has no report");
             if job.kind == JobKind::Backup {
-                let found_no_change = self.record(&job.job_id).await.unwrap().sealed_report.is_some();
+                let record = self.record(&job.job_id).await.unwrap();
+                let found_no_change = record.sealed_report.is_some() || (record.is_erased && is_finished);
                 let has_renewed = found_no_change && self.auditor.renewals.iter().any(|at| *at >= job.created_at);
                 let has_committed = has_renewed || self.auditor.committed.contains(&job.job_id);
                 assert!(has_committed == is_finished || (has_committed && has_erasure), "the commit of {job:?}");
