@@ -17,6 +17,7 @@ mod ledger;
 mod maintain;
 mod meter;
 mod model;
+mod pasted;
 mod queue;
 mod repository;
 mod restore;

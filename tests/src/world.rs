@@ -42,7 +42,13 @@ impl World {
     }
 
     pub async fn with(change: impl FnOnce(&mut Overrides)) -> Self {
-        let (graph, clock) = (Simulator::start(Options::default()).unwrap(), Arc::new(HurriedClock::default()));
+        Self::seeded(Options::default().seed, change).await
+    }
+
+    /// The simulator's ids, the tenant's among them, follow from the seed.
+    pub async fn seeded(seed: u64, change: impl FnOnce(&mut Overrides)) -> Self {
+        let (graph, clock) =
+            (Simulator::start(Options { seed, ..Options::default() }).unwrap(), Arc::new(HurriedClock::default()));
         let shared_clock = clock.clone();
         graph.set_clock(move || shared_clock.now());
         let tenant = graph.add_tenant("contoso");

@@ -75,6 +75,9 @@ pub struct AddTenant {
     /// Drop the registered policy first; otherwise what is not given stays as it is
     #[arg(long)]
     pub reset: bool,
+    /// Allow the settings to name another store than the one that holds the backups, which are not copied
+    #[arg(long)]
+    pub move_store: bool,
     #[command(flatten)]
     pub tenant: Tenant,
     #[command(flatten)]

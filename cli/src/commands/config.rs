@@ -12,9 +12,11 @@ use crate::{keyring, terminal};
 /// From every source.
 pub fn settings(tenant: Tenant) -> Result<Settings> {
     let store = LocalStore::of_user(keyring::of_this_system());
-    let mut settings = store.map_or_else(Settings::load, |store| store.settings())?;
-    settings.tenant_id = tenant.id.or(settings.tenant_id);
-    Ok(settings)
+    let settings = store.map_or_else(Settings::load, |store| store.settings())?;
+    Ok(match tenant.id {
+        Some(id) => settings.for_tenant(id),
+        None => settings,
+    })
 }
 
 pub async fn run(Config { command, yes }: Config) -> Result<Outcome> {

@@ -46,7 +46,7 @@ pub async fn run(command: TenantCommand) -> Result<Outcome> {
 }
 
 async fn add(args: AddTenant) -> Result<Outcome> {
-    let AddTenant { budget, coverage, replica, verify_sample, reset, tenant, keep } = args;
+    let AddTenant { budget, coverage, replica, verify_sample, reset, move_store, tenant, keep } = args;
     let mut settings = settings(tenant)?;
     settings.graph_ru_per_minute = budget.or(settings.graph_ru_per_minute);
     for file in &replica {
@@ -69,7 +69,7 @@ async fn add(args: AddTenant) -> Result<Outcome> {
     policy.verify_sample = verify_sample.or(policy.verify_sample);
     settings.policy = Some(policy);
 
-    let added = stack.add_tenant(&settings).await?;
+    let added = if move_store { stack.move_tenant(&settings).await? } else { stack.add_tenant(&settings).await? };
     Outcome::new(&added, text::added_tenant(&added))
 }
 

@@ -122,7 +122,7 @@ impl Permission {
                 name,
                 format!("Graph refuses the token ({error}). Check admin consent, SVC_CLOUD and SVC_GRAPH_URL."),
             ),
-            Some(403 | 404 | 423) if !matches!(self.test, Test::Read(Readable::Users)) => Warning.of(
+            Some(403 | 404 | 423) if matches!(self.test, Test::Read(Readable::Files)) => Warning.of(
                 name,
                 format!(
                     "It could not be tried, since the tenant's root site cannot be read ({error}). Check \

@@ -5,12 +5,12 @@ use futures::future::try_join_all;
 use super::impatient;
 use crate::aws::SdkConfig;
 use crate::error::{ErrorKind, Result};
-use crate::jobs::Tenants;
+use crate::jobs::Tenant;
 use crate::ledger::{DynamoLedger, Ledger, RowKey};
 use crate::model::CheckState::{Failed, Passed, Warning};
 use crate::model::{Check, TenantId};
 use crate::queue::{Function, SqsQueue};
-use crate::runtime::{Configured, Registered};
+use crate::runtime::{Configured, Registry, Wiring};
 
 const STACK: &str = "stack";
 const SECRET: &str = "stack_secret";
@@ -45,8 +45,7 @@ async fn resources(stack: &str, aws: &SdkConfig) -> Result<Check> {
 
 /// This machine's settings can be right while the functions' are not.
 async fn secret(stack: &str, id: &TenantId, configured: &Configured) -> Check {
-    let registered = Registered::new(stack.to_owned(), configured.settings.clone(), configured.wiring.clone());
-    let tenant = match registered.get(id).await {
+    let tenant = match as_the_functions_see_it(stack, id, &configured.wiring).await {
         Ok(tenant) => tenant,
         // Whoever queues jobs need not be allowed to read secrets.
         Err(error) if error.kind() == ErrorKind::Storage => {
@@ -63,4 +62,17 @@ async fn secret(stack: &str, id: &TenantId, configured: &Configured) -> Check {
         Ok(None) => Passed.of(SECRET, "The functions' secret signs in. There is no key yet to try its passphrase on."),
         Err(error) => Failed.of(SECRET, format!("With what is in the secret {stack}/tenants/{id}: {error}")),
     }
+}
+
+/// Reads all of the secret that a scheduled run does, and nothing of this machine's.
+async fn as_the_functions_see_it(stack: &str, id: &TenantId, wiring: &Wiring) -> Result<Tenant> {
+    let registry = Registry { aws: wiring.aws().await, stack };
+    let shared = registry.stack_settings().await?.ok_or_else(|| registry.absent())?;
+    let registration = registry.get(id).await?;
+    let settings = registration.settings_over(&shared)?;
+    for name in &registration.policy()?.replicate_to {
+        wiring.replica(name, &registration.replica(name)?, id).await?;
+    }
+    registration.check_stores(&shared, id)?;
+    wiring.tenant(&settings, id).await
 }

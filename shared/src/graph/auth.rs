@@ -39,11 +39,6 @@ struct Grant {
 }
 
 impl Graph {
-    /// Signs in, and asks Graph nothing.
-    pub async fn check_sign_in(&self) -> GraphResult<()> {
-        self.token().await.map(drop)
-    }
-
     /// The current token, or a new one if it is about to expire.
     pub(super) async fn token(&self) -> GraphResult<SecretString> {
         let mut token = self.client.token.lock().await;

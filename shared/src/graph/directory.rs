@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use super::client::{Graph, Price};
 use super::endpoints::{encode, encode_id};
 use super::error::Refusal;
-use super::pasted::{self, SiteLink};
 use super::{GraphError, GraphResult, Profile};
 use crate::error::{Error, NAME, Result};
 use crate::model::{DirectorySite, DirectoryUser, Owner, Workload};
+use crate::pasted::{self, SiteLink};
 
 /// Naming `system` is what makes Graph list hidden libraries at all.
 const DRIVE_FIELDS: &str = "id,name,driveType,webUrl,system";
@@ -120,7 +120,7 @@ impl Graph {
     /// is not passed over: a misspelt or deleted subsite must not stand for its parent.
     async fn linked_site(&self, link: &SiteLink) -> GraphResult<DirectorySite> {
         let site_at =
-            |depth| async move { self.get::<DirectorySite>(&self.url(&link.graph_path(depth)), Price::Read).await };
+            |depth| async move { self.get::<DirectorySite>(&self.url(&graph_path(link, depth)), Price::Read).await };
         let is_no_site = |error: &GraphError| matches!(error.status(), Some(400 | 404));
         let mut depth = link.collection_depth();
         let no_site = match site_at(link.names.len()).await {
@@ -214,6 +214,12 @@ pub fn owner_by_id(workload: Workload, id: &str) -> Result<Owner> {
         return Err(Error::invalid(format!("\"{NAME}\" is not an address, URL or id that names a {noun}.")));
     }
     Ok(Owner::new(workload, id))
+}
+
+/// What Graph calls the site at a link's first `depth` names.
+fn graph_path(link: &SiteLink, depth: usize) -> String {
+    let path: String = link.names.iter().take(depth).map(|name| format!("/{}", encode(name))).collect();
+    format!("/sites/{}{}{path}", link.host, if path.is_empty() { "" } else { ":" })
 }
 
 fn is_site_id(reference: &str) -> bool {

@@ -44,11 +44,11 @@ impl Graph {
         serde_json::from_slice(&claims).ok().map(|claims: Claims| claims.roles)
     }
 
-    /// Makes one small read, of something that every tenant has.
+    /// Makes one read, of something that every tenant has.
     pub async fn probe(&self, what: Readable) -> GraphResult<()> {
         let (path, price) = match what {
             Readable::Users => ("/users?$select=id&$top=1", Price::Identity),
-            Readable::Sites => ("/sites/root?$select=id", Price::Read),
+            Readable::Sites => ("/sites/getAllSites", Price::Listing),
             Readable::Files => ("/sites/root/drive/root?$select=id", Price::Read),
         };
         self.get::<IgnoredAny>(&self.url(path), price).await.map(drop)

@@ -36,6 +36,8 @@ enum List {
     Sites,
     /// The list of all sites is not known to hold subsites, so each site is asked.
     Below(String),
+    /// A site that the lists lack, as it was last known.
+    Unlisted(DirectorySite),
 }
 
 #[derive(Deserialize)]
@@ -67,6 +69,15 @@ impl Roster {
             roster.advance(graph).await?;
         }
         roster.failures.pop().map_or(Ok(roster), |error| Err(error.into()))
+    }
+
+    pub fn has_site(&self, id: &str) -> bool {
+        self.sites.contains_key(&id.to_lowercase())
+    }
+
+    /// The lists can lack a site that exists. It is asked for, and added unless Graph says that it is gone.
+    pub fn recall(&mut self, site: DirectorySite) {
+        self.pending.push_back(List::Unlisted(site));
     }
 
     pub fn is_done(&self) -> bool {
@@ -114,6 +125,14 @@ impl Roster {
                 self.users.extend(page.value.into_iter().map(|user| (user.id.to_lowercase(), user)));
                 page.next_link
             }
+            List::Unlisted(site) => {
+                let found: ListedSite =
+                    graph.get(&graph.url(&format!("/sites/{}", encode_id(&site.id))), Price::Read).await?;
+                if !found.is_a_onedrive() {
+                    self.add_site(found.site);
+                }
+                None
+            }
             List::Sites | List::Below(_) => {
                 let path = match list {
                     List::Below(site) => format!("/sites/{}/sites?$select={SITE_FIELDS}", encode_id(site)),
@@ -146,6 +165,9 @@ impl Roster {
         let (doing, grants) = match list {
             List::Users => ("list the tenant's users", "User.Read.All"),
             List::Sites => ("list the tenant's sites", "Sites.Read.All"),
+            List::Unlisted(_) if error.status() == Some(404) => return,
+            // Its own backup meets the trouble, and reports it.
+            List::Unlisted(site) => return self.add_site(site.clone()),
             List::Below(site) => {
                 if let Some(site) = self.sites.get_mut(&site.to_lowercase()) {
                     site.subsites_error = Some(format!("Its subsites could not be listed: {error}."));

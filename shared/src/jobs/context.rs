@@ -122,6 +122,9 @@ pub trait Tenants: Send + Sync {
 #[async_trait]
 pub trait Herald: Send + Sync {
     async fn job_has_ended(&self, job: &JobStatus) -> Result<()>;
+
+    /// The schedule has started at least one backup.
+    fn schedule_has_run(&self);
 }
 
 /// What outlives an invocation.

@@ -50,6 +50,11 @@ pub struct DirectorySite {
 }
 
 impl DirectorySite {
+    /// One that no listing has described.
+    pub(crate) fn unlisted(id: &str, web_url: Option<String>) -> Self {
+        Self { id: id.to_owned(), display_name: None, web_url, subsites_error: None }
+    }
+
     /// Whom the site's backups belong to.
     pub fn owner(&self) -> Owner {
         Owner::new(Workload::Site, &self.id)

@@ -103,8 +103,7 @@ impl Job {
         let job_id = optional(&mut fields, "job_id")?;
         let scheduled_time = optional(&mut fields, "scheduled_time")?;
         let requested_by = optional(&mut fields, "requested_by")?;
-        let action =
-            serde_json::from_value(Value::Object(fields)).map_err(|error| malformed(with_suggestion(&error)))?;
+        let action = action(&fields)?;
         let job = Self { tenant_id, subject, action, job_id, scheduled_time, requested_by };
         job.validate()?;
         Ok(job)
@@ -162,6 +161,26 @@ fn subject(fields: &mut Map<String, Value>) -> Result<Option<Subject>> {
     let workload: Workload = required(fields, "workload")?;
     let owner_field = if fields.contains_key("owner") { "owner" } else { workload.owner_noun() };
     Ok(Some(Subject { workload, owner: required(fields, owner_field)? }))
+}
+
+fn action(fields: &Map<String, Value>) -> Result<Action> {
+    /// More than any job has.
+    const MOST_OPTIONS: usize = 32;
+    let read = |fields: Map<String, Value>| serde_json::from_value::<Action>(Value::Object(fields));
+    read(fields.clone()).map_err(|error| {
+        let why = error.to_string();
+        // The parser does not say which option has a value of the wrong type. It is the one that the error goes with.
+        let is_at_fault = |name: &&String| {
+            let mut others = fields.clone();
+            others.remove(*name);
+            !read(others).is_err_and(|error| error.to_string() == why)
+        };
+        let suspects = fields.keys().filter(|name| why.starts_with("invalid ") && *name != "type");
+        match suspects.take(MOST_OPTIONS).find(is_at_fault) {
+            Some(name) => malformed(format!("its \"{name}\" is wrong ({why})")),
+            None => malformed(with_suggestion(&error)),
+        }
+    })
 }
 
 fn is_job_id(id: &str) -> bool {

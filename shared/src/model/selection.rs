@@ -3,17 +3,15 @@
 use std::fmt;
 use std::str::FromStr;
 
-use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 use wildmatch::WildMatch;
 
 use super::{DirectorySite, DirectoryUser, Workload};
 use crate::error::{Error, Result};
+use crate::pasted::{self, SiteLink};
 
 const MAX_PATTERN_BYTES: usize = 1024;
-/// What is directly below one of these is a site of its own, and no subsite of the root site.
-const COLLECTION_PATHS: [&str; 3] = ["sites", "teams", "portals"];
 
 /// Everyone that `include` matches, or everyone if it is empty, except those that `exclude` matches.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -45,7 +43,30 @@ impl Selection {
     pub(crate) fn workloads(&self) -> Vec<Workload> {
         let is_included =
             |workload: &Workload| self.include.is_empty() || self.include.iter().any(|it| it.is_for(*workload));
-        [Workload::Drive, Workload::Site].into_iter().filter(is_included).collect()
+        let is_spared = |workload: &Workload| !self.exclude.iter().any(|it| it.matches_all_of(*workload));
+        [Workload::Drive, Workload::Site].into_iter().filter(is_included).filter(is_spared).collect()
+    }
+
+    /// Why the patterns cannot be what was meant, given everyone who was `found`.
+    pub(crate) fn errors(&self, found: &[Aliases]) -> Vec<String> {
+        let mut errors = self.idle(&self.include, "include", found);
+        if errors.is_empty() && !found.iter().any(|names| self.has(names)) {
+            errors.push("The patterns leave nobody to back up.".to_owned());
+        }
+        errors
+    }
+
+    /// An exclusion may outlast whom it was for, so one that matches nobody is no error.
+    pub(crate) fn warnings(&self, found: &[Aliases]) -> Vec<String> {
+        self.idle(&self.exclude, "exclude", found)
+    }
+
+    fn idle(&self, patterns: &[OwnerPattern], verb: &str, found: &[Aliases]) -> Vec<String> {
+        let listed = self.workloads();
+        let is_idle = |pattern: &&OwnerPattern| {
+            listed.iter().any(|workload| pattern.is_for(*workload)) && !found.iter().any(|names| pattern.matches(names))
+        };
+        patterns.iter().filter(is_idle).map(|it| format!("No user or site was found to {verb} by '{it}'.")).collect()
     }
 
     pub(crate) fn has(&self, names: &Aliases) -> bool {
@@ -69,11 +90,16 @@ impl OwnerPattern {
     }
 
     /// Only sites have slashes, and otherwise only users have at signs.
-    pub(crate) fn is_for(&self, workload: Workload) -> bool {
+    fn is_for(&self, workload: Workload) -> bool {
+        let bare = pasted::unwrap(&self.typed);
         match workload {
-            Workload::Drive => !self.typed.contains('/'),
-            Workload::Site => self.typed.contains('/') || !self.typed.contains('@'),
+            Workload::Drive => !bare.contains('/'),
+            Workload::Site => bare.contains('/') || !bare.contains('@'),
         }
+    }
+
+    fn matches_all_of(&self, workload: Workload) -> bool {
+        self.is_for(workload) && matches!(pasted::unwrap(&self.typed), "*" | "*@*" | "https://*")
     }
 }
 
@@ -82,9 +108,8 @@ impl FromStr for OwnerPattern {
 
     fn from_str(text: &str) -> Result<Self> {
         let typed = text.trim().to_owned();
-        // A browser's query string, unlike a wildcard, has an equals sign after it.
-        let meant = typed.split_once('?').filter(|(_, query)| query.contains('=')).map_or(&*typed, |(url, _)| url);
-        let folded = fold(meant);
+        let bare = pasted::unwrap(&typed);
+        let folded = if bare.contains('/') { fold(&SiteLink::by_sight(bare).down_to(usize::MAX)) } else { fold(bare) };
         if folded.is_empty() || typed.len() > MAX_PATTERN_BYTES {
             return Err(Error::invalid(format!(
                 "a pattern is an address, a URL or an id of up to {MAX_PATTERN_BYTES} bytes, such as '*@example.com' or \
@@ -137,19 +162,15 @@ impl From<&DirectoryUser> for Aliases {
 
 impl From<&DirectorySite> for Aliases {
     fn from(site: &DirectorySite) -> Self {
-        let url = fold(site.web_url.as_deref().unwrap_or_default());
-        let parts: Vec<&str> = url.split('/').collect();
-        let top = if parts.len() > 2 && COLLECTION_PATHS.contains(&parts[1]) { 3 } else { 1 };
-        let lineage = (top..=parts.len()).map(|length| parts[..length].join("/"));
-        let with_paths = lineage.flat_map(|url| [url[parts[0].len()..].to_owned(), url]);
+        let link = SiteLink::by_sight(site.web_url.as_deref().unwrap_or_default());
+        let lineage = (link.collection_depth()..=link.names.len()).map(|depth| link.down_to(depth));
+        let with_paths = lineage.flat_map(|url| [fold(&url[link.host.len()..]), fold(&url)]);
         Self(Workload::Site, with_paths.chain([fold(&site.id)]).filter(|name| !name.is_empty()).collect())
     }
 }
 
-/// Takes away all in which two spellings of one address or URL can differ.
 fn fold(name: &str) -> String {
-    let name = name.split_once("://").map_or(name, |(_, rest)| rest).trim_end_matches('/');
-    percent_decode_str(name).decode_utf8_lossy().to_lowercase().nfc().collect()
+    name.to_lowercase().nfc().collect()
 }
 
 #[cfg(test)]
@@ -167,7 +188,15 @@ mod tests {
     fn a_user_goes_by_either_address_or_the_id_and_exclusion_wins() {
         let ada = json!({"id": "A1", "userPrincipalName": "Ada@example.com", "mail": "a.o@mail.example"});
         let ada: DirectoryUser = from_value(ada).unwrap();
-        for pattern in [" ADA@example.com ", "*@mail.example", "a1", "ad?@*", "*"] {
+        for pattern in [
+            " ADA@example.com ",
+            "*@mail.example",
+            "a1",
+            "ad?@*",
+            "*",
+            "Ada, R/D <ada@example.com>",
+            "mailto:ada@example.com",
+        ] {
             assert!(selection(&[pattern], &[]).has_user(&ada), "{pattern}");
             assert!(!selection(&["*"], &[pattern]).has_user(&ada), "{pattern}");
         }
@@ -183,6 +212,12 @@ mod tests {
             ("https://X.example/", &paths[..2]),
             ("https://x.example/sites/R%C3%A9seau/?web=1", &paths[2..4]),
             ("/sites/re\u{301}seau", &paths[2..4]),
+            ("<https://x.example/sites/réseau/SitePages/Home.aspx#top>", &paths[2..4]),
+            ("https://x.example/sites/réseau/Plans/Forms/AllItems.aspx?id=%2Fsites&p=1", &paths[2..4]),
+            ("https://x.example/:w:/r/sites/réseau/old/Shared%20Documents/a.docx?d=1", &paths[3..4]),
+            ("https://x.example/:f:/s/réseau2/EaBc?e=1", &paths[4..]),
+            ("/sites/r?seau?", &paths[4..]),
+            ("/sites/réseau/misspelt", &[]),
             ("/sites/*", &paths[2..]),
             ("https://*", &paths[..]),
             ("*/old", &paths[3..4]),

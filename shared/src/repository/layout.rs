@@ -17,6 +17,7 @@ pub(super) const META: &str = "_meta";
 pub(super) const MANIFESTS: &str = "manifests";
 pub(super) const FAILURES: &str = "failures";
 const GAPS: &str = "gaps/";
+pub(super) const DAMAGE: &str = "damage";
 pub(super) const CURSOR: &str = "delta.json";
 pub(super) const NAMES: &str = "names.json";
 
@@ -53,7 +54,7 @@ impl Layout {
     }
 
     pub fn damages(&self) -> String {
-        self.directory("damage")
+        self.directory(DAMAGE)
     }
 
     pub fn damage(&self, checksum: &Checksum) -> String {

@@ -7,7 +7,6 @@ use std::time::Duration;
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
 use jiff::Timestamp;
 use lambda_runtime::{LambdaEvent, service_fn};
-use serde_json::Value;
 use tracing::{Instrument, Level};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
@@ -44,16 +43,16 @@ pub fn run_function(function: Function) -> ExitCode {
 }
 
 async fn serve() -> Result<()> {
-    let (services, signals) = &connect(Settings::from_env()?).await?;
+    let services = &connect(Settings::from_env()?).await?;
     let handler = |event: LambdaEvent<SqsEvent>| async move {
         let budget = time_left(event.context.deadline, services.now());
         let context = Context { services, deadline: Deadline::after(services.clock.clone(), budget, Arc::default()) };
-        Ok::<_, lambda_runtime::Error>(handle_batch(&context, signals, event.payload).await)
+        Ok::<_, lambda_runtime::Error>(handle_batch(&context, event.payload).await)
     };
     lambda_runtime::run(service_fn(handler)).await.map_err(Error::internal)
 }
 
-async fn connect(settings: Settings) -> Result<(Services, Arc<Signals>)> {
+async fn connect(settings: Settings) -> Result<Services> {
     settings.check()?;
     let stack =
         settings.stack.clone().ok_or_else(|| Error::config("SVC_STACK is not set. Set it to the stack's name."))?;
@@ -64,12 +63,12 @@ async fn connect(settings: Settings) -> Result<(Services, Arc<Signals>)> {
         Wiring { ledger: ledger.clone(), clock: clock.clone(), aws: config.into(), store: None, replica_store: None };
     let tenants = Arc::new(Registered::new(stack.clone(), settings, wiring));
     let mut services = Services::new(ledger, queue, clock, tenants, workflow);
-    services.herald = Some(signals.clone());
-    Ok((services, signals))
+    services.herald = Some(signals);
+    Ok(services)
 }
 
 /// Answers the messages to be delivered again: those that failed, and those that there was no time for.
-async fn handle_batch(context: &Context<'_>, signals: &Signals, event: SqsEvent) -> SqsBatchResponse {
+async fn handle_batch(context: &Context<'_>, event: SqsEvent) -> SqsBatchResponse {
     let mut response = SqsBatchResponse::default();
     for (index, message) in event.records.into_iter().enumerate() {
         let (message_id, body) = (message.message_id.unwrap_or_default(), message.body.unwrap_or_default());
@@ -79,13 +78,9 @@ async fn handle_batch(context: &Context<'_>, signals: &Signals, event: SqsEvent)
         }
         let span = tracing::info_span!("message", message_id);
         let body = with_sender(body, message.attributes.get("SenderId"));
-        match handle(context, &body, &message_id).instrument(span).await {
-            Ok(()) if is_from_a_schedule(&body) => signals.schedule_has_run(),
-            Ok(()) => {}
-            Err(error) => {
-                tracing::error!(message_id, code = error.kind().code(), %error, "a message could not be handled");
-                response.add_failure(message_id);
-            }
+        if let Err(error) = handle(context, &body, &message_id).instrument(span).await {
+            tracing::error!(message_id, code = error.kind().code(), %error, "a message could not be handled");
+            response.add_failure(message_id);
         }
     }
     response
@@ -105,11 +100,6 @@ fn with_sender(body: String, sender: Option<&String>) -> String {
     job.requested_by =
         Some(if claimed.ends_with(&via) { claimed } else { format!("{claimed} {via}").trim().to_owned() });
     job.to_json()
-}
-
-fn is_from_a_schedule(body: &str) -> bool {
-    // A job that is sent on, or is started by another, has been given an id.
-    serde_json::from_str::<Value>(body).is_ok_and(|body| body["scheduled_time"].is_string() && body["job_id"].is_null())
 }
 
 #[cfg(test)]

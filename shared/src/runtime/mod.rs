@@ -15,7 +15,6 @@ pub use embedded::Embedded;
 pub use lambda::run_function;
 pub use presence::Presence;
 pub use registry::{Registration, Registry};
-pub use secrets::Registered;
 pub use signals::METRICS;
 pub use wiring::{Configured, StoreLocation, Wiring, check_passphrase};
 

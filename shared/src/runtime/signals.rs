@@ -30,10 +30,6 @@ impl Signals {
         Self { stack: stack.to_owned(), bus: EventBus::new(config) }
     }
 
-    pub fn schedule_has_run(&self) {
-        self.count(&[SCHEDULE_RAN], json!({}));
-    }
-
     /// A line in CloudWatch's embedded metric format. The `details` can be searched for in the log.
     fn count(&self, names: &[&str], details: Value) {
         let metrics: Vec<Value> = names.iter().map(|name| json!({"Name": name, "Unit": "Count"})).collect();
@@ -54,6 +50,10 @@ impl Herald for Signals {
         self.count(&metrics_of(job), detail.clone());
         detail["stack"] = json!(self.stack);
         self.bus.put("Job Finished", &detail).await
+    }
+
+    fn schedule_has_run(&self) {
+        self.count(&[SCHEDULE_RAN], json!({}));
     }
 }
 

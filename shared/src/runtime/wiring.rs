@@ -59,7 +59,12 @@ impl Settings {
     }
 
     pub(crate) fn required_tenant(&self) -> Result<&TenantId> {
-        self.tenant_id.as_ref().ok_or_else(|| missing("SVC_TENANT_ID", "the app registration's Directory (tenant) ID"))
+        self.tenant_id.as_ref().ok_or_else(|| match &self.stack {
+            Some(stack) => Error::config(format!(
+                "Say which tenant is meant, with -t or SVC_TENANT_ID. `svc tenant list` shows those of the stack {stack}."
+            )),
+            None => missing("SVC_TENANT_ID", "the app registration's Directory (tenant) ID"),
+        })
     }
 
     /// Checks what is set. What is missing is reported by whatever needs it.

@@ -6,9 +6,8 @@ use serde_json::Value;
 use super::Svc;
 use crate::crypto::random_hex;
 use crate::error::{Error, Result};
-use crate::jobs::Tenants;
 use crate::model::{AuditOptions, AuditOutcome, AuditRecord, Job, Owner, fields_of};
-use crate::repository::{AuditKey, Bucket};
+use crate::repository::AuditKey;
 
 impl Svc {
     /// Who has restored, saved, rolled back, pruned, erased or rewrapped what, newest first. Writes nothing.
@@ -17,7 +16,7 @@ impl Svc {
             let known = AuditRecord::OPERATIONS.join(", ");
             return Err(Error::invalid(format!("No such operation is recorded. Choose one of {known}.")));
         }
-        self.audit_trail().await?.audit_records(&options).await
+        self.bucket().await?.audit_records(&options).await
     }
 
     /// Does some work between the two halves of its record. It must be possible to save files from a store that takes
@@ -28,7 +27,7 @@ impl Svc {
         work: impl Future<Output = Result<T>>,
         is_complete: impl FnOnce(&T) -> bool,
     ) -> Result<T> {
-        let (trail, clock) = (self.audit_trail().await?, &self.0.configured.wiring.clock);
+        let (trail, clock) = (self.bucket().await?, &self.0.configured.wiring.clock);
         let key = AuditKey { began_at: clock.now(), operation: operation.to_owned(), id: random_hex::<8>()? };
         let (requested_by, owner, request) = (Some(this_user()), owner.cloned(), fields_of(request));
         let begun =
@@ -52,12 +51,6 @@ impl Svc {
             tracing::warn!(%error, "this could not be recorded in the audit trail");
         }
         result
-    }
-
-    async fn audit_trail(&self) -> Result<Bucket> {
-        let tenant = self.0.configured.get(self.tenant_id()?).await?;
-        let key = tenant.vault.open(&*tenant.store).await?;
-        Ok(Bucket::new(tenant.store.clone(), key, self.0.limits.requests_at_once))
     }
 }
 

@@ -168,6 +168,24 @@ async fn whatever_may_have_missed_someone_is_unhealthy_and_a_bad_sign_in_writes_
 }
 
 #[tokio::test]
+async fn a_site_with_snapshots_is_backed_up_unlisted_until_graph_says_that_it_is_gone() {
+    let world = World::with(in_tiny_steps).await;
+    let [kept, gone, blocked, spared] = ["kept", "gone", "blocked", "spared"].map(|name| world.tenant.add_site(name));
+    [&kept, &gone, &blocked, &spared].iter().for_each(|site| fill(&site.drive(), &["a.txt"]));
+    assert!(world.svc.backup_all(options(json!({"include": ["/sites/*"]}))).await.unwrap().healthy);
+    world.graph.inject(When::graph().matching(|request| request.target.contains("getAllSites")), Fault::status(403));
+    fill(&kept.drive(), &["b.txt"]);
+    gone.remove();
+    [&blocked, &spared].iter().for_each(|site| site.set_blocked(true));
+
+    let asked = options(json!({"include": ["/sites/*"], "exclude": ["/sites/spared"]}));
+    let result = world.svc.backup_all(asked).await.unwrap();
+
+    assert_eq!(failures(&result), [(blocked.url().as_str(), JobKind::Backup)]);
+    assert_eq!(world.svc.site().list_snapshots(&kept.id()).await.unwrap().len(), 2);
+}
+
+#[tokio::test]
 async fn upkeep_follows_each_backup_as_the_policy_says_whatever_fails() {
     let world = World::new().await;
     add_users(&world, &["bob", "excluded"]);
@@ -198,6 +216,8 @@ async fn upkeep_follows_each_backup_as_the_policy_says_whatever_fails() {
         (result.summary.backups_healthy, result.summary.upkeep_succeeded + result.summary.upkeep_failed),
         (3, 8)
     );
+    let prunes = svc.audit(Default::default()).await.unwrap();
+    assert!(prunes.len() == 2 && prunes.iter().all(|prune| prune.requested_by.is_some()), "{prunes:#?}");
     let kept = svc.drive().list_snapshots(ADA).await.unwrap();
     let replica = world.connect(|settings, _| settings.store_endpoint = Some(format!("file://{}", far.display())));
     assert_eq!((kept.len(), &replica.await.unwrap().drive().list_snapshots(ADA).await.unwrap()), (1, &kept));

@@ -59,6 +59,10 @@ async fn what_could_not_be_tried_is_not_called_good_or_missing() {
 
     world.graph.clear_rules();
     assert_found(&doctor(&world, |_| {}).await, "Files.Read.All", Warning, "root site cannot be read");
+
+    world.tenant.root_site().set_blocked(false);
+    world.graph.inject(When::graph().matching(|request| request.target.contains("getAllSites")), Fault::status(403));
+    assert_eq!(names(&doctor(&world, |_| {}).await, Failed), ["Sites.Read.All"]);
 }
 
 #[tokio::test]

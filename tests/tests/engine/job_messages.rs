@@ -62,6 +62,7 @@ fn a_bad_message_gets_one_short_error_that_names_the_fault() {
         (message(json!({"type": "restore"})), "snapshot_id"),
         (message(json!({"type": "prune", "keep_last": 0})), "policy is empty"),
         (message(json!({"type": "prune", "keep_last": 1, "keep_dayly": 30})), "unknown field `keep_dayly`"),
+        (message(json!({"type": "prune", "keep_daily": 1, "keep_last": "n/a"})), "\"keep_last\" is wrong"),
         (message(json!({"type": "prune", "keep_within": "6m"})), "months or minutes"),
     ] {
         let error = Job::from_json(&text).unwrap_err();

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde_json::{from_value, json};
 use svc_graph_sim::{Fault, Kind, NoDrive, User, When};
 use svc_shared::Standing::{Departed, Excluded, Failed, Healthy, NeverBackedUp, Stale, Unhealthy};
 use svc_shared::{BackupOptions, BackupResult, HealthReport, OwnerHealth, Result, Selection, Standing, Svc};
@@ -195,4 +196,39 @@ async fn each_further_owner_costs_one_store_request_and_no_graph_request() {
         back_up(&world, &user_with_a_file(&world, &format!("user{number}"))).await.unwrap();
     }
     assert_eq!(cost().await, (store_requests + 5, graph_requests));
+}
+
+#[tokio::test]
+async fn the_policy_says_who_is_missed_and_a_kind_that_it_leaves_out_is_not_listed() {
+    let world = World::new().await;
+    world.backup().await;
+    world.svc.site().backup(&world.tenant.root_site().id(), BackupOptions::default()).await.unwrap();
+    world.tenant.add_user("room@example.com");
+    world.graph.inject(When::kind(Kind::Sites), Fault::status(403));
+    for policy in [json!({"include": ["*@*"], "exclude": ["room@*"]}), json!({"exclude": ["room@*", "https://*"]})] {
+        let svc = world.connect(|settings, _| settings.policy = Some(from_value(policy).unwrap())).await.unwrap();
+        let whole = report(&svc).await;
+        assert_eq!(standings(&whole), [(Healthy, "ada"), (Excluded, "Communication site")]);
+        assert_eq!(whole.exit_code(), 0);
+
+        for (include, fault) in [("adda@*", "to include by 'adda@*'"), ("room@*", "leave nobody")] {
+            let patterns = Selection::new(vec![include.parse().unwrap()], Vec::new());
+            let report = svc.report("1d".parse().unwrap(), &patterns).await.unwrap();
+            assert!(report.exit_code() == 2 && report.discovery_errors[0].contains(fault), "{report:#?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn damage_that_verify_has_found_is_outstanding_until_it_is_mended() {
+    let world = World::new().await;
+    fill(&world.drive, &["/file"]);
+    world.backup().await;
+    world.erase("drive/data/").await;
+    assert!(!world.svc.drive().verify(ADA, "latest").await.unwrap().is_intact());
+    let damaged = ada(&world).await;
+    assert!(damaged.status == Unhealthy && damaged.failures == 1, "{damaged:#?}");
+
+    world.backup_exactly().await;
+    assert_eq!(ada(&world).await.status, Healthy);
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use svc_graph_sim::{Certificate, Options, Simulator};
 use svc_shared::{CheckState, Checkup, ErrorKind, Settings, Svc, TenantId};
 
-use crate::user::svc;
+use crate::user::{svc, svc_with};
 use crate::{setting, unique_name};
 
 fn found(checkup: &Checkup, name: &str) -> (CheckState, String) {
@@ -31,6 +31,10 @@ async fn the_doctor_finds_the_stack_and_says_what_a_wrong_one_lacks() {
     settings.stack = Some(unique_name());
     let (state, message) = found(&Svc::doctor(settings).await, "stack");
     assert!(state == CheckState::Failed && message.contains("SVC_STACK"), "{message}");
+    for command in ["doctor", "report"] {
+        let (code, reply) = svc_with(&[("SVC_STACK", unique_name())], command).await;
+        assert!(code == 1 && reply.to_string().contains("Check SVC_STACK and AWS_REGION"), "{reply:#}");
+    }
 }
 
 #[tokio::test]
@@ -46,6 +50,8 @@ async fn a_tenants_secret_may_hold_a_certificate_and_a_cloud() {
 
     let name = format!("{}/tenants/{}", setting("SVC_STACK"), tenant.id());
     let text: Value = json!({
+        "graph_url": simulator.graph_url(),
+        "login_url": simulator.login_url(),
         "client_id": tenant.client_id(),
         "client_certificate": certificate.pem(),
         "cloud": "global",
@@ -56,6 +62,19 @@ async fn a_tenants_secret_may_hold_a_certificate_and_a_cloud() {
     let unregistered = secret().await;
     tenant.register_certificate(&certificate);
     let registered = secret().await;
+    // This machine has every setting, and must not make up for the secret.
+    for (key, value, fault) in [
+        ("encryption_passphrase", Value::Null, "has no encryption_passphrase"),
+        ("policy", json!({"prune": {}}), "would keep nothing"),
+        ("policy", json!({"replicate_to": ["far"]}), "defines no replica far"),
+        ("store_bucket", json!("elsewhere"), "cannot reach the bucket elsewhere"),
+    ] {
+        let mut broken = text.clone();
+        broken[key] = value;
+        secrets.put_secret_value().secret_id(&name).secret_string(broken.to_string()).send().await.unwrap();
+        let (state, message) = secret().await;
+        assert!(state == CheckState::Failed && message.contains(fault), "{message}");
+    }
     secrets.delete_secret().secret_id(name).force_delete_without_recovery(true).send().await.unwrap();
     assert!(unregistered.1.contains("not on the app registration"), "{unregistered:?}");
     assert_eq!(registered.0, CheckState::Passed, "{registered:?}");

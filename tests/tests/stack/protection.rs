@@ -48,6 +48,7 @@ async fn a_queued_purge_reports_after_the_key_is_gone() {
 
     let (code, result) = svc(&["delete", "--purge", "--yes", "--queue", "--wait", "-t", &tenant]).await;
 
-    assert_eq!((code, &result["deleted_objects"], &result["key_deleted"]), (0, &json!(2), &json!(true)), "{result:#}");
+    // The blob, the key, and the audit record of the purge itself.
+    assert_eq!((code, &result["deleted_objects"], &result["key_deleted"]), (0, &json!(3), &json!(true)), "{result:#}");
     assert_eq!(bucket.list_versions("", None, 1).await.unwrap(), []);
 }

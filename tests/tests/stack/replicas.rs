@@ -109,7 +109,8 @@ async fn a_tenant_on_minio_comes_back_from_localstack() {
 
 #[tokio::test]
 async fn the_functions_bring_a_tenant_on_localstack_back_from_minio() {
-    let (world, replica) = (World::new().await, Place::on(MINIO));
+    // The usual seed would give the tenant the id of the stack's first.
+    let (world, replica) = (World::seeded(fastrand::u64(1..), |_| {}).await, Place::on(MINIO));
     let tenant = world.tenant.id();
     let primary =
         Place { bucket: setting("SVC_STORE_BUCKET").replace("{tenant_id}", &tenant), ..Place::on(LOCALSTACK) };
@@ -133,7 +134,5 @@ async fn the_functions_bring_a_tenant_on_localstack_back_from_minio() {
 
     survive(&world, &primary, &replica, 70 << 20, copy).await;
 
-    // The tenant is the same in every run.
-    primary.destroy().await;
     secrets.delete_secret().secret_id(name).force_delete_without_recovery(true).send().await.unwrap();
 }

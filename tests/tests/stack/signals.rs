@@ -10,7 +10,7 @@ use crate::eventbridge::{listen, send_by_rule};
 use crate::user::{Microsoft365, job_of, svc};
 use crate::{setting, sqs};
 
-fn log_lines() -> Vec<Value> {
+pub fn log_lines() -> Vec<Value> {
     let log = Path::new(&setting("SVC_STACK_DRIVE_DIR")).with_file_name("functions.log");
     std::fs::read_to_string(log).unwrap().lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
 }
@@ -47,9 +47,7 @@ async fn the_end_of_a_job_is_logged_counted_announced_and_audited() {
             is_declared && line[metric] == 1 && line["Stack"] == setting("SVC_STACK") && line["job_id"] == job["job_id"]
         })
     };
-    assert!(
-        counts("BackupSucceeded", &backup) && counts("JobUnhealthy", restore) && counts("ScheduleRan", &Value::Null)
-    );
+    assert!(counts("BackupSucceeded", &backup) && counts("JobUnhealthy", restore));
     assert!(!counts("JobUnhealthy", &backup));
     assert!(lines.iter().any(|line| line["level"] == "INFO" && line["span"]["job_id"] == restore["job_id"]));
 

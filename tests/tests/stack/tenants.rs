@@ -13,10 +13,11 @@ use svc_shared::{ErrorKind, ExposeSecret, Owner, TenantId};
 use svc_tests::world::fill;
 
 use crate::eventbridge::send_by_rule;
-use crate::user::{GIVE_UP_AFTER, svc_with};
+use crate::signals::log_lines;
+use crate::user::{self, GIVE_UP_AFTER, svc_with};
 use crate::{aws_config, setting, unique_name};
 
-const BUDGET: u64 = 300;
+const BUDGET: u64 = 240;
 
 fn simulator() -> Simulator {
     let options = Options { seed: fastrand::u64(1..), units_per_minute: Some(BUDGET), ..Options::default() };
@@ -82,7 +83,7 @@ async fn one_scheduled_event_protects_every_tenant() {
     graph.inject(When::content().drive(&user(2).drive()), Fault::status(403));
     user(3).set_no_drive(Some(NoDrive::MysiteNotFound));
     let directory = tempfile::tempdir().unwrap();
-    let (far, replica) = (directory.path().join("far.json"), unique_name());
+    let (far, replica) = (directory.path().join("far.json"), format!("svc-{}", unique_name()));
     std::fs::write(&far, json!({"store_endpoint": "s3://", "store_bucket": replica}).to_string()).unwrap();
     let upkeep = format!("--keep-daily 7 --verify-sample 10 --replica {}", far.display());
     for (tenant, flags) in [(&large, "--exclude user4@*"), (&small, &upkeep)] {
@@ -91,9 +92,12 @@ async fn one_scheduled_event_protects_every_tenant() {
     }
     aws::write_secret(&config, &format!("{stack}/tenants/0-broken"), &"{not json".into()).await.unwrap();
 
-    // The stack's first tenant belongs to the other tests.
+    // The stack's other tenants belong to the other tests.
+    let (ours, listed) = ([large.id(), small.id(), "0-broken".to_owned()], svc(stack, "tenant list").await.1);
+    let mut others: Vec<_> = listed.as_array().unwrap().iter().map(|it| it["tenant_id"].as_str().unwrap()).collect();
+    others.retain(|id| !ours.iter().any(|ours| ours == id));
     let event = json!({
-        "version": 1, "type": "schedule", "scheduled_time": "2031-01-01T02:00:00Z", "except": [setting("SVC_TENANT_ID")],
+        "version": 1, "type": "schedule", "scheduled_time": "2031-01-01T02:00:00Z", "except": others,
     });
     for _delivery in 0..2 {
         send_by_rule(&format!("{stack}-plan"), &event).await;
@@ -121,8 +125,23 @@ async fn one_scheduled_event_protects_every_tenant() {
     let units: u64 = requests.iter().map(|request| request.units).sum();
     println!("{refused} of {} requests were refused; they cost {units} units", requests.len());
     assert!(refused * 100 < requests.len());
+    let units_of_large = &job["result"]["graph_cost"]["by_service"]["sharepoint_onedrive"]["resource_units"];
+    assert!(units_of_large.as_u64().unwrap() > BUDGET, "pacing never applied: {units_of_large}");
+    // One for each delivery, and none for the jobs that have a scheduled time.
+    assert_eq!(log_lines().iter().filter(|line| line["ScheduleRan"] == 1).count(), 2);
 
-    //REPORT
+    let (code, report) = svc(stack, &format!("report -t {}", large.id())).await;
+    assert_eq!((code, &report["discovery_errors"]), (2, &json!([])), "{report:#}");
+    assert_eq!(names(&report["owners"], |owner| owner["status"] != "healthy"), broken);
+    // On a machine that is set up for a third tenant, with another passphrase.
+    let (code, report) = user::svc(&["report", "-t", &small.id()]).await;
+    assert_eq!((code, names(&report["owners"], |_| true).len()), (0, 8), "{report:#}");
+    let (code, reply) = svc(stack, "report").await;
+    assert!(code == 1 && reply.to_string().contains("with -t"), "{reply:#}");
+    let (_, prunes) = svc(stack, &format!("audit -t {}", small.id())).await;
+    let is_scheduled = |prune: &&Value| prune["requested_by"].as_str().unwrap().starts_with("schedule via ");
+    assert_eq!(prunes.as_array().unwrap().iter().filter(is_scheduled).count(), 6, "{prunes:#}");
+
     assert_keys_are_apart([&large, &small]).await;
     let log = std::fs::read_to_string(Path::new(&setting("SVC_STACK_DRIVE_DIR")).with_file_name("functions.log"));
     let in_the_open = log.unwrap() + &svc(stack, "jobs list").await.1.to_string();
@@ -170,14 +189,27 @@ async fn a_tenant_is_added_changed_and_removed_without_losing_its_passphrase() {
     let store = bucket(format!("ours-{id}")).await;
     store.provision().await.unwrap();
     Vault::new(TenantId::new(&id).unwrap(), Ok(phrase.as_str().into())).create(&*store).await.unwrap();
-    let elsewhere = [
-        ("SVC_STACK", stack.as_str()),
-        ("SVC_STORE_BUCKET", "empty"),
-        ("SVC_ENCRYPTION_PASSPHRASE", "another passphrase"),
-    ];
-    let moved =
-        svc_with(&elsewhere.map(|(name, value)| (name, value.to_owned())), &format!("tenant add -t {id}")).await;
-    assert_eq!(code_of(moved), "SVC_WRONG_PASSPHRASE");
+    let add_in = async |bucket: &str, passphrase: &str, flags: &str| {
+        let settings =
+            [("SVC_STACK", &stack[..]), ("SVC_STORE_BUCKET", bucket), ("SVC_ENCRYPTION_PASSPHRASE", passphrase)];
+        let settings = settings.map(|(name, value)| (name, value.to_owned()));
+        svc_with(&settings, &format!("tenant add -t {id} {flags}")).await.1
+    };
+    let directory = tempfile::tempdir().unwrap();
+    let far = directory.path().join("far.json");
+    std::fs::write(&far, json!({"store_endpoint": "s3://", "store_bucket": "far"}).to_string()).unwrap();
+    let (home, to_far) = (format!("ours-{id}"), format!("--replica {}", far.display()));
+    for (bucket, passphrase, flags, fault) in [
+        ("ours-empty", &phrase[..], "", "give --move-store"),
+        ("ours-empty", "another passphrase", "--move-store", "SVC_WRONG_PASSPHRASE"),
+        ("theirs", &phrase, "--move-store", "cannot reach the bucket theirs"),
+        (&home, &phrase, &to_far, "cannot reach the bucket far"),
+    ] {
+        let reply = add_in(bucket, passphrase, flags).await;
+        assert!(reply["error"].to_string().contains(fault), "{reply:#}");
+    }
+    assert_eq!(add_in("ours-empty", &phrase, "--move-store").await["bucket"], "ours-empty");
+    assert_eq!(add_in(&home, &phrase, "").await["bucket"], home, "a store without a key can be left");
     assert_eq!(code_of(svc(stack, &format!("tenant add -t {id} --verify-sample 5")).await), "none");
     let policy = json!({"exclude": ["/sites/old"], "prune": {"keep_last": 3}, "verify_sample": 5.0});
     let (_, listed) = svc(stack, "tenant list").await;
