@@ -26,6 +26,7 @@ fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return explain_usage(&error),
     };
+    terminal::honour_no_color();
     logging::start(cli.verbose);
     let format = if cli.json { Format::Json } else { Format::Text };
     let outcome = tokio::runtime::Runtime::new().map_err(outcome::cannot("start")).and_then(|runtime| {
@@ -60,6 +61,7 @@ async fn run(command: Command, format: Format) -> Result<Outcome> {
         Command::Config(args) => signals.or_stop(commands::config::run(args)).await,
         Command::Demo(args) if args.serve => demo::serve(args.from.as_deref(), format, signals).await,
         Command::Demo(_) => signals.or_stop(demo::tell()).await,
+        Command::Completions { shell } => commands::completions::run(shell),
     }
 }
 

@@ -65,5 +65,5 @@ impl Format {
 
 /// For failures of this machine rather than of a backup: `.map_err(cannot("start"))`.
 pub fn cannot<E: std::fmt::Display>(action: &str) -> impl Fn(E) -> Error {
-    move |cause| Error::new(ErrorKind::Internal, format!("Cannot {action}: {cause}."))
+    move |cause| Error::new(ErrorKind::Io, format!("Cannot {action}: {cause}."))
 }

@@ -15,6 +15,14 @@ const MAX_PIPED_BYTES: u64 = 1 << 20;
 /// The bottom of standard error, where a progress bar is drawn if that is a terminal.
 pub static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
+/// Left to itself, `console` lets `CLICOLOR_FORCE` win, while the help does not.
+pub fn honour_no_color() {
+    if std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {
+        console::set_colors_enabled(false);
+        console::set_colors_enabled_stderr(false);
+    }
+}
+
 /// Writes to standard output. A reader that has seen enough, like `head`, is no failure.
 pub fn print(output: &str) -> io::Result<()> {
     let mut stdout = io::stdout().lock();

@@ -53,6 +53,9 @@ pub enum ErrorKind {
     /// Graph refused a request that the job cannot do without.
     #[serde(rename = "SVC_GRAPH")]
     Graph,
+    /// This machine could not read or write a file or a stream.
+    #[serde(rename = "SVC_IO")]
+    Io,
     /// The job was cancelled.
     #[serde(rename = "SVC_CANCELLED")]
     Cancelled,
@@ -81,12 +84,15 @@ pub struct Error {
     #[serde(rename = "code")]
     kind: ErrorKind,
     message: String,
+    /// Whether the call has had all its attempts, so that a job ends with it instead of beginning them again.
+    #[serde(skip)]
+    is_spent: bool,
 }
 
 impl Error {
     /// Makes an error of the given kind.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, message: message.into(), is_spent: false }
     }
 
     /// What went wrong.
@@ -97,6 +103,14 @@ impl Error {
     /// Whether the same call may succeed later with nothing changed.
     pub fn is_transient(&self) -> bool {
         self.kind == ErrorKind::Unavailable
+    }
+
+    pub(crate) fn is_spent(&self) -> bool {
+        self.is_spent
+    }
+
+    pub(crate) fn spent(self) -> Self {
+        Self { is_spent: true, ..self }
     }
 
     /// Whether it is the fault of one stored object. One flipped bit can pass for a newer format.

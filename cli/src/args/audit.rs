@@ -2,7 +2,7 @@
 
 use clap::Args;
 use clap::builder::PossibleValuesParser;
-use svc_shared::AuditRecord;
+use svc_shared::{AuditOptions, AuditRecord};
 
 use super::{Moment, Tenant};
 
@@ -15,7 +15,7 @@ pub struct Audit {
     #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(AuditRecord::OPERATIONS))]
     pub operation: Option<String>,
     /// The most records to list
-    #[arg(long, value_name = "N", default_value_t = 50)]
+    #[arg(long, value_name = "N", default_value_t = AuditOptions::default().limit)]
     pub limit: usize,
     #[command(flatten)]
     pub tenant: Tenant,

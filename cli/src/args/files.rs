@@ -1,12 +1,9 @@
 //! The commands that `svc drive` and `svc site` share, a group to a file.
 
 use clap::{Args, Subcommand};
-use svc_shared::Workload;
 
 use super::workload::example;
-use super::{
-    BackupCommand, BrowseCommand, DeleteCommand, Patterns, PruneCommand, RecoveryCommand, Tenant, WorkloadFlags,
-};
+use super::{BackupCommand, BrowseCommand, DeleteCommand, PruneCommand, RecoveryCommand, Tenant, WorkloadFlags};
 
 #[derive(Args)]
 #[command(after_help = example::<W>("backup", ""))]
@@ -19,9 +16,8 @@ pub struct Files<W: WorkloadFlags> {
 
 #[derive(Subcommand)]
 pub enum FilesCommand<W: WorkloadFlags> {
-    /// List the tenant's sites and subsites
-    #[command(hide = W::WORKLOAD == Workload::Drive, after_help = super::example("site list"))]
-    List(Patterns),
+    #[command(flatten)]
+    List(W::List),
     #[command(flatten)]
     Backup(BackupCommand<W>),
     #[command(flatten)]

@@ -19,6 +19,7 @@ mod workload;
 use std::path::PathBuf;
 
 use clap::{ArgAction, Args, Parser, Subcommand};
+use clap_complete::Shell;
 use svc_shared::TenantId;
 
 pub use self::audit::Audit;
@@ -79,7 +80,7 @@ pub enum Command {
     /// List the users in the tenant's directory
     #[command(after_help = example("list-users --include '*@example.com'"))]
     ListUsers(ListUsers),
-    /// Copy snapshots to a replica in another store
+    /// Copy to a replica in another store the snapshots that it lacks, or only one
     Replicate(Replicate),
     /// Copy snapshots back from a replica, even if the bucket and its key are gone
     Rehydrate(Rehydrate),
@@ -119,6 +120,12 @@ pub enum Command {
     /// See svc work on a simulated tenant; needs no settings and no network
     #[command(after_help = "Examples:\n  svc demo\n  svc demo --serve --from ~/Documents > demo.env")]
     Demo(Demo),
+    /// Print the script that completes svc's commands and flags in a shell
+    #[command(after_help = example("completions bash > ~/.local/share/bash-completion/completions/svc"))]
+    Completions {
+        /// The shell that will read it
+        shell: Shell,
+    },
 }
 
 #[derive(Args)]

@@ -4,18 +4,18 @@ use clap::{Args, Subcommand, ValueEnum};
 use svc_shared::LockMode;
 
 use super::workload::example;
-use super::{Runner, Tenant, WorkloadFlags};
+use super::{Runner, Tenant, Which, WorkloadFlags};
 
 #[derive(Subcommand)]
 pub enum DeleteCommand<W: WorkloadFlags> {
-    /// Erase all of its backups for good, or delete one snapshot
+    /// Erase all of its backups for good; with -s or --at, only that snapshot, whose content stays until a prune
+    #[command(mut_group("Which", |group| group.required(false)))]
     #[command(after_help = example::<W>("delete", " -s latest"))]
     Delete {
         #[command(flatten)]
         owner: W,
-        /// Delete only this snapshot: an id, or `latest`. Its files' content stays until a prune
-        #[arg(short, long, value_name = "ID")]
-        snapshot: Option<String>,
+        #[command(flatten)]
+        snapshot: Which,
         /// Do not ask first; needed when there is no terminal
         #[arg(short, long)]
         yes: bool,

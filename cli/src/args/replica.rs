@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Args};
 use svc_shared::Workload;
 
-use super::{Runner, Tenant};
+use super::{Runner, Tenant, Which};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("replica").required(true))]
@@ -42,6 +42,7 @@ pub struct Rehydrate {
 /// What is copied, and where the job runs.
 #[derive(Args)]
 #[command(group = ArgGroup::new("whose").required(true))]
+#[command(mut_group("Which", |group| group.required(false).conflicts_with("all")))]
 pub struct Selection {
     /// This user's backups, by address or directory object id
     #[arg(short, long, value_name = "USER", group = "whose")]
@@ -52,9 +53,8 @@ pub struct Selection {
     /// Those of every user and site
     #[arg(long, group = "whose")]
     all: bool,
-    /// One snapshot: its id, or `latest` [default: all that are missing]
-    #[arg(short, long, value_name = "ID", conflicts_with = "all")]
-    pub snapshot: Option<String>,
+    #[command(flatten)]
+    pub snapshot: Which,
     /// Look for every object, even of snapshots that have been copied before
     #[arg(long)]
     pub full: bool,

@@ -14,7 +14,7 @@ pub enum PruneCommand<W: WorkloadFlags> {
         #[command(flatten)]
         owner: W,
         /// Show what would stay and go, and write nothing
-        #[arg(long, conflicts_with = "queue")]
+        #[arg(long)]
         dry_run: bool,
         /// Do not ask first; needed when there is no terminal
         #[arg(short, long)]

@@ -1,7 +1,11 @@
 //! The few flags in which `svc drive` and `svc site` differ.
 
-use clap::Args;
+use std::convert::Infallible;
+
+use clap::{Args, Subcommand};
 use svc_shared::{BackupOptions, Workload};
+
+use super::Patterns;
 
 /// The flags that name a user or a site, and with them all else that depends on which it is.
 pub trait WorkloadFlags: Args {
@@ -12,6 +16,8 @@ pub trait WorkloadFlags: Args {
     type Scope: Args + Into<BackupOptions>;
     /// Who else may receive a restore.
     type Target: Args + Into<Option<String>>;
+    /// The command that lists them, if it is in this group. Users have `svc list-users`.
+    type List: Subcommand + Into<Patterns>;
 
     fn into_owner(self) -> String;
 }
@@ -42,6 +48,7 @@ impl WorkloadFlags for Drive {
     const EXAMPLE: &str = "-o ada@example.com";
     type Scope = DriveScope;
     type Target = DriveTarget;
+    type List = Infallible;
 
     fn into_owner(self) -> String {
         self.owner
@@ -83,11 +90,19 @@ pub struct SiteTarget {
     target_site: Option<String>,
 }
 
+#[derive(Subcommand)]
+pub enum SiteList {
+    /// List the tenant's sites and subsites
+    #[command(after_help = super::example("site list"))]
+    List(Patterns),
+}
+
 impl WorkloadFlags for Site {
     const WORKLOAD: Workload = Workload::Site;
     const EXAMPLE: &str = "--site https://example.sharepoint.com/sites/finance";
     type Scope = SiteScope;
     type Target = SiteTarget;
+    type List = SiteList;
 
     fn into_owner(self) -> String {
         self.site
@@ -105,6 +120,18 @@ impl From<SiteScope> for BackupOptions {
 impl From<SiteTarget> for Option<String> {
     fn from(target: SiteTarget) -> Self {
         target.target_site
+    }
+}
+
+impl From<SiteList> for Patterns {
+    fn from(SiteList::List(patterns): SiteList) -> Self {
+        patterns
+    }
+}
+
+impl From<Infallible> for Patterns {
+    fn from(never: Infallible) -> Self {
+        match never {}
     }
 }
 

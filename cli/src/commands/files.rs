@@ -1,6 +1,6 @@
 //! `svc drive` and `svc site`.
 
-use super::{Session, backup, browse, protection, recovery, upkeep};
+use super::{Session, backup, browse, directory, protection, recovery, upkeep};
 use svc_shared::Result;
 
 use crate::args::{Files, FilesCommand, WorkloadFlags};
@@ -10,8 +10,8 @@ use crate::signals::Signals;
 pub async fn run<W: WorkloadFlags>(args: Files<W>, signals: &mut Signals) -> Result<Outcome> {
     let session = Session::connect(args.tenant, signals).await?;
     match args.command {
-        FilesCommand::List(patterns) => {
-            session.signals.or_stop(super::directory::list(&session.svc, W::WORKLOAD, patterns.into())).await
+        FilesCommand::List(command) => {
+            session.signals.or_stop(directory::list_sites(&session.svc, command.into())).await
         }
         FilesCommand::Backup(command) => backup::run(command, session).await,
         FilesCommand::Browse(command) => browse::run(command, session).await,

@@ -3,6 +3,7 @@
 pub mod audit;
 mod backup;
 mod browse;
+pub mod completions;
 pub mod config;
 pub mod directory;
 pub mod doctor;

@@ -11,7 +11,7 @@ use crate::{terminal, text};
 pub async fn delete<W: WorkloadFlags>(command: DeleteCommand<W>, session: Session<'_>) -> Result<Outcome> {
     let DeleteCommand::Delete { owner, snapshot, yes, runner } = command;
     let owner = owner.into_owner();
-    let (question, options) = match snapshot {
+    let (question, options) = match snapshot.given() {
         Some(id) => (format!("Delete the snapshot {id} of {owner}?"), DeleteOptions::snapshot(id)),
         None => (format!("Erase every backup of {owner}?"), DeleteOptions::everything()),
     };

@@ -28,7 +28,7 @@ pub async fn run(args: Copying, action: fn(ReplicaOptions) -> Action, signals: &
         }
     };
     let mut options = ReplicaOptions::new(name);
-    (options.snapshot_id, options.full) = (selection.snapshot, selection.full);
+    (options.snapshot_id, options.full) = (selection.snapshot.given(), selection.full);
 
     let svc = signals.or_stop(Svc::connect(settings)).await?;
     let job = match subject {

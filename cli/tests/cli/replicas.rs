@@ -67,3 +67,17 @@ fn mistakes_are_named_and_write_nothing() {
     }
     assert!(!bench.path("offsite").exists());
 }
+
+#[test]
+fn a_time_names_the_snapshot_to_copy_or_delete() {
+    let (bench, _) = with_replica();
+    for command in [
+        "replicate -o ada@example.com --target-config offsite.json",
+        "drive delete -o ada@example.com --yes",
+        "rehydrate -o ada@example.com --source-config offsite.json",
+    ] {
+        bench.svc(command).args(["--at", "2001-01-01"]).exits(1).only_complains("as old as");
+        bench.svc(command).args(["--at", "2999-01-01"]).exits(0).says("drv-snap-");
+    }
+    bench.svc(VERIFY).exits(0);
+}

@@ -7,6 +7,9 @@ fn a_usage_error_exits_1_because_2_means_a_partial_run() {
     let bench = Bench::new();
     for (arguments, named) in [
         ("", "Usage"),
+        ("drive list", "unrecognized subcommand"),
+        ("drive delete -o ada -s latest --at 2026-12-22", "cannot be used with"),
+        ("replicate --all --at 2026-12-22 --target far", "cannot be used with"),
         ("drive backup", "--owner"),
         ("drive backup -o ada --include-subsites", "--include-subsites"),
         ("site backup --site x --folder /a", "--folder"),
@@ -23,24 +26,59 @@ fn a_usage_error_exits_1_because_2_means_a_partial_run() {
 #[test]
 fn every_command_has_an_example_in_its_help() {
     let bench = Bench::new();
-    let files = ["backup", "ls", "find", "diff", "save", "restore", "verify", "list-snapshots", "status", "prune"];
-    let commands = (files.iter().flat_map(|command| [format!("drive {command}"), format!("site {command}")]))
-        .chain(["list", "show", "wait", "cancel"].map(|command| format!("jobs {command}")))
-        .chain(["backup", "list-users", "site list", "tenant", "tenant add", "tenant remove"].map(String::from))
-        .chain(["set", "get", "list", "unset", "reset"].map(|command| format!("config {command}")))
-        .chain(["", "run", "doctor", "config", "drive", "site", "stats", "jobs", "demo"].map(String::from));
-    for command in commands {
-        bench.bare(&command).arg("--help").exits(0).says("Example").says(&format!("\n  svc {command}"));
+    let (mut pending, mut seen) = (vec![String::new()], Vec::new());
+    while let Some(command) = pending.pop() {
+        let help = bench.bare(&command).arg("--help").exits(0);
+        let (_, examples) =
+            help.stdout.split_once("\nExample").unwrap_or_else(|| panic!("svc{command} has no example"));
+        assert!(examples.contains(&format!("\n  svc{command}")), "svc{command} has the example of another: {examples}");
+        let listed = help.stdout.lines().skip_while(|line| *line != "Commands:").skip(1);
+        let names = listed.map_while(|line| line.split_whitespace().next()).filter(|name| *name != "help");
+        pending.extend(names.map(|name| format!("{command} {name}")));
+        seen.push(command);
     }
-    bench.bare("--version").exits(0).says(concat!("svc ", env!("CARGO_PKG_VERSION")));
+    assert!([" site rollback", " keys rewrap"].iter().all(|command| seen.iter().any(|it| it == command)), "{seen:?}");
+}
+
+#[test]
+fn the_version_is_the_packages() {
+    assert_eq!(Bench::new().bare("--version").exits(0).stdout, concat!("svc ", env!("CARGO_PKG_VERSION"), "\n"));
+}
+
+#[test]
+fn completions_need_no_settings() {
+    let bench = Bench::new();
+    for shell in ["bash", "zsh", "fish", "powershell", "elvish"] {
+        let command = format!("completions {shell}");
+        let script = bench.bare(&command).exits(0);
+        script.says("restore-version").says("include-subsites");
+        assert_eq!(bench.json(&command, 0)["script"].as_str().map(str::trim_end), Some(script.stdout.trim_end()));
+    }
+    bench.bare("completions dos").exits(1).notes("bash");
+}
+
+#[test]
+fn no_color_wins_on_both_streams() {
+    let bench = Bench::new();
+    for (arguments, exit_code) in [("--help", 0), ("storage-check", 0), ("jobs show none", 1), ("nonsense", 1)] {
+        let is_coloured = |no_color: &str| {
+            let output = bench.svc(arguments).env("CLICOLOR_FORCE", "1").env("NO_COLOR", no_color).exits(exit_code);
+            (output.stdout + &output.stderr).contains('\u{1b}')
+        };
+        assert_eq!((is_coloured(""), is_coloured("1")), (true, false), "{arguments}");
+    }
 }
 
 #[test]
 fn a_closed_pipe_is_no_failure() {
     let bench = Bench::new();
-    for arguments in ["--help", "jobs list", "jobs list --json"] {
-        let (_, writer) = std::io::pipe().unwrap();
-        assert_eq!(bench.svc(arguments).stdout(writer).exits(0).stderr, "");
+    let closed = || std::io::pipe().unwrap().1;
+    for arguments in ["--help", "--version", "completions bash", "jobs list", "jobs list --json"] {
+        assert_eq!(bench.svc(arguments).stdout(closed()).exits(0).stderr, "");
+    }
+    for (arguments, exit_code) in [("drive backup -o ada@example.com -vv", 0), ("jobs show none", 1), ("nonsense", 1)] {
+        let status = bench.svc(arguments).stdout(closed()).stderr(closed()).status().unwrap();
+        assert_eq!(status.code(), Some(exit_code), "{arguments}");
     }
 }
 
@@ -49,4 +87,11 @@ fn a_closed_pipe_is_no_failure() {
 fn a_result_that_cannot_be_written_is_a_failure() {
     let full_disk = std::fs::File::options().write(true).open("/dev/full").unwrap();
     Bench::new().svc("jobs list --json").stdout(full_disk).exits(1).only_complains("standard output");
+}
+
+#[test]
+fn defaults_and_flags_agree_with_the_sdk() {
+    let bench = Bench::new();
+    bench.bare("audit --help").exits(0).says(&format!("[default: {}]", svc_shared::AuditOptions::default().limit));
+    bench.svc("drive prune -o ada --keep-last 1 --dry-run --queue").exits(1).only_complains("SVC_STACK");
 }

@@ -22,6 +22,8 @@ pub struct Options {
     pub download_url_lifetime: Duration,
     /// The largest page of users, sites, drives, children or versions.
     pub page_size: usize,
+    /// Such a list gives its first page again and again, each time under a new link.
+    pub repeating_pages: bool,
     /// Report quickXorHash.
     pub hashes: bool,
     /// Honour `Range` on a file's current content.
@@ -72,6 +74,8 @@ pub struct DeltaOptions {
     pub empty_pages: bool,
     /// Every next link leads back to the page it is on.
     pub looping_links: bool,
+    /// The same, under links that are all different.
+    pub repeating_pages: bool,
     /// Give notebooks a `folder` facet beside `package`.
     pub packages_as_folders: bool,
     /// Show shortcuts without being asked through `Prefer`.
@@ -97,6 +101,8 @@ pub struct UploadOptions {
     pub reuse_folders: bool,
     /// Store Office files with other bytes than were sent.
     pub rewrite_office_files: bool,
+    /// Percent-decode the path of an upload a second time, so that `%2F` in a name makes a folder.
+    pub decode_names_twice: bool,
 }
 
 impl Default for Options {
@@ -110,6 +116,7 @@ impl Default for Options {
             readable_tokens: false,
             download_url_lifetime: HOUR,
             page_size: 200,
+            repeating_pages: false,
             hashes: true,
             ranges: true,
             version_ranges: true,
@@ -143,6 +150,7 @@ impl Default for DeltaOptions {
             repeats: false,
             empty_pages: false,
             looping_links: false,
+            repeating_pages: false,
             packages_as_folders: false,
             shortcuts: false,
             token_lifetime: 60 * 24 * HOUR,
@@ -162,6 +170,7 @@ impl Default for UploadOptions {
             late_conflicts: false,
             reuse_folders: false,
             rewrite_office_files: false,
+            decode_names_twice: false,
         }
     }
 }

@@ -31,7 +31,8 @@ pub async fn retain(step: &Step<'_>, publication: &mut Publication, summary: &mu
         match advance(step, locking, publication).await {
             Ok(rest) => publication.locking = rest,
             Err(error) if error.is_transient() => return Err(error.into()),
-            Err(error) => summary.lock_failure = Some(error.to_string()),
+            // A reason is only given for a healthy run.
+            Err(error) => (summary.lock_failure, summary.no_snapshot_reason) = (Some(error.to_string()), None),
         }
         step.yield_if_late()?;
     }

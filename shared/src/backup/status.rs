@@ -1,12 +1,12 @@
 //! Counting what a backup would find, without moving the cursor.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use jiff::Timestamp;
 
 use super::listing::{needs_fetching, record_of};
 use crate::error::Result;
-use crate::graph::{Graph, GraphError, GraphResult, Item};
+use crate::graph::{DeltaPosition, Graph, GraphError, GraphResult, Item};
 use crate::model::{DriveStatus, Status};
 use crate::repository::{DriveCursor, Paths, Record, Repository, Scope};
 
@@ -71,10 +71,10 @@ impl Peek<'_> {
     async fn count(mut self, graph: &Graph) -> GraphResult<u64> {
         let mut pending = self.retries().await?;
         let must_enumerate = || GraphError::Broken("the next backup has to list it in full".to_owned());
-        let mut link = self.base.delta_link.clone().ok_or_else(must_enumerate)?;
-        let mut followed = HashSet::new();
-        while followed.insert(link.clone()) {
-            let page = graph.delta(&self.base.tree.drive.id, Some(&link)).await?.ok_or_else(must_enumerate)?;
+        let mut position = DeltaPosition::at(Some(self.base.delta_link.clone().ok_or_else(must_enumerate)?));
+        loop {
+            let page = graph.delta(&self.base.tree.drive.id, position.link.as_deref()).await?;
+            let (page, known) = (page.ok_or_else(must_enumerate)?, pending.len());
             for item in page.items.iter().filter(|item| !item.is_root() && !item.is_shortcut()) {
                 let verdict = self.judge(item).await?;
                 pending.insert(item.id.clone(), verdict);
@@ -82,9 +82,8 @@ impl Peek<'_> {
             if page.is_last {
                 return Ok(pending.values().filter(|verdict| verdict.counts(&pending)).count() as u64);
             }
-            link = page.link;
+            position = position.then(page.link, pending.len() > known).ok_or_else(must_enumerate)?;
         }
-        Err(must_enumerate())
     }
 
     async fn retries(&mut self) -> Result<HashMap<String, Verdict>> {

@@ -16,7 +16,7 @@ use super::{Endpoints, GraphError, GraphResult, headers};
 use crate::clock::{Clock, Deadline, TimeExt};
 use crate::error::{Error, Result};
 use crate::meter;
-use crate::model::{GraphCost, PoolCost, TenantId, WaitReason};
+use crate::model::{GRAPH_SERVICE_LIMITS, GraphCost, PoolCost, TenantId, WaitReason};
 use crate::util::lock;
 
 /// Microsoft gives priority to traffic that names itself in this form.
@@ -218,10 +218,13 @@ impl Graph {
     }
 
     async fn pay(&self, price: Price) -> GraphResult<()> {
+        let (files, identity) = (GRAPH_SERVICE_LIMITS.sharepoint_onedrive, GRAPH_SERVICE_LIMITS.identity);
+        let paced = |units: u32| ("sharepoint_onedrive", u64::from(units), units);
         let (pool, units, paced_units) = match price {
-            Price::Read => ("sharepoint_onedrive", 1, 1),
-            Price::Listing | Price::Write => ("sharepoint_onedrive", 2, 2),
-            Price::Identity => ("identity", 1, 0),
+            Price::Read => paced(files.read_cost),
+            Price::Listing => paced(files.listing_cost),
+            Price::Write => paced(files.write_cost),
+            Price::Identity => ("identity", identity.read_cost.into(), 0),
         };
         while let Some(until) = self.client.pacer.admit(paced_units, self.priority).await? {
             self.wait(until, WaitReason::Throttled).await?;

@@ -13,12 +13,10 @@ use crate::pasted::{self, SiteLink};
 
 /// Naming `system` is what makes Graph list hidden libraries at all.
 const DRIVE_FIELDS: &str = "id,name,driveType,webUrl,system";
-pub(super) const USER_FIELDS: &str = "id,displayName,mail,userPrincipalName";
+pub(super) const USER_FIELDS: &str = "id,displayName,mail,userPrincipalName,userType";
 
 /// Libraries that SharePoint fills by itself, by the last part of their URL.
 const MACHINE_LIBRARIES: [&str; 2] = ["PersonalCacheLibrary", "PreservationHoldLibrary"];
-/// The one hidden library that holds people's work: notebooks and the images of pages.
-const COVERED_SYSTEM_LIBRARY: &str = "SiteAssets";
 
 /// A OneDrive or a document library.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,6 +27,17 @@ pub struct Drive {
     pub url_name: String,
     /// Whether it is its user's OneDrive.
     pub is_primary: bool,
+}
+
+impl Drive {
+    /// Whether it is the one hidden library that holds people's work: notebooks and the images of pages.
+    pub fn is_site_assets(&self) -> bool {
+        self.is_at("SiteAssets")
+    }
+
+    fn is_at(&self, url_name: &str) -> bool {
+        self.url_name.replace(' ', "").eq_ignore_ascii_case(url_name)
+    }
 }
 
 /// An owner's drives.
@@ -85,16 +94,16 @@ impl Graph {
         let quoted = encode(&format!("'{}'", address.replace('\'', "''")));
         let path =
             if address.starts_with('$') { format!("/users({quoted})") } else { format!("/users/{}", encode(address)) };
-        let users = match self
-            .get::<DirectoryUser>(&self.url(&format!("{path}?$select={USER_FIELDS}")), Price::Identity)
-            .await
-        {
-            // An address that is not the sign-in name can only be found by a search.
-            Err(error) if error.status() == Some(404) => {
-                self.list(&format!("/users?$select={USER_FIELDS}&$filter=mail%20eq%20{quoted}"), Price::Identity).await
-            }
-            user => user.map(|user| vec![user]),
-        };
+        let users =
+            match self.get::<DirectoryUser>(&self.url(&format!("{path}?$select={USER_FIELDS}")), Price::Identity).await
+            {
+                // An address that is not the sign-in name can only be found by a search.
+                Err(error) if error.status() == Some(404) => {
+                    let search = format!("/users?$select={USER_FIELDS}&$filter=mail%20eq%20{quoted}");
+                    self.list::<DirectoryUser>(&search, Price::Identity, |user| &user.id).await
+                }
+                user => user.map(|user| vec![user]),
+            };
         let doing = format!("resolve owner {NAME}");
         match &users.map_err(|error| error.essential(&doing, "User.Read.All"))?[..] {
             [user] => Ok(user.clone()),
@@ -131,7 +140,7 @@ impl Graph {
             let site = site_at(depth).await?;
             let Some(next) = link.names.get(depth).map(|name| name.to_lowercase()) else { return Err(no_site) };
             let path = format!("/sites/{}/drives?$select={DRIVE_FIELDS}", encode_id(&site.id));
-            let libraries = self.list::<ListedDrive>(&path, Price::Listing).await?;
+            let libraries = self.list::<ListedDrive>(&path, Price::Listing, |drive| &drive.id).await?;
             if libraries.into_iter().any(|library| library.into_drive(false).url_name.to_lowercase() == next) {
                 return Ok(site);
             }
@@ -147,7 +156,8 @@ impl Graph {
             }
             Owner::Site(id) => (None, format!("/sites/{}", encode_id(id)), "Sites.Read.All and Files.Read.All"),
         };
-        let listed = self.list::<ListedDrive>(&format!("{path}/drives?$select={DRIVE_FIELDS}"), Price::Listing).await;
+        let path = format!("{path}/drives?$select={DRIVE_FIELDS}");
+        let listed = self.list::<ListedDrive>(&path, Price::Listing, |drive| &drive.id).await;
         let listed = listed.map_err(|error| error.essential(&format!("list the drives of {owner}"), grants))?;
 
         let mut discovery = Discovery { covered: primary.into_iter().collect(), left_out: Vec::new() };
@@ -159,10 +169,9 @@ impl Graph {
             if discovery.covered.iter().any(|known| known.id == drive.id) {
                 continue;
             }
-            let is_named = |name: &str| drive.url_name.replace(' ', "").eq_ignore_ascii_case(name);
             let is_covered = is_library
-                && !MACHINE_LIBRARIES.into_iter().any(is_named)
-                && (!is_system || is_named(COVERED_SYSTEM_LIBRARY));
+                && !MACHINE_LIBRARIES.into_iter().any(|name| drive.is_at(name))
+                && (!is_system || drive.is_site_assets());
             if is_covered { &mut discovery.covered } else { &mut discovery.left_out }.push(drive);
         }
         Ok(discovery)
@@ -196,7 +205,8 @@ impl Graph {
 
     /// The sites directly below a site.
     pub async fn subsites(&self, site: &str) -> GraphResult<Vec<Site>> {
-        self.list(&format!("/sites/{}/sites?$select=id,webUrl", encode_id(site)), Price::Listing).await
+        let path = format!("/sites/{}/sites?$select=id,webUrl", encode_id(site));
+        self.list::<Site>(&path, Price::Listing, |site| &site.id).await
     }
 }
 

@@ -118,7 +118,7 @@ impl Graph {
 
     /// A file's versions, from the current one back.
     pub async fn versions(&self, drive: &str, item: &str) -> GraphResult<Vec<ItemVersion>> {
-        self.list(&format!("{}/versions", item_path(drive, item)), Price::Listing).await
+        self.list(&format!("{}/versions", item_path(drive, item)), Price::Listing, |it: &ItemVersion| &it.id).await
     }
 
     async fn optional_item(&self, path: &str) -> GraphResult<Option<Item>> {
@@ -129,18 +129,23 @@ impl Graph {
     }
 
     /// Every page of a listing, or an error: a partial listing would read as deletions.
-    pub(super) async fn list<T: DeserializeOwned>(&self, path: &str, price: Price) -> GraphResult<Vec<T>> {
-        let mut entries = Vec::new();
-        let mut followed = HashSet::new();
-        let mut next = Some(self.url(path));
-        while let Some(url) = next {
+    pub(super) async fn list<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        price: Price,
+        id_of: fn(&T) -> &str,
+    ) -> GraphResult<Vec<T>> {
+        let (mut entries, mut ids) = (Vec::new(), HashSet::new());
+        let (mut url, mut position) = (self.url(path), DeltaPosition::default());
+        loop {
             let page: Listing<T> = self.get(&url, price).await?;
-            if !followed.insert(url) {
-                return Err(GraphError::broken("the pages of a listing go round in a loop"));
-            }
+            let known = ids.len();
+            ids.extend(page.value.iter().map(|entry| id_of(entry).to_owned()));
             entries.extend(page.value);
-            next = page.next_link;
+            let Some(link) = page.next_link else { return Ok(entries) };
+            let next = position.then(link.clone(), ids.len() > known);
+            position = next.ok_or_else(|| GraphError::broken("the pages of a listing go round in a loop"))?;
+            url = link;
         }
-        Ok(entries)
     }
 }

@@ -98,9 +98,14 @@ impl GraphError {
             ),
             Some(404) => Error::not_found(format!("Failed to {doing}: not found ({self}). Check the spelling.")),
             Some(423) => Error::new(ErrorKind::Graph, format!("Failed to {doing}: it is locked or blocked ({self}).")),
-            _ => Error::new(ErrorKind::Graph, format!("Failed to {doing}: {self}.")),
+            _ => self.given_up(format!("Failed to {doing}: {self}.")),
         };
         Self::Fatal(error)
+    }
+
+    /// The error for a call that has had all its attempts.
+    fn given_up(&self, message: String) -> Error {
+        if self.is_final() { Error::new(ErrorKind::Graph, message) } else { Error::unavailable(message).spent() }
     }
 }
 
@@ -127,7 +132,7 @@ impl From<GraphError> for Error {
         match error {
             GraphError::Fatal(error) => error,
             GraphError::Wait { .. } => Self::unavailable(format!("Graph is busy: {error}.")),
-            _ => Self::new(ErrorKind::Graph, format!("A Graph request failed: {error}.")),
+            _ => error.given_up(format!("A Graph request failed: {error}.")),
         }
     }
 }

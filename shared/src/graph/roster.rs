@@ -1,6 +1,6 @@
 //! Listing all of a tenant's users and sites, one request at a time, so that a job can stop between any two.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -10,6 +10,7 @@ use super::directory::USER_FIELDS;
 use super::endpoints::encode_id;
 use super::item::Listing;
 use super::{DeltaPosition, GraphError, GraphResult};
+use crate::crypto::Checksum;
 use crate::error::Error;
 use crate::model::{DirectorySite, DirectoryUser, Workload};
 
@@ -23,6 +24,8 @@ pub struct Roster {
     /// By id in lower case, since a listing may repeat itself, and a subsite may be in two.
     users: BTreeMap<String, DirectoryUser>,
     sites: BTreeMap<String, DirectorySite>,
+    /// A mark for each site that is a OneDrive, to tell pages of nothing else from a loop.
+    onedrives: BTreeSet<String>,
     /// Why the users, or the sites, are not all here.
     pub failures: Vec<Error>,
     pending: VecDeque<List>,
@@ -116,8 +119,7 @@ impl Roster {
     }
 
     async fn read_page(&mut self, graph: &Graph, list: &List) -> GraphResult<Option<DeltaPosition>> {
-        let known = self.users.len() + self.sites.len();
-        let mut onedrives = 0;
+        let known = self.seen();
         let next_link = match list {
             List::Users => {
                 let path = format!("/users?$select={USER_FIELDS}&$top={USERS_PER_PAGE}");
@@ -140,14 +142,22 @@ impl Roster {
                 };
                 let page: Listing<ListedSite> = self.get(graph, &path, Price::Listing).await?;
                 for listed in page.value {
-                    if listed.is_a_onedrive() { onedrives += 1 } else { self.add_site(listed.site) }
+                    if listed.is_a_onedrive() {
+                        self.onedrives.insert(Checksum::of(listed.site.id.as_bytes()).short());
+                    } else {
+                        self.add_site(listed.site);
+                    }
                 }
                 page.next_link
             }
         };
-        let had_news = onedrives > 0 || self.users.len() + self.sites.len() > known;
+        let had_news = self.seen() > known;
         let looping = || GraphError::broken("the pages of a listing go round in a loop");
         next_link.map(|link| self.position.then(link, had_news).ok_or_else(looping)).transpose()
+    }
+
+    fn seen(&self) -> usize {
+        self.users.len() + self.sites.len() + self.onedrives.len()
     }
 
     async fn get<T: DeserializeOwned>(&self, graph: &Graph, first: &str, price: Price) -> GraphResult<Listing<T>> {

@@ -37,12 +37,12 @@ impl Placement<'_> {
 }
 
 /// Where an upload session stands.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub enum ChunkReply {
     /// It wants the bytes from this offset on.
     Expecting(u64),
     /// The file exists.
-    Committed,
+    Committed(Box<Item>),
 }
 
 #[derive(Deserialize)]
@@ -119,7 +119,7 @@ impl Graph {
             let request = self.transfer_request(Method::PUT, session)?.header(CONTENT_RANGE, &range);
             match self.send(request.body(chunk.clone()).timeout(CHUNK_TIMEOUT), Price::Write, CHUNK_TIMEOUT).await {
                 Ok(response) if response.status() == 202 => position(response).await,
-                Ok(response) => read_json::<Item>(response).await.map(|_| ChunkReply::Committed),
+                Ok(response) => read_json::<Item>(response).await.map(|item| ChunkReply::Committed(item.into())),
                 // An attempt that seemed to fail has stored some or all of these bytes.
                 Err(error) if error.status() == Some(416) => {
                     let request = self.transfer_request(Method::GET, session)?.timeout(ANSWER_TIMEOUT);

@@ -16,7 +16,7 @@ use crate::clock::{Clock, TimeExt};
 use crate::error::Result;
 use crate::graph::{Pacer, Priority};
 use crate::ledger::{Ledger, RowKey};
-use crate::model::TenantId;
+use crate::model::{GRAPH_SERVICE_LIMITS, TenantId};
 use crate::util::lock;
 
 /// Also the longest that a worker goes without hearing of a fence that another has put up.
@@ -27,7 +27,10 @@ const MINUTE: i64 = 60 + BLOCK_LIFE.as_secs() as i64 + 1;
 const HOUR: i64 = 3600;
 const DAY: i64 = 25 * HOUR;
 /// Graph's daily budget, in minutes of the budget per minute.
-const MINUTES_PER_DAY: u32 = 960;
+const MINUTES_PER_DAY: u32 = {
+    let tier = GRAPH_SERVICE_LIMITS.sharepoint_onedrive.tiers[0];
+    tier.resource_units_per_day / tier.resource_units_per_minute
+};
 /// While a restore is asking, backups only get units when less than this part of the minute is spent.
 const BACKGROUND_DIVISOR: u32 = 4;
 /// A restore counts as asking until this many seconds after it was last served, or is due to ask again.

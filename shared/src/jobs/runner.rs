@@ -79,7 +79,7 @@ impl Claimed<'_> {
                 self.row.failures = MAX_FAILURES;
                 self.continue_later(Halt::Failed(error)).await
             }
-            Err(Halt::Failed(error)) if !error.is_transient() => {
+            Err(Halt::Failed(error)) if !error.is_transient() || error.is_spent() => {
                 ending::fail(self.context, self.job, error).await?;
                 self.tasks.complete(self.task).await
             }

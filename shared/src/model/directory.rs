@@ -18,12 +18,20 @@ pub struct DirectoryUser {
     pub user_principal_name: Option<String>,
     /// The mail address, which may be another.
     pub mail: Option<String>,
+    /// `Member` or `Guest`.
+    #[serde(alias = "userType")]
+    pub user_type: Option<String>,
 }
 
 impl DirectoryUser {
     /// Whom the user's backups belong to.
     pub fn owner(&self) -> Owner {
         Owner::new(Workload::Drive, &self.id)
+    }
+
+    /// A guest has no OneDrive here, and Graph throttles whoever keeps asking for some that do not exist.
+    pub(crate) fn is_guest(&self) -> bool {
+        self.user_type.as_deref().is_some_and(|kind| kind.eq_ignore_ascii_case("guest"))
     }
 
     /// The sign-in name, or else the mail address, or else the id.

@@ -11,6 +11,7 @@ use super::{JobUsage, Owner};
 #[non_exhaustive]
 pub struct DeleteOptions {
     /// One snapshot, of which only the manifest goes. `None` erases everything.
+    #[serde(alias = "snapshot", alias = "at")]
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "not_null")]
     pub snapshot_id: Option<String>,
 }

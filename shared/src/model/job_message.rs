@@ -226,8 +226,18 @@ fn with_suggestion(error: &serde_json::Error) -> String {
 fn malformed(why: impl std::fmt::Display) -> Error {
     let example = r#"{"version":1,"type":"backup","tenant_id":"...","workload":"drive","owner":"ada@example.com"}"#;
     // The reason can quote the message, which may be long, and goes into logs.
-    let why: String = why.to_string().chars().take(MAX_REASON_CHARS).collect();
+    let why: String = without_quoted_text(why.to_string()).chars().take(MAX_REASON_CHARS).collect();
     Error::invalid(format!("Malformed job message: {why}. A good one looks like {example}"))
+}
+
+/// Serde repeats a text that is of the wrong type, such as a path that was meant to be in a list.
+fn without_quoted_text(mut why: String) -> String {
+    if let Some((start, end)) =
+        why.find(": string \"").zip(why.rfind("\", expected ")).filter(|(start, end)| start < end)
+    {
+        why.replace_range(start..=end, ": text");
+    }
+    why
 }
 
 /// SQS refuses a few characters that JSON allows, so all but ASCII is escaped.

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::item_name::{NAME_RULE, is_allowed_name};
 use super::{GraphCost, JobUsage, Owner, PoolCost};
 use crate::error::{Error, Result};
 use crate::util::is_default;
@@ -69,14 +70,6 @@ impl RestoreOptions {
         }
         Ok(())
     }
-}
-
-const NAME_RULE: &str =
-    r#"OneDrive allows no empty name, none of " * : < > ? / \ | in one, no space at either end, and no final dot"#;
-
-fn is_allowed_name(name: &str) -> bool {
-    let is_refused = |c: char| c.is_control() || r#""*:<>?/\|"#.contains(c);
-    !name.is_empty() && name.trim() == name && !name.ends_with('.') && !name.contains(is_refused)
 }
 
 /// What a restore does when a file's name is taken.

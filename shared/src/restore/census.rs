@@ -108,10 +108,11 @@ impl Census {
         let delta = listing.delta.take().unwrap_or_default();
         match hands.step.graph.delta(drive, delta.link.as_deref()).await {
             Ok(Some(page)) => {
+                let had_news = self.lacks_any(hands, drive, &page.items).await?;
                 for item in &page.items {
                     self.enter(drive, item, &mut listing)?;
                 }
-                listing.delta = delta.then(page.link, !page.items.is_empty()).filter(|_| !page.is_last);
+                listing.delta = delta.then(page.link, had_news).filter(|_| !page.is_last);
                 if listing.delta.is_none() && !page.is_last {
                     listing = self.restart(drive, &listing);
                 }
@@ -147,6 +148,17 @@ impl Census {
 
     fn restart(&mut self, drive: &str, listing: &Listing) -> Listing {
         self.begin(drive, listing.restarts + 1)
+    }
+
+    /// Stops at the first new item, so a listing that is getting somewhere costs few lookups.
+    async fn lacks_any(&self, hands: &Hands<'_>, drive: &str, items: &[Item]) -> Result<bool> {
+        for item in items.iter().filter(|item| !item.is_root() && !item.is_deleted() && !item.is_shortcut()) {
+            if Live::of(item).is_some() && self.get::<String>(hands, drive, Part::Parents, &[&item.id]).await?.is_none()
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn enter(&mut self, drive: &str, item: &Item, listing: &mut Listing) -> Result<()> {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::Error;
 use crate::graph::Drive;
 use crate::jobs::{Admission, StepResult, lookup};
-use crate::model::{Owner, RestoreOptions};
+use crate::model::{Owner, RestoreOptions, allowed_name};
 use crate::repository::{Bucket, Extent, Manifest, Scope, fold_name};
 
 #[derive(Serialize, Deserialize)]
@@ -59,11 +59,13 @@ impl Destination {
             }
             Owner::Site(_) => {
                 let libraries = admission.graph.drives(&target).await?.covered;
-                if libraries.is_empty() {
+                if libraries.iter().all(Drive::is_site_assets) {
                     let message = format!("Nothing can be restored to {target}: it has no document library.");
                     return Err(Error::not_found(message).into());
                 }
-                let is_only_source = manifest.drives.iter().filter(|tree| tree.totals.files > 0).count() <= 1;
+                let filled =
+                    manifest.drives.iter().filter(|tree| tree.totals.files > 0 && !tree.drive.is_site_assets());
+                let is_only_source = filled.count() <= 1;
                 sources.map(|source| library_for(source, &libraries, is_only_source).map(DriveTarget::named)).collect()
             }
         };
@@ -76,7 +78,7 @@ fn drive_for(source: &Drive, primary: &Drive, own: &[Drive]) -> DriveTarget {
     match own.iter().find(|drive| drive.id == source.id && !source.is_primary) {
         Some(drive) => DriveTarget::named(drive),
         None => {
-            let subfolder = (!source.is_primary).then(|| source.name.clone());
+            let subfolder = (!source.is_primary).then(|| allowed_name(&source.name));
             DriveTarget { drive_id: primary.id.clone(), root_path: String::new(), subfolder }
         }
     }
@@ -85,11 +87,14 @@ fn drive_for(source: &Drive, primary: &Drive, own: &[Drive]) -> DriveTarget {
 /// The library itself, or else its namesake, or else the only one there is. Names are translated, and URLs are not.
 fn library_for<'a>(source: &Drive, libraries: &'a [Drive], is_only_source: bool) -> Result<&'a Drive, String> {
     let is_same = |ours: &str, theirs: &str| !ours.is_empty() && fold_name(ours) == fold_name(theirs);
+    // Nobody counts Site Assets among a site's libraries, and its files belong in no other.
+    let visible = libraries.iter().filter(|library| !library.is_site_assets()).count();
+    let has_one_choice = is_only_source && visible == 1 && !source.is_site_assets();
     let rules: [&dyn Fn(&Drive) -> bool; 4] = [
         &|library| library.id == source.id,
         &|library| is_same(&library.name, &source.name),
         &|library| is_same(&library.url_name, &source.url_name),
-        &|_| is_only_source && libraries.len() == 1,
+        &|library| has_one_choice && !library.is_site_assets(),
     ];
     for rule in rules {
         match libraries.iter().filter(|library| rule(library)).collect::<Vec<_>>()[..] {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::delivery::{Delivery, lists_every_change};
 use super::journey::Leg;
-use super::tally::{Count, Setback};
+use super::tally::{Count, Setback, Tally};
 use crate::error::{Error, ErrorKind};
 use crate::graph::{GraphError, GraphResult, Placement};
 use crate::jobs::StepResult;
@@ -113,6 +113,18 @@ impl Hands<'_> {
     }
 }
 
+/// Ends a job that has been denied at least `denials` writes and allowed none. One file can be protected, but not all.
+pub fn check_write_access(tally: &Tally, denials: u64) -> StepResult<()> {
+    if tally.has_written() || tally.get(Count::Denied) < denials {
+        return Ok(());
+    }
+    let message = format!(
+        "Every write was refused (HTTP 403 -- accessDenied). Add {WRITE_GRANTS} to the app registration's application \
+         permissions, and grant admin consent. If it has them, the site is read-only or the files are protected."
+    );
+    Err(Error::new(ErrorKind::PermissionDenied, message).into())
+}
+
 /// Splits the failure of a write into what ends the step, and what only concerns its item.
 pub fn outcome_of<T>(written: GraphResult<T>) -> StepResult<Result<T, Setback>> {
     written.map_or_else(|error| setback_of(error).map(Err), |value| Ok(Ok(value)))
@@ -132,8 +144,8 @@ pub fn setback_of(error: GraphError) -> StepResult<Setback> {
         }
         Some(refusal) if refusal.status == 409 => Ok(Setback::error(format!("its name is taken ({error})"))),
         Some(refusal) if refusal.status == 423 => Ok(Setback::error(format!("it is locked or checked out ({error})"))),
-        Some(refusal) if refusal.status == 403 => {
-            Ok(Setback::error(format!("{error}; does the app have write permission?")))
+        Some(refusal) if refusal.status == 403 && refusal.has_code("accessDenied") => {
+            Ok(Setback::denied(format!("{error}; it is protected, or the app lacks {WRITE_GRANTS} as a permission")))
         }
         _ => Ok(Setback::error(error)),
     }

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
+use super::hands::check_write_access;
 use super::tally::Tally;
 use super::upload::Uploader;
 use crate::error::{Error, Result};
@@ -15,6 +16,9 @@ use crate::jobs::{
 };
 use crate::model::{GraphCost, JobReport, JobState, Owner, PoolCost};
 use crate::repository::{Repository, Slot, Workspace};
+
+/// So many denied writes, with none allowed, end a job that still has others to try.
+const DENIALS_TO_STOP_EARLY: u64 = 10;
 
 /// What one kind of job does on its way through a snapshot. The value holds what was settled at admission.
 #[async_trait]
@@ -82,6 +86,9 @@ struct Notes<P> {
     then: Option<P>,
 }
 
+/// A page, read only for its tally and the number of its batches.
+type PlannedPage = Page<IgnoredAny, Notes<IgnoredAny>>;
+
 /// The workflow of the jobs that take routes of one kind.
 pub struct Journeys<R>(PhantomData<R>);
 
@@ -103,7 +110,7 @@ impl<R: Route> Workflow for Journeys<R> {
     async fn plan(&self, step: &JobStep<'_>) -> StepResult<()> {
         let step = &step.of_owner()?;
         let mut journey = Checkpoint::<Journey<R>>::load(step).await?;
-        let planned = journey.state.plan(step).await;
+        let planned = journey.state.plan(step, &mut journey.cost).await;
         journey.save_after(step, planned).await
     }
 
@@ -134,12 +141,31 @@ impl<R: Route> Workflow for Journeys<R> {
 }
 
 impl<R: Route> Journey<R> {
-    async fn plan(&mut self, step: &Step<'_>) -> StepResult<()> {
+    async fn plan(&mut self, step: &Step<'_>, cost: &mut GraphCost) -> StepResult<()> {
         let (mut pager, workspace) = (Pager::new(step), &step.objects.workspace(step.repository.owner()));
         while let Some(position) = self.position.clone() {
+            self.watch_first_writes(step, cost).await?;
             let leg = Leg { step, workspace, work: Vec::new(), tally: Tally::default() };
             self.position = pager.page(self.pages, self.travel(leg, position)).await?.notes.then;
             self.pages += 1;
+            step.yield_if_late()?;
+        }
+        Ok(())
+    }
+
+    /// Adds up the pages that are done, until one shows that the drive can be written to.
+    async fn watch_first_writes(&mut self, step: &Step<'_>, cost: &mut GraphCost) -> StepResult<()> {
+        while !step.job.is_read_only && !self.tally.has_written() && self.tallied < self.pages {
+            let page = self.untallied_page(step).await?;
+            for id in page.batch_ids(self.tallied) {
+                if !step.objects.exists(Slot::Outcomes(id.page, id.batch)).await? {
+                    return Ok(());
+                }
+            }
+            if !self.add_page(step, page, cost).await? {
+                break;
+            }
+            check_write_access(&self.tally, DENIALS_TO_STOP_EARLY)?;
             step.yield_if_late()?;
         }
         Ok(())
@@ -174,18 +200,31 @@ impl<R: Route> Journey<R> {
             return Ok(false);
         }
         while self.tallied < self.pages {
-            let slot = Slot::Page(self.tallied);
-            let (page, _) = step.objects.require::<Page<IgnoredAny, Notes<IgnoredAny>>>(slot).await?;
-            let batches = Outcomes::<Tally>::collect(step, page.batch_ids(self.tallied).collect()).await?;
-            let Some(batches) = batches else { return Ok(false) };
-            self.tally.add(page.notes.tally);
-            for batch in batches {
-                cost.add(&batch.cost);
-                batch.files.into_iter().for_each(|file| self.tally.add(file));
+            let page = self.untallied_page(step).await?;
+            if !self.add_page(step, page, cost).await? {
+                return Ok(false);
             }
-            self.tallied += 1;
             step.yield_if_late()?;
         }
+        if !step.job.is_read_only {
+            check_write_access(&self.tally, 1)?;
+        }
+        Ok(true)
+    }
+
+    async fn untallied_page(&self, step: &Step<'_>) -> Result<PlannedPage> {
+        Ok(step.objects.require(Slot::Page(self.tallied)).await?.0)
+    }
+
+    async fn add_page(&mut self, step: &Step<'_>, page: PlannedPage, cost: &mut GraphCost) -> Result<bool> {
+        let batches = Outcomes::<Tally>::collect(step, page.batch_ids(self.tallied).collect()).await?;
+        let Some(batches) = batches else { return Ok(false) };
+        self.tally.add(page.notes.tally);
+        for batch in batches {
+            cost.add(&batch.cost);
+            batch.files.into_iter().for_each(|file| self.tally.add(file));
+        }
+        self.tallied += 1;
         Ok(true)
     }
 }

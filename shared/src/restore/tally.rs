@@ -21,6 +21,8 @@ pub enum Count {
     /// Left out on purpose: not in the sample, or too new.
     PassedOver,
     Missed,
+    /// Files and folders that the application was not allowed to write.
+    Denied,
     Folders,
     MovedBack,
     SetAside,
@@ -56,11 +58,19 @@ impl Tally {
         !self.counts.is_empty()
     }
 
+    /// Whether any change to a drive has gone through.
+    pub fn has_written(&self) -> bool {
+        [Count::Files, Count::Folders, Count::MovedBack, Count::SetAside].into_iter().any(|what| self.get(what) > 0)
+    }
+
     pub fn list(&mut self, action: DriveAction, path: String, from: Option<String>) {
         self.changes.push(DriveChange { action, path, from, size: None });
     }
 
     pub fn note(&mut self, id: &str, path: &str, setback: Setback) {
+        if setback.is_denied {
+            self.count(Count::Denied, 1);
+        }
         let problem = FileProblem { file_id: id.to_owned(), path: path.to_owned(), reason: setback.reason };
         if setback.is_skip { &mut self.skipped } else { &mut self.errors }.push(problem);
     }
@@ -97,14 +107,19 @@ pub struct Setback {
     pub reason: String,
     /// Nothing failed, but the file cannot be restored as things stand.
     pub is_skip: bool,
+    is_denied: bool,
 }
 
 impl Setback {
     pub fn error(reason: impl ToString) -> Self {
-        Self { reason: reason.to_string(), is_skip: false }
+        Self { reason: reason.to_string(), is_skip: false, is_denied: false }
     }
 
     pub fn skip(reason: impl ToString) -> Self {
-        Self { reason: reason.to_string(), is_skip: true }
+        Self { is_skip: true, ..Self::error(reason) }
+    }
+
+    pub fn denied(reason: impl ToString) -> Self {
+        Self { is_denied: true, ..Self::error(reason) }
     }
 }

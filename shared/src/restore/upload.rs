@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::delivery::Delivery;
 use super::hands::setback_of;
-use super::recognition::{has_same_content, is_new_and_alike};
+use super::recognition::{has_same_content, is_new_and_alike, misplacement};
 use super::tally::{Setback, Tally};
 use crate::error::Error;
 use crate::graph::{ChunkReply, GraphError, Item, Placement, UPLOAD_CHUNK};
@@ -38,6 +38,8 @@ pub struct Progress {
     is_name_held: bool,
     /// Whether the file that is there has been taken for ours without proof.
     is_presumed: bool,
+    /// What became of a file that has not arrived where it was sent.
+    misplacement: Option<String>,
 }
 
 /// An upload that met a taken name or lost its session. Dealing with that takes requests, which may have to wait.
@@ -104,7 +106,7 @@ impl Worker for Uploader<'_> {
                 outcome => outcome?,
             }
         }
-        if let Err(setback) = outcome {
+        if let Err(setback) = progress.misplacement.as_ref().map_or(outcome, |what| Err(Setback::error(what))) {
             return Ok(file.missed(setback));
         }
         let overwrites = file.conflict == Conflict::Replace && file.is_taken == Some(true);
@@ -163,6 +165,7 @@ impl Uploader<'_> {
                 match self.step.graph.child(placement.drive, placement.parent, &name).await {
                     Ok(Some(item)) if self.is_ours(&item, file, overwrite) => {
                         progress.is_presumed = !has_same_content(&item, file);
+                        progress.misplacement = misplacement(&item, &placement);
                         progress.uploaded = (file.parcel.size <= MAX_SIMPLE_UPLOAD).then_some(item.id);
                         progress.session.take_if(|_| snag.is_session_gone);
                         break;
@@ -215,7 +218,8 @@ impl Uploader<'_> {
             BlobReader::open(&self.step.repository, file.parcel.checksum, size, progress.position.clone()).await?;
         if size <= MAX_SIMPLE_UPLOAD {
             let content = blob.next(UPLOAD_CHUNK).await?.unwrap_or_default();
-            progress.uploaded = Some(graph.put_file(placement, content).await?.id);
+            let item = graph.put_file(placement, content).await?;
+            (progress.misplacement, progress.uploaded) = (misplacement(&item, placement), Some(item.id));
             return Ok(());
         }
         let session = match progress.session.clone() {
@@ -238,8 +242,8 @@ impl Uploader<'_> {
             let reads_ahead = self.step.limits.parts_at_once > 1 && self.step.yield_if_late().is_ok();
             let ahead = OptionFuture::from(reads_ahead.then(|| blob.next(UPLOAD_CHUNK)));
             let (sent, ahead) = join(self.send(&session, progress.position.offset, chunk, size), ahead).await;
-            if sent? == ChunkReply::Committed {
-                progress.session = None;
+            if let ChunkReply::Committed(item) = sent? {
+                (progress.misplacement, progress.session) = (misplacement(&item, placement), None);
                 return Ok(());
             }
             progress.position = reached;

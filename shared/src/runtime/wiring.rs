@@ -14,14 +14,14 @@ use crate::error::{Error, Result};
 use crate::graph::{Certificate, Credentials, Endpoints, GraphClient, Proof};
 use crate::jobs::{Budget, Replica, Tenant, Tenants};
 use crate::ledger::Ledger;
-use crate::model::{TenantId, TenantPolicy};
+use crate::model::{GRAPH_SERVICE_LIMITS, TenantId, TenantPolicy};
 use crate::repository::Vault;
 use crate::settings::Settings;
-use crate::store::{DirectoryStore, S3Options, S3Store, Store};
+use crate::store::{DirectoryStore, S3Options, S3Store, Store, is_aws_s3};
 
 const DEFAULT_BUCKET: &str = "svc-{tenant_id}";
 /// The budget of Microsoft's smallest tier.
-const DEFAULT_UNITS_PER_MINUTE: u32 = 1250;
+const DEFAULT_UNITS_PER_MINUTE: u32 = GRAPH_SERVICE_LIMITS.sharepoint_onedrive.tiers[0].resource_units_per_minute;
 const MIN_PASSPHRASE_BYTES: usize = 14;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -199,7 +199,7 @@ impl Wiring {
         let keys = settings.store_access_key.clone().zip(settings.store_secret_key.clone());
         // Bucket names are global, so on AWS a stranger could be waiting under ours.
         let expected_owner = match settings.store_bucket_owner.clone() {
-            None if endpoint.is_none() => Some(aws::account_id(config, keys.as_ref()).await?),
+            None if is_aws_s3(endpoint.as_deref()) => Some(aws::account_id(config, keys.as_ref()).await?),
             owner => owner,
         };
         let (region, object_lock) = (settings.store_region.clone(), settings.store_object_lock == Some(true));

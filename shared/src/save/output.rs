@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 /// Tells Windows that a file came from the internet, so that Office opens what is in it in Protected View.
 const ZONE_MARKER: &str = "[ZoneTransfer]\r\nZoneId=3\r\n";
@@ -77,7 +77,8 @@ fn ensure_free(path: &Path) -> Result<()> {
 }
 
 pub fn cannot_write(cause: io::Error) -> Error {
-    Error::storage(format!("Cannot write the archive: {cause}. Nothing was saved. Make room, or choose another place."))
+    let message = format!("Cannot write the archive: {cause}. Nothing was saved. Make room, or choose another place.");
+    Error::new(ErrorKind::Io, message)
 }
 
 /// Marks a file as downloaded, on a system that has alternate data streams. Answers a warning if this file cannot.

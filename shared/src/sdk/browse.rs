@@ -1,4 +1,4 @@
-//! Looking into snapshots, and saving them to this machine. None of it writes to the store.
+//! Looking into snapshots, and saving them to this machine. Only a save writes to the store: its audit record.
 
 use serde_json::json;
 

@@ -38,6 +38,9 @@ use crate::util::lock;
 
 /// One tenant's backups. Cheap to clone.
 ///
+/// The passphrase, and the data key once it is unwrapped, stay in memory until the last clone is dropped. The key is
+/// only used while the store still holds the wrapper that it came from.
+///
 /// ```no_run
 /// use svc_shared::{BackupOptions, Settings, Svc};
 ///

@@ -3,7 +3,7 @@
 use secrecy::SecretString;
 
 use super::files::wrong_report;
-use super::{Files, Svc};
+use super::{Drive, Files, Site, Svc};
 use crate::error::Result;
 use crate::jobs::Tenants;
 use crate::model::{
@@ -35,6 +35,7 @@ impl Svc {
 
     /// Empties the tenant's bucket, stopping its other jobs first. The data key goes last, and only if nothing else is
     /// left. The bucket itself stays.
+    #[doc(alias = "purge_tenant")]
     pub async fn purge(&self) -> Result<DeleteResult> {
         deletion(self.run(Job::for_tenant(self.tenant_id()?.clone(), Action::Purge(PurgeOptions::default()))).await?)
     }
@@ -50,6 +51,20 @@ impl Files<'_> {
     /// Deletes a snapshot's manifest. Its blobs stay until a prune.
     pub async fn delete_snapshot(&self, owner: &str, snapshot: &str) -> Result<DeleteResult> {
         deletion(self.run(owner, Action::Delete(DeleteOptions::snapshot(snapshot))).await?)
+    }
+}
+
+impl Drive<'_> {
+    /// [`Files::delete_data`] for a user.
+    pub async fn delete_owner_data(&self, owner: &str) -> Result<DeleteResult> {
+        self.delete_data(owner).await
+    }
+}
+
+impl Site<'_> {
+    /// [`Files::delete_data`] for a site.
+    pub async fn delete_site_data(&self, site: &str) -> Result<DeleteResult> {
+        self.delete_data(site).await
     }
 }
 

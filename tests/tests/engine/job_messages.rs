@@ -71,3 +71,22 @@ fn a_bad_message_gets_one_short_error_that_names_the_fault() {
     }
     assert_eq!(Job::from_json(&message(json!({"version": 2}))).unwrap_err().kind(), ErrorKind::UnsupportedVersion);
 }
+
+#[test]
+fn every_type_that_takes_a_snapshot_takes_it_under_each_name() {
+    for kind in ["restore", "verify", "rollback", "delete", "replicate", "rehydrate"] {
+        let replica = matches!(kind, "replicate" | "rehydrate").then_some("far");
+        let read =
+            |name: &str| Job::from_json(&message(json!({"type": kind, "replica": replica, name: "latest"}))).unwrap();
+        assert_eq!([read("snapshot"), read("at")], [read("snapshot_id"), read("snapshot_id")]);
+    }
+}
+
+#[test]
+fn an_error_does_not_repeat_a_path_because_it_is_logged() {
+    let path = r#"/HR/Secret", expected Secret.docx"#;
+    for field in ["file_filter", "dry_run", "version"] {
+        let error = Job::from_json(&message(json!({"type": "restore", "at": "latest", field: path}))).unwrap_err();
+        assert!(error.to_string().contains("text, expected") && !error.to_string().contains("Secret"), "{error}");
+    }
+}

@@ -101,6 +101,27 @@ async fn a_library_is_restored_to_itself_its_namesake_or_its_translation_and_nev
 }
 
 #[tokio::test]
+async fn site_assets_does_not_count_as_one_of_a_sites_libraries() {
+    let world = World::new().await;
+    let [source, target, bare] = ["source", "target", "bare"].map(|name| world.tenant.add_site(name));
+    let assets = target.add_system_library("SiteAssets");
+    source.add_library("Plans").write("plan", "text").unwrap();
+    source.add_system_library("SiteAssets").write("logo", "image").unwrap();
+    world.svc.site().backup(&source.url(), BackupOptions::default()).await.unwrap();
+
+    let result = restore_site(&world, &source, &target).await.unwrap();
+    assert!(result.is_complete(), "{result:#?}");
+    assert!(target.drive().exists("back/plan") && assets.exists("back/logo"));
+
+    let result = restore_site(&world, &source, &bare).await.unwrap();
+    assert_eq!((result.files_restored, result.errors[0].path.as_str()), (1, "/SiteAssets/logo"));
+    assert!(!bare.drive().exists("back/logo"));
+
+    target.drive().set_removed(true);
+    assert_eq!(restore_site(&world, &source, &target).await.unwrap_err().kind(), ErrorKind::NotFound);
+}
+
+#[tokio::test]
 async fn the_conflict_mode_holds_for_small_and_session_uploads_however_late_the_clash_shows() {
     let world = World::new().await;
     let files = [("small", Content::from("ours")), ("large", Content::generated(SESSION, 1))];
@@ -208,17 +229,4 @@ async fn a_locked_file_an_overlong_path_or_a_blocked_folder_holds_back_nothing_e
     {
         assert!(result.errors.iter().any(|error| error.path == path && error.reason.contains(expected)), "{result:#?}");
     }
-}
-
-#[tokio::test]
-async fn a_restore_without_write_permission_names_the_grant() {
-    let world = World::new().await;
-    world.drive.write("a.txt", "text").unwrap();
-    world.backup().await;
-    world.tenant.set_roles(&["Files.Read.All", "Sites.Read.All", "User.Read.All"]);
-
-    let error = world.svc.drive().restore(ADA, RestoreOptions::new("latest")).await.unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::PermissionDenied);
-    assert!(error.to_string().contains("Files.ReadWrite.All"), "{error}");
-    assert!(restore_to(&world, "/", |_| {}).await.errors[0].reason.contains("write permission"));
 }

@@ -105,6 +105,7 @@ async fn no_data_gets_a_longer_compliance_lock_than_was_asked_for() {
     let refused = world.backup_locked(3650, Governance).await;
 
     assert!(!refused.healthy && refused.summary.locked_until.is_none());
+    assert!(refused.snapshot.is_none() && refused.summary.no_snapshot_reason.is_none());
     assert!(refused.summary.lock_failure.unwrap().contains("Keep to compliance"));
     assert!(locks(&world).await.iter().all(|(kind, at)| *at == until || kind == "dek.enc"));
     // The refusal stands in the way of no later run.

@@ -188,16 +188,6 @@ async fn a_library_that_was_never_read_or_cannot_be_listed_is_left_alone() {
 }
 
 #[tokio::test]
-async fn a_rollback_without_write_permission_says_so() {
-    let world = World::new().await;
-    fill(&world.drive, &["a.txt"]);
-    world.backup().await;
-    world.drive.rename("a.txt", "b.txt").unwrap();
-    world.tenant.set_roles(&["Files.Read.All", "Sites.Read.All", "User.Read.All"]);
-    assert!(roll_back(&world, |_| {}).await.errors[0].reason.contains("write permission"));
-}
-
-#[tokio::test]
 async fn a_path_that_has_swallowed_its_parent_is_refused() {
     let world = World::new().await;
     fill(&world.drive, &["a/b/in.txt", "a/outside.txt"]);

@@ -89,6 +89,7 @@ async fn one_scheduled_event_protects_every_tenant() {
     for (tenant, flags) in [(&large, "--exclude user4@*"), (&small, &upkeep)] {
         let (code, added) = add(stack, tenant, &passphrase(tenant), &format!("--budget {BUDGET} {flags}")).await;
         assert_eq!(code, 0, "{added:#}");
+        bucket(format!("svc-{}", tenant.id())).await.head().await.expect("registering makes the bucket");
     }
     aws::write_secret(&config, &format!("{stack}/tenants/0-broken"), &"{not json".into()).await.unwrap();
 

@@ -111,6 +111,11 @@ impl User {
         self.site().remove();
     }
 
+    /// Changes only what the directory says. A guest who never was a member also needs [`Self::set_no_drive`].
+    pub fn make_guest(&self) {
+        self.world.lock().users[self.index].is_guest = true;
+    }
+
     pub fn set_display_name(&self, name: &str) {
         self.world.lock().users[self.index].display_name = name.into();
     }

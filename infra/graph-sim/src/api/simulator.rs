@@ -78,13 +78,6 @@ impl Simulator {
         self.world.lock().url_generation += 1;
     }
 
-    /// Forgets every upload session: their URLs give 404 and their names are free.
-    pub fn drop_upload_sessions(&self) {
-        let mut world = self.world.lock();
-        world.sessions.values_mut().for_each(|session| session.expires = Timestamp::MIN);
-        world.sweep_sessions();
-    }
-
     /// How many upload sessions are neither finished, cancelled nor expired.
     pub fn open_upload_sessions(&self) -> usize {
         let mut world = self.world.lock();

@@ -23,6 +23,8 @@ struct Cursor {
     /// Where the journal ended when this enumeration began. `None` in a round of changes.
     enumerating_from: Option<u64>,
     stage: Stage,
+    /// How often this page has been repeated.
+    lap: u64,
     top: Option<usize>,
     selection: Selection,
 }
@@ -52,6 +54,8 @@ pub fn page(world: &mut World, drive: usize, call: &Call) -> Outcome {
     let (changed, mut next) = advance(state, options, &cursor, options.shortcuts || wants_shortcuts(call));
     if options.looping_links {
         next = cursor.clone();
+    } else if options.repeating_pages {
+        next = Cursor { lap: cursor.lap + 1, ..cursor.clone() };
     } else if next.stage == Stage::RoundStart {
         next.issued = world.now();
     }
@@ -81,6 +85,7 @@ fn read_cursor(world: &World, drive: usize, token: Option<&str>, call: &Call) ->
         position: 0,
         enumerating_from: None,
         stage: Stage::RoundStart,
+        lap: 0,
         top: call.top()?,
         selection: Selection::of(call),
     };

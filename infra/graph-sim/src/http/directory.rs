@@ -146,7 +146,13 @@ pub fn open_drive(world: &World, drive: Option<usize>) -> Result<usize, Refusal>
 }
 
 fn user_json(user: &UserState) -> Value {
-    json!({ "id": user.id, "displayName": user.display_name, "mail": user.mail, "userPrincipalName": user.principal_name })
+    json!({
+        "id": user.id,
+        "displayName": user.display_name,
+        "mail": user.mail,
+        "userPrincipalName": user.principal_name,
+        "userType": if user.is_guest { "Guest" } else { "Member" },
+    })
 }
 
 fn site_json(site: &SiteState) -> Value {

@@ -61,14 +61,21 @@ pub fn page<E, M: Serialize>(
     let (marks, values): (Vec<_>, Vec<_>) = entries.by_ref().take(size).map(render).unzip();
     let mut body = json!({});
     body["value"] = values.into();
-    if let Some(last) = marks.last().filter(|_| entries.peek().is_some()) {
-        let path = call.head.uri.path().replace("/getAllSites", "/oneDrive.getAllSites");
-        let kept = call.raw_query().split('&').filter(|pair| !pair.is_empty() && !pair.contains("skiptoken="));
-        let query: String = kept.flat_map(|pair| [pair, "&"]).collect();
-        body["@odata.nextLink"] =
-            format!("{}{path}?{query}$skiptoken={}", world.graph_origin, encode_token(last)).into();
+    if world.options.repeating_pages {
+        let lap = call.query("lap").and_then(|lap| lap.parse().ok()).unwrap_or(0u64);
+        body["@odata.nextLink"] = next_link(world, call, "lap=", &(lap + 1).to_string()).into();
+    } else if let Some(last) = marks.last().filter(|_| entries.peek().is_some()) {
+        body["@odata.nextLink"] = next_link(world, call, "skiptoken=", &encode_token(last)).into();
     }
     Ok(Reply::json(200, &body))
+}
+
+/// The request's own URL, with a new value for one parameter.
+fn next_link(world: &World, call: &Call, parameter: &str, value: &str) -> String {
+    let path = call.head.uri.path().replace("/getAllSites", "/oneDrive.getAllSites");
+    let kept = call.raw_query().split('&').filter(|pair| !pair.is_empty() && !pair.contains(parameter));
+    let query: String = kept.flat_map(|pair| [pair, "&"]).collect();
+    format!("{}{path}?{query}${parameter}{value}", world.graph_origin)
 }
 
 /// One page of a list that is short enough to walk from its start.

@@ -1,5 +1,6 @@
 //! Simple uploads and upload sessions.
 
+use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -75,10 +76,13 @@ fn destination(
     conflict: Conflict,
     call: &Call,
 ) -> Result<Destination, Refusal> {
-    let now = world.now();
+    let (now, mut path) = (world.now(), address.path.clone());
+    if world.options.upload.decode_names_twice && !path.is_empty() {
+        path = percent_decode_str(&path.join("/")).decode_utf8_lossy().split('/').map(str::to_owned).collect();
+    }
     let state = &mut world.drives[drive];
     let anchor = items::anchor(state, address)?;
-    let (parent, mut name, conflict) = match address.path.split_last() {
+    let (parent, mut name, conflict) = match path.split_last() {
         Some((name, folders)) => (state.ensure_folders(anchor, folders, now)?, name.clone(), conflict),
         None if anchor == ROOT => return Err(Refusal::invalid("The root has no content.")),
         None => (state.items[anchor].parent, state.items[anchor].name.clone(), Conflict::Replace),

@@ -31,6 +31,7 @@ pub(crate) struct UserState {
     pub display_name: String,
     /// The personal site that holds the user's drives.
     pub site: usize,
+    pub is_guest: bool,
     pub removed: bool,
 }
 
@@ -110,6 +111,7 @@ impl World {
             mail,
             display_name,
             site,
+            is_guest: false,
             removed: false,
         });
         self.add_drive(site, "OneDrive", "Documents");

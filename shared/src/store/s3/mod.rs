@@ -2,6 +2,7 @@
 
 mod bucket;
 mod delete;
+mod endpoint;
 mod lifecycle;
 mod listing;
 mod multipart;
@@ -22,6 +23,8 @@ use aws_sdk_s3::primitives::DateTime;
 use bytes::Bytes;
 use jiff::Timestamp;
 use secrecy::SecretString;
+
+pub use self::endpoint::is_aws_s3;
 
 use super::{
     Completion, Condition, ETag, Entry, Object, ObjectLock, OpenUpload, Position, Protection, Put, Removal, Store,
@@ -86,7 +89,7 @@ impl S3Store {
 
     /// Other servers depart from S3 in places, and get the requests that make up for it.
     fn is_aws(&self) -> bool {
-        self.target.endpoint.is_none()
+        is_aws_s3(self.target.endpoint.as_deref())
     }
 
     fn etag(&self, operation: &str, etag: Option<String>) -> Result<ETag> {

@@ -5,6 +5,7 @@ mod damage;
 mod hidden;
 mod keys;
 mod races;
+mod shorthands;
 
 use std::collections::BTreeMap;
 use std::ops::Deref;

@@ -1,0 +1,28 @@
+//! The names that OneDrive and SharePoint accept for a file or folder.
+
+pub(crate) const NAME_RULE: &str = "OneDrive allows no empty name, none of \" * : < > ? / \\ | or _vti_ in one, no space \
+    at either end, no final dot, no ~$ in front, and not .lock, desktop.ini or a Windows device such as CON";
+
+pub(crate) fn is_allowed_name(name: &str) -> bool {
+    allowed_name(name) == name
+}
+
+/// The name itself, or else the nearest that is accepted.
+pub(crate) fn allowed_name(name: &str) -> String {
+    let mut name = name.trim().replace(|c: char| c.is_control() || r#""*:<>?/\|"#.contains(c), "_");
+    while let Some(start) = name.to_ascii_lowercase().find("_vti_") {
+        name.replace_range(start..=start, "-");
+    }
+    if name.starts_with("~$") {
+        name.replace_range(..1, "_");
+    }
+    if name.is_empty() || name.ends_with('.') || is_reserved(&name.to_ascii_lowercase()) {
+        name.push('-');
+    }
+    name
+}
+
+fn is_reserved(name: &str) -> bool {
+    matches!(name, ".lock" | "desktop.ini" | "con" | "prn" | "aux" | "nul")
+        || matches!(name.as_bytes(), [b'c', b'o', b'm', b'0'..=b'9'] | [b'l', b'p', b't', b'0'..=b'9'])
+}

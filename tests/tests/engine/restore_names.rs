@@ -1,0 +1,61 @@
+//! Names that OneDrive refuses, or takes for others.
+
+use svc_graph_sim::Content;
+use svc_shared::{ErrorKind, RestoreOptions};
+use svc_tests::world::{ADA, World, fill};
+
+use crate::moving::{MIB, restore_to};
+
+const REFUSED: [&str; 8] = ["~$plan", "a_VTI_b", "_vti_vti_", ".lock", "Desktop.ini", "CON", "lpt1", "R&D: old."];
+
+#[tokio::test]
+async fn a_refused_name_is_an_error_before_anything_is_written() {
+    let world = World::new().await;
+    fill(&world.drive, &["a.txt"]);
+    world.backup().await;
+    let before = world.live();
+    for name in REFUSED {
+        for (destination, name) in [(Some(format!("/back/{name}")), None), (None, Some(name.to_owned()))] {
+            let mut options = RestoreOptions::new("latest");
+            (options.destination, options.name) = (destination, name);
+            let error = world.svc.drive().restore(ADA, options.clone()).await.unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::InvalidInput, "{options:?}");
+        }
+    }
+    assert_eq!(world.live(), before);
+    assert!(restore_to(&world, "console/a~$", |options| options.name = Some("com10".into())).await.is_complete());
+}
+
+#[tokio::test]
+async fn a_drive_of_any_name_gets_a_folder() {
+    let world = World::new().await;
+    for (number, name) in REFUSED.into_iter().chain([" HR/Legal "]).enumerate() {
+        let drive = world.ada.add_drive(&format!("Library{number}"));
+        drive.set_name(name);
+        fill(&drive, &["a.txt"]);
+    }
+    world.backup().await;
+
+    let result = restore_to(&world, "back", |_| {}).await;
+    assert_eq!((result.files_restored, result.files_renamed), (9, 0), "{result:#?}");
+    assert!(world.drive.exists("back/HR_Legal/a.txt"));
+}
+
+#[tokio::test]
+async fn a_file_that_lands_elsewhere_is_not_counted_as_restored() {
+    let world = World::new().await;
+    fill(&world.drive, &["plain 50%.txt", "a%2Fb.txt", "100%25.txt"]);
+    world.drive.write("large%20one.bin", Content::generated(4 * MIB + 1, 1)).unwrap();
+    world.backup().await;
+    world.graph.configure(|options| options.upload.decode_names_twice = true);
+
+    let result = restore_to(&world, "back", |_| {}).await;
+    assert_eq!((result.files_restored, result.files_not_restored), (1, 3), "{result:#?}");
+    for (path, fate) in [
+        ("/a%2Fb.txt", "as b.txt in another folder"),
+        ("/100%25.txt", "as 100%.txt;"),
+        ("/large%20one.bin", "as large one.bin;"),
+    ] {
+        assert!(result.errors.iter().any(|error| error.path == path && error.reason.contains(fate)), "{result:#?}");
+    }
+}
