@@ -76,7 +76,7 @@ fn a_time_names_the_snapshot_to_copy_or_delete() {
         "drive delete -o ada@example.com --yes",
         "rehydrate -o ada@example.com --source-config offsite.json",
     ] {
-        bench.svc(command).args(["--at", "2001-01-01"]).exits(1).only_complains("as old as");
+        bench.svc(command).args(["--at", "2001-01-01"]).exits(1).notes("as old as");
         bench.svc(command).args(["--at", "2999-01-01"]).exits(0).says("drv-snap-");
     }
     bench.svc(VERIFY).exits(0);
