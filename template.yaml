@@ -15,7 +15,7 @@ Parameters:
   GraphUnitsPerMinute: {Description: Each tenant's Graph budget, Type: Number, Default: 1250, MinValue: 0}
   GraphUrl: {Type: String, Default: "https://graph.microsoft.com/v1.0"}
   LoginUrl: {Type: String, Default: "https://login.microsoftonline.com"}
-  TransferMemory: {Description: In MB, Type: Number, Default: 1769, MinValue: 512, MaxValue: 10240}
+  TransferMemory: {Description: In MB, Type: Number, Default: 1024, MinValue: 512, MaxValue: 10240}
   TransferConcurrency: {Description: Most transfers at once, Type: Number, Default: 4, MinValue: 2, MaxValue: 1000}
   JobConcurrency: {Description: The same for each other function, Type: Number, Default: 2, MinValue: 2, MaxValue: 1000}
   AlarmEmail: {Description: An address that hears of every alarm, Type: String, Default: ""}
@@ -31,7 +31,7 @@ Globals:
     Handler: bootstrap
     Architectures: [arm64]
     Timeout: 300
-    MemorySize: 1024
+    MemorySize: 512
     # Every function continues long work by sending itself a message, which Lambda would stop after 16 rounds.
     RecursiveLoop: Allow
     LoggingConfig: {LogGroup: !Ref Logs}

@@ -72,8 +72,8 @@ fn a_killed_backup_resumes_and_downloads_little_again() {
     assert_eq!(bench.json("jobs list", 0)[0]["state"], "interrupted");
 
     bench.svc(BACKUP).exits(0).notes("Resuming interrupted job").says("[+] Snapshot ").ends_with_status("HEALTHY");
-    // Each of four workers has eight files in flight, and fewer than eight more since its last checkpoint.
-    assert!(repeated_downloads(&bench) <= 64, "{} downloads were repeated", repeated_downloads(&bench));
+    // Each of four workers has eight files in flight, and fewer than sixteen more since its last checkpoint.
+    assert!(repeated_downloads(&bench) <= 96, "{} downloads were repeated", repeated_downloads(&bench));
     assert_one_whole_snapshot(&bench);
 }
 

@@ -62,7 +62,7 @@ fn functions_can_loop_and_deploy_to_a_new_account() {
         assert_eq!((&function["ReservedConcurrentExecutions"], &function["VpcConfig"]), (&Value::Null, &Value::Null));
         assert_eq!(function["Events"]["Queue"]["Properties"]["MaximumBatchingWindowInSeconds"], Value::Null);
     }
-    assert_eq!(template.properties("TransferFunction")["MemorySize"], 1769);
+    assert_eq!(template.properties("TransferFunction")["MemorySize"], 1024);
     assert_eq!(template.document["Parameters"]["TransferMemory"]["MaxValue"], 10240);
 }
 

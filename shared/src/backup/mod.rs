@@ -8,6 +8,7 @@ mod fetch;
 mod fold;
 mod glance;
 mod history;
+mod indexing;
 mod listing;
 mod mend;
 mod plan;

@@ -1,14 +1,13 @@
 //! Publishing a run: manifest, index, locks, cursor. Every write can be repeated, by the run or by its successor.
 
-use super::fetch::Fetched;
+use super::indexing::index;
 use super::retain::retain;
 use super::state::{BaseCursor, Phase, Publication, Run};
 use crate::error::{Error, Result};
-use crate::jobs::{Checkpoint, JobStep, Outcomes, Step, StepResult};
+use crate::jobs::{Checkpoint, JobStep, Step, StepResult};
 use crate::model::{BackupResult, BackupSummary, JobReport};
-use crate::repository::{ChangeType, Cursor, EndedRun, FileIndex, IndexRow, Manifest, RunObjects, Slot};
+use crate::repository::{Cursor, EndedRun, RunObjects, Slot};
 use crate::store::Put;
-use crate::util::in_parallel;
 
 pub async fn publish(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<JobReport> {
     let objects = run.objects().clone();
@@ -49,7 +48,13 @@ async fn write(
     summary: &mut BackupSummary,
 ) -> StepResult<()> {
     // These create what is absent. Long after a twin has, that could bring back what a prune has removed since.
-    step.while_claimed(write_snapshot(step, objects, publication)).await?;
+    let snapshot = async {
+        if let Some(manifest) = publication.manifest.as_ref().filter(|_| publication.next_change_page == 0) {
+            step.repository.publish(manifest).await?;
+        }
+        index(step, objects, publication).await
+    };
+    step.while_claimed(snapshot).await?;
     retain(step, publication, summary).await?;
     log_run(&mut publication.cursor, summary);
     advance_cursor(step, publication).await
@@ -79,46 +84,4 @@ fn log_run(cursor: &mut Cursor, summary: &BackupSummary) {
     let items = summary.failed_items.iter().map(ToString::to_string);
     let problems = summary.lock_failure.iter().chain(&summary.failed_drives).cloned().chain(items);
     cursor.runs.record(EndedRun { at: cursor.updated_at, failures }, problems);
-}
-
-async fn write_snapshot(step: &Step<'_>, objects: &RunObjects, publication: &mut Publication) -> StepResult<()> {
-    if let Some(manifest) = &publication.manifest {
-        if publication.next_change_page == 0 {
-            step.repository.publish(manifest).await?;
-        }
-        // Without its cursor a run takes every file for new, though earlier snapshots may have indexed it.
-        let has_forgotten = publication.base.is_none()
-            && step.repository.snapshot_ids().await?.iter().any(|id| *id != manifest.snapshot_id);
-        while index_changes(step, manifest, publication.next_change_page, has_forgotten).await? {
-            publication.next_change_page += 1;
-            step.yield_if_late()?;
-        }
-    }
-    while let Some(id) = publication.batches_with_versions.last() {
-        let (outcomes, _) = objects.require(Slot::Outcomes(id.page, id.batch)).await?;
-        index_versions(step, outcomes).await?;
-        publication.batches_with_versions.pop();
-        step.yield_if_late()?;
-    }
-    Ok(())
-}
-
-/// `false` if there is no such page of changes.
-async fn index_changes(step: &Step<'_>, manifest: &Manifest, page: usize, has_forgotten: bool) -> Result<bool> {
-    let Some(changes) = manifest.changes.page(&step.repository, page).await? else { return Ok(false) };
-    let writes = changes.iter().filter(|change| change.record.is_file()).map(|change| async move {
-        let row = FileIndex { rows: vec![IndexRow::new(&manifest.snapshot_id, change)], ..FileIndex::default() };
-        let likely_new = change.change_type == ChangeType::Created && !has_forgotten;
-        step.repository.add_to_index(&change.record.id, &row, likely_new).await
-    });
-    in_parallel(step.limits.requests_at_once, writes).await?;
-    Ok(true)
-}
-
-async fn index_versions(step: &Step<'_>, outcomes: Outcomes<Fetched>) -> Result<()> {
-    let files = outcomes.files.into_iter().filter_map(|file| Some((file.edit?, file.haul.versions)));
-    let writes = files.filter(|(_, versions)| !versions.is_empty()).map(|(edit, versions)| async move {
-        step.repository.add_to_index(edit.id(), &FileIndex { versions, ..FileIndex::default() }, false).await
-    });
-    in_parallel(step.limits.requests_at_once, writes).await.map(drop)
 }

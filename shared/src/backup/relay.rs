@@ -35,19 +35,24 @@ impl<'a> Relay<'a> {
         let (mut sealer, mut quick_xor_ahead) = (staging.sealer(&step.repository)?, quick_xor.clone());
         let mut add = |stored: Result<(Option<StoredPart>, QuickXor)>| {
             let (part, its_quick_xor) = stored?;
-            staging.add(part.ok_or(Interruption::Changed)?);
+            let mut part = part.ok_or(Interruption::Changed)?;
+            let buffer = std::mem::take(&mut part.buffer);
+            staging.add(part);
             *quick_xor = its_quick_xor;
-            Ok::<_, Interruption>(())
+            Ok::<_, Interruption>(buffer)
         };
         let (mut uploads, mut memory) = (FuturesOrdered::new(), Vec::new());
+        // Fresh memory costs the kernel as much as sealing it costs us.
+        let mut buffers: Vec<Vec<u8>> = Vec::new();
         let (checkpoint_at, mut parts) = (step.now().after(step.limits.checkpoint_interval), 0);
         let outcome = loop {
             let part = {
-                let mut next = pin!(self.next_part(&mut sealer, &mut quick_xor_ahead));
+                let mut next =
+                    pin!(self.next_part(buffers.pop().unwrap_or_default(), &mut sealer, &mut quick_xor_ahead));
                 loop {
                     tokio::select! {
                         biased;
-                        Some(stored) = uploads.next() => add(stored)?,
+                        Some(stored) = uploads.next() => buffers.push(add(stored)?),
                         part = &mut next => break part,
                     }
                 }
@@ -66,7 +71,7 @@ impl<'a> Relay<'a> {
             if memory.len() < uploads.len()
                 && let Some(stored) = uploads.next().await
             {
-                add(stored)?;
+                buffers.push(add(stored)?);
             }
             let is_checkpoint_due = parts >= LEAST_PARTS_PER_CHECKPOINT && step.now() >= checkpoint_at;
             if is_last || is_checkpoint_due || step.yield_if_late().is_err() {
@@ -79,7 +84,12 @@ impl<'a> Relay<'a> {
         outcome
     }
 
-    async fn next_part(&mut self, sealer: &mut Sealer, quick_xor: &mut QuickXor) -> Result<SealedPart, Interruption> {
+    async fn next_part(
+        &mut self,
+        mut part: Vec<u8>,
+        sealer: &mut Sealer,
+        quick_xor: &mut QuickXor,
+    ) -> Result<SealedPart, Interruption> {
         let width = self.step.limits.download_lanes;
         if width > 1
             && self.download.is_worth_widening()
@@ -88,7 +98,7 @@ impl<'a> Relay<'a> {
             self.leave_for_lanes = Some(leave);
             self.download.widen(width);
         }
-        let mut part = sealer.buffer();
+        part.reserve_exact(sealer.capacity());
         while part.len() < sealer.part_size() {
             if self.unread.is_empty() {
                 let Some(chunk) = self.download.next().await? else { break };

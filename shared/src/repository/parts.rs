@@ -35,6 +35,8 @@ pub struct SealedPart {
 
 pub struct StoredPart {
     pub(super) etag: ETag,
+    /// The part's memory, emptied.
+    pub buffer: Vec<u8>,
     pub(super) reached: Reached,
 }
 
@@ -44,9 +46,9 @@ impl Sealer {
         self.part_size
     }
 
-    /// An empty buffer that a part can be sealed in.
-    pub fn buffer(&self) -> Vec<u8> {
-        Vec::with_capacity(FrameCipher::capacity_for(self.part_size))
+    /// The capacity of a buffer that a part can be sealed in.
+    pub fn capacity(&self) -> usize {
+        FrameCipher::capacity_for(self.part_size)
     }
 
     /// A part that is not full is the last.
@@ -66,7 +68,9 @@ impl Sealer {
 impl SealedPart {
     /// `None` if the upload is gone.
     pub async fn store(self, repository: &Repository) -> Result<Option<StoredPart>> {
-        let etag = repository.store.upload_part(&self.upload, self.reached.parts, self.bytes).await?;
-        Ok(etag.map(|etag| StoredPart { etag, reached: self.reached }))
+        let etag = repository.store.upload_part(&self.upload, self.reached.parts, self.bytes.clone()).await?;
+        let mut buffer = self.bytes.try_into_mut().map(Vec::from).unwrap_or_default();
+        buffer.clear();
+        Ok(etag.map(|etag| StoredPart { etag, buffer, reached: self.reached }))
     }
 }

@@ -9,6 +9,7 @@ use super::delivery::Delivery;
 use super::hands::setback_of;
 use super::recognition::{has_same_content, is_new_and_alike, misplacement};
 use super::tally::{Setback, Tally};
+use crate::clock::TimeExt;
 use crate::error::Error;
 use crate::graph::{ChunkReply, GraphError, Item, Placement, UPLOAD_CHUNK};
 use crate::jobs::{Halt, Saver, Step, StepResult, Worker, unfinished_files};
@@ -236,7 +237,7 @@ impl Uploader<'_> {
                 session
             }
         };
-        let mut next = blob.next(UPLOAD_CHUNK).await?;
+        let (mut next, mut saved_at) = (blob.next(UPLOAD_CHUNK).await?, self.step.now());
         while let Some(chunk) = next {
             let reached = blob.position().clone();
             let reads_ahead = self.step.limits.parts_at_once > 1 && self.step.yield_if_late().is_ok();
@@ -247,7 +248,11 @@ impl Uploader<'_> {
                 return Ok(());
             }
             progress.position = reached;
-            saver.checkpoint(progress, progress.position.offset).await.map_err(Obstacle::Halted)?;
+            let is_due = saved_at.after(self.step.limits.checkpoint_interval) <= self.step.now();
+            if is_due || self.step.yield_if_late().is_err() {
+                saver.checkpoint(progress, progress.position.offset).await.map_err(Obstacle::Halted)?;
+                saved_at = self.step.now();
+            }
             next = match ahead {
                 Some(next) => next?,
                 None => blob.next(UPLOAD_CHUNK).await?,

@@ -75,8 +75,8 @@ pub struct Overrides {
 
 impl Default for Overrides {
     fn default() -> Self {
-        // Looking again costs nothing here, and a process is killed more often than a function.
-        let limits = Limits { max_poll: Duration::from_secs(1), files_per_checkpoint: 8, ..Limits::default() };
+        // Looking again costs nothing here.
+        let limits = Limits { max_poll: Duration::from_secs(1), ..Limits::default() };
         Self {
             clock: Arc::new(SystemClock),
             store: None,

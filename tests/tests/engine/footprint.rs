@@ -75,6 +75,24 @@ async fn a_run_without_changes_is_one_invocation_and_costs_a_run_with_changes_no
     }
 }
 
+#[tokio::test]
+async fn an_older_version_costs_its_blob_and_one_look_at_the_index() {
+    let mut requests = Vec::new();
+    for edits in [0, 1] {
+        let world = World::new().await;
+        let store = Arc::new(CountingStore::new(world.store()));
+        let svc = world.connect(|_, overrides| overrides.store = Some(store.clone())).await.unwrap();
+        for file in (0..10).map(|number| format!("/{number}")) {
+            fill(&world.drive, &[&file]);
+            (0..edits).for_each(|_| world.drive.edit(&file, format!("{file}, edited").as_str()).unwrap());
+        }
+        let result = svc.drive().backup(ADA, BackupOptions::default()).await.unwrap();
+        assert_eq!(result.summary.versions_stored, 10 * edits);
+        requests.push(store.requests());
+    }
+    assert_eq!(requests[1] - requests[0], 2 * 10 + 1);
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_run_writes_its_cursor_over_one_that_has_only_been_renewed() {
     let world = World::new().await;
