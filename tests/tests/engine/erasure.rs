@@ -134,7 +134,7 @@ async fn a_message_that_could_erase_more_than_was_meant_is_refused() {
         r#""type":"delete""#.to_owned(),
         r#""type":"purge","snapshot_id":"latest""#.to_owned(),
         format!(r#""type":"purge",{ada}"#),
-        format!(r#""type":"delete",{ada},"snapshot":"latest""#),
+        format!(r#""type":"delete",{ada},"snapshots":"latest""#),
         format!(r#""type":"delete",{ada},"snapshot_id":null"#),
     ] {
         assert_eq!(message(&fields).unwrap_err().kind(), ErrorKind::InvalidInput, "{fields}");
