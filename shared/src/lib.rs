@@ -17,6 +17,8 @@ mod ledger;
 mod maintain;
 mod meter;
 mod model;
+#[cfg(test)]
+mod mutants;
 mod pasted;
 mod queue;
 mod repository;

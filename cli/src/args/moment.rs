@@ -127,4 +127,17 @@ mod tests {
             assert!(read(text).is_err(), "{text}");
         }
     }
+
+    #[test]
+    fn no_slip_of_a_key_makes_a_time_that_ends_before_it_begins() {
+        for sample in ["2026-12-22", "22/12/2026 14:30", "9999-12-30T23:59:59.5+01:00", "2026-12-22 14:30 UTC"] {
+            for at in 0..sample.len() {
+                for slip in ["", "0", "9", "-", ":", " ", "T", "[", "é", "99999999999"] {
+                    let text = format!("{}{slip}{}", &sample[..at], &sample[at + 1..]);
+                    let moment = Moment::parse_in(&text, TimeZone::UTC);
+                    assert!(moment.ok().is_none_or(|moment| moment.cutoff <= moment.end), "{text}");
+                }
+            }
+        }
+    }
 }

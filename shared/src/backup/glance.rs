@@ -5,6 +5,7 @@
 //! ordinary is left to a whole run, which is handed the answers that Graph has given here.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -12,15 +13,18 @@ use serde::{Deserialize, Serialize};
 use super::begin::{can_go_on_from, warn_of_undated_uploads, warn_of_what_is_left_out};
 use super::plan::Answer;
 use super::state::Run;
+use crate::clock::TimeExt;
 use crate::error::Result;
 use crate::graph::{GraphError, Item};
 use crate::jobs::{Admission, Admitted, StepResult};
 use crate::model::{BackupResult, JobReport, NoSnapshotReason};
-use crate::repository::{Cursor, EndedRun, Repository, Scope, lock_for};
+use crate::repository::{Cursor, EndedRun, Repository, Scope, Vault, lock_for};
 use crate::store::{ETag, Put};
 
 /// The warning that names them has to fit in a ledger row.
 const MAX_SUBSITES: usize = 100;
+/// Nothing here is checkpointed, so a site with many libraries is left to a whole run.
+const PATIENCE: Duration = Duration::from_secs(20);
 
 /// What Graph has said before the run had the lock.
 #[derive(Serialize, Deserialize)]
@@ -45,6 +49,9 @@ pub async fn glance(admission: &Admission<'_>, repository: &Repository, run: &mu
     }
     let glance = run.glance.insert(Glance { cursor_etag: etag.clone(), answers: BTreeMap::new(), wait_until: None });
     for drive in &mut cursor.drives {
+        if admission.services.now() > now.after(PATIENCE) {
+            return Ok(None);
+        }
         let id = &drive.tree.drive.id;
         let answer = match Answer::ask(admission.graph, id, drive.delta_link.as_deref()).await {
             Err(GraphError::Wait { until, .. }) => {
@@ -61,6 +68,7 @@ pub async fn glance(admission: &Admission<'_>, repository: &Repository, run: &mu
             _ => return Ok(None),
         }
     }
+    Vault::resurface(repository.store()).await?;
     let undated = repository.clear_stale_staging(now).await?;
     cursor.runs.record(EndedRun { at: now, failures: 0 }, []);
     if repository.replace_cursor(&cursor, Some(etag)).await? == Put::Rejected {

@@ -1,6 +1,7 @@
 //! Relaying a large download into staging: while some parts are uploaded, the next is read, hashed and sealed.
 
 use std::pin::pin;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::StreamExt;
@@ -14,18 +15,50 @@ use crate::jobs::Step;
 use crate::repository::{SealedPart, Sealer, Staging, StoredPart};
 
 const LEAST_PARTS_PER_CHECKPOINT: usize = 4;
+/// Slower parts go one at a time: sharing a slow uplink, they would all run out of time together.
+const QUICK_UPLOAD: Duration = Duration::from_secs(8);
 
 pub struct Relay<'a> {
     step: &'a Step<'a>,
     pub download: Lanes<'a>,
     unread: Bytes,
+    may_widen: bool,
     leave_for_lanes: Option<SemaphorePermit<'a>>,
+    is_store_quick: bool,
+}
+
+struct Uploaded {
+    /// `None` if the upload is gone.
+    part: Option<StoredPart>,
+    quick_xor: QuickXor,
+    took: Duration,
+}
+
+/// What has come of the uploads that have ended.
+struct Arrivals<'s> {
+    staging: &'s mut Staging,
+    quick_xor: &'s mut QuickXor,
+    /// Fresh memory costs the kernel as much as sealing it costs us.
+    buffers: Vec<Vec<u8>>,
+    is_store_quick: bool,
+}
+
+impl Arrivals<'_> {
+    fn add(&mut self, uploaded: Result<Uploaded>) -> Result<(), Interruption> {
+        let Uploaded { part, quick_xor, took } = uploaded?;
+        let mut part = part.ok_or(Interruption::Changed)?;
+        self.buffers.push(std::mem::take(&mut part.buffer));
+        self.staging.add(part);
+        (*self.quick_xor, self.is_store_quick) = (quick_xor, took < QUICK_UPLOAD);
+        Ok(())
+    }
 }
 
 impl<'a> Relay<'a> {
     /// The caller holds the memory for one part.
-    pub fn new(step: &'a Step<'a>, download: Download<'a>) -> Self {
-        Self { step, download: Lanes::new(download), unread: Bytes::new(), leave_for_lanes: None }
+    pub fn new(step: &'a Step<'a>, download: Download<'a>, may_widen: bool) -> Self {
+        let (download, unread) = (Lanes::new(download), Bytes::new());
+        Self { step, download, unread, may_widen, leave_for_lanes: None, is_store_quick: false }
     }
 
     /// Goes on until the last part or until a checkpoint is due. However it ends, `staging` and `quick_xor` have got
@@ -33,26 +66,17 @@ impl<'a> Relay<'a> {
     pub async fn run(&mut self, staging: &mut Staging, quick_xor: &mut QuickXor) -> Result<(), Interruption> {
         let step = self.step;
         let (mut sealer, mut quick_xor_ahead) = (staging.sealer(&step.repository)?, quick_xor.clone());
-        let mut add = |stored: Result<(Option<StoredPart>, QuickXor)>| {
-            let (part, its_quick_xor) = stored?;
-            let mut part = part.ok_or(Interruption::Changed)?;
-            let buffer = std::mem::take(&mut part.buffer);
-            staging.add(part);
-            *quick_xor = its_quick_xor;
-            Ok::<_, Interruption>(buffer)
-        };
+        let mut arrivals = Arrivals { staging, quick_xor, buffers: Vec::new(), is_store_quick: self.is_store_quick };
         let (mut uploads, mut memory) = (FuturesOrdered::new(), Vec::new());
-        // Fresh memory costs the kernel as much as sealing it costs us.
-        let mut buffers: Vec<Vec<u8>> = Vec::new();
         let (checkpoint_at, mut parts) = (step.now().after(step.limits.checkpoint_interval), 0);
         let outcome = loop {
             let part = {
-                let mut next =
-                    pin!(self.next_part(buffers.pop().unwrap_or_default(), &mut sealer, &mut quick_xor_ahead));
+                let buffer = arrivals.buffers.pop().unwrap_or_default();
+                let mut next = pin!(self.next_part(buffer, &mut sealer, &mut quick_xor_ahead));
                 loop {
                     tokio::select! {
                         biased;
-                        Some(stored) = uploads.next() => buffers.push(add(stored)?),
+                        Some(uploaded) = uploads.next() => arrivals.add(uploaded)?,
                         part = &mut next => break part,
                     }
                 }
@@ -61,26 +85,27 @@ impl<'a> Relay<'a> {
                 Ok(part) => part,
                 Err(interruption) => break Err(interruption),
             };
-            let (is_last, its_quick_xor) = (part.is_last, quick_xor_ahead.clone());
-            uploads.push_back(async move { Ok((part.store(&step.repository).await?, its_quick_xor)) });
+            let is_last = part.is_last;
+            uploads.push_back(upload(step, part, quick_xor_ahead.clone()));
             parts += 1;
 
             if memory.len() < uploads.len() && uploads.len() < step.limits.parts_at_once {
                 memory.extend(step.spare_memory(sealer.part_size()));
             }
-            if memory.len() < uploads.len()
-                && let Some(stored) = uploads.next().await
+            while uploads.len() > memory.len() * usize::from(arrivals.is_store_quick)
+                && let Some(uploaded) = self.download.meanwhile(uploads.next()).await
             {
-                buffers.push(add(stored)?);
+                arrivals.add(uploaded)?;
             }
             let is_checkpoint_due = parts >= LEAST_PARTS_PER_CHECKPOINT && step.now() >= checkpoint_at;
             if is_last || is_checkpoint_due || step.yield_if_late().is_err() {
                 break Ok(());
             }
         };
-        while let Some(stored) = uploads.next().await {
-            add(stored)?;
+        while let Some(uploaded) = self.download.meanwhile(uploads.next()).await {
+            arrivals.add(uploaded)?;
         }
+        self.is_store_quick = arrivals.is_store_quick;
         outcome
     }
 
@@ -91,7 +116,8 @@ impl<'a> Relay<'a> {
         quick_xor: &mut QuickXor,
     ) -> Result<SealedPart, Interruption> {
         let width = self.step.limits.download_lanes;
-        if width > 1
+        if self.may_widen
+            && width > 1
             && self.download.is_worth_widening()
             && let Some(leave) = self.step.take_lanes()
         {
@@ -110,4 +136,10 @@ impl<'a> Relay<'a> {
         }
         Ok(sealer.seal(part).await?)
     }
+}
+
+async fn upload(step: &Step<'_>, part: SealedPart, quick_xor: QuickXor) -> Result<Uploaded> {
+    let began_at = step.now();
+    let part = part.store(&step.repository).await?;
+    Ok(Uploaded { part, quick_xor, took: began_at.wait_until(step.now()) })
 }

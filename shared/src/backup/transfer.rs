@@ -31,6 +31,8 @@ struct Large {
     staging: Staging,
     revision: Revision,
     quick_xor: QuickXor,
+    /// Whether it has had to wait for Graph. Each further lane could then wait too, where one response would stream on.
+    was_held_up: bool,
     verdict: Option<Verdict>,
 }
 
@@ -121,8 +123,9 @@ impl Transfer {
                 self.confirm_listing(step).await?;
             }
             let staging = Staging::start(&step.repository, step.job.id(), &self.source.item, size).await?;
-            self.large = Some(Large { staging, revision, quick_xor: QuickXor::default(), verdict: None });
-            connection.relay = connection.download.take().map(|download| Relay::new(step, download));
+            self.large =
+                Some(Large { staging, revision, quick_xor: QuickXor::default(), was_held_up: false, verdict: None });
+            connection.relay = connection.download.take().map(|download| Relay::new(step, download, true));
             return Ok(None);
         }
 
@@ -165,12 +168,14 @@ impl Transfer {
                 let known = Some((large.revision.clone(), large.staging.size()));
                 let mut download = Download::new(&step.graph, self.source.clone(), known, step.limits.stall_budget);
                 let opened = download.open().await;
-                let relay = vacant.insert(Relay::new(step, download));
+                let relay = vacant.insert(Relay::new(step, download, !large.was_held_up));
                 opened?;
                 relay
             }
         };
-        relay.run(&mut large.staging, &mut large.quick_xor).await
+        let outcome = relay.run(&mut large.staging, &mut large.quick_xor).await;
+        large.was_held_up |= matches!(outcome, Err(Interruption::Failed(GraphError::Wait { .. })));
+        outcome
     }
 
     async fn promote(

@@ -139,3 +139,23 @@ impl Scrypt {
 fn unparsable(why: &str) -> Error {
     Error::corrupt(format!("Failed to parse DEK blob: {why}. Restore an earlier version of _meta/dek.enc."))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mutants;
+
+    #[test]
+    fn a_header_that_is_accepted_is_read_exactly_and_its_cost_is_bounded() {
+        let blob =
+            [Scrypt { log_n: 16, r: 8, p: 1, salt: [7; 32] }.to_header(), vec![9; BLOB_LEN - HEADER_LEN]].concat();
+        let mut accepted = 0;
+        for blob in mutants::of_bytes(&[&blob]) {
+            let Ok(kdf) = Scrypt::from_blob(&blob) else { continue };
+            assert_eq!(kdf.to_header(), blob[..HEADER_LEN]);
+            assert!(128.0 * f64::from(kdf.r) * 2f64.powi(kdf.log_n.into()) <= 512.0 * 1024.0 * 1024.0 && kdf.p <= 16);
+            accepted += 1;
+        }
+        assert!(accepted > 0);
+    }
+}

@@ -5,6 +5,7 @@ use zeroize::Zeroizing;
 use super::*;
 use crate::error::ErrorKind;
 use crate::model::TenantId;
+use crate::mutants;
 
 const SCOPE: &str = "drive/data/ada/";
 const PLAINTEXT: &[u8] = b"hello, svc";
@@ -194,4 +195,16 @@ fn a_passphrase_opens_its_key_however_its_accents_are_spelt() {
     let (key, tenant) = (DataKey::generate().unwrap(), TenantId::new("contoso").unwrap());
     let blob = key.wrap("cre\u{300}me bru\u{302}le\u{301}e", &tenant).unwrap();
     assert!(DataKey::unwrap_blob(&blob, "cr\u{e8}me br\u{fb}l\u{e9}e", &tenant).unwrap().is_same_as(&key));
+}
+
+#[test]
+fn no_damaged_envelope_opens() {
+    let (whole, legacy, frames) = (bytes(VERSION_1), bytes(LEGACY), bytes(VERSION_2));
+    for object in mutants::of_bytes(&[&whole, &legacy, &frames]) {
+        assert!(open(&key(), SCOPE, object.clone()).is_err(), "{object:02x?}");
+        // A header alone has no frame to refuse. It is the blob's size that gives it away.
+        if FrameHeader::parse(&object).is_some() && FrameHeader::content_size(object.len() as u64).is_some() {
+            assert!(open_framed(SCOPE, &object).is_err(), "{object:02x?}");
+        }
+    }
 }

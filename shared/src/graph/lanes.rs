@@ -4,6 +4,7 @@
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::ops::Range;
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -81,6 +82,16 @@ impl<'a> Lanes<'a> {
         wide.start(std::mem::replace(&mut self.download, pattern));
     }
 
+    /// Keeps the lanes going during other work. One that stood still could hold up the tenant's other requests.
+    pub async fn meanwhile<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        poll_fn(|context| {
+            self.wide.iter_mut().for_each(|wide| wide.take_in(context));
+            work.as_mut().poll(context)
+        })
+        .await
+    }
+
     /// The next bytes, or `None` after the last.
     pub async fn next(&mut self) -> Result<Option<Bytes>, Interruption> {
         if let Some(wide) = &mut self.wide {
@@ -120,6 +131,12 @@ impl<'a> Wide<'a> {
         self.lanes.push_back(Lane { chunks: Some(chunks.boxed()), arrived: VecDeque::new(), held: 0 });
     }
 
+    fn take_in(&mut self, context: &mut Context<'_>) {
+        for (lane, share) in self.lanes.iter_mut().zip((1..=self.width as u64).rev()) {
+            lane.take_in(RANGE * share / self.width as u64, context);
+        }
+    }
+
     fn poll_next(
         &mut self,
         pattern: &Download<'a>,
@@ -131,9 +148,7 @@ impl<'a> Wide<'a> {
                 let download = pattern.of_range(self.assign(), url);
                 self.start(download);
             }
-            for (lane, share) in self.lanes.iter_mut().zip((1..=self.width as u64).rev()) {
-                lane.take_in(RANGE * share / self.width as u64, context);
-            }
+            self.take_in(context);
             let Some(first) = self.lanes.front_mut() else { return Poll::Ready(None) };
             match first.arrived.pop_front() {
                 Some(chunk) => {

@@ -85,3 +85,34 @@ pub(super) fn function_for(kind: JobKind, task: TaskId) -> Function {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::ErrorKind;
+    use crate::mutants;
+
+    #[test]
+    fn a_damaged_message_is_refused_as_input_or_survives_being_sent_on() {
+        let samples = [
+            r#"{"version":1,"type":"backup","tenant_id":"t","workload":"drive","owner":"a@b","versions":3,"folder":"/é"}"#,
+            r#"{"version":1,"type":"prune","tenant_id":"t","workload":"site","site":"h/sites/x","keep_within":"1y6mo"}"#,
+            r#"{"version":1,"type":"verify","tenant_id":"t","workload":"drive","owner":"a","at":"latest","sample":2.5}"#,
+            r#"{"version":1,"type":"backup_all","tenant_id":"t","include":["*@b","/sites/*"],"retention_days":30}"#,
+            r#"{"version":1,"type":"task","job_id":"j","task":"work-0000001-0002"}"#,
+        ];
+        assert!(samples.iter().all(|sample| Message::parse(sample).is_ok()));
+        for body in mutants::of_text(&samples) {
+            let again = match Message::parse(&body) {
+                Ok(Message::Job(job)) => job.to_json(),
+                Ok(Message::Internal(internal)) => internal.to_json(),
+                Ok(Message::Schedule(_)) => continue,
+                Err(error) => {
+                    assert_ne!(error.kind(), ErrorKind::Internal, "{body}");
+                    continue;
+                }
+            };
+            assert_eq!(Message::parse(&again).unwrap(), Message::parse(&body).unwrap(), "{body}");
+        }
+    }
+}

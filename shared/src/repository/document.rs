@@ -134,6 +134,8 @@ fn parse<T: DeserializeOwned>(key: &str, identity: &str, json: &[u8]) -> Result<
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::mutants;
+    use crate::repository::Manifest;
 
     #[test]
     fn a_newer_format_is_refused_by_name() {
@@ -147,5 +149,17 @@ mod tests {
         let json = to_json("a/b", &7).unwrap();
         assert_eq!(parse::<u32>("a/b", "a/b", &json).unwrap(), 7);
         assert_eq!(parse::<u32>("a/c", "a/c", &json).unwrap_err().kind(), ErrorKind::Corrupt);
+    }
+
+    #[test]
+    fn a_damaged_manifest_is_refused_without_being_quoted() {
+        let manifest = r#"{"format":1,"key":"a/b","body":{"owner_id":"o","snapshot_id":"s","healthy":true,"drives":[],
+            "scope":"/Payroll","created_at":"2026-01-01T00:00:00Z","changes":{"count":0,"pages":[],"entries":[]}}}"#;
+        assert!(parse::<Manifest>("a/b", "a/b", manifest.as_bytes()).is_ok());
+        for json in mutants::of_bytes(&[manifest.as_bytes()]) {
+            let Err(error) = parse::<Manifest>("a/b", "a/b", &json) else { continue };
+            assert!(matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::UnsupportedVersion), "{error}");
+            assert!(!error.to_string().contains("Payroll"), "{error}");
+        }
     }
 }

@@ -1,7 +1,9 @@
 //! What a backup costs, what it creates, and what can be read of it without the key.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use svc_graph_sim::{Fault, Kind, When};
 use svc_shared::internals::store::Put;
@@ -67,12 +69,31 @@ async fn a_run_without_changes_is_one_invocation_and_costs_a_run_with_changes_no
     for reason in [NoSnapshotReason::NoContent, NoSnapshotReason::NoChanges] {
         let (result, requests) = backup().await;
         assert_eq!((result.healthy, result.summary.no_snapshot_reason), (true, Some(reason)));
-        assert_eq!((result.usage.invocations, result.usage.graph_units, requests), (1, 4, 10));
+        assert_eq!((result.usage.invocations, result.usage.graph_units, requests), (1, 4, 11));
 
         world.drive.mkdir(&format!("/{reason:?}")).unwrap();
         let (result, _) = backup().await;
         assert_eq!((result.snapshot.is_some(), result.usage.invocations, result.usage.graph_units), (true, 3, 4));
     }
+}
+
+#[tokio::test]
+async fn libraries_that_are_too_slow_for_one_look_get_a_whole_run_and_are_each_asked_once() {
+    let world = World::new().await;
+    let site = world.tenant.add_site("archive");
+    ["one", "two", "three"].into_iter().for_each(|name| fill(&site.add_library(name), &["/file"]));
+    let backup = async || world.svc.site().backup(&site.url(), BackupOptions::default()).await.unwrap().remove(0);
+    backup().await;
+    world.graph.reset_traffic();
+    let clock = world.clock.clone();
+    world.graph.before(When::kind(Kind::Delta), move |_| clock.skip(Duration::from_secs(15)));
+
+    let result = backup().await;
+
+    assert_eq!((result.summary.no_snapshot_reason, result.usage.invocations), (Some(NoSnapshotReason::NoChanges), 3));
+    let requests = world.graph.requests().into_iter().filter(|request| request.kind == Kind::Delta);
+    let drives: Vec<_> = requests.map(|request| request.drive).collect();
+    assert!(drives.len() > 3 && drives.iter().collect::<BTreeSet<_>>().len() == drives.len(), "{drives:?}");
 }
 
 #[tokio::test]

@@ -200,3 +200,15 @@ async fn a_retention_that_makes_no_sense_is_refused() {
     let error = lockable().await.svc.drive().backup(ADA, options).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::InvalidInput);
 }
+
+#[tokio::test]
+async fn a_backup_without_changes_brings_a_hidden_key_back_up() {
+    let world = crate::protection::lockable().await;
+    world.two_snapshots().await;
+    world.backup_locked(10, Governance).await;
+    world.backup().await;
+    world.hide(KEY).await;
+
+    assert_eq!(world.backup().await.usage.invocations, 1);
+    assert!(world.store.get(KEY).await.unwrap().is_some());
+}

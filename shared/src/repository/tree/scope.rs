@@ -58,3 +58,19 @@ impl fmt::Display for Scope {
         f.write_str(&self.0)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mutants;
+
+    #[test]
+    fn any_path_reads_back_as_itself_and_holds_what_lies_below_it() {
+        for path in mutants::of_text(&["/Finance/2026 Q4/Re\u{301}sume\u{301}", r" \\a\\b / c\\"]) {
+            let Some(scope) = Scope::parse(&path) else { continue };
+            assert_eq!(Scope::parse(&scope.0).unwrap().0, scope.0, "{path:?}");
+            assert!(scope.names().all(|name| !name.is_empty()), "{path:?}");
+            assert!(scope.contains(&format!("{scope}/below")) && !scope.contains(&format!("{scope}x")), "{path:?}");
+        }
+    }
+}

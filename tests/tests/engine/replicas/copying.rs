@@ -206,3 +206,15 @@ async fn a_prune_removes_the_sidecars_of_snapshots_that_are_gone() {
     let sidecar = format!("_meta/replication/{}/{kept}/offsite.json", pair.ada.id());
     assert_eq!(pair.keys("_meta/replication/").await, [sidecar]);
 }
+
+#[tokio::test]
+async fn a_replica_hears_of_backups_that_found_no_change() {
+    let (pair, _) = Pair::backed_up(&["/a.txt"]).await;
+    pair.replicate().await;
+    pair.skip_days(3);
+    assert_eq!(pair.backup().await.usage.invocations, 1);
+    pair.replicate().await;
+
+    let cursor_in = |bucket: PathBuf| std::fs::read(bucket.join(pair.cursor())).unwrap();
+    assert_eq!(cursor_in(pair.replica()), cursor_in(pair.bucket()));
+}
