@@ -7,7 +7,7 @@ use super::survey::Survey;
 use crate::error::Result;
 use crate::jobs::{Checkpoint, Step, StepResult, TaskId, lock};
 use crate::model::{BackupOptions, BackupSummary, NoSnapshotReason};
-use crate::repository::{Cursor, DriveCursor, LastSnapshot, Manifest};
+use crate::repository::{Change, ChangeType, Cursor, DriveCursor, LastSnapshot, Manifest};
 
 /// A run that rewrites or deletes this many of a drive's files, and this share of them, looks like ransomware.
 const MASS_CHANGE_FILES: u64 = 10;
@@ -81,6 +81,14 @@ async fn warn_of_mass_changes(step: &Step<'_>, underway: &Underway, summary: &mu
         if changed < MASS_CHANGE_FILES || changed * 100 < before * MASS_CHANGE_PERCENT {
             continue;
         }
+        if deleted < rewritten && has_gone_back(step, underway, &base.tree.drive.id).await? {
+            summary.warn(format!(
+                "{}: of {before} files, {rewritten} were rewritten and {deleted} deleted, mostly back to what earlier \
+                 snapshots hold, as by a rollback. If nobody meant that, see `diff`.",
+                base.tree.drive.name
+            ));
+            continue;
+        }
         let Some(last) = step.repository.snapshot_ids().await?.pop() else { break };
         summary.warn(format!(
             "{}: of {before} files, {rewritten} were rewritten and {deleted} deleted since the last backup. If that \
@@ -90,6 +98,24 @@ async fn warn_of_mass_changes(step: &Step<'_>, underway: &Underway, summary: &mu
         summary.snapshot_before_mass_change = Some(last);
     }
     Ok(())
+}
+
+/// Whether a sample of the rewritten files all have content that they had before their last. The snapshot before such a
+/// change is the one that somebody wanted to be rid of.
+async fn has_gone_back(step: &Step<'_>, underway: &Underway, drive_id: &str) -> Result<bool> {
+    let changes = underway.findings.changes.page(&step.repository, 0).await?.unwrap_or_default();
+    let rewrites = changes.iter().filter(|it| it.change_type == ChangeType::Updated && it.drive_id == drive_id);
+    let mut sampled = 0;
+    for Change { record, .. } in rewrites.take(MASS_CHANGE_FILES as usize) {
+        let index = step.repository.usable_index(&record.id).await?.unzip().0.unwrap_or_default();
+        let checksum = record.content.as_ref().map(|content| content.checksum);
+        let mut earlier = index.rows.iter().filter(|row| row.drive_id == drive_id).rev().map(|row| row.checksum);
+        if earlier.next() == Some(checksum) || !earlier.any(|it| it == checksum) {
+            return Ok(false);
+        }
+        sampled += 1;
+    }
+    Ok(sampled > 0)
 }
 
 /// A snapshot is written when something has changed, and whenever the last one no longer tells the truth.

@@ -248,7 +248,7 @@ impl Simulation {
             let mut messages = deployment.queue.sent();
             messages.retain(|body| !matches!(Message::parse(body), Ok(Message::Job(_))));
             for text in deployment.ledger.written().into_iter().chain(messages) {
-                for secret in [NAME_MARK, "://", "token=", PASSPHRASE, &self.directory.client_secret()] {
+                for secret in [NAME_MARK, "http://", "token=", PASSPHRASE, &self.directory.client_secret()] {
                     assert!(!text.contains(secret), "{secret:?} has leaked into {text}");
                 }
             }

@@ -312,3 +312,12 @@ fn a_message_for_a_whole_tenant_names_no_owner() {
         assert!(read(&more).unwrap_err().to_string().contains(fault), "{more}");
     }
 }
+
+#[tokio::test]
+async fn upkeep_without_a_policy_says_that_it_does_nothing() {
+    let world = World::new().await;
+    let mut options = users_only();
+    options.upkeep = true;
+    let warnings = world.svc.backup_all(options).await.unwrap().warnings;
+    assert!(warnings.len() == 1 && warnings[0].contains("no upkeep"), "{warnings:?}");
+}
