@@ -107,29 +107,37 @@ impl Tally {
     /// Counts `progress`, and returns a line if it deserves one.
     fn record(&mut self, progress: Progress, now: Timestamp, has_bar: bool) -> Option<String> {
         match progress {
-            Progress::Planned { files, bytes } => {
-                self.files.planned += files;
-                self.bytes.planned += bytes;
-            }
-            Progress::Advanced { files, bytes } => {
-                self.files.done += files;
-                self.bytes.done += bytes;
-            }
-            // The job that holds the lock is the one being resumed, in this very process.
-            Progress::Waiting { reason: WaitReason::Locked, .. } if self.is_resumed => {}
-            Progress::Waiting { until, reason } => {
-                if self.wait.is_none_or(|(end, _)| end < until) {
-                    self.wait = Some((until, reason));
-                }
-                return if has_bar { None } else { self.announce(until, reason, now) };
-            }
-            Progress::Resuming { job_id } => {
+            Progress::Planned { files, bytes, .. } => self.plan(files, bytes),
+            Progress::Advanced { files, bytes, .. } => self.advance(files, bytes),
+            Progress::Waiting { until, reason, .. } => return self.wait_for(reason, until, now, has_bar),
+            Progress::Resuming { job_id, .. } => {
                 self.is_resumed = true;
                 return Some(format!("Resuming interrupted job {job_id}."));
             }
             _ => {}
         }
         None
+    }
+
+    fn plan(&mut self, files: u64, bytes: u64) {
+        self.files.planned += files;
+        self.bytes.planned += bytes;
+    }
+
+    fn advance(&mut self, files: u64, bytes: u64) {
+        self.files.done += files;
+        self.bytes.done += bytes;
+    }
+
+    fn wait_for(&mut self, reason: WaitReason, until: Timestamp, now: Timestamp, has_bar: bool) -> Option<String> {
+        // The job that holds the lock is the one being resumed, in this very process.
+        if reason == WaitReason::Locked && self.is_resumed {
+            return None;
+        }
+        if self.wait.is_none_or(|(end, _)| end < until) {
+            self.wait = Some((until, reason));
+        }
+        if has_bar { None } else { self.announce(until, reason, now) }
     }
 
     /// Every worker reports the same pause, and a lock is polled, but a log should show each wait once.
@@ -189,14 +197,10 @@ mod tests {
         Timestamp::from_second(second).unwrap()
     }
 
-    fn waiting(until: i64, reason: WaitReason) -> Progress {
-        Progress::Waiting { until: at(until), reason }
-    }
-
     #[test]
     fn a_log_gets_one_line_for_each_long_wait() {
         let mut tally = Tally::default();
-        let mut is_told = |now, until, reason| tally.record(waiting(until, reason), at(now), false).is_some();
+        let mut is_told = |now, until, reason| tally.wait_for(reason, at(until), at(now), false).is_some();
         assert!(!is_told(0, 2, WaitReason::Retrying));
         assert!(is_told(0, 60, WaitReason::Throttled));
         assert!(!is_told(1, 61, WaitReason::Throttled));
@@ -208,9 +212,9 @@ mod tests {
     #[test]
     fn the_bar_shows_a_wait_while_it_lasts() {
         let mut tally = Tally::default();
-        tally.record(Progress::Planned { files: 2000, bytes: 2048 }, at(0), true);
-        tally.record(Progress::Advanced { files: 1000, bytes: 4096 }, at(0), true);
-        assert_eq!(tally.record(waiting(90, WaitReason::Throttled), at(0), true), None);
+        tally.plan(2000, 2048);
+        tally.advance(1000, 4096);
+        assert_eq!(tally.wait_for(WaitReason::Throttled, at(90), at(0), true), None);
         assert!(tally.describe(at(1)).contains("Waiting 1m 30s: Microsoft Graph"));
         assert_eq!(tally.describe(at(90)), "1,000 of 2,000 files, 4.00 KiB of 4.00 KiB");
         assert_eq!(tally.per_mille(), 750);
@@ -218,10 +222,9 @@ mod tests {
 
     #[test]
     fn a_resumed_job_does_not_look_finished() {
-        let mut tally = Tally::default();
-        tally.record(Progress::Resuming { job_id: "job".into() }, at(0), true);
-        tally.record(Progress::Advanced { files: 3, bytes: 9 }, at(0), true);
-        assert_eq!(tally.record(waiting(1, WaitReason::Locked), at(0), false), None);
+        let mut tally = Tally { is_resumed: true, ..Tally::default() };
+        tally.advance(3, 9);
+        assert_eq!(tally.wait_for(WaitReason::Locked, at(1), at(0), false), None);
         assert_eq!((tally.describe(at(0)).as_str(), tally.per_mille()), ("3 files (9 B) since resuming", 0));
     }
 }

@@ -41,9 +41,6 @@ pub enum ErrorKind {
     /// Stored data is missing, damaged or not what its name says.
     #[serde(rename = "SVC_CORRUPT")]
     Corrupt,
-    /// Stored data or a message comes from a newer release.
-    #[serde(rename = "SVC_UNSUPPORTED_VERSION")]
-    UnsupportedVersion,
     /// The store, a queue or the ledger refused a request, and would refuse it again.
     #[serde(rename = "SVC_STORAGE")]
     Storage,
@@ -65,12 +62,21 @@ pub enum ErrorKind {
     /// svc itself is at fault.
     #[serde(rename = "SVC_INTERNAL")]
     Internal,
+    /// Stored data or a message comes from a newer release. A code that this release does not know is read as this.
+    #[serde(rename = "SVC_UNSUPPORTED_VERSION", other)]
+    UnsupportedVersion,
 }
 
 impl ErrorKind {
     /// The stable code, such as `SVC_NOT_FOUND`.
-    pub fn code(self) -> String {
-        serde_json::to_value(self).ok().and_then(|code| code.as_str().map(str::to_owned)).unwrap_or_default()
+    pub fn code(self) -> &'static str {
+        serde_variant::to_variant_name(&self).unwrap_or_default()
+    }
+}
+
+impl std::fmt::Display for ErrorKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.code())
     }
 }
 

@@ -1,6 +1,8 @@
-//! Encrypted, deduplicated backups of OneDrive and SharePoint files, with their version history, in your own bucket.
-//!
-//! Start at [`Svc`].
+#![doc = include_str!("../README.md")]
+#![cfg_attr(
+    not(feature = "internals"),
+    allow(dead_code, unused_imports, reason = "the functions' part is not reached")
+)]
 
 mod aws;
 mod backup;
@@ -8,6 +10,7 @@ mod browse;
 mod clock;
 mod crypto;
 mod doctor;
+#[warn(missing_docs)]
 mod error;
 mod graph;
 mod health;
@@ -16,6 +19,7 @@ mod jobs;
 mod ledger;
 mod maintain;
 mod meter;
+#[warn(missing_docs)]
 mod model;
 #[cfg(test)]
 mod mutants;
@@ -25,21 +29,24 @@ mod repository;
 mod restore;
 mod runtime;
 mod save;
+#[warn(missing_docs)]
 mod sdk;
 mod settings;
 mod store;
 mod util;
 
 pub use error::{Error, ErrorKind, Result};
+pub use jiff::{Timestamp, civil::Date};
 pub use model::*;
 pub use sdk::{Drive, Files, Jobs, Site, Stack, Svc};
 pub use secrecy::{ExposeSecret, SecretString};
 pub use settings::Settings;
 
 /// For this workspace's functions, tools and tests. Not part of the SDK: anything here may change in any release.
+#[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::runtime::{Configured, METRICS, Wiring, handle, run_function, workflow};
+    pub use crate::runtime::{Configured, METRICS, Wiring, handle, handle_in_time, run_function, workflow};
     pub use crate::sdk::Overrides;
     pub use crate::settings::{InForce, Key, Keyring, LocalStore};
 

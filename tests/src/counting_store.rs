@@ -59,8 +59,8 @@ impl Store for CountingStore {
         self.counted().put(key, bytes, condition).await
     }
 
-    async fn copy(&self, from: &str, to: &str) -> Result<bool> {
-        self.counted().copy(from, to).await
+    async fn copy(&self, from: &str, to: &str, condition: Condition) -> Result<Completion> {
+        self.counted().copy(from, to, condition).await
     }
 
     async fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<Entry>> {
@@ -103,8 +103,8 @@ impl Store for CountingStore {
         self.counted().copy_part(upload, number, from, range).await
     }
 
-    async fn complete_upload(&self, upload: &Upload, parts: &[ETag]) -> Result<Completion> {
-        self.counted().complete_upload(upload, parts).await
+    async fn complete_upload(&self, upload: &Upload, parts: &[ETag], condition: Condition) -> Result<Completion> {
+        self.counted().complete_upload(upload, parts, condition).await
     }
 
     async fn abort_upload(&self, upload: &Upload) -> Result<()> {

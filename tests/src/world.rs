@@ -12,7 +12,8 @@ use svc_shared::internals::clock::Clock;
 use svc_shared::internals::repository::{Repository, Vault};
 use svc_shared::internals::store::{DirectoryStore, Store};
 use svc_shared::{
-    BackupOptions, BackupResult, KeepPolicy, Owner, PruneOptions, RestoreOptions, Settings, Svc, TenantId,
+    BackupOptions, BackupResult, KeepPolicy, Owner, PruneOptions, ReportOptions, RestoreOptions, Selection, Settings,
+    Svc, TenantId,
 };
 use tempfile::TempDir;
 
@@ -56,7 +57,7 @@ impl World {
         let directory = tempfile::tempdir().unwrap();
         let mut overrides = overrides(&clock);
         change(&mut overrides);
-        let svc = Svc::connect_with(settings(&graph, &tenant, &directory), overrides).await.unwrap();
+        let svc = overrides.connect(settings(&graph, &tenant, &directory)).await.unwrap();
         Self { graph, tenant, drive: ada.drive(), ada, clock, svc, directory, restores: AtomicU32::new(0) }
     }
 
@@ -65,7 +66,7 @@ impl World {
         let mut settings = settings(&self.graph, &self.tenant, &self.directory);
         let mut overrides = overrides(&self.clock);
         change(&mut settings, &mut overrides);
-        Svc::connect_with(settings, overrides).await
+        overrides.connect(settings).await
     }
 
     /// What [`Self::svc`] was made from.
@@ -178,6 +179,13 @@ pub fn keep_last(count: u32) -> PruneOptions {
     let mut policy = KeepPolicy::default();
     policy.keep_last = count;
     PruneOptions::new(policy)
+}
+
+/// A report that wants a run within the last day.
+pub fn within_a_day(patterns: Selection) -> ReportOptions {
+    let mut options = ReportOptions::new("1d".parse().unwrap());
+    options.patterns = patterns;
+    options
 }
 
 pub fn snapshot_id(result: &BackupResult) -> String {

@@ -1,7 +1,7 @@
 //! Taking snapshots, and seeing which there are.
 
 use clap::Subcommand;
-use svc_shared::Versions;
+use svc_shared::VersionPolicy;
 
 use super::workload::example;
 use super::{Lock, Runner, WorkloadFlags};
@@ -21,7 +21,7 @@ pub enum BackupCommand<W: WorkloadFlags> {
         full: bool,
         /// Which older versions of each file to store
         #[arg(long, value_name = "all|none|N", default_value = "all")]
-        versions: Versions,
+        versions: VersionPolicy,
         #[command(flatten)]
         lock: Lock,
         #[command(flatten)]

@@ -42,8 +42,8 @@ pub enum BrowseCommand<W: WorkloadFlags> {
         #[arg(value_parser = IdOrTime::parse, default_value = "latest")]
         to: IdOrTime,
         /// Show only what is at or below this path
-        #[arg(long, default_value = "/")]
-        path: String,
+        #[arg(long)]
+        path: Option<String>,
     },
     /// Decrypt a snapshot's files into a zip archive
     #[command(after_help = example::<W>("save", " -s latest --output files.zip"))]

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use svc_shared::{Percent, TenantId, Versions};
+use svc_shared::{Percent, TenantId, VersionPolicy};
 
 use super::upkeep::Keep;
 use super::{Lock, Patterns, Runner, Tenant, example};
@@ -34,7 +34,7 @@ pub struct Coverage {
     pub patterns: Patterns,
     /// Which older versions of each file to store [default: as registered, or all]
     #[arg(long, value_name = "all|none|N")]
-    pub versions: Option<Versions>,
+    pub versions: Option<VersionPolicy>,
     #[command(flatten)]
     pub lock: Lock,
 }

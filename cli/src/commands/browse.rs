@@ -1,9 +1,9 @@
 //! `ls`, `find`, `diff` and `save`.
 
-use svc_shared::{Result, SaveOptions};
+use svc_shared::{DiffOptions, ListOptions, Result, SaveOptions};
 
-use super::Session;
 use super::session::advise;
+use super::{Judged, Session};
 use crate::args::{BrowseCommand, WorkloadFlags};
 use crate::outcome::Outcome;
 use crate::progress::Meter;
@@ -15,7 +15,8 @@ pub async fn run<W: WorkloadFlags>(command: BrowseCommand<W>, session: Session<'
     let partial_unless = |is_complete: bool| if is_complete { 0 } else { 2 };
     match command {
         BrowseCommand::Ls { owner, snapshot, path } => {
-            let result = signals.or_stop(files.ls(&owner.into_owner(), &snapshot.or_latest(), &path)).await?;
+            let options = ListOptions::new(snapshot.or_latest(), path);
+            let result = signals.or_stop(files.ls(&owner.into_owner(), options)).await?;
             Outcome::new(&result, text::folder(&result))
         }
         BrowseCommand::Find { owner, pattern } => {
@@ -24,8 +25,10 @@ pub async fn run<W: WorkloadFlags>(command: BrowseCommand<W>, session: Session<'
             Ok(Outcome::new(&result, text::sightings(&result))?.exiting_with(partial_unless(result.errors.is_empty())))
         }
         BrowseCommand::Diff { owner, from, to, path } => {
-            let (from, to, _meter) = (from.reference(), to.reference(), Meter::spinner("Comparing"));
-            let result = signals.or_stop(files.diff(&owner.into_owner(), &from, &to, &path)).await?;
+            let mut options = DiffOptions::new(from.reference(), to.reference());
+            options.path = path;
+            let _meter = Meter::spinner("Comparing");
+            let result = signals.or_stop(files.diff(&owner.into_owner(), options)).await?;
             Outcome::new(&result, text::differences(&result))
         }
         BrowseCommand::Save { owner, snapshot, file_filter, output, skip_verify } => {
@@ -34,7 +37,8 @@ pub async fn run<W: WorkloadFlags>(command: BrowseCommand<W>, session: Session<'
             let _meter = Meter::follow(&svc, "Saving");
             let saved = signals.or_stop(files.save(&owner.into_owner(), options)).await;
             let result = saved.map_err(advise("No archive was written."))?;
-            Ok(Outcome::new(&result, text::saved(&result))?.exiting_with(partial_unless(result.is_complete())))
+            let judged = Judged { healthy: result.is_complete(), result: &result };
+            Ok(Outcome::new(&judged, text::saved(&result))?.exiting_with(partial_unless(judged.healthy)))
         }
     }
 }

@@ -1,6 +1,6 @@
 //! `report` and `list-owners`.
 
-use svc_shared::Result;
+use svc_shared::{ReportOptions, Result};
 
 use super::connect;
 use crate::args::{ListOwners, Report};
@@ -12,7 +12,9 @@ use crate::{export, terminal};
 pub async fn report(args: Report) -> Result<Outcome> {
     let svc = connect(args.tenant).await?;
     let _meter = Meter::spinner("Looking at every owner");
-    let report = svc.report(args.max_age, &args.patterns.into()).await?;
+    let mut options = ReportOptions::new(args.max_age);
+    options.patterns = args.patterns.into();
+    let report = svc.report(options).await?;
     let text = if args.csv {
         // A table has no place for these.
         text::discovery_warnings(&report).for_each(|warning| terminal::note(Mark::Warning, warning));

@@ -76,13 +76,13 @@ impl KnownJob {
             result: Option<BareResult<'a>>,
         }
         let (status, report) = (&self.status, self.report.as_ref());
-        Outcome::new(&Document { status, result: report.map(BareResult::from) }, text::job(status, report))
+        Outcome::new(&Document { status, result: report.map(BareResult) }, text::job(status, report))
     }
 
     /// What the command would have printed had the job run here, as far as that is known.
     pub(super) fn into_result(self) -> Result<Outcome> {
         let outcome = match (&self.report, &self.status.error) {
-            (Some(report), _) => Outcome::new(&BareResult::from(report), text::report(report)),
+            (Some(report), _) => Outcome::new(&BareResult(report), text::report(report)),
             (None, Some(error)) => Err(error.clone()),
             (None, None) => self.describe(),
         };

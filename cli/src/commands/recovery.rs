@@ -1,7 +1,7 @@
 //! `restore`, `list-versions`, `restore-version`, `rollback` and `verify`.
 
 use svc_shared::{
-    Action, Job, JobReport, RestoreOptions, Result, RollbackOptions, VerifyOptions, VersionRestoreOptions,
+    Action, Job, JobReport, RestoreOptions, RestoreVersionOptions, Result, RollbackOptions, VerifyOptions,
 };
 
 use super::Session;
@@ -48,10 +48,10 @@ fn restore_options(snapshot: String, target: Option<String>, flags: RestoreFlags
     options
 }
 
-fn version_options(flags: VersionFlags) -> VersionRestoreOptions {
+fn version_options(flags: VersionFlags) -> RestoreVersionOptions {
     let mut options = match flags.before {
-        Some(moment) => VersionRestoreOptions::before(moment.cutoff()),
-        None => VersionRestoreOptions::version("", flags.version.unwrap_or_default()),
+        Some(moment) => RestoreVersionOptions::before(moment.cutoff()),
+        None => RestoreVersionOptions::version("", flags.version.unwrap_or_default()),
     };
     (options.file, options.path) = (flags.file, flags.path);
     (options.in_place, options.dry_run) = (flags.in_place, flags.dry_run);

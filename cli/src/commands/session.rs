@@ -32,7 +32,7 @@ impl<'a> Session<'a> {
             return self.run_queued(job, runner.wait).await;
         }
         let report = self.run_here(job).await?;
-        Ok(Outcome::new(&BareResult::from(&report), text::report(&report))?.exiting_with(report.exit_code()))
+        Ok(Outcome::new(&BareResult(&report), text::report(&report))?.exiting_with(report.exit_code()))
     }
 
     pub async fn run_here(&mut self, job: Job) -> Result<JobReport> {

@@ -20,7 +20,7 @@ const HEADER: [&str; 13] = [
     "snapshots",
     "files",
     "bytes",
-    "failures",
+    "failure_count",
     "scope",
     "problems",
 ];
@@ -47,7 +47,7 @@ fn row(it: &OwnerHealth) -> [String; HEADER.len()] {
         it.snapshots.to_string(),
         it.files.to_string(),
         it.bytes.to_string(),
-        it.failures.to_string(),
+        it.failure_count.to_string(),
         it.scope.clone().unwrap_or_default(),
         it.problems.join(" | "),
     ]

@@ -1,7 +1,7 @@
 //! What snapshots hold, and what was saved of one. Paths come last in a row, where their length does no harm.
 
 use svc_shared::{
-    ChangeType, DiffResult, Fate, FindResult, Freshness, ItemChange, ItemKind, ListResult, SaveResult, Sighting,
+    ChangeType, DiffResult, FindResult, Freshness, ItemChange, ItemFate, ItemKind, ListResult, SaveResult, Sighting,
     SnapshotItem,
 };
 
@@ -40,8 +40,8 @@ pub fn sightings(result: &FindResult) -> Text {
 
 fn sighting(found: &Sighting) -> [String; 5] {
     let fate = match found.fate {
-        Fate::Present => "present",
-        Fate::Moved => "moved",
+        ItemFate::Present => "present",
+        ItemFate::Moved => "moved",
         _ => "deleted",
     };
     let moved_to = found.current_path.as_ref().map(|now| format!(" -> {now}")).unwrap_or_default();
@@ -74,6 +74,7 @@ fn change(change: &ItemChange) -> [String; 3] {
         ChangeType::Updated => "updated",
         ChangeType::Moved => "moved",
         ChangeType::Deleted => "deleted",
+        _ => "changed",
     };
     let from = |before: Option<String>, now: String| before.map_or(now.clone(), |before| format!("{before} -> {now}"));
     let sizes = from(change.previous_size.map(size), stored_size(&change.item));

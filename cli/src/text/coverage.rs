@@ -37,7 +37,7 @@ pub fn health_report(report: &HealthReport) -> Text {
                 or_dash(it.last_good_run_at.map(|at| ago(at, report.created_at))),
                 grouped(it.files),
                 size(it.bytes),
-                grouped(it.failures),
+                grouped(it.failure_count),
             ]
         });
         text.whole_table(["Status", "Owner or site", "Last good run", "Files", "Size", "Failures"], rows);

@@ -1,6 +1,6 @@
 //! An owner's snapshots, and how far they lag behind the live files.
 
-use svc_shared::{DriveStatus, NoSnapshotReason, Snapshot, Status};
+use svc_shared::{BackupStatus, DriveStatus, NoSnapshotReason, Snapshot};
 
 use super::{Mark, Text, count, grouped, health, reports, size, time};
 
@@ -25,7 +25,7 @@ pub fn snapshots(owner: &str, snapshots: &[Snapshot]) -> Text {
     text
 }
 
-pub fn status(status: &Status) -> Text {
+pub fn status(status: &BackupStatus) -> Text {
     let mut text = Text::default();
     if let Some((id, taken)) = status.last_snapshot_id.as_ref().zip(status.last_backup_at) {
         text.success(format!("Last snapshot: {id}, taken {}.", time(taken)));

@@ -49,7 +49,7 @@ fn remains(text: &mut Text, result: &DeleteResult) {
         text.warning(format!("Left {} that what remains may need.", count(result.spared_objects, "unlocked object")));
     }
     text.list(Mark::Warning, &result.warnings);
-    text.list(Mark::Failure, &result.failures);
+    text.list(Mark::Failure, &result.errors);
     if result.failed_objects > 0 {
         let failed = count(result.failed_objects, "object");
         text.line(Mark::Failure, format!("{failed} could not be deleted. Mend the cause, and run this again."));

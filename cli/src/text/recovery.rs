@@ -1,8 +1,8 @@
 //! What a restore, a rollback or a verification did, or would do, and a file's versions.
 
 use svc_shared::{
-    DriveAction, DriveChange, FileProblem, FileVersion, PoolCost, RestoreResult, RollbackResult, VerifyResult,
-    VersionRestoreResult, Workload,
+    DriveAction, DriveChange, FileProblem, FileVersion, PoolCost, RestoreResult, RestoreVersionResult, RollbackResult,
+    VerifyResult, Workload,
 };
 
 use super::{Mark, Text, cost, count, grouped, size, time};
@@ -51,7 +51,7 @@ pub(super) fn restore(text: &mut Text, result: &RestoreResult) {
     tense.conclude(text);
 }
 
-pub(super) fn restore_version(text: &mut Text, result: &VersionRestoreResult) {
+pub(super) fn restore_version(text: &mut Text, result: &RestoreVersionResult) {
     let tense = Tense(result.estimated_cost);
     changes(text, &result.changes);
     let (versions, bytes) = (count(result.files_restored, "version"), size(result.bytes_restored));
@@ -103,7 +103,7 @@ pub(super) fn rollback(text: &mut Text, result: &RollbackResult) {
 
 pub(super) fn verify(text: &mut Text, result: &VerifyResult) {
     let (id, files, bytes) = (&result.snapshot_id, count(result.total_checked, "file"), size(result.bytes_checked));
-    problems(text, &result.warnings, &[], "Failed", &result.failures);
+    problems(text, &result.warnings, &[], "Failed", &result.errors);
     if !result.is_intact() {
         let failed = grouped(result.total_checked.saturating_sub(result.passed));
         text.line(Mark::Failure, format!("Snapshot {id} is damaged: {failed} of {files} failed."));
@@ -142,7 +142,8 @@ fn changes(text: &mut Text, changes: &[DriveChange]) {
             DriveAction::SetAside => "set aside",
             _ => "change",
         };
-        let path = change.from.iter().chain([&change.path]).map(String::as_str).collect::<Vec<_>>().join(" -> ");
+        let path =
+            change.previous_path.iter().chain([&change.path]).map(String::as_str).collect::<Vec<_>>().join(" -> ");
         [action.to_owned(), change.size.map(size).unwrap_or_default(), path]
     };
     if !changes.is_empty() {

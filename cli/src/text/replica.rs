@@ -6,7 +6,7 @@ use super::{Mark, Text, count, grouped, size};
 
 pub(super) fn copy(text: &mut Text, result: &ReplicaResult) {
     let (copied, source, target) = (&result.copied, &result.source, &result.target);
-    let mark = if result.complete { Mark::Success } else { Mark::Warning };
+    let mark = if result.is_complete() { Mark::Success } else { Mark::Warning };
     text.line(mark, format!("Copied {} from {source} to {target}.", count(copied.snapshots_copied, "snapshot")));
     match &result.owners[..] {
         [one] => text.list(Mark::Success, one.snapshot_ids.iter().map(|id| format!("Snapshot {id}."))),

@@ -53,8 +53,8 @@ fn backup(text: &mut Text, result: &BackupResult) {
         (None, Some(reason)) => no_snapshot(text, result.owner.workload(), reason),
         (None, None) => text.warning("No snapshot was written."),
     }
-    if summary.blobs_rewritten > 0 {
-        text.success(format!("Rewrote {} that verify had found.", count(summary.blobs_rewritten, "damaged file")));
+    if summary.blobs_mended > 0 {
+        text.success(format!("Rewrote {} that verify had found.", count(summary.blobs_mended, "damaged file")));
     }
     if let Some((until, mode)) = summary.locked_until.zip(summary.lock_mode) {
         text.success(format!("The newest snapshot is locked in {mode} mode until {}.", super::time(until)));
@@ -66,7 +66,7 @@ fn backup(text: &mut Text, result: &BackupResult) {
     }
     text.success(format!("Graph cost: {}.", cost(result.graph_cost.total())));
     text.list(Mark::Warning, &summary.warnings);
-    text.list(Mark::Failure, &summary.failed_drives);
+    text.list(Mark::Failure, &summary.problems);
     text.list(Mark::Failure, &summary.failed_items);
     if summary.errors > 0 {
         text.line(Mark::Failure, format!("{} not fully backed up.", count(summary.errors, "item")));

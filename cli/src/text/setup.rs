@@ -9,7 +9,7 @@ pub fn checkup(checkup: &Checkup) -> Text {
     let mut text = Text::default();
     let width = checkup.checks.iter().map(|check| check.name.len()).max().unwrap_or(0);
     for check in &checkup.checks {
-        let (name, message) = (check.name, &check.message);
+        let (name, message) = (&check.name, &check.message);
         match check.state {
             CheckState::Passed => text.success(format!("{name:width$}  {message}")),
             CheckState::Skipped => text.plain(format!("[-] {name:width$}  Not checked. {message}")),

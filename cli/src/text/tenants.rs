@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use svc_shared::{AddedTenant, BackupAllResult, KeepPolicy, OwnerFailure, RegisteredTenant, TenantId, Versions};
+use svc_shared::{AddedTenant, BackupAllResult, KeepPolicy, OwnerFailure, RegisteredTenant, TenantId, VersionPolicy};
 
 use super::{Mark, Text, cost, count, grouped, size};
 
@@ -86,7 +86,7 @@ fn describe(text: &mut Text, tenant: &RegisteredTenant) {
         ("Budget", tenant.graph_ru_per_minute.map(budget)),
         ("Include", joined(&policy.include).or(Some("every user and site".to_owned()))),
         ("Exclude", joined(&policy.exclude)),
-        ("Versions", (policy.versions != Versions::All).then(|| policy.versions.into())),
+        ("Versions", (policy.versions != VersionPolicy::All).then(|| policy.versions.to_string())),
         ("Lock", policy.retention_days.map(lock)),
         ("Keep", policy.prune.as_ref().and_then(rules).or(Some("every snapshot".to_owned()))),
         ("Replicas", joined(&policy.replicate_to)),

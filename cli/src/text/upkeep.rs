@@ -1,6 +1,6 @@
 //! What a prune keeps and frees, and how much room backups take.
 
-use svc_shared::{KeptSnapshot, OwnerStats, PruneResult, Snapshot, Stats, Usage, Volume};
+use svc_shared::{KeptSnapshot, OwnerStats, PruneResult, Snapshot, StorageUsage, TenantStats, Volume};
 
 use super::{Mark, Text, count, grouped, health, size, time};
 
@@ -50,7 +50,7 @@ fn volume(volume: Volume, noun: &str) -> String {
     format!("{} in {}", size(volume.bytes), count(volume.objects, noun))
 }
 
-pub fn stats(stats: &Stats) -> Text {
+pub fn stats(stats: &TenantStats) -> Text {
     let mut text = Text::default();
     if !stats.owners.is_empty() {
         let rows = stats.owners.iter().map(|OwnerStats { owner, usage, .. }| {
@@ -78,7 +78,7 @@ pub fn owner_stats(stats: &OwnerStats) -> Text {
     text
 }
 
-fn figures(text: &mut Text, usage: &Usage) {
+fn figures(text: &mut Text, usage: &StorageUsage) {
     let span = usage.oldest_snapshot_at.zip(usage.latest_snapshot_at);
     let span = span.map(|(oldest, latest)| format!(", from {} to {}", time(oldest), time(latest))).unwrap_or_default();
     for (name, figure) in [
@@ -94,6 +94,6 @@ fn figures(text: &mut Text, usage: &Usage) {
     }
 }
 
-fn ratio(usage: &Usage) -> String {
+fn ratio(usage: &StorageUsage) -> String {
     usage.deduplication_ratio.map_or_else(|| "-".to_owned(), |ratio| format!("{ratio:.2}x"))
 }

@@ -20,7 +20,7 @@ fn a_replica_outlives_the_store_and_the_ledger() {
     let copy = bench.svc("replicate -o ada@example.com --target-config offsite.json").exits(0);
     copy.says("Copied 1 snapshot from").says("Snapshot drv-snap-").ends_with_status("HEALTHY");
     let again = bench.json("replicate --all --target-config offsite.json", 0);
-    assert_eq!((&again["replica"], &again["complete"]), (&json!("offsite"), &json!(true)));
+    assert_eq!((&again["replica"], &again["healthy"]), (&json!("offsite"), &json!(true)));
     assert_eq!((&again["objects_copied"], &again["snapshots_present"]), (&json!(0), &json!(1)));
     for lost in ["store", "state"] {
         fs::remove_dir_all(bench.path(lost)).unwrap();

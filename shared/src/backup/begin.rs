@@ -3,11 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
-
 use super::glance::glance;
 use super::retain;
-use super::state::{BaseCursor, Churn, Fate, Findings, Pass, Phase, Run, Stage, Terms, Underway};
+use super::state::{BaseCursor, Churn, Fate, Findings, Pass, Phase, Run, Stage, Terms, Underway, can_go_on_from};
 use crate::clock::TimeExt;
 use crate::crypto::DataKey;
 use crate::error::{Error, ErrorKind, Result};
@@ -16,8 +14,6 @@ use crate::jobs::{self, Admission, Admitted, Halt, JobRecord, Step, StepResult, 
 use crate::model::{Action, BackupOptions, BackupSummary, Job, Owner, WaitReason, Workload};
 use crate::repository::{DriveCursor, DriveTree, Scope, Vault, new_snapshot_id};
 
-/// Graph now and then loses a tombstone, which only a full listing makes up for.
-const ENUMERATE_EVERY: Duration = Duration::from_secs(30 * 24 * 3600);
 const DISCOVERY_LIFE: Duration = Duration::from_secs(60);
 const PROFILE_ATTEMPTS: u32 = 2;
 
@@ -145,8 +141,7 @@ pub async fn begin(step: &Step<'_>, run: &mut Run) -> StepResult<()> {
     start_subsites(step, run).await?;
     let undated = step.repository.clear_stale_staging(step.now()).await?;
 
-    warn_of_undated_uploads(run, undated);
-    warn_of_what_is_left_out(run);
+    run.warn_of_what_is_left_out(undated);
     run.phase =
         Phase::Underway(Box::new(Underway { terms, passes, next_page: 0, batches: 0, findings: Findings::default() }));
     Ok(())
@@ -200,10 +195,6 @@ fn pass(drive: Drive, base: Option<DriveCursor>, run: &Run, terms: &Terms) -> Pa
     pass
 }
 
-pub fn can_go_on_from(drive: &DriveCursor, now: Timestamp) -> bool {
-    drive.delta_link.is_some() && drive.enumerated_at.is_some_and(|at| now < at.after(ENUMERATE_EVERY))
-}
-
 /// Each subsite is a job of its own, which in turn starts those below it.
 async fn start_subsites(step: &Step<'_>, run: &Run) -> StepResult<()> {
     if !run.options.include_subsites || run.subsites.is_empty() {
@@ -216,24 +207,4 @@ async fn start_subsites(step: &Step<'_>, run: &Run) -> StepResult<()> {
     }
     JobRecord::update(step, step.job.id(), |job| job.status.child_jobs = run.subsites.len() as u32).await?;
     Ok(())
-}
-
-pub fn warn_of_undated_uploads(run: &mut Run, count: usize) {
-    if count > 0 {
-        run.summary.warn(format!("{count} unfinished upload(s) in staging have no start time, and were left alone."));
-    }
-}
-
-pub fn warn_of_what_is_left_out(run: &mut Run) {
-    if !run.discovery.left_out.is_empty() {
-        let names: Vec<&str> = run.discovery.left_out.iter().map(|drive| drive.name.as_str()).collect();
-        run.summary.warn(format!("System libraries are not backed up: {}.", names.join(", ")));
-    }
-    if !run.options.include_subsites && !run.subsites.is_empty() {
-        let urls: Vec<&str> = run.subsites.iter().map(|site| site.web_url.as_deref().unwrap_or(&site.id)).collect();
-        let (count, urls) = (urls.len(), urls.join(", "));
-        run.summary
-            .warn(format!("{count} subsite(s) are not backed up: {urls}. Add --include-subsites to cover them."));
-    }
-    (run.discovery, run.subsites) = Default::default();
 }

@@ -1,8 +1,7 @@
 //! Committing, up to the point of no return: building each drive's tree, and deciding what to publish.
 
 use super::fold::fold;
-use super::retain::Locking;
-use super::state::{Churn, Fate, Findings, Pass, Phase, Publication, Run, Stage, Terms, Underway};
+use super::state::{Churn, Fate, Findings, Locking, Pass, Phase, Publication, Run, Stage, Terms, Underway};
 use super::survey::Survey;
 use crate::error::Result;
 use crate::jobs::{Checkpoint, Step, StepResult, TaskId, lock};
@@ -57,8 +56,7 @@ pub async fn prepare(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<b
 
 /// Adds what can only be said of the run as a whole.
 fn conclude(Underway { terms, findings, passes, .. }: &Underway, summary: &mut BackupSummary) {
-    if let Some(scope) = terms.scope.as_ref().filter(|_| !findings.scope_was_found && summary.failed_drives.is_empty())
-    {
+    if let Some(scope) = terms.scope.as_ref().filter(|_| !findings.scope_was_found && summary.problems.is_empty()) {
         summary.fail(format!("{scope}: there is no such folder. Check the path that --folder names."));
     }
     for pass in passes.iter().filter(|pass| pass.fate == Fate::Gone) {

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::history::History;
 use super::listing::{fail, relist};
-use super::plan::missing_grant;
 use super::transfer::{Blob, Connection, Transfer};
 use crate::clock::TimeExt;
+use crate::error::{Error, ErrorKind};
 use crate::graph::{GraphError, GraphResult, Interruption, Item, Source};
 use crate::jobs::{Halt, Saver, Step, StepResult, Weighed, Worker};
-use crate::model::{MAX_ITEM_ATTEMPTS, Retry, Versions};
+use crate::model::{MAX_ITEM_ATTEMPTS, NextAttempt, VersionPolicy};
 use crate::repository::{Content, Edit, Novelty, Record, StoredVersion, Tags};
 
 /// How often a file may change under its download before it is left to the next run.
@@ -35,7 +35,7 @@ pub struct Fetch {
     pub relist: bool,
     /// Whether to download content that is stored already.
     pub force: bool,
-    pub versions: Versions,
+    pub versions: VersionPolicy,
     /// Whether the work is only to write the record's content anew, whose blob is damaged.
     pub mend: bool,
 }
@@ -181,7 +181,9 @@ impl Fetcher<'_> {
         self.fetch_versions(fetch, progress, saver).await?;
 
         match progress.history.take().and_then(History::into_failure) {
-            Some(reason) => fail(&mut progress.record, reason, Retry::NextRun, self.step.now()).versions_only = true,
+            Some(reason) => {
+                fail(&mut progress.record, reason, NextAttempt::NextRun, self.step.now()).versions_only = true
+            }
             None => progress.record.failure = None,
         }
         Ok(true)
@@ -298,10 +300,10 @@ impl Fetcher<'_> {
     async fn note_failure(&self, fetch: &Fetch, record: &mut Record, error: &GraphError) -> StepResult<()> {
         let now = self.step.now();
         let Some(refusal) = error.refusal().filter(|refusal| refusal.status == 403 || refusal.is_malware()) else {
-            let failure = fail(record, error.to_string(), Retry::NextRun, now);
+            let failure = fail(record, error.to_string(), NextAttempt::NextRun, now);
             failure.attempts = MAX_ITEM_ATTEMPTS.min(failure.attempts + 1);
             if failure.attempts == MAX_ITEM_ATTEMPTS {
-                failure.retry = Retry::GaveUp;
+                failure.retry = NextAttempt::GaveUp;
             }
             return Ok(());
         };
@@ -313,9 +315,17 @@ impl Fetcher<'_> {
                 _ => {}
             }
         }
-        fail(record, error.to_string(), Retry::Policy, now);
+        fail(record, error.to_string(), NextAttempt::Policy, now);
         Ok(())
     }
+}
+
+pub fn missing_grant() -> Error {
+    Error::new(
+        ErrorKind::PermissionDenied,
+        "Graph refuses to let the application read files (HTTP 403). Add Files.Read.All, and Sites.Read.All for sites, \
+         to the app registration's application permissions, and grant admin consent.",
+    )
 }
 
 /// The warning for content that is stored although it is not what was listed.

@@ -94,7 +94,7 @@ fn count(file: &Fetched, summary: &mut BackupSummary) {
     summary.versions_stored += downloaded as u64;
     summary.versions_unavailable += (haul.versions.len() - downloaded) as u64;
     summary.bytes_stored += haul.new_bytes;
-    summary.blobs_rewritten += u64::from(haul.is_mended);
+    summary.blobs_mended += u64::from(haul.is_mended);
     haul.unmended.iter().for_each(|problem| summary.fail(problem.clone()));
     haul.warnings.iter().for_each(|warning| summary.warn(warning));
 }

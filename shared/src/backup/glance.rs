@@ -8,34 +8,21 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
-use super::begin::{can_go_on_from, warn_of_undated_uploads, warn_of_what_is_left_out};
-use super::plan::Answer;
-use super::state::Run;
+use super::answer::Answer;
+use super::state::{Glance, Run, can_go_on_from};
 use crate::clock::TimeExt;
 use crate::error::Result;
 use crate::graph::{GraphError, Item};
 use crate::jobs::{Admission, Admitted, StepResult};
 use crate::model::{BackupResult, JobReport, NoSnapshotReason};
 use crate::repository::{Cursor, EndedRun, Repository, Scope, Vault, lock_for};
-use crate::store::{ETag, Put};
+use crate::store::Put;
 
 /// The warning that names them has to fit in a ledger row.
 const MAX_SUBSITES: usize = 100;
 /// Nothing here is checkpointed, so a site with many libraries is left to a whole run.
 const PATIENCE: Duration = Duration::from_secs(20);
-
-/// What Graph has said before the run had the lock.
-#[derive(Serialize, Deserialize)]
-pub struct Glance {
-    /// The cursor whose links were followed.
-    pub cursor_etag: ETag,
-    /// By drive id.
-    pub answers: BTreeMap<String, Answer>,
-    /// Graph is not to be asked again before then.
-    pub wait_until: Option<Timestamp>,
-}
 
 /// The job as done, if there is nothing to do.
 pub async fn glance(admission: &Admission<'_>, repository: &Repository, run: &mut Run) -> StepResult<Option<Admitted>> {
@@ -75,8 +62,7 @@ pub async fn glance(admission: &Admission<'_>, repository: &Repository, run: &mu
         return Ok(None);
     }
 
-    warn_of_undated_uploads(run, undated);
-    warn_of_what_is_left_out(run);
+    run.warn_of_what_is_left_out(undated);
     let (owner, mut summary) = (repository.owner().clone(), std::mem::take(&mut run.summary));
     let reason = if cursor.snapshot.is_some() { NoSnapshotReason::NoChanges } else { NoSnapshotReason::NoContent };
     summary.no_snapshot_reason = Some(reason);

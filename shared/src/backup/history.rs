@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::fetch::Fetch;
 use crate::graph::{GraphResult, Identity, ItemVersion};
 use crate::jobs::Step;
-use crate::model::Versions;
+use crate::model::VersionPolicy;
 use crate::repository::VersionMark;
 
 const MAX_NAMED_ERRORS: usize = 5;
@@ -34,9 +34,9 @@ impl History {
     /// which proves that no save came in between, and so that the content is the version listed as current.
     pub async fn read(step: &Step<'_>, fetch: &Fetch) -> GraphResult<Self> {
         let wanted = match fetch.versions {
-            Versions::None => return Ok(Self::default()),
-            Versions::Newest(count) => count as usize,
-            Versions::All => usize::MAX,
+            VersionPolicy::None => return Ok(Self::default()),
+            VersionPolicy::Newest(count) => count as usize,
+            VersionPolicy::All => usize::MAX,
         };
         let mut listed = match step.graph.versions(&fetch.drive_id, &fetch.record.id).await {
             Err(error) if matches!(error.status(), Some(404 | 410)) => return Ok(Self::default()),

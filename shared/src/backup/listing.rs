@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::clock::TimeExt;
 use crate::graph::Item;
-use crate::model::Retry;
+use crate::model::NextAttempt;
 use crate::repository::{Failure, Kind, Record, Tags};
 
 /// Causes pass, and the file may never change again.
@@ -48,9 +48,9 @@ pub fn relist(record: &mut Record, item: &Item, now: Timestamp) {
     let seen = Tags::of(item);
     if let Some(failure) = &mut record.failure {
         if !record.seen.is_same_content(&seen) {
-            (failure.retry, failure.attempts) = (Retry::NextRun, 0);
-        } else if failure.retry == Retry::Malware {
-            failure.retry = Retry::NextRun;
+            (failure.retry, failure.attempts) = (NextAttempt::NextRun, 0);
+        } else if failure.retry == NextAttempt::Malware {
+            failure.retry = NextAttempt::NextRun;
         }
     }
     record.seen = seen;
@@ -59,12 +59,12 @@ pub fn relist(record: &mut Record, item: &Item, now: Timestamp) {
     record.last_modified_by = item.last_modified_by.clone();
     if item.is_malware() {
         let since = record.failure.as_ref().map_or(now, |failure| failure.last_failed_at);
-        fail(record, "Microsoft 365 has marked it as malware".to_owned(), Retry::Malware, since);
+        fail(record, "Microsoft 365 has marked it as malware".to_owned(), NextAttempt::Malware, since);
     }
 }
 
 /// Notes a failure, keeping the count and the first date of any earlier one.
-pub fn fail(record: &mut Record, reason: String, retry: Retry, now: Timestamp) -> &mut Failure {
+pub fn fail(record: &mut Record, reason: String, retry: NextAttempt, now: Timestamp) -> &mut Failure {
     let earlier = record.failure.take();
     record.failure.insert(Failure {
         reason,
@@ -82,9 +82,11 @@ pub fn needs_fetching(record: &Record, force: bool, now: Timestamp) -> bool {
         _ if !record.is_file() => false,
         None => force || !record.is_current(),
         Some(failure) => match failure.retry {
-            Retry::NextRun => true,
-            Retry::GaveUp | Retry::Policy => force || failure.last_failed_at.after(RETRY_SKIPPED_AFTER) <= now,
-            Retry::Malware => false,
+            NextAttempt::NextRun => true,
+            NextAttempt::GaveUp | NextAttempt::Policy => {
+                force || failure.last_failed_at.after(RETRY_SKIPPED_AFTER) <= now
+            }
+            NextAttempt::Malware => false,
         },
     }
 }

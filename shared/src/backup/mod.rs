@@ -1,6 +1,7 @@
 //! Backup. `plan` lists what has changed, `fetch` stores content, and `commit` makes a snapshot of it.
 
 mod all;
+mod answer;
 mod begin;
 mod commit;
 mod failure;

@@ -82,6 +82,6 @@ async fn advance_cursor(step: &Step<'_>, Publication { cursor, base, .. }: &Publ
 fn log_run(cursor: &mut Cursor, summary: &BackupSummary) {
     let failures = summary.errors + u64::from(summary.lock_failure.is_some());
     let items = summary.failed_items.iter().map(ToString::to_string);
-    let problems = summary.lock_failure.iter().chain(&summary.failed_drives).cloned().chain(items);
+    let problems = summary.lock_failure.iter().chain(&summary.problems).cloned().chain(items);
     cursor.runs.record(EndedRun { at: cursor.updated_at, failures }, problems);
 }

@@ -92,7 +92,8 @@ impl<'a> Relay<'a> {
             if memory.len() < uploads.len() && uploads.len() < step.limits.parts_at_once {
                 memory.extend(step.spare_memory(sealer.part_size()));
             }
-            while uploads.len() > memory.len() * usize::from(arrivals.is_store_quick)
+            // The next part needs memory that no upload holds.
+            while uploads.len() > if arrivals.is_store_quick { memory.len() } else { 0 }
                 && let Some(uploaded) = self.download.meanwhile(uploads.next()).await
             {
                 arrivals.add(uploaded)?;

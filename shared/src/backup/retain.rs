@@ -3,21 +3,12 @@
 //! This is past the point of no return, where an error would stand in the way of every later backup. So a lock that
 //! is refused only makes the run unhealthy.
 
-use serde::{Deserialize, Serialize};
-
-use super::state::Publication;
+use super::state::{Locking, Publication};
 use crate::error::{Error, ErrorKind, Result};
 use crate::jobs::{Admission, Step, StepResult};
 use crate::model::{BackupOptions, BackupSummary, Retention};
 use crate::repository::{Manifest, Reach, check_storage, lock_for};
 use crate::store::ObjectLock;
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Locking {
-    Due(Retention),
-    Underway { lock: ObjectLock, reach: Reach, missing: u64 },
-}
 
 /// Refuses a retention that the store cannot give. Answers what else the user should know.
 pub async fn check_store(admission: &Admission<'_>, options: &BackupOptions) -> Result<Vec<String>> {

@@ -1,21 +1,24 @@
 //! A backup's checkpoint, from admission to publication.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::glance::Glance;
-use super::plan::Answer;
-use super::retain::Locking;
+use super::answer::{Answer, DriveFailure};
+use crate::clock::TimeExt;
 use crate::crypto::Checksum;
 use crate::graph::{DeltaPosition, Discovery, Profile, Site};
 use crate::jobs::BatchId;
-use crate::model::{BackupOptions, BackupSummary, Snapshot, extend_listed};
+use crate::model::{BackupOptions, BackupSummary, Retention, Snapshot, extend_listed};
 use crate::repository::{
-    ChangeLog, Cursor, DriveCursor, DriveTree, LastSnapshot, Manifest, RunLog, Scope, Totals, Walk,
+    ChangeLog, Cursor, DriveCursor, DriveTree, LastSnapshot, Manifest, Reach, RunLog, Scope, Totals, Walk,
 };
-use crate::store::ETag;
+use crate::store::{ETag, ObjectLock};
+
+/// Graph now and then loses a tombstone, which only a full listing makes up for.
+const ENUMERATE_EVERY: Duration = Duration::from_secs(30 * 24 * 3600);
 
 #[derive(Serialize, Deserialize)]
 pub struct Run {
@@ -28,6 +31,45 @@ pub struct Run {
     pub summary: BackupSummary,
     pub glance: Option<Glance>,
     pub phase: Phase,
+}
+
+impl Run {
+    /// Puts into the summary what discovery found and the run does not cover, and forgets the lists.
+    pub fn warn_of_what_is_left_out(&mut self, undated_uploads: usize) {
+        let Self { options, discovery, subsites, summary, .. } = self;
+        if undated_uploads > 0 {
+            summary.warn(format!(
+                "{undated_uploads} unfinished upload(s) in staging have no start time, and were left alone."
+            ));
+        }
+        if !discovery.left_out.is_empty() {
+            let names: Vec<&str> = discovery.left_out.iter().map(|drive| drive.name.as_str()).collect();
+            summary.warn(format!("System libraries are not backed up: {}.", names.join(", ")));
+        }
+        if !options.include_subsites && !subsites.is_empty() {
+            let urls: Vec<&str> = subsites.iter().map(|site| site.web_url.as_deref().unwrap_or(&site.id)).collect();
+            let (count, urls) = (urls.len(), urls.join(", "));
+            summary
+                .warn(format!("{count} subsite(s) are not backed up: {urls}. Add --include-subsites to cover them."));
+        }
+        (*discovery, *subsites) = Default::default();
+    }
+}
+
+/// Whether a drive's changes can be followed from its link, or it has to be listed in full.
+pub fn can_go_on_from(drive: &DriveCursor, now: Timestamp) -> bool {
+    drive.delta_link.is_some() && drive.enumerated_at.is_some_and(|at| now < at.after(ENUMERATE_EVERY))
+}
+
+/// What Graph has said before the run had the lock.
+#[derive(Serialize, Deserialize)]
+pub struct Glance {
+    /// The cursor whose links were followed.
+    pub cursor_etag: ETag,
+    /// By drive id.
+    pub answers: BTreeMap<String, Answer>,
+    /// Graph is not to be asked again before then.
+    pub wait_until: Option<Timestamp>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -112,10 +154,7 @@ pub enum Fate {
     Listed {
         delta_link: String,
     },
-    Failed {
-        reason: String,
-        is_denied: bool,
-    },
+    Failed(DriveFailure),
     /// The drive no longer exists.
     Gone,
 }
@@ -198,6 +237,14 @@ impl Publication {
     }
 }
 
+/// How far the locking of a snapshot has got.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Locking {
+    Due(Retention),
+    Underway { lock: ObjectLock, reach: Reach, missing: u64 },
+}
+
 impl BackupSummary {
     pub(super) fn warn(&mut self, warning: impl Into<String>) {
         extend_listed(&mut self.warnings, [warning.into()]);
@@ -206,6 +253,6 @@ impl BackupSummary {
     /// Notes a failure that is not one file's.
     pub(super) fn fail(&mut self, what: String) {
         self.errors += 1;
-        extend_listed(&mut self.failed_drives, [what]);
+        extend_listed(&mut self.problems, [what]);
     }
 }

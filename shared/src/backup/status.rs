@@ -7,14 +7,14 @@ use jiff::Timestamp;
 use super::listing::{needs_fetching, record_of};
 use crate::error::Result;
 use crate::graph::{DeltaPosition, Graph, GraphError, GraphResult, Item};
-use crate::model::{DriveStatus, Status};
+use crate::model::{BackupStatus, DriveStatus};
 use crate::repository::{DriveCursor, Paths, Record, Repository, Scope};
 
 const FAILURES_PER_ROUND: usize = 1000;
 /// No path is deeper, so a longer chain of folders is a ring.
 const MAX_DEPTH: usize = 400;
 
-pub async fn check_status(repository: &Repository, graph: &Graph, now: Timestamp) -> Result<Status> {
+pub async fn check_status(repository: &Repository, graph: &Graph, now: Timestamp) -> Result<BackupStatus> {
     let cursor = repository.cursor().await?;
     let (scope, snapshot, mut known) =
         cursor.map(|(cursor, _)| (cursor.scope, cursor.snapshot, cursor.drives)).unwrap_or_default();
@@ -23,7 +23,8 @@ pub async fn check_status(repository: &Repository, graph: &Graph, now: Timestamp
     let mut drives = Vec::new();
     for drive in graph.drives(repository.owner()).await?.covered {
         let base = known.iter().position(|base| base.tree.drive.id == drive.id).map(|index| known.remove(index));
-        let mut status = DriveStatus { name: drive.name, has_backup: false, pending_changes: 0, error: None };
+        let mut status =
+            DriveStatus { drive_id: drive.id, name: drive.name, has_backup: false, pending_changes: 0, error: None };
         if let Some(base) = base.filter(|base| base.enumerated_at.is_some() || base.delta_link.is_some()) {
             status.has_backup = true;
             let peek =
@@ -39,6 +40,7 @@ pub async fn check_status(repository: &Repository, graph: &Graph, now: Timestamp
         drives.push(status);
     }
     drives.extend(known.into_iter().map(|base| DriveStatus {
+        drive_id: base.tree.drive.id,
         name: base.tree.drive.name,
         has_backup: true,
         pending_changes: 0,
@@ -49,7 +51,7 @@ pub async fn check_status(repository: &Repository, graph: &Graph, now: Timestamp
         None => None,
     };
     let (last_backup_at, last_snapshot_id) = last.map(|last| (last.created_at, last.snapshot_id)).unzip();
-    Ok(Status {
+    Ok(BackupStatus {
         owner: repository.owner().clone(),
         last_backup_at,
         last_snapshot_id,

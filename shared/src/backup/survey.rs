@@ -3,7 +3,7 @@
 use super::state::{Findings, Notebook, Pass, Terms};
 use crate::error::Result;
 use crate::jobs::Step;
-use crate::model::{BackupSummary, FailedItem, Retry, extend_listed};
+use crate::model::{BackupSummary, FailedItem, NextAttempt, extend_listed};
 use crate::repository::{Change, ChangeType, Difference, Kind, Paths, Place, Record};
 
 pub struct Survey<'a> {
@@ -56,14 +56,14 @@ impl<'a> Survey<'a> {
             }
             let item = FailedItem {
                 drive_id: self.pass.tree.drive.id.clone(),
-                item_id: record.id.clone(),
+                file_id: record.id.clone(),
                 name: record.name.clone(),
                 path: place.path,
                 reason: failure.reason,
                 attempts: failure.attempts,
                 first_failed_at: failure.first_failed_at,
                 retry: failure.retry,
-                permanently_skipped: failure.retry != Retry::NextRun,
+                permanently_skipped: failure.retry != NextAttempt::NextRun,
                 versions_only: failure.versions_only,
             };
             self.summary.errors += 1;

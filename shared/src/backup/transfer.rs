@@ -41,6 +41,7 @@ struct Large {
 pub struct Connection<'a> {
     /// A response that has yet to show how large it is, or has shown that it is small.
     download: Option<Download<'a>>,
+    /// Takes the response over once that has shown that it is large.
     relay: Option<Relay<'a>>,
     memory: Option<SemaphorePermit<'a>>,
 }
@@ -168,13 +169,14 @@ impl Transfer {
                 let known = Some((large.revision.clone(), large.staging.size()));
                 let mut download = Download::new(&step.graph, self.source.clone(), known, step.limits.stall_budget);
                 let opened = download.open().await;
+                large.was_held_up |= is_a_wait(&opened);
                 let relay = vacant.insert(Relay::new(step, download, !large.was_held_up));
                 opened?;
                 relay
             }
         };
         let outcome = relay.run(&mut large.staging, &mut large.quick_xor).await;
-        large.was_held_up |= matches!(outcome, Err(Interruption::Failed(GraphError::Wait { .. })));
+        large.was_held_up |= is_a_wait(&outcome);
         outcome
     }
 
@@ -274,6 +276,10 @@ fn vouches_for(revision: &Revision, listed: &Tags) -> bool {
         }
         _ => listed.quick_xor_hash.is_some() || listed.size == 0,
     }
+}
+
+fn is_a_wait<T>(outcome: &Result<T, Interruption>) -> bool {
+    matches!(outcome, Err(Interruption::Failed(GraphError::Wait { .. })))
 }
 
 fn broken(why: &str) -> Interruption {

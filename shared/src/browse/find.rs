@@ -9,7 +9,7 @@ use futures::{StreamExt, stream};
 use super::pattern::Pattern;
 use super::{Differences, has_moved, item};
 use crate::error::{Error, Result};
-use crate::model::{Fate, FindResult, MAX_LISTED, Sighting};
+use crate::model::{FindResult, ItemFate, MAX_LISTED, Sighting};
 use crate::repository::{Difference, Extent, Manifest, Paths, Record, Repository, fold_name};
 
 const MANIFESTS_AT_ONCE: usize = 8;
@@ -152,15 +152,15 @@ impl Search<'_> {
     }
 
     /// A newer snapshot of some other folder says nothing about an item.
-    async fn fate(&self, drive_id: &str, id: &str, path: &str) -> Result<(Fate, Option<String>)> {
+    async fn fate(&self, drive_id: &str, id: &str, path: &str) -> Result<(ItemFate, Option<String>)> {
         let covers = |manifest: &&Manifest| manifest.scope.as_ref().is_none_or(|scope| scope.contains(path));
-        let Some(newest) = self.newest.iter().find(covers) else { return Ok((Fate::Present, None)) };
+        let Some(newest) = self.newest.iter().find(covers) else { return Ok((ItemFate::Present, None)) };
         if let Some(extent) = newest.extents().iter().find(|extent| extent.tree.drive.id == drive_id)
             && let Some(record) = self.repository.tree(extent.tree.root_page).get(id).await?
         {
             let now = Paths::new(self.repository, &extent.tree).of(&record).await?.path;
-            return Ok((Fate::Moved, Some(extent.path(&now))));
+            return Ok((ItemFate::Moved, Some(extent.path(&now))));
         }
-        Ok((Fate::Deleted, None))
+        Ok((ItemFate::Deleted, None))
     }
 }

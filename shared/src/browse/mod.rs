@@ -25,7 +25,7 @@ fn folder_item(extent: &Extent, id: &str, path_in_drive: &str) -> SnapshotItem {
         size: None,
         checksum: None,
         modified_at: None,
-        modified_by: None,
+        last_modified_by: None,
     }
 }
 
@@ -47,7 +47,7 @@ fn item(extent: &Extent, record: &Record, path_in_drive: &str) -> SnapshotItem {
         size: record.stored_size(),
         checksum: record.content.as_ref().map(|content| content.checksum.to_string()),
         modified_at: record.content_times().modified_at.or(record.last_modified_at),
-        modified_by: author.and_then(|author| author.email.or(author.name)),
+        last_modified_by: author.and_then(|author| author.email.or(author.name)),
         ..place
     }
 }

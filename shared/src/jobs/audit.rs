@@ -12,8 +12,12 @@ const MAX_REQUESTER_CHARS: usize = 500;
 /// `None` for a job that is not recorded.
 fn key_of(job: &JobRecord) -> Option<AuditKey> {
     let operation = job.status.kind.name();
-    let is_recorded = !job.is_read_only && AuditRecord::OPERATIONS.contains(&operation.as_str());
-    is_recorded.then(|| AuditKey { began_at: job.status.created_at, operation, id: job.id().to_owned() })
+    let is_recorded = !job.is_read_only && AuditRecord::OPERATIONS.contains(&operation);
+    is_recorded.then(|| AuditKey {
+        began_at: job.status.created_at,
+        operation: operation.to_owned(),
+        id: job.id().to_owned(),
+    })
 }
 
 /// Comes before the job does anything.

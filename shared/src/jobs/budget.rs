@@ -59,10 +59,32 @@ struct Block {
 #[derive(Default, Clone, PartialEq, Serialize, Deserialize)]
 struct Account {
     /// Units granted, by the Unix second or hour in which they were.
+    #[serde(with = "by_steps")]
     seconds: BTreeMap<i64, u32>,
+    #[serde(with = "by_steps")]
     hours: BTreeMap<i64, u32>,
     fence: Timestamp,
     urgent_until: i64,
+}
+
+/// Each time is written as its distance from the one before, which keeps the busiest row within the 1 KB of one write
+/// unit.
+mod by_steps {
+    use super::*;
+
+    pub fn serialize<S: serde::Serializer>(grants: &BTreeMap<i64, u32>, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut last = 0;
+        serializer.collect_seq(grants.iter().map(|(&at, units)| (at - std::mem::replace(&mut last, at), units)))
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<i64, u32>, D::Error> {
+        let mut at = 0_i64;
+        let advance = |(step, units)| {
+            at = at.saturating_add(step);
+            (at, units)
+        };
+        Ok(Vec::deserialize(deserializer)?.into_iter().map(advance).collect())
+    }
 }
 
 impl Account {
@@ -198,6 +220,18 @@ mod tests {
     fn no_day_exceeds_the_daily_budget() {
         let granted = greedy(&mut Account::default(), Priority::Background, 0..24 * HOUR);
         assert_eq!(granted.iter().sum::<u32>(), 1_200_000);
+    }
+
+    #[test]
+    fn the_busiest_row_reads_back_and_is_one_write_unit() {
+        let (mut account, start) = (Account::default(), 1_800_000_000);
+        for now in start..start + DAY + HOUR {
+            assert_eq!(account.grant(1, 60, 6250, Priority::Urgent, now), Ok(60));
+        }
+        let row = rows::encode(&account).unwrap();
+        // The rest is for the keys and the revision.
+        assert!(row.len() < 900, "{}", row.len());
+        assert!(serde_json::from_str::<Account>(&row).unwrap() == account);
     }
 
     #[test]

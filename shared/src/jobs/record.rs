@@ -167,8 +167,10 @@ impl JobRecord {
         Ok(family)
     }
 
+    /// Every job that this release can read. A stack may be newer than the command line that lists its jobs.
     pub async fn all(services: &Services) -> Result<Vec<Self>> {
-        rows::read_partition(&*services.ledger, JOBS).await?.iter().map(rows::decode).collect()
+        let read = |row| rows::decode(row).inspect_err(|error| tracing::warn!("A job is left out. {error}")).ok();
+        Ok(rows::read_partition(&*services.ledger, JOBS).await?.iter().filter_map(read).collect())
     }
 
     /// Up to `limit` jobs whose ids come after `after`.

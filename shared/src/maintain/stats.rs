@@ -1,38 +1,38 @@
 //! Counting what is stored. It reads manifests and listings, and writes nothing.
 
 use crate::error::{Error, Result};
-use crate::model::{Owner, OwnerStats, Stats, TenantId, Usage};
+use crate::model::{Owner, OwnerStats, StorageUsage, TenantId, TenantStats};
 use crate::repository::{Bucket, Repository, Space};
 use crate::util::in_parallel;
 
 const OWNERS_AT_ONCE: usize = 4;
 
-pub async fn tenant_stats(tenant_id: TenantId, bucket: &Bucket, owners: Vec<Owner>) -> Result<Stats> {
+pub async fn tenant_stats(tenant_id: TenantId, bucket: &Bucket, owners: Vec<Owner>) -> Result<TenantStats> {
     let counts = owners.into_iter().map(|owner| async { owner_stats(&bucket.repository(owner)).await });
     let mut owners = in_parallel::<_, Error, _>(OWNERS_AT_ONCE, counts).await?;
     owners.sort_by_key(|owner| std::cmp::Reverse(owner.usage.stored_bytes));
-    let mut usage = Usage::default();
+    let mut usage = StorageUsage::default();
     owners.iter().for_each(|owner| usage.add(&owner.usage));
-    Ok(Stats { tenant_id, usage, owners })
+    Ok(TenantStats { tenant_id, usage, owners })
 }
 
 pub async fn owner_stats(repository: &Repository) -> Result<OwnerStats> {
     let snapshots = repository.snapshots().await?;
     let latest = snapshots.first();
-    let mut counts = Usage {
+    let mut counts = StorageUsage {
         snapshots: snapshots.len() as u64,
         oldest_snapshot_at: snapshots.last().map(|oldest| oldest.created_at),
         latest_snapshot_at: latest.map(|latest| latest.created_at),
         latest_files: latest.map_or(0, |latest| latest.total_files),
         latest_bytes: latest.map_or(0, |latest| latest.total_bytes),
         logical_bytes: snapshots.iter().map(|snapshot| snapshot.total_bytes).sum(),
-        ..Usage::default()
+        ..StorageUsage::default()
     };
     let volumes = in_parallel(Space::ALL.len(), Space::ALL.map(|space| repository.volume_of(space))).await?;
     for (space, volume) in Space::ALL.into_iter().zip(volumes) {
         if space == Space::Blobs { &mut counts.content } else { &mut counts.metadata }.add(volume);
     }
-    let mut usage = Usage::default();
+    let mut usage = StorageUsage::default();
     usage.add(&counts);
     Ok(OwnerStats { owner: repository.owner().clone(), usage })
 }

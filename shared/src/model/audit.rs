@@ -37,6 +37,7 @@ pub struct AuditRecord {
     pub began_at: Timestamp,
     /// Who asked: `user@machine` as the asking process gave it and then, for a queued job, the AWS principal that SQS
     /// says sent the message.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub requested_by: Option<String>,
     /// Whose backups, unless it was about the whole tenant.
     #[serde(flatten)]
@@ -44,6 +45,7 @@ pub struct AuditRecord {
     /// The options that it was given.
     pub request: Map<String, Value>,
     /// `None` while it is under way, and for good if its process was killed.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub outcome: Option<AuditOutcome>,
     /// Why some or all of the record cannot be read.
     #[serde(default, skip_serializing_if = "Option::is_none")]

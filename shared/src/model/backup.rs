@@ -10,7 +10,7 @@ use super::{GraphCost, JobUsage, LockMode, Owner, Retention};
 use crate::error::{Error, Result};
 
 /// How many runs in a row try a failing file before it is only tried weekly.
-pub const MAX_ITEM_ATTEMPTS: u32 = 5;
+pub(crate) const MAX_ITEM_ATTEMPTS: u32 = 5;
 
 /// How to back up. The default is an incremental backup of everything, with every older version.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,7 +29,7 @@ pub struct BackupOptions {
     #[serde(skip_serializing_if = "crate::util::is_default")]
     pub ignore_subsites: bool,
     /// Which older versions of a changed file to store.
-    pub versions: Versions,
+    pub versions: VersionPolicy,
     /// Lock the snapshot, and all that it needs, for at least this many days. The store must have Object Lock.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retention_days: Option<u32>,
@@ -46,9 +46,9 @@ impl BackupOptions {
 
 /// Which older versions of a file to store. Written as `all`, `none` or a number.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "serde_json::Value", into = "String")]
+#[serde(try_from = "serde_json::Value", into = "serde_json::Value")]
 #[non_exhaustive]
-pub enum Versions {
+pub enum VersionPolicy {
     /// Every version that Microsoft 365 still has.
     #[default]
     All,
@@ -58,7 +58,7 @@ pub enum Versions {
     Newest(u32),
 }
 
-impl FromStr for Versions {
+impl FromStr for VersionPolicy {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
@@ -72,7 +72,7 @@ impl FromStr for Versions {
     }
 }
 
-impl TryFrom<serde_json::Value> for Versions {
+impl TryFrom<serde_json::Value> for VersionPolicy {
     type Error = Error;
 
     fn try_from(value: serde_json::Value) -> Result<Self> {
@@ -80,12 +80,21 @@ impl TryFrom<serde_json::Value> for Versions {
     }
 }
 
-impl From<Versions> for String {
-    fn from(versions: Versions) -> Self {
+impl From<VersionPolicy> for serde_json::Value {
+    fn from(versions: VersionPolicy) -> Self {
         match versions {
-            Versions::All => "all".into(),
-            Versions::None => "none".into(),
-            Versions::Newest(count) => count.to_string(),
+            VersionPolicy::Newest(count) => count.into(),
+            word => word.to_string().into(),
+        }
+    }
+}
+
+impl fmt::Display for VersionPolicy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::All => f.write_str("all"),
+            Self::None => f.write_str("none"),
+            Self::Newest(count) => count.fmt(f),
         }
     }
 }
@@ -113,7 +122,7 @@ pub struct BackupResult {
 impl BackupResult {
     /// The result of a subsite whose job failed.
     pub(crate) fn failed(owner: Owner, error: &Error) -> Self {
-        let summary = BackupSummary { errors: 1, failed_drives: vec![error.to_string()], ..BackupSummary::default() };
+        let summary = BackupSummary { errors: 1, problems: vec![error.to_string()], ..BackupSummary::default() };
         Self {
             owner,
             snapshot: None,
@@ -134,7 +143,7 @@ impl BackupResult {
         ours.versions_stored += theirs.versions_stored;
         ours.versions_unavailable += theirs.versions_unavailable;
         ours.bytes_stored += theirs.bytes_stored;
-        ours.blobs_rewritten += theirs.blobs_rewritten;
+        ours.blobs_mended += theirs.blobs_mended;
         ours.snapshot_before_mass_change =
             theirs.snapshot_before_mass_change.or(ours.snapshot_before_mass_change.take());
         ours.notebooks = ours.notebooks.max(theirs.notebooks);
@@ -189,7 +198,7 @@ pub struct BackupSummary {
     /// The size of the content that was new to the store.
     pub bytes_stored: u64,
     /// Stored copies that verify had found damaged, and that were written anew.
-    pub blobs_rewritten: u64,
+    pub blobs_mended: u64,
     /// OneNote notebooks in which this run stored or failed to store a file.
     pub notebooks: u64,
     /// The files of those notebooks that were stored.
@@ -199,7 +208,7 @@ pub struct BackupSummary {
     /// How many files, drives and libraries are not fully backed up.
     pub errors: u64,
     /// Failures that no file's record keeps, such as a drive or library that could not be read, each with its reason.
-    pub failed_drives: Vec<String>,
+    pub problems: Vec<String>,
     /// The files that are not fully backed up, whichever run first failed on them.
     pub failed_items: Vec<FailedItem>,
     /// If an unusual share of a drive's files was rewritten or deleted, the last snapshot before that.
@@ -237,7 +246,7 @@ pub struct FailedItem {
     /// The drive or library that holds it.
     pub drive_id: String,
     /// Its id in that drive.
-    pub item_id: String,
+    pub file_id: String,
     /// Its name.
     pub name: String,
     /// Its path in that drive.
@@ -249,7 +258,7 @@ pub struct FailedItem {
     /// When the first of them failed.
     pub first_failed_at: Timestamp,
     /// When it is tried again.
-    pub retry: Retry,
+    pub retry: NextAttempt,
     /// Whether it is no longer tried on every run.
     pub permanently_skipped: bool,
     /// Whether the current content is stored, and only older versions are missing.
@@ -259,14 +268,16 @@ pub struct FailedItem {
 impl fmt::Display for FailedItem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let lead = if self.versions_only { "Older versions not backed up" } else { "Not backed up" };
-        let id_prefix: String = self.item_id.chars().take(12).collect();
+        let id_prefix: String = self.file_id.chars().take(12).collect();
         write!(f, "{lead}: {} ({id_prefix}) -- {}; ", self.name, self.reason)?;
         match self.retry {
-            Retry::NextRun if self.versions_only => f.write_str("will retry")?,
-            Retry::NextRun => write!(f, "will retry (attempt {} of {MAX_ITEM_ATTEMPTS})", self.attempts)?,
-            Retry::GaveUp => write!(f, "permanently skipped after {MAX_ITEM_ATTEMPTS} attempts (checked weekly)")?,
-            Retry::Policy => f.write_str("permanently skipped by policy (checked weekly)")?,
-            Retry::Malware => f.write_str("permanently skipped by policy until it is cleaned or removed")?,
+            NextAttempt::NextRun if self.versions_only => f.write_str("will retry")?,
+            NextAttempt::NextRun => write!(f, "will retry (attempt {} of {MAX_ITEM_ATTEMPTS})", self.attempts)?,
+            NextAttempt::GaveUp => {
+                write!(f, "permanently skipped after {MAX_ITEM_ATTEMPTS} attempts (checked weekly)")?
+            }
+            NextAttempt::Policy => f.write_str("permanently skipped by policy (checked weekly)")?,
+            NextAttempt::Malware => f.write_str("permanently skipped by policy until it is cleaned or removed")?,
         }
         write!(f, ", first failed {:.0}", self.first_failed_at)
     }
@@ -276,7 +287,7 @@ impl fmt::Display for FailedItem {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Retry {
+pub enum NextAttempt {
     /// By the next run.
     NextRun,
     /// Weekly: it has used up its attempts.

@@ -1,4 +1,4 @@
-//! What snapshots hold: the results of listing, searching and comparing them.
+//! What snapshots hold: listing, searching and comparing them.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -31,7 +31,7 @@ pub struct SnapshotItem {
     pub modified_at: Option<Timestamp>,
     /// The address or name of whoever last changed a file.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub modified_by: Option<String>,
+    pub last_modified_by: Option<String>,
 }
 
 /// What an item is.
@@ -58,6 +58,23 @@ pub enum Freshness {
     NeverStored,
 }
 
+/// Which folder to list.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ListOptions {
+    /// A snapshot's id, `latest`, or an instant in RFC 3339 form for the last snapshot by then.
+    pub snapshot_id: String,
+    /// The path or id of a folder, or of one file. `/` is the top.
+    pub path: String,
+}
+
+impl ListOptions {
+    /// Lists what is directly in a folder.
+    pub fn new(snapshot_id: impl Into<String>, path: impl Into<String>) -> Self {
+        Self { snapshot_id: snapshot_id.into(), path: path.into() }
+    }
+}
+
 /// One folder of a snapshot.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -73,6 +90,27 @@ pub struct ListResult {
     pub items: Vec<SnapshotItem>,
     /// What to know about the snapshot.
     pub warnings: Vec<String>,
+}
+
+/// What to search for.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FindOptions {
+    /// An id, a part of a name, or a name or path with the wildcards `*` and `?`.
+    pub pattern: String,
+}
+
+impl FindOptions {
+    /// Searches every snapshot.
+    pub fn new(pattern: impl Into<String>) -> Self {
+        Self { pattern: pattern.into() }
+    }
+}
+
+impl<S: AsRef<str> + ?Sized> From<&S> for FindOptions {
+    fn from(pattern: &S) -> Self {
+        Self::new(pattern.as_ref())
+    }
 }
 
 /// What a search of all snapshots found.
@@ -104,7 +142,7 @@ pub struct Sighting {
     /// When it was taken.
     pub last_seen_at: Timestamp,
     /// What has become of the item since.
-    pub fate: Fate,
+    pub fate: ItemFate,
     /// Where it is now, if it has moved.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub current_path: Option<String>,
@@ -114,13 +152,32 @@ pub struct Sighting {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Fate {
+pub enum ItemFate {
     /// It is still there.
     Present,
     /// It has another name or folder.
     Moved,
     /// It is gone.
     Deleted,
+}
+
+/// Which snapshots to compare. Each is named as in [`ListOptions::snapshot_id`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DiffOptions {
+    /// The snapshot that the changes start from.
+    pub from_snapshot_id: String,
+    /// The snapshot that they lead to, which may be the older.
+    pub to_snapshot_id: String,
+    /// Only what is at or below this path.
+    pub path: Option<String>,
+}
+
+impl DiffOptions {
+    /// Compares all that both snapshots cover.
+    pub fn new(from_snapshot_id: impl Into<String>, to_snapshot_id: impl Into<String>) -> Self {
+        Self { from_snapshot_id: from_snapshot_id.into(), to_snapshot_id: to_snapshot_id.into(), path: None }
+    }
 }
 
 /// How two snapshots differ.
@@ -175,6 +232,7 @@ pub struct ItemChange {
 /// What happened to an item.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum ChangeType {
     /// It is new.
     Created,

@@ -1,11 +1,11 @@
 //! What `svc doctor` finds.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
 
 /// Whether svc is ready to work, check by check.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Checkup {
     /// Whether no check failed.
@@ -15,11 +15,11 @@ pub struct Checkup {
 }
 
 /// One thing that was looked at.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Check {
     /// Such as `sign_in`, `store` or `Files.Read.All`.
-    pub name: &'static str,
+    pub name: String,
     /// How it went.
     pub state: CheckState,
     /// What was found and, for a warning or a failure, what to do.
@@ -27,7 +27,7 @@ pub struct Check {
 }
 
 /// How a check went.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum CheckState {
@@ -43,7 +43,7 @@ pub enum CheckState {
 
 impl CheckState {
     pub(crate) fn of(self, name: &'static str, message: impl Into<String>) -> Check {
-        Check { name, state: self, message: message.into() }
+        Check { name: name.to_owned(), state: self, message: message.into() }
     }
 }
 

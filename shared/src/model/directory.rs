@@ -11,15 +11,16 @@ pub struct DirectoryUser {
     /// The object id.
     pub id: String,
     /// The name that people see.
-    #[serde(alias = "displayName")]
+    #[serde(alias = "displayName", skip_serializing_if = "Option::is_none")]
     pub display_name: Option<String>,
     /// The sign-in name.
-    #[serde(alias = "userPrincipalName")]
+    #[serde(alias = "userPrincipalName", skip_serializing_if = "Option::is_none")]
     pub user_principal_name: Option<String>,
     /// The mail address, which may be another.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub mail: Option<String>,
     /// `Member` or `Guest`.
-    #[serde(alias = "userType")]
+    #[serde(alias = "userType", skip_serializing_if = "Option::is_none")]
     pub user_type: Option<String>,
 }
 
@@ -47,10 +48,10 @@ pub struct DirectorySite {
     /// `hostname,guid,guid`.
     pub id: String,
     /// Its title. Some of SharePoint's own sites have none.
-    #[serde(alias = "displayName")]
+    #[serde(alias = "displayName", skip_serializing_if = "Option::is_none")]
     pub display_name: Option<String>,
     /// Where a browser finds it.
-    #[serde(alias = "webUrl")]
+    #[serde(alias = "webUrl", skip_serializing_if = "Option::is_none")]
     pub web_url: Option<String>,
     /// Why the sites below it could not be listed.
     #[serde(skip_serializing_if = "Option::is_none")]

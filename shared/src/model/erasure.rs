@@ -73,7 +73,7 @@ pub struct DeleteResult {
     /// Objects, manifests and uploads that the store refused to delete without naming a lock.
     pub failed_objects: u64,
     /// Why, for the first 20.
-    pub failures: Vec<String>,
+    pub errors: Vec<String>,
     /// What else has to be done before a later run can finish.
     pub warnings: Vec<String>,
     /// For a purge, whether the data key is gone. It stays while anything else does.

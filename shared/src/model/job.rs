@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     BackupAllOptions, BackupAllResult, BackupOptions, BackupResult, DeleteOptions, DeleteResult, JobUsage, Owner,
     PruneOptions, PruneResult, PurgeOptions, ReplicaOptions, ReplicaResult, RestoreOptions, RestoreResult,
-    RollbackOptions, RollbackResult, TenantId, VerifyOptions, VerifyResult, VersionRestoreOptions,
-    VersionRestoreResult, Workload,
+    RestoreVersionOptions, RestoreVersionResult, RollbackOptions, RollbackResult, TenantId, VerifyOptions,
+    VerifyResult, Workload,
 };
 use crate::error::{Error, NAME, TARGET};
 
@@ -74,7 +74,7 @@ pub enum Action {
     /// Puts a snapshot's files back.
     Restore(RestoreOptions),
     /// Puts older versions of files back.
-    RestoreVersion(VersionRestoreOptions),
+    RestoreVersion(RestoreVersionOptions),
     /// Makes the live drive match a snapshot.
     Rollback(RollbackOptions),
     /// Checks that a snapshot can be restored.
@@ -113,7 +113,7 @@ impl Action {
     pub(crate) fn is_read_only(&self) -> bool {
         match self {
             Self::Restore(RestoreOptions { dry_run, .. })
-            | Self::RestoreVersion(VersionRestoreOptions { dry_run, .. })
+            | Self::RestoreVersion(RestoreVersionOptions { dry_run, .. })
             | Self::Rollback(RollbackOptions { dry_run, .. })
             | Self::Prune(PruneOptions { dry_run, .. }) => *dry_run,
             _ => matches!(self, Self::Verify(_)),
@@ -152,8 +152,8 @@ pub enum JobKind {
 
 impl JobKind {
     /// The `type` of its job message.
-    pub fn name(self) -> String {
-        serde_json::to_value(self).ok().and_then(|name| name.as_str().map(str::to_owned)).unwrap_or_default()
+    pub fn name(self) -> &'static str {
+        serde_variant::to_variant_name(&self).unwrap_or_default()
     }
 
     /// Whether it keeps its checkpoint and its report in the ledger, since nothing of it may stay in the store.
@@ -164,6 +164,12 @@ impl JobKind {
     /// Whether it puts files back, which someone is waiting for.
     pub(crate) fn writes_to_drives(self) -> bool {
         matches!(self, Self::Restore | Self::RestoreVersion | Self::Rollback)
+    }
+}
+
+impl std::fmt::Display for JobKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name())
     }
 }
 
@@ -245,7 +251,7 @@ pub enum JobReport {
     /// A restore's result.
     Restore(RestoreResult),
     /// The result of a restore of versions.
-    RestoreVersion(VersionRestoreResult),
+    RestoreVersion(RestoreVersionResult),
     /// A rollback's result.
     Rollback(RollbackResult),
     /// A verification's result.
@@ -271,7 +277,7 @@ impl JobReport {
             Self::Rollback(result) if !result.is_complete() => 2,
             Self::Delete(result) if !result.is_complete() => 2,
             Self::Verify(result) if !result.is_intact() => 1,
-            Self::Replicate(result) | Self::Rehydrate(result) if !result.complete => 2,
+            Self::Replicate(result) | Self::Rehydrate(result) if !result.is_complete() => 2,
             _ => 0,
         }
     }

@@ -31,22 +31,23 @@ mod versions;
 
 pub(crate) use audit::fields_of;
 pub use audit::{AuditOptions, AuditOutcome, AuditRecord};
+pub(crate) use backup::MAX_ITEM_ATTEMPTS;
 pub use backup::{
-    BackupOptions, BackupResult, BackupSummary, FailedItem, MAX_ITEM_ATTEMPTS, NoSnapshotReason, Retry, Snapshot,
-    Versions,
+    BackupOptions, BackupResult, BackupSummary, FailedItem, NextAttempt, NoSnapshotReason, Snapshot, VersionPolicy,
 };
 pub use backup_all::{
     AddedTenant, BackupAllOptions, BackupAllResult, BackupAllSummary, OwnerFailure, RegisteredTenant, TenantPolicy,
 };
 pub use browse::{
-    ChangeType, DiffResult, Fate, FindResult, Freshness, ItemChange, ItemKind, ListResult, Sighting, SnapshotItem,
+    ChangeType, DiffOptions, DiffResult, FindOptions, FindResult, Freshness, ItemChange, ItemFate, ItemKind,
+    ListOptions, ListResult, Sighting, SnapshotItem,
 };
 pub use checkup::{Check, CheckState, Checkup};
 pub use cloud::Cloud;
 pub use cost::{GraphCost, JobUsage, PoolCost};
 pub use directory::{DirectorySite, DirectoryUser};
 pub use erasure::{DeleteOptions, DeleteResult, PurgeOptions, RetainedSnapshot};
-pub use health::{DayHealth, HealthReport, OwnerHealth, Standing, StoredOwner};
+pub use health::{DayHealth, HealthReport, OwnerHealth, ReportOptions, Standing, StoredOwner};
 pub(crate) use health::{REPORTED_DAYS, days_until};
 pub(crate) use item_name::allowed_name;
 pub use job::{Action, Job, JobKind, JobReport, JobState, JobStatus, Subject};
@@ -54,7 +55,7 @@ pub(crate) use job_message::{MESSAGE_VERSION, parse_message};
 pub use owner::{Owner, TenantId, Workload};
 pub use progress::{Progress, WaitReason};
 pub use prune::{Age, KeepPolicy, KeepReason, KeptSnapshot, PruneOptions, PruneResult, Volume};
-pub use replica::{Copied, OwnerCopy, ReplicaOptions, ReplicaResult};
+pub use replica::{CopyCounts, OwnerCopy, ReplicaOptions, ReplicaResult};
 pub use restore::{Conflict, DriveAction, DriveChange, FileProblem, RestoreOptions, RestoreResult};
 pub use retention::{LockMode, Retention, StorageCheck};
 pub use rewrap::RewrapResult;
@@ -65,10 +66,10 @@ pub use selection::{OwnerPattern, Selection};
 pub use service_limits::{
     FileLimits, FileTier, GRAPH_SERVICE_LIMITS, GraphServiceLimits, IdentityLimits, IdentityTier, MailboxLimits,
 };
-pub use stats::{OwnerStats, Stats, Usage};
-pub use status::{DriveStatus, Status};
+pub use stats::{OwnerStats, StorageUsage, TenantStats};
+pub use status::{BackupStatus, DriveStatus};
 pub use verify::{Percent, VerifyOptions, VerifyResult};
-pub use versions::{FileVersion, VersionRestoreOptions, VersionRestoreResult};
+pub use versions::{FileVersion, RestoreVersionOptions, RestoreVersionResult};
 
 /// The most entries in any one list of a result, so that a bad night cannot exhaust memory. Counts stay exact.
 pub const MAX_LISTED: usize = 10_000;

@@ -66,7 +66,7 @@ impl Workload {
     }
 
     /// `owner` or `site`: what messages call the holder of the files.
-    pub fn owner_noun(self) -> &'static str {
+    pub(crate) fn owner_noun(self) -> &'static str {
         match self {
             Self::Drive => "owner",
             Self::Site => "site",

@@ -9,6 +9,7 @@ use super::JobStatus;
 #[non_exhaustive]
 pub enum Progress {
     /// More work was found.
+    #[non_exhaustive]
     Planned {
         /// How many files.
         files: u64,
@@ -16,6 +17,7 @@ pub enum Progress {
         bytes: u64,
     },
     /// Work was done, or given up on.
+    #[non_exhaustive]
     Advanced {
         /// How many files were finished.
         files: u64,
@@ -23,6 +25,7 @@ pub enum Progress {
         bytes: u64,
     },
     /// A step has to wait.
+    #[non_exhaustive]
     Waiting {
         /// When it looks again.
         until: Timestamp,
@@ -30,6 +33,7 @@ pub enum Progress {
         reason: WaitReason,
     },
     /// An interrupted job that was asked the same is taken up again.
+    #[non_exhaustive]
     Resuming {
         /// The interrupted job.
         job_id: String,

@@ -108,7 +108,7 @@ pub struct DriveChange {
     pub path: String,
     /// Where it was, if it is moved, or the path that was taken, if it gets a number after its name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub from: Option<String>,
+    pub previous_path: Option<String>,
     /// The size of an upload.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub size: Option<u64>,
@@ -138,6 +138,8 @@ pub struct RestoreResult {
     /// Whose snapshot.
     #[serde(flatten)]
     pub owner: Owner,
+    /// Whether this is only a plan.
+    pub dry_run: bool,
     /// The snapshot that was restored.
     pub snapshot_id: String,
     /// The id of the user or site that received the files.

@@ -35,6 +35,8 @@ pub struct RollbackResult {
     /// Whose files.
     #[serde(flatten)]
     pub owner: Owner,
+    /// Whether this is only a plan.
+    pub dry_run: bool,
     /// The snapshot that the drive now matches.
     pub snapshot_id: String,
     /// Files whose content was put back as a new version.
@@ -52,6 +54,7 @@ pub struct RollbackResult {
     /// Files and folders that were added since, and are now in `set_aside_in`. A folder counts once.
     pub items_set_aside: u64,
     /// The `/Rollback-<time>` folder, in each drive or library that needed one.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub set_aside_in: Option<String>,
     /// Each change to the drive.
     pub changes: Vec<DriveChange>,
@@ -59,6 +62,8 @@ pub struct RollbackResult {
     pub errors: Vec<FileProblem>,
     /// Those that were left out: their content was never stored, or they have no place in the snapshot.
     pub skipped: Vec<FileProblem>,
+    /// How many files and folders are in, or did not fit in, `errors` and `skipped`.
+    pub items_not_restored: u64,
     /// Notes, such as files whose stored copy is older than the snapshot.
     pub warnings: Vec<String>,
     /// What it cost in Graph requests.

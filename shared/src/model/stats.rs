@@ -8,12 +8,12 @@ use super::{Owner, TenantId, Volume};
 /// The figures of a tenant.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Stats {
+pub struct TenantStats {
     /// The tenant.
     pub tenant_id: TenantId,
     /// Of all its owners and sites together.
     #[serde(flatten)]
-    pub usage: Usage,
+    pub usage: StorageUsage,
     /// Each owner and site that has snapshots or blobs, the one that takes the most room first.
     pub owners: Vec<OwnerStats>,
 }
@@ -27,18 +27,20 @@ pub struct OwnerStats {
     pub owner: Owner,
     /// The figures.
     #[serde(flatten)]
-    pub usage: Usage,
+    pub usage: StorageUsage,
 }
 
 /// Snapshots, and the room they take. The bucket's noncurrent versions and the objects of running jobs are left out.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Usage {
+pub struct StorageUsage {
     /// How many snapshots there are.
     pub snapshots: u64,
     /// When the oldest was taken.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub oldest_snapshot_at: Option<Timestamp>,
     /// When the newest was taken.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub latest_snapshot_at: Option<Timestamp>,
     /// How many files the newest snapshot of each owner or site holds.
     pub latest_files: u64,
@@ -54,10 +56,11 @@ pub struct Usage {
     pub metadata: Volume,
     /// `logical_bytes` for each byte of `content`; `None` without content. Older versions are content that no snapshot
     /// counts, so it can be below 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub deduplication_ratio: Option<f64>,
 }
 
-impl Usage {
+impl StorageUsage {
     /// Adds the counts of `more`, and works the other figures out anew.
     pub(crate) fn add(&mut self, more: &Self) {
         self.snapshots += more.snapshots;

@@ -2,14 +2,14 @@
 
 use jiff::Timestamp;
 use serde::ser::{Serialize, Serializer};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{GraphCost, Owner};
 
 /// What has changed since the last backup. A site's JSON says `libraries` where an owner's says `drives`.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
-pub struct Status {
+pub struct BackupStatus {
     /// Whose files.
     pub owner: Owner,
     /// When the newest snapshot was taken.
@@ -26,6 +26,8 @@ pub struct Status {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct DriveStatus {
+    /// Its id.
+    pub drive_id: String,
     /// Its name.
     pub name: String,
     /// Whether a backup has ever listed it.
@@ -43,7 +45,7 @@ impl DriveStatus {
     }
 }
 
-impl Status {
+impl BackupStatus {
     /// Whether every drive or library is up to date.
     pub fn is_up_to_date(&self) -> bool {
         self.drives.iter().all(DriveStatus::is_up_to_date)
@@ -55,22 +57,23 @@ impl Status {
     }
 }
 
-impl Serialize for Status {
+impl Serialize for BackupStatus {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (id_key, list_key, total_key, name_key) = match self.owner {
             Owner::User(_) => ("owner_id", "drives", "total_drives", "drive_name"),
             Owner::Site(_) => ("site_id", "libraries", "total_libraries", "library_name"),
         };
         let drives = self.drives.iter().map(|drive| {
-            json!({
+            without_nulls(json!({
+                "drive_id": drive.drive_id,
                 name_key: drive.name,
                 "has_backup": drive.has_backup,
                 "pending_changes": drive.pending_changes,
                 "is_up_to_date": drive.is_up_to_date(),
                 "error": drive.error,
-            })
+            }))
         });
-        json!({
+        without_nulls(json!({
             id_key: self.owner.id(),
             "last_backup_at": self.last_backup_at,
             "last_snapshot_id": self.last_snapshot_id,
@@ -79,7 +82,12 @@ impl Serialize for Status {
             "is_up_to_date": self.is_up_to_date(),
             "total_pending_changes": self.total_pending_changes(),
             "graph_cost": self.graph_cost,
-        })
+        }))
         .serialize(serializer)
     }
+}
+
+fn without_nulls(mut object: Value) -> Value {
+    object.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    object
 }

@@ -93,7 +93,7 @@ pub struct VerifyResult {
     /// The ids of the files that were checked and did not pass.
     pub failed_file_ids: Vec<String>,
     /// The same files, with paths and reasons.
-    pub failures: Vec<FileProblem>,
+    pub errors: Vec<FileProblem>,
     /// Notes, such as files that the backup could not store.
     pub warnings: Vec<String>,
     /// What it cost in Graph requests to look up the owner or site.

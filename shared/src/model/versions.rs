@@ -11,18 +11,21 @@ use crate::util::is_default;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct FileVersion {
-    /// What [`VersionRestoreOptions::version`] takes: Microsoft 365's id for the version or, where that is unknown or
+    /// What [`RestoreVersionOptions::version`] takes: Microsoft 365's id for the version or, where that is unknown or
     /// has been used again, the id of the snapshot that stored it.
     pub version_id: String,
     /// When it was saved.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub last_modified_at: Option<Timestamp>,
     /// The address or name of who saved it.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub last_modified_by: Option<String>,
     /// Its size in bytes.
     pub size: u64,
     /// Its SHA-256.
     pub checksum: String,
     /// The first snapshot that has it. `None` if it came and went between two backups.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot_id: Option<String>,
     /// The file's id.
     pub file_id: String,
@@ -36,7 +39,7 @@ pub struct FileVersion {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
-pub struct VersionRestoreOptions {
+pub struct RestoreVersionOptions {
     /// A file's path or id.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
@@ -57,7 +60,7 @@ pub struct VersionRestoreOptions {
     pub dry_run: bool,
 }
 
-impl VersionRestoreOptions {
+impl RestoreVersionOptions {
     const NOTHING: Self =
         Self { file: None, version_id: None, before: None, path: None, in_place: false, dry_run: false };
 
@@ -85,10 +88,12 @@ impl VersionRestoreOptions {
 /// What a restore of versions did or, in a dry run, would do.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct VersionRestoreResult {
+pub struct RestoreVersionResult {
     /// Whose files.
     #[serde(flatten)]
     pub owner: Owner,
+    /// Whether this is only a plan.
+    pub dry_run: bool,
     /// Versions that were uploaded.
     pub files_restored: u64,
     /// Their size.
@@ -118,7 +123,7 @@ pub struct VersionRestoreResult {
     pub usage: JobUsage,
 }
 
-impl VersionRestoreResult {
+impl RestoreVersionResult {
     /// Whether nothing failed. A file that is too new to have a version to go back to is no failure.
     pub fn is_complete(&self) -> bool {
         self.errors.is_empty()

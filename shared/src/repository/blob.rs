@@ -34,7 +34,7 @@ impl Repository {
         }
         let (key, scope) = (self.key.clone(), self.layout.blobs());
         let sealed = crunch(size, move || content.seal(&key, &scope)).await??;
-        let condition = if self.is_marked_damaged(checksum).await? { Condition::Always } else { Condition::Absent };
+        let condition = self.condition_for(checksum).await?;
         if self.store.put(&self.layout.blob(checksum), sealed, condition.clone()).await? == Put::Rejected {
             return Ok(Novelty::Duplicate);
         }
@@ -42,6 +42,11 @@ impl Repository {
             self.clear_damage(checksum).await?;
         }
         Ok(Novelty::New)
+    }
+
+    /// Only a damaged blob is written over. A second copy would be billed, and would change under whoever is reading it.
+    pub(super) async fn condition_for(&self, checksum: &Checksum) -> Result<Condition> {
+        Ok(if self.is_marked_damaged(checksum).await? { Condition::Always } else { Condition::Absent })
     }
 
     /// Whether a blob exists, and is not known to be damaged.

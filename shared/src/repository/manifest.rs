@@ -56,9 +56,8 @@ impl Manifest {
         }
         caveats.extend(self.drives.iter().filter_map(|drive| {
             let (name, reason) = (&drive.drive.name, drive.stale.as_ref()?);
-            Some(format!(
-                "{name} could not be read for this snapshot ({reason}), which holds it as an earlier backup saw it."
-            ))
+            let held = if drive.never_read().is_some() { "nothing of it" } else { "it as an earlier backup saw it" };
+            Some(format!("{name} could not be read for this snapshot ({reason}), which holds {held}."))
         }));
         caveats
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::VersionMark;
 use crate::crypto::Checksum;
 use crate::graph::{FileSystemInfo, Identity, Item};
-use crate::model::Retry;
+use crate::model::NextAttempt;
 use crate::util::is_default;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -141,7 +141,7 @@ pub struct Failure {
     pub attempts: u32,
     pub first_failed_at: Timestamp,
     pub last_failed_at: Timestamp,
-    pub retry: Retry,
+    pub retry: NextAttempt,
     /// The current content is stored; some older version is not.
     #[serde(default, skip_serializing_if = "is_default")]
     pub versions_only: bool,

@@ -10,7 +10,7 @@ use super::{Novelty, Repository};
 use crate::clock::TimeExt;
 use crate::crypto::{Checksum, FRAME_SIZE, FrameCipher, FrameHeader, Hasher, random_hex};
 use crate::error::Result;
-use crate::store::{Completion, ETag, MAX_PARTS, MAX_SINGLE_COPY, MIN_PART_SIZE, Upload};
+use crate::store::{Completion, Condition, ETag, MAX_PARTS, MAX_SINGLE_COPY, MIN_PART_SIZE, Upload};
 
 const MIN_FRAMES_PER_PART: u64 = 8;
 /// Small enough that one copy fits well within the end of an invocation.
@@ -112,7 +112,7 @@ impl Staging {
             Stage::Filling => Promotion::Lost,
             Stage::Filled if repository.has_blob(&checksum).await? => Promotion::Done(Novelty::Duplicate),
             Stage::Filled => {
-                let completion = store.complete_upload(&self.upload, &self.parts).await?;
+                let completion = store.complete_upload(&self.upload, &self.parts, Condition::Always).await?;
                 if completion == Completion::Completed || store.size(staged).await?.is_some() {
                     self.stage = Stage::Staged;
                     return Ok(Promotion::Underway);
@@ -120,7 +120,7 @@ impl Staging {
                 Promotion::Lost
             }
             Stage::Staged if object_size <= max_single_copy.min(MAX_SINGLE_COPY) => {
-                let copied = store.copy(staged, &blob).await?;
+                let copied = store.copy(staged, &blob, repository.condition_for(&checksum).await?).await?;
                 arrived(repository, &checksum, copied).await?
             }
             Stage::Staged => {
@@ -130,9 +130,10 @@ impl Staging {
             Stage::Copying { upload, parts } => {
                 let part_size = copy_part_size(object_size, max_single_copy);
                 let start = parts.len() as u64 * part_size;
-                let mut completed = false;
+                let mut completed = Completion::Lost;
                 if start >= object_size {
-                    completed = store.complete_upload(upload, parts).await? == Completion::Completed;
+                    completed =
+                        store.complete_upload(upload, parts, repository.condition_for(&checksum).await?).await?;
                 } else {
                     let range = start..object_size.min(start + part_size);
                     if let Some(etag) = store.copy_part(upload, parts.len() as u32 + 1, staged, range).await? {
@@ -167,12 +168,14 @@ impl Staging {
     }
 }
 
-/// A step that seems to have failed may have been done by an earlier attempt.
-async fn arrived(repository: &Repository, checksum: &Checksum, surely: bool) -> Result<Promotion> {
-    if surely {
-        repository.clear_damage(checksum).await?;
-    }
-    Ok(if surely || repository.has_blob(checksum).await? { Promotion::Done(Novelty::New) } else { Promotion::Lost })
+async fn arrived(repository: &Repository, checksum: &Checksum, completion: Completion) -> Result<Promotion> {
+    Ok(match completion {
+        Completion::Completed => repository.clear_damage(checksum).await.map(|()| Promotion::Done(Novelty::New))?,
+        Completion::Rejected => Promotion::Done(Novelty::Duplicate),
+        // An earlier attempt may have done it.
+        Completion::Lost if repository.has_blob(checksum).await? => Promotion::Done(Novelty::New),
+        Completion::Lost => Promotion::Lost,
+    })
 }
 
 /// Leaves a tenth of the part numbers spare, for a file that is longer than expected.

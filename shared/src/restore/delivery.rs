@@ -71,7 +71,7 @@ impl Delivery {
             tally.changes.push(DriveChange {
                 action: if overwrites { DriveAction::Overwrite } else { DriveAction::Upload },
                 path: self.folder.path_of(&self.numbered_name(number)),
-                from: (number > 0).then(|| self.folder.path_of(&self.name)),
+                previous_path: (number > 0).then(|| self.folder.path_of(&self.name)),
                 size: Some(self.parcel.size),
             });
         }

@@ -87,6 +87,7 @@ impl Route for Restore {
         let Destination { target_id, folder, .. } = &self.destination;
         JobReport::Restore(RestoreResult {
             owner: ending.owner,
+            dry_run: ending.estimated_cost.is_some(),
             snapshot_id: self.snapshot_id.clone(),
             target_id: target_id.clone(),
             destination: if folder.is_empty() { "/".to_owned() } else { folder.clone() },

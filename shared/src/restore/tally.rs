@@ -21,6 +21,8 @@ pub enum Count {
     /// Left out on purpose: not in the sample, or too new.
     PassedOver,
     Missed,
+    /// Files and folders in `errors` and `skipped`, as if those had no limit.
+    Problems,
     /// Files and folders that the application was not allowed to write.
     Denied,
     Folders,
@@ -63,11 +65,12 @@ impl Tally {
         [Count::Files, Count::Folders, Count::MovedBack, Count::SetAside].into_iter().any(|what| self.get(what) > 0)
     }
 
-    pub fn list(&mut self, action: DriveAction, path: String, from: Option<String>) {
-        self.changes.push(DriveChange { action, path, from, size: None });
+    pub fn list(&mut self, action: DriveAction, path: String, previous_path: Option<String>) {
+        self.changes.push(DriveChange { action, path, previous_path, size: None });
     }
 
     pub fn note(&mut self, id: &str, path: &str, setback: Setback) {
+        self.count(Count::Problems, 1);
         if setback.is_denied {
             self.count(Count::Denied, 1);
         }

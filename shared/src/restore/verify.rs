@@ -122,7 +122,7 @@ impl Route for Verify {
             bytes_checked: tally.get(Count::Bytes),
             files_not_sampled: tally.get(Count::PassedOver),
             failed_file_ids: tally.errors.iter().map(|problem| problem.file_id.clone()).collect(),
-            failures: tally.errors,
+            errors: tally.errors,
             warnings: tally.warnings,
             graph_cost: ending.graph_cost,
             usage: Default::default(),

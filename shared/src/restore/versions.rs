@@ -15,7 +15,7 @@ use super::tour::{Stop, Tour};
 use crate::error::Result;
 use crate::graph::GraphResult;
 use crate::jobs::{Admission, BatchId, Step, StepResult};
-use crate::model::{Action, Conflict, FileProblem, JobReport, VersionRestoreResult, extend_listed};
+use crate::model::{Action, Conflict, FileProblem, JobReport, RestoreVersionResult, extend_listed};
 use crate::repository::{Extent, Record, Repository, Workspace};
 
 #[derive(Serialize, Deserialize)]
@@ -95,8 +95,9 @@ impl Route for VersionRestore {
     fn report(&self, mut tally: Tally, ending: Ending) -> JobReport {
         // A path that is too long is a failure here, where no other destination can be chosen.
         extend_listed(&mut tally.errors, tally.skipped.drain(..));
-        JobReport::RestoreVersion(VersionRestoreResult {
+        JobReport::RestoreVersion(RestoreVersionResult {
             owner: ending.owner,
+            dry_run: ending.estimated_cost.is_some(),
             files_restored: tally.get(Count::Files),
             bytes_restored: tally.get(Count::Bytes),
             files_unchanged: tally.get(Count::Unchanged),

@@ -14,7 +14,7 @@ use tracing_subscriber::util::SubscriberInitExt;
 
 use super::secrets::Registered;
 use super::signals::Signals;
-use super::{Wiring, handle, workflow};
+use super::{Wiring, handle_in_time, workflow};
 use crate::aws;
 use crate::clock::{Deadline, SystemClock, TimeExt};
 use crate::error::{Error, Result};
@@ -78,7 +78,7 @@ async fn handle_batch(context: &Context<'_>, event: SqsEvent) -> SqsBatchRespons
         }
         let span = tracing::info_span!("message", message_id);
         let body = with_sender(body, message.attributes.get("SenderId"));
-        if let Err(error) = handle(context, &body, &message_id).instrument(span).await {
+        if let Err(error) = handle_in_time(context, &body, &message_id).instrument(span).await {
             tracing::error!(message_id, code = error.kind().code(), %error, "a message could not be handled");
             response.add_failure(message_id);
         }

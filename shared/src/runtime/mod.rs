@@ -10,6 +10,8 @@ mod secrets;
 mod signals;
 mod wiring;
 
+use std::time::Duration;
+
 pub use deployed::complete_from_stack;
 pub use embedded::Embedded;
 pub use lambda::run_function;
@@ -19,11 +21,14 @@ pub use signals::METRICS;
 pub use wiring::{Configured, StoreLocation, Wiring, check_passphrase};
 
 use crate::backup::{Backup, BackupAll};
-use crate::error::Result;
-use crate::jobs::{self, Context, Internal, Message, Workflow};
+use crate::clock::TimeExt;
+use crate::error::{Error, Result};
+use crate::jobs::{self, Context, Internal, JobRecord, Message, Tasks, Workflow};
 use crate::maintain;
 use crate::model::JobKind;
 use crate::restore;
+
+const TIME_TO_HAND_OVER: Duration = Duration::from_secs(5);
 
 /// Handles one message, whichever queue it came from. `delivery` is the same for every delivery of that message.
 ///
@@ -35,6 +40,23 @@ pub async fn handle(context: &Context<'_>, body: &str, delivery: &str) -> Result
         Message::Internal(Internal::Task { job_id, task }) => jobs::run_task(context, &job_id, task).await,
         Message::Internal(Internal::Sweep { after }) => maintain::sweep(context, after).await,
     }
+}
+
+/// As [`handle`], where the process is ended at the deadline. A step that is still busy just before then has crashed
+/// all the same, but its task is taken up again in a minute, and not when the queue gives up on the message.
+pub async fn handle_in_time(context: &Context<'_>, body: &str, delivery: &str) -> Result<()> {
+    let left = context.now().wait_until(context.deadline.ends_at());
+    tokio::select! {
+        biased;
+        outcome = handle(context, body, delivery) => return outcome,
+        () = context.clock.sleep(left - TIME_TO_HAND_OVER.min(left / 10)) => {}
+    }
+    let Message::Internal(Internal::Task { job_id, task }) = Message::parse(body)? else {
+        return Err(Error::unavailable("The function ran out of time."));
+    };
+    tracing::warn!(job_id, %task, "a step ran out of time, and is tried again");
+    let job = JobRecord::load(context, &job_id).await?;
+    Tasks::new(context, &job).announce(&[task], context.limits.max_poll).await
 }
 
 pub fn workflow(kind: JobKind) -> &'static dyn Workflow {

@@ -4,26 +4,29 @@ use serde_json::json;
 
 use super::Files;
 use crate::error::Result;
-use crate::model::{DiffResult, FindResult, ListResult, SaveOptions, SaveResult};
+use crate::model::{
+    DiffOptions, DiffResult, FindOptions, FindResult, ListOptions, ListResult, SaveOptions, SaveResult,
+};
 use crate::save::Watcher;
 use crate::util::lock;
 use crate::{browse, save};
 
 impl Files<'_> {
-    /// What a snapshot has directly in a folder, or one file. `path` is a path or an id, and `/` is the top.
-    pub async fn ls(&self, owner: &str, snapshot: &str, path: &str) -> Result<ListResult> {
-        browse::list(&self.open(owner).await?, snapshot, path).await
+    /// What a snapshot has directly in a folder, or one file.
+    pub async fn ls(&self, owner: &str, options: ListOptions) -> Result<ListResult> {
+        browse::list(&self.open(owner).await?, &options.snapshot_id, &options.path).await
     }
 
-    /// Searches every snapshot for an id, a part of a name, or a name or path with the wildcards `*` and `?`.
-    pub async fn find(&self, owner: &str, pattern: &str) -> Result<FindResult> {
-        let pattern = pattern.parse()?;
+    /// Searches every snapshot for a pattern, which is given as text or as [`FindOptions`].
+    pub async fn find(&self, owner: &str, pattern: impl Into<FindOptions>) -> Result<FindResult> {
+        let pattern = pattern.into().pattern.parse()?;
         browse::find(&self.open(owner).await?, &pattern).await
     }
 
-    /// What changed from one snapshot to another, at or below `path`. `/` is everything.
-    pub async fn diff(&self, owner: &str, from: &str, to: &str, path: &str) -> Result<DiffResult> {
-        browse::diff(&self.open(owner).await?, [from, to], path).await
+    /// What changed from one snapshot to another.
+    pub async fn diff(&self, owner: &str, options: DiffOptions) -> Result<DiffResult> {
+        let DiffOptions { from_snapshot_id: from, to_snapshot_id: to, path } = &options;
+        browse::diff(&self.open(owner).await?, [from, to], path.as_deref().unwrap_or("/")).await
     }
 
     /// Decrypts a snapshot's files into a zip archive. After an error, or if the call is dropped, there is no archive.

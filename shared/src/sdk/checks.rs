@@ -30,8 +30,7 @@ impl Svc {
         Self::doctor_with(settings, Overrides::default()).await
     }
 
-    #[doc(hidden)]
-    pub async fn doctor_with(settings: Settings, mut overrides: Overrides) -> Checkup {
+    pub(super) async fn doctor_with(settings: Settings, mut overrides: Overrides) -> Checkup {
         let examine = async {
             settings.check()?;
             overrides.ledger = Some(Arc::new(SqliteLedger::in_memory()?));

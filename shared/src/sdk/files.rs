@@ -7,23 +7,23 @@ use crate::backup::check_status;
 use crate::error::{Error, NAME, Result};
 use crate::graph::{Attempts, Graph, GraphError, Priority};
 use crate::jobs::{Tenants, lookup};
-use crate::model::{Action, BackupOptions, BackupResult, Job, JobReport, Snapshot, Status, Workload};
+use crate::model::{Action, BackupOptions, BackupResult, BackupStatus, Job, JobReport, Snapshot, Workload};
 use crate::repository::{Bucket, Repository};
 
 /// The operations on users or on sites. An `owner` is a user's address or object id, or a site's URL or id; a snapshot
 /// is named by its id, as `latest`, or by an instant in RFC 3339 form, which means the last one taken by then.
-#[derive(Clone, Copy)]
+#[derive(Debug, Clone, Copy)]
 pub struct Files<'a> {
     pub(super) svc: &'a Svc,
     pub(super) workload: Workload,
 }
 
 /// The operations on OneDrive users.
-#[derive(Clone, Copy)]
+#[derive(Debug, Clone, Copy)]
 pub struct Drive<'a>(pub(super) Files<'a>);
 
 /// The operations on SharePoint sites.
-#[derive(Clone, Copy)]
+#[derive(Debug, Clone, Copy)]
 pub struct Site<'a>(pub(super) Files<'a>);
 
 impl Drive<'_> {
@@ -64,7 +64,7 @@ impl Files<'_> {
     }
 
     /// Counts what has changed since the last backup. Writes nothing to the store.
-    pub async fn check_status(&self, owner: &str) -> Result<Status> {
+    pub async fn check_status(&self, owner: &str) -> Result<BackupStatus> {
         let (bucket, graph) = self.bucket_and_graph().await?;
         let owner = lookup::live_owner(Some(&bucket), &graph, self.workload, owner).await.map_err(naming(owner))?.owner;
         check_status(&bucket.repository(owner), &graph, self.svc.0.configured.wiring.clock.now()).await

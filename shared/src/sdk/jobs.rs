@@ -19,7 +19,7 @@ const LONGEST_POLL: Duration = Duration::from_secs(5);
 const GRACE: Duration = Duration::from_secs(60);
 
 /// The jobs of the last 30 days: the stack's if one is configured, and this machine's otherwise.
-#[derive(Clone, Copy)]
+#[derive(Debug, Clone, Copy)]
 pub struct Jobs<'a> {
     pub(super) svc: &'a Svc,
 }

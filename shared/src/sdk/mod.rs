@@ -7,12 +7,14 @@ mod directory;
 mod files;
 mod health;
 mod jobs;
+mod overrides;
 mod protection;
 mod recovery;
 mod replicas;
 mod stack;
 mod upkeep;
 
+use std::fmt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -20,10 +22,10 @@ use std::time::Duration;
 
 pub use self::files::{Drive, Files, Site};
 pub use self::jobs::Jobs;
+pub use self::overrides::Overrides;
 pub use self::stack::Stack;
 
 use crate::aws;
-use crate::clock::{Clock, SystemClock};
 use crate::crypto::random_hex;
 use crate::error::Result;
 use crate::jobs::{Limits, Observer, Services, Tenants};
@@ -33,25 +35,13 @@ use crate::queue::{MemoryQueue, Queue};
 use crate::repository::Bucket;
 use crate::runtime::{Configured, Embedded, Presence, Registry, StoreLocation, Wiring, complete_from_stack, workflow};
 use crate::settings::Settings;
-use crate::store::{DirectoryStore, Store};
+use crate::store::DirectoryStore;
 use crate::util::lock;
 
 /// One tenant's backups. Cheap to clone.
 ///
 /// The passphrase, and the data key once it is unwrapped, stay in memory until the last clone is dropped. The key is
 /// only used while the store still holds the wrapper that it came from.
-///
-/// ```no_run
-/// use svc_shared::{BackupOptions, Settings, Svc};
-///
-/// # async fn example() -> svc_shared::Result<()> {
-/// let svc = Svc::connect(Settings::load()?).await?;
-/// let backup = svc.drive().backup("ada@example.com", BackupOptions::default()).await?;
-/// let check = svc.drive().verify("ada@example.com", "latest").await?;
-/// assert!(backup.healthy && check.is_intact());
-/// # Ok(())
-/// # }
-/// ```
 #[derive(Clone)]
 pub struct Svc(Arc<Inner>);
 
@@ -63,28 +53,9 @@ struct Inner {
     interrupted: Arc<AtomicBool>,
 }
 
-/// What tests and benchmarks put in place of the usual.
-pub struct Overrides {
-    pub clock: Arc<dyn Clock>,
-    pub store: Option<Arc<dyn Store>>,
-    pub replica_store: Option<Arc<dyn Store>>,
-    pub ledger: Option<Arc<dyn Ledger>>,
-    pub limits: Limits,
-    pub step_time: Duration,
-}
-
-impl Default for Overrides {
-    fn default() -> Self {
-        // Looking again costs nothing here.
-        let limits = Limits { max_poll: Duration::from_secs(1), ..Limits::default() };
-        Self {
-            clock: Arc::new(SystemClock),
-            store: None,
-            replica_store: None,
-            ledger: None,
-            limits,
-            step_time: Duration::from_secs(300),
-        }
+impl fmt::Debug for Svc {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Svc").field("tenant_id", &self.settings().tenant_id).finish_non_exhaustive()
     }
 }
 
@@ -95,8 +66,7 @@ impl Svc {
         Self::connect_with(settings, Overrides::default()).await
     }
 
-    #[doc(hidden)]
-    pub async fn connect_with(mut settings: Settings, overrides: Overrides) -> Result<Self> {
+    async fn connect_with(mut settings: Settings, overrides: Overrides) -> Result<Self> {
         settings.check()?;
         let Overrides { clock, store, replica_store, ledger, limits, step_time } = overrides;
         let aws = tokio::sync::OnceCell::new();

@@ -4,8 +4,8 @@ use super::Files;
 use super::files::wrong_report;
 use crate::error::Result;
 use crate::model::{
-    Action, FileVersion, JobReport, RestoreOptions, RestoreResult, RollbackOptions, RollbackResult, VerifyOptions,
-    VerifyResult, VersionRestoreOptions, VersionRestoreResult,
+    Action, FileVersion, JobReport, RestoreOptions, RestoreResult, RestoreVersionOptions, RestoreVersionResult,
+    RollbackOptions, RollbackResult, VerifyOptions, VerifyResult,
 };
 use crate::restore::list_versions;
 
@@ -33,7 +33,7 @@ impl Files<'_> {
     }
 
     /// Uploads older versions of files, into the drives that they came from.
-    pub async fn restore_version(&self, owner: &str, options: VersionRestoreOptions) -> Result<VersionRestoreResult> {
+    pub async fn restore_version(&self, owner: &str, options: RestoreVersionOptions) -> Result<RestoreVersionResult> {
         match self.run(owner, Action::RestoreVersion(options)).await? {
             JobReport::RestoreVersion(result) => Ok(result),
             _ => Err(wrong_report()),

@@ -4,12 +4,12 @@ use super::files::wrong_report;
 use super::{Files, Svc};
 use crate::error::Result;
 use crate::maintain::{owner_stats, tenant_stats};
-use crate::model::{Action, JobReport, OwnerStats, PruneOptions, PruneResult, Stats};
+use crate::model::{Action, JobReport, OwnerStats, PruneOptions, PruneResult, TenantStats};
 use crate::repository::stored_owners;
 
 impl Svc {
     /// Counts the snapshots and the bytes of every owner and site. Writes nothing to the store, and needs no Graph.
-    pub async fn stats(&self) -> Result<Stats> {
+    pub async fn stats(&self) -> Result<TenantStats> {
         let bucket = self.bucket().await?;
         tenant_stats(self.tenant_id()?.clone(), &bucket, stored_owners(bucket.store()).await?).await
     }

@@ -78,12 +78,14 @@ pub struct OpenUpload {
     pub started_at: Option<Timestamp>,
 }
 
-/// The outcome of completing an upload.
+/// The outcome of making an object on the server, from parts or from another object.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[must_use]
 pub enum Completion {
     Completed,
-    /// The upload is gone, or a part is not the one named. An earlier attempt may have completed it.
+    /// The condition did not hold. An upload is still open.
+    Rejected,
+    /// The source or the upload is gone, or a part is not the one named. An earlier attempt may have completed it.
     Lost,
 }
 
@@ -111,8 +113,8 @@ pub trait Store: Send + Sync {
 
     async fn put(&self, key: &str, bytes: Bytes, condition: Condition) -> Result<Put>;
 
-    /// Copies an object of at most [`MAX_SINGLE_COPY`] bytes. `false` if the source does not exist.
-    async fn copy(&self, from: &str, to: &str) -> Result<bool>;
+    /// Copies an object of at most [`MAX_SINGLE_COPY`] bytes. Some servers ignore the condition of a copy.
+    async fn copy(&self, from: &str, to: &str, condition: Condition) -> Result<Completion>;
 
     /// Up to `limit` objects whose keys start with `prefix` and sort after `after`, in byte order. Fewer means no more.
     async fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<Entry>>;
@@ -148,7 +150,7 @@ pub trait Store: Send + Sync {
     async fn copy_part(&self, upload: &Upload, number: u32, from: &str, range: Range<u64>) -> Result<Option<ETag>>;
 
     /// Makes the object from parts 1 to `parts.len()`.
-    async fn complete_upload(&self, upload: &Upload, parts: &[ETag]) -> Result<Completion>;
+    async fn complete_upload(&self, upload: &Upload, parts: &[ETag], condition: Condition) -> Result<Completion>;
 
     /// Discards an upload. One that is already gone is no error.
     async fn abort_upload(&self, upload: &Upload) -> Result<()>;

@@ -3,7 +3,9 @@
 use bytes::Bytes;
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
-use svc_shared::internals::store::{Condition, ETag, Entry, ObjectLock, Position, Put, Removal, Store, Version};
+use svc_shared::internals::store::{
+    Completion, Condition, ETag, Entry, ObjectLock, Position, Put, Removal, Store, Version,
+};
 use svc_shared::{ErrorKind, LockMode};
 
 use super::RACERS;
@@ -39,6 +41,7 @@ macro_rules! store_conformance {
                 parts_can_be_copied_from_an_object,
                 a_wrong_or_missing_part_loses_the_upload,
                 only_the_last_part_may_be_small,
+                an_upload_can_be_completed_only_if_its_name_is_free,
                 an_aborted_upload_is_gone,
                 open_uploads_are_listed_by_prefix,
             ]
@@ -159,15 +162,15 @@ pub async fn copies_outlive_their_source(store: &dyn Store) {
     let source = "staging/a!b,c d+e%41é";
     write(store, source, "new").await;
     write(store, "data/taken", "old").await;
-    assert!(store.copy(source, "data/free").await.unwrap());
-    assert!(store.copy(source, "data/taken").await.unwrap());
+    assert_eq!(store.copy(source, "data/free", Condition::Absent).await.unwrap(), Completion::Completed);
+    assert_eq!(store.copy(source, "data/taken", Condition::Always).await.unwrap(), Completion::Completed);
 
     write(store, source, "newer").await;
     erase(store, "staging/").await;
     assert_eq!(read(store, "data/free").await.unwrap(), "new");
     assert_eq!(read(store, "data/taken").await.unwrap(), "new");
 
-    assert!(!store.copy(source, "data/never").await.unwrap());
+    assert_eq!(store.copy(source, "data/never", Condition::Absent).await.unwrap(), Completion::Lost);
     assert_eq!(read(store, "data/never").await, None);
 }
 

@@ -61,7 +61,7 @@ impl<S: Store + 'static> Backups<S> {
         }
 
         let verdict = match world.svc.drive().verify(ADA, "latest").await {
-            Ok(result) => format!("{:?}", result.failures),
+            Ok(result) => format!("{:?}", result.errors),
             Err(error) => format!("{}: {error}", error.kind().code()),
         };
         assert!(verdict.contains(verify), "{verdict}");

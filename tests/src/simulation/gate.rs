@@ -134,8 +134,8 @@ impl Store for Gated<FakeStore> {
         self.pass(label("put", key), || self.fake.put(key, bytes.clone(), condition.clone())).await
     }
 
-    async fn copy(&self, from: &str, to: &str) -> Result<bool> {
-        self.pass(label("copy", to), || self.fake.copy(from, to)).await
+    async fn copy(&self, from: &str, to: &str, condition: Condition) -> Result<Completion> {
+        self.pass(label("copy", to), || self.fake.copy(from, to, condition.clone())).await
     }
 
     async fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<Entry>> {
@@ -179,8 +179,9 @@ impl Store for Gated<FakeStore> {
         self.pass(label("copy_part", &upload.key), || self.fake.copy_part(upload, number, from, range.clone())).await
     }
 
-    async fn complete_upload(&self, upload: &Upload, parts: &[ETag]) -> Result<Completion> {
-        self.pass(label("complete_upload", &upload.key), || self.fake.complete_upload(upload, parts)).await
+    async fn complete_upload(&self, upload: &Upload, parts: &[ETag], condition: Condition) -> Result<Completion> {
+        self.pass(label("complete_upload", &upload.key), || self.fake.complete_upload(upload, parts, condition.clone()))
+            .await
     }
 
     async fn abort_upload(&self, upload: &Upload) -> Result<()> {

@@ -219,7 +219,7 @@ impl History {
                 assert!(is_excused, "{} failed: {error}", job.job_id);
             }
             let problems = match self.simulation.report(&job.job_id).await {
-                Some(JobReport::Verify(result)) => result.failures,
+                Some(JobReport::Verify(result)) => result.errors,
                 Some(JobReport::Restore(result)) => result.errors,
                 _ => continue,
             };

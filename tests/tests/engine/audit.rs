@@ -2,8 +2,8 @@
 
 use svc_graph_sim::{Kind, When};
 use svc_shared::{
-    AuditOptions, AuditRecord, ErrorKind, KeepPolicy, PruneOptions, RestoreOptions, RollbackOptions, SaveOptions,
-    VersionRestoreOptions,
+    AuditOptions, AuditRecord, ErrorKind, KeepPolicy, PruneOptions, RestoreOptions, RestoreVersionOptions,
+    RollbackOptions, SaveOptions,
 };
 use svc_tests::world::{ADA, World, fill};
 
@@ -30,7 +30,7 @@ async fn whatever_hands_out_changes_or_removes_data_is_recorded_in_secret_and_ou
     assert_eq!(trail(&world, |_| {}).await, []);
 
     restore_to(&world, "back", |options| options.file_filter = vec!["Payroll".into()]).await;
-    drive.restore_version(ADA, VersionRestoreOptions::version("Payroll/a.txt", "1.0")).await.unwrap();
+    drive.restore_version(ADA, RestoreVersionOptions::version("Payroll/a.txt", "1.0")).await.unwrap();
     drive.rollback(ADA, RollbackOptions::new("latest")).await.unwrap();
     drive.save(ADA, SaveOptions::new("no-such-snapshot")).await.unwrap_err();
     world.skip_days(1);

@@ -89,8 +89,25 @@ async fn an_error_inside_a_success_is_an_error() {
     let late_error = Reply::s3_error(200, "InternalError");
     let (store, _) =
         s3([late_error.clone(), late_error.clone(), late_error, Reply::s3_error(404, "NoSuchUpload")]).await;
-    assert_eq!(store.copy("from", "to").await.unwrap_err().kind(), ErrorKind::Unavailable);
-    assert_eq!(store.complete_upload(&upload(), &[ETag("tag".into())]).await.unwrap(), Completion::Lost);
+    assert_eq!(store.copy("from", "to", Condition::Absent).await.unwrap_err().kind(), ErrorKind::Unavailable);
+    assert_eq!(
+        store.complete_upload(&upload(), &[ETag("tag".into())], Condition::Always).await.unwrap(),
+        Completion::Lost
+    );
+}
+
+#[tokio::test]
+async fn a_copy_is_conditional_where_the_server_knows_how() {
+    let conflict = Reply::s3_error(409, "ConditionalRequestConflict");
+    let copied = Reply::ok("<CopyObjectResult><ETag>tag</ETag></CopyObjectResult>");
+    let (store, server) =
+        s3([conflict, Reply::s3_error(412, "PreconditionFailed"), Reply::s3_error(501, "NotImplemented"), copied])
+            .await;
+    assert_eq!(store.copy("from", "to", Condition::Absent).await.unwrap(), Completion::Rejected);
+    assert_eq!(store.copy("from", "to", Condition::Absent).await.unwrap(), Completion::Completed);
+    let conditions: Vec<_> =
+        server.requests().iter().map(|request| request.head.contains("if-none-match: *")).collect();
+    assert_eq!(conditions, [true, true, true, false]);
 }
 
 #[tokio::test]

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use svc_graph_sim::{Fault, When};
-use svc_shared::{BackupOptions, DiffResult, ErrorKind, Fate, Files, Freshness, ItemKind};
+use svc_shared::{
+    BackupOptions, DiffOptions, DiffResult, ErrorKind, Files, Freshness, ItemFate, ItemKind, ListOptions,
+};
 use svc_tests::counting_store::CountingStore;
 use svc_tests::world::{ADA, World, fill, snapshot_id};
 
@@ -14,7 +16,13 @@ async fn snapshot(world: &World) -> String {
 }
 
 async fn listed(files: Files<'_>, owner: &str, snapshot: &str, path: &str) -> Vec<String> {
-    files.ls(owner, snapshot, path).await.unwrap().items.into_iter().map(|item| item.path).collect()
+    files.ls(owner, ListOptions::new(snapshot, path)).await.unwrap().items.into_iter().map(|item| item.path).collect()
+}
+
+fn below(path: &str, from: &str, to: &str) -> DiffOptions {
+    let mut options = DiffOptions::new(from, to);
+    options.path = Some(path.to_owned());
+    options
 }
 
 /// Each match as its path, its fate and the number of the last snapshot that had it.
@@ -51,10 +59,12 @@ async fn ls_shows_one_folder_of_one_snapshot() {
     assert_eq!(listed(drive, ADA, &first, "work\\").await, ["/Work/zoo", "/Work/A.txt", "/Work/b.txt"]);
     assert_eq!(listed(drive, ADA, "latest", &world.drive.entry("/Work/zoo").unwrap().id).await, ["/Work/zoo/deep"]);
     assert_eq!(listed(drive, ADA, "latest", "/Empty").await, [""; 0]);
-    assert_eq!(drive.ls(ADA, "latest", "/Work/b.txt").await.unwrap_err().kind(), ErrorKind::NotFound);
+    assert_eq!(drive.ls(ADA, ListOptions::new("latest", "/Work/b.txt")).await.unwrap_err().kind(), ErrorKind::NotFound);
 
-    let (items, live) =
-        (drive.ls(ADA, "latest", "/work/a.TXT").await.unwrap().items, world.drive.entry("/Work/A.txt").unwrap());
+    let (items, live) = (
+        drive.ls(ADA, ListOptions::new("latest", "/work/a.TXT")).await.unwrap().items,
+        world.drive.entry("/Work/A.txt").unwrap(),
+    );
     let [file] = &items[..] else { panic!("{items:#?}") };
     assert_eq!((file.kind, file.size, file.freshness), (ItemKind::File, Some(11), Some(Freshness::Current)));
     assert_eq!(
@@ -92,12 +102,12 @@ async fn a_sites_paths_begin_with_the_library() {
         "Deleted /Old/sub",
         "Deleted /Old/sub/plan",
     ];
-    assert_eq!(changes(&files.diff(&url, &first, "latest", "/").await.unwrap()), expected);
-    assert_eq!(changes(&files.diff(&url, &first, "latest", "/old").await.unwrap()), expected[3..]);
+    assert_eq!(changes(&files.diff(&url, DiffOptions::new(&first, "latest")).await.unwrap()), expected);
+    assert_eq!(changes(&files.diff(&url, below("/old", &first, "latest")).await.unwrap()), expected[3..]);
     for (pattern, expected) in [
-        ("/sub/plan", &[Fate::Present, Fate::Present, Fate::Deleted][..]),
-        ("/old/sub/*", &[Fate::Deleted]),
-        ("/drafts/*/plan", &[Fate::Moved]),
+        ("/sub/plan", &[ItemFate::Present, ItemFate::Present, ItemFate::Deleted][..]),
+        ("/old/sub/*", &[ItemFate::Deleted]),
+        ("/drafts/*/plan", &[ItemFate::Moved]),
     ] {
         let matches = files.find(&url, pattern).await.unwrap().matches;
         assert_eq!(matches.iter().map(|found| found.fate).collect::<Vec<_>>(), expected, "{pattern}");
@@ -169,7 +179,7 @@ async fn diff_tells_each_kind_of_change_in_either_direction() {
     world.drive.touch("/touched").unwrap();
     snapshot(&world).await;
 
-    let diff = async |from, to, path| world.svc.drive().diff(ADA, from, to, path).await;
+    let diff = async |from: &str, to: &str, path| world.svc.drive().diff(ADA, below(path, from, to)).await;
     let forward = diff(&first, "latest", "/").await.unwrap();
     let expected = [
         "Updated /both > /both.enc",
@@ -204,7 +214,7 @@ async fn a_snapshot_of_one_folder_does_not_make_the_rest_look_deleted() {
     assert_eq!(listed(*world.svc.drive(), ADA, "latest", "/").await, ["/a"]);
     let expected = ["/a/b/kept.txt Present 1", "/a/b/lost.txt Deleted 0", "/outside.txt Present 0"];
     assert_eq!(found(&world, &ids, ".txt").await, expected);
-    let result = world.svc.drive().diff(ADA, &ids[0], &ids[1], "/").await.unwrap();
+    let result = world.svc.drive().diff(ADA, DiffOptions::new(&ids[0], &ids[1])).await.unwrap();
     assert_eq!(changes(&result), ["Deleted /a/b/lost.txt"]);
     assert!(result.warnings[0].contains("different folders"));
 }
@@ -220,10 +230,10 @@ async fn files_that_are_not_current_are_marked() {
     world.graph.inject(When::content(), Fault::status(501));
     snapshot(&world).await;
 
-    let items = world.svc.drive().ls(ADA, "latest", "/").await.unwrap().items;
+    let items = world.svc.drive().ls(ADA, ListOptions::new("latest", "/")).await.unwrap().items;
     let states: Vec<_> = items.iter().filter_map(|item| Some((item.freshness?, item.size))).collect();
     assert_eq!(states, [(Freshness::NeverStored, None), (Freshness::Stale, Some(6))]);
-    let result = world.svc.drive().diff(ADA, &first, "latest", "/").await.unwrap();
+    let result = world.svc.drive().diff(ADA, DiffOptions::new(&first, "latest")).await.unwrap();
     assert_eq!(changes(&result), ["Created /never", "Updated /stale", "Created /worth a snapshot"]);
 }
 
@@ -283,7 +293,8 @@ async fn the_pages_that_are_read_follow_the_question_and_not_the_drive() {
     }
     let of_four = requests(&mut Box::pin(find())).await;
     let ls = async { assert_eq!(listed(*svc.drive(), ADA, "latest", "/small").await, ["/small/file"]) };
-    let diff = async { assert_eq!(svc.drive().diff(ADA, &first, "latest", "/").await.unwrap().updated, 1) };
+    let diff =
+        async { assert_eq!(svc.drive().diff(ADA, DiffOptions::new(&first, "latest")).await.unwrap().updated, 1) };
     let (ls, diff) = (requests(&mut Box::pin(ls)).await, requests(&mut Box::pin(diff)).await);
     let counts = format!("{pages} pages; find {of_one_snapshot} then {of_four}; ls {ls}; diff {diff}");
     assert!(of_one_snapshot > 18 && of_four <= of_one_snapshot + 12 && ls <= 8 && diff <= 12, "{counts}");

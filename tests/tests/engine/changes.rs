@@ -201,7 +201,7 @@ async fn looping_links_and_partial_listings_fail_the_drive_and_delete_nothing() 
     let rule = world.graph.inject(When::kind(Kind::Delta).skip(2), Fault::status(423));
     let cut_short = world.backup().await;
     for (result, reason) in [(looped, "loop"), (cut_short, "423")] {
-        assert!(!result.healthy && result.summary.failed_drives[0].contains(reason), "{result:#?}");
+        assert!(!result.healthy && result.summary.problems[0].contains(reason), "{result:#?}");
         assert_eq!((result.snapshot, result.summary.items_deleted, result.summary.warnings), (None, 0, vec![]));
     }
     rule.remove();

@@ -48,7 +48,7 @@ async fn a_failed_library_keeps_its_tree_and_link_and_only_one_that_is_gone_is_d
         shaky.write(&format!("/{round}"), "missed").unwrap();
         let rule = world.graph.inject(When::kind(Kind::Delta).drive(&shaky), Fault::status(status));
         let result = backup_site(&world, &site).await;
-        assert!(!result.healthy && result.summary.failed_drives[0].starts_with("Shaky: HTTP"), "{result:#?}");
+        assert!(!result.healthy && result.summary.problems[0].starts_with("Shaky: HTTP"), "{result:#?}");
         assert_eq!((result.summary.items_deleted, result.snapshot.unwrap().total_files), (0, round + 1));
         rule.remove();
     }

@@ -7,17 +7,17 @@ use svc_graph_sim::{Certificate, Fault, Kind, When};
 use svc_shared::CheckState::{self, Failed, Passed, Skipped, Warning};
 use svc_shared::internals::Overrides;
 use svc_shared::internals::clock::Clock;
-use svc_shared::{Checkup, ErrorKind, Settings, Svc};
+use svc_shared::{Checkup, ErrorKind, Settings};
 use svc_tests::world::World;
 
 async fn doctor(world: &World, change: impl FnOnce(&mut Settings)) -> Checkup {
     let mut settings = world.settings();
     change(&mut settings);
-    Svc::doctor_with(settings, Overrides { clock: world.clock.clone(), ..Overrides::default() }).await
+    Overrides { clock: world.clock.clone(), ..Overrides::default() }.doctor(settings).await
 }
 
 fn names(checkup: &Checkup, state: CheckState) -> Vec<&str> {
-    checkup.checks.iter().filter(|check| check.state == state).map(|check| check.name).collect()
+    checkup.checks.iter().filter(|check| check.state == state).map(|check| check.name.as_str()).collect()
 }
 
 #[track_caller]

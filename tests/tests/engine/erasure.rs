@@ -62,7 +62,7 @@ async fn a_refusal_is_a_failure_and_keeps_the_key_and_what_the_survivor_needs() 
     let result = world.svc.purge().await.unwrap();
 
     assert_eq!((result.failed_objects, result.retained_manifests, result.deleted_manifests), (1, 0, 2));
-    assert!(result.failures[0].contains(&second) && result.spared_objects > 0, "{result:#?}");
+    assert!(result.errors[0].contains(&second) && result.spared_objects > 0, "{result:#?}");
     assert_eq!(result.key_deleted, Some(false));
     assert_eq!(world.restored(&second).await, world.live());
 

@@ -1,7 +1,7 @@
 //! Files that cannot be stored: how they are reported, and when they are tried again.
 
 use svc_graph_sim::{Fault, Kind, Quirks, Refusal, When};
-use svc_shared::{ErrorKind, FailedItem, Retry};
+use svc_shared::{ErrorKind, FailedItem, NextAttempt};
 use svc_tests::world::{ADA, World, fill, in_tiny_steps};
 
 /// Backs up, and answers the one failure, and whether its file was asked for.
@@ -10,7 +10,7 @@ async fn failure(world: &World) -> (FailedItem, bool) {
     let result = world.backup().await;
     let [item] = &result.summary.failed_items[..] else { panic!("{result:#?}") };
     assert_eq!((result.healthy, result.summary.errors, result.summary.no_snapshot_reason), (false, 1, None));
-    let was_tried = world.graph.requests().iter().any(|request| request.item.as_ref() == Some(&item.item_id));
+    let was_tried = world.graph.requests().iter().any(|request| request.item.as_ref() == Some(&item.file_id));
     (item.clone(), was_tried)
 }
 
@@ -20,7 +20,7 @@ async fn a_failing_file_is_tried_by_five_runs_then_weekly_and_is_always_reported
     fill(&world.drive, &["/good", "/sub/bad"]);
     let rule = world.graph.inject(When::content().name("bad"), Fault::status(501));
     let (first, _) = failure(&world).await;
-    assert_eq!((&*first.path, first.attempts, first.retry), ("/sub/bad", 1, Retry::NextRun));
+    assert_eq!((&*first.path, first.attempts, first.retry), ("/sub/bad", 1, NextAttempt::NextRun));
     assert!(first.to_string().contains("HTTP 501 -- notSupported; will retry (attempt 1 of 5), first failed 20"));
     assert_eq!(world.svc.drive().list_snapshots(ADA).await.unwrap()[0].total_files, 1);
     let pending = async || world.svc.drive().check_status(ADA).await.unwrap().total_pending_changes();
@@ -35,11 +35,11 @@ async fn a_failing_file_is_tried_by_five_runs_then_weekly_and_is_always_reported
         world.skip_days(days);
         assert_eq!(pending().await, u64::from(is_due));
         let (item, was_tried) = failure(&world).await;
-        assert_eq!((item.retry, item.attempts, was_tried), (Retry::GaveUp, 5, is_due));
+        assert_eq!((item.retry, item.attempts, was_tried), (NextAttempt::GaveUp, 5, is_due));
     }
     world.drive.edit("/sub/bad", "changed").unwrap();
     let (item, _) = failure(&world).await;
-    assert_eq!((item.retry, item.attempts), (Retry::NextRun, 1));
+    assert_eq!((item.retry, item.attempts), (NextAttempt::NextRun, 1));
 
     rule.remove();
     assert!(world.backup_exactly().await.snapshot.unwrap().healthy);
@@ -69,11 +69,11 @@ async fn a_file_refused_by_policy_keeps_its_last_good_copy_and_is_tried_weekly_a
         world.drive.write("/open", code).unwrap();
         let rule = world.graph.inject(When::content().name("closed"), Fault::error(403, code));
         let (item, _) = failure(&world).await;
-        assert!(item.retry == Retry::Policy && item.attempts == 0 && item.reason.contains(code), "{item:?}");
+        assert!(item.retry == NextAttempt::Policy && item.attempts == 0 && item.reason.contains(code), "{item:?}");
         assert_eq!(world.svc.drive().list_snapshots(ADA).await.unwrap()[0].total_bytes, 2 * code.len() as u64);
         let repository = world.repository(&world.backup().await.owner).await;
         let tree = repository.manifest("latest").await.unwrap().drives[0].root_page;
-        let record = repository.tree(tree).get(&item.item_id).await.unwrap().unwrap();
+        let record = repository.tree(tree).get(&item.file_id).await.unwrap().unwrap();
         assert_eq!((record.is_current(), record.stored_size()), (false, Some(code.len() as u64)));
 
         rule.remove();
@@ -97,7 +97,7 @@ async fn a_403_stops_the_run_only_if_the_drive_is_refused_too() {
     }
     assert_eq!(world.keys("drive/manifests/").await, [""; 0]);
     world.graph.inject(When::content(), Fault::status(403));
-    assert_eq!(failure(&world).await.0.retry, Retry::Policy);
+    assert_eq!(failure(&world).await.0.retry, NextAttempt::Policy);
 }
 
 #[tokio::test]
@@ -109,7 +109,10 @@ async fn malware_is_never_asked_for_until_it_is_cleaned() {
     for days in [0, 8, 31] {
         world.skip_days(days);
         let (item, was_tried) = failure(&world).await;
-        assert_eq!((item.retry, item.attempts, item.first_failed_at, was_tried), (Retry::Malware, 0, since, false));
+        assert_eq!(
+            (item.retry, item.attempts, item.first_failed_at, was_tried),
+            (NextAttempt::Malware, 0, since, false)
+        );
     }
     world.drive.set_quirks("/infected", Quirks::default()).unwrap();
     world.backup_exactly().await;
@@ -142,7 +145,7 @@ async fn a_drive_that_goes_out_of_reach_in_mid_run_does_not_read_as_deleted_file
     world.drive.edit("/file", "edited").unwrap();
     let drive = world.drive.clone();
     world.graph.after(When::kind(Kind::Delta).once(), move |_| drive.set_removed(true));
-    assert_eq!(failure(&world).await.0.retry, Retry::NextRun);
+    assert_eq!(failure(&world).await.0.retry, NextAttempt::NextRun);
     world.drive.set_removed(false);
     world.backup_exactly().await;
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use svc_shared::internals::queue::{Function, Queue};
-use svc_shared::internals::store::{MAX_PARTS, Store};
+use svc_shared::internals::store::{Condition, MAX_PARTS, Store};
 use svc_tests::conformance::queue::message;
 use svc_tests::conformance::store::{read, write};
 use svc_tests::simulation::fakes::{FakeLedger, FakeQueue, FakeStore, VirtualClock};
@@ -37,7 +37,7 @@ async fn copies_and_parts_have_limits() {
     write(&store, "source", "12345").await;
     let upload = store.start_upload("target").await.unwrap();
 
-    assert!(store.copy("source", "target").await.is_err());
+    assert!(store.copy("source", "target", Condition::Always).await.is_err());
     assert!(store.copy_part(&upload, 1, "source", 0..5).await.is_err());
     assert!(store.copy_part(&upload, 1, "source", 3..6).await.is_err());
     assert!(store.copy_part(&upload, 1, "source", 0..4).await.unwrap().is_some());

@@ -92,6 +92,6 @@ async fn a_folder_that_does_not_exist_is_an_error_and_hides_nothing_from_the_nex
     world.drive.mkdir("/empty").unwrap();
     let result = backup_folder(&world, "/typo").await;
     assert!(!result.healthy && result.snapshot.is_none());
-    assert!(result.summary.failed_drives[0].contains("no such folder"));
+    assert!(result.summary.problems[0].contains("no such folder"));
     world.backup_exactly().await;
 }

@@ -3,7 +3,7 @@
 use serde_json::{from_value, json};
 use svc_graph_sim::{Kind, NoDrive};
 use svc_shared::Selection;
-use svc_tests::world::{World, fill};
+use svc_tests::world::{World, fill, within_a_day};
 
 #[tokio::test]
 async fn graph_is_not_asked_for_a_guests_drive_unless_it_has_been_backed_up() {
@@ -18,7 +18,7 @@ async fn graph_is_not_asked_for_a_guests_drive_unless_it_has_been_backed_up() {
 
     let result = world.svc.backup_all(from_value(json!({"include": ["*@*"]})).unwrap()).await.unwrap();
     let users = Selection::new(vec!["*@*".parse().unwrap()], Vec::new());
-    let report = world.svc.report("1d".parse().unwrap(), &users).await.unwrap();
+    let report = world.svc.report(within_a_day(users)).await.unwrap();
 
     assert_eq!((result.summary.backups_healthy, result.summary.without_drive), (1, 1));
     assert!(report.healthy && report.owners.len() == 1, "{report:#?}");

@@ -56,11 +56,11 @@ async fn the_next_backup_rewrites_what_verify_has_found_damaged() {
     assert_eq!(verify(&world, &snapshot).await.passed, 0);
 
     let result = world.backup().await;
-    assert_eq!((result.summary.blobs_rewritten, result.healthy), (4, true), "{result:#?}");
+    assert_eq!((result.summary.blobs_mended, result.healthy), (4, true), "{result:#?}");
     assert!(result.summary.warnings.iter().any(|it| it.contains("deleted since") && it.contains("no longer has it")));
     let (quiet, downloads) = world.count_downloads(world.backup()).await;
     assert_eq!((downloads, quiet.summary.warnings.len()), (0, 0));
-    assert_eq!(verify(&world, &snapshot).await.failures.len(), 1);
+    assert_eq!(verify(&world, &snapshot).await.errors.len(), 1);
 
     // The same content, in any file, is then written rather than taken for a duplicate.
     world.drive.write("found on a laptop", contents[4].clone()).unwrap();
@@ -80,7 +80,7 @@ async fn a_backup_that_cannot_mend_a_current_file_is_unhealthy_until_one_can() {
     let fault = world.graph.inject(When::content(), Fault::status(501));
     assert!(!world.backup().await.healthy);
     fault.remove();
-    assert_eq!(world.backup_exactly().await.summary.blobs_rewritten, 1);
+    assert_eq!(world.backup_exactly().await.summary.blobs_mended, 1);
 }
 
 #[tokio::test]

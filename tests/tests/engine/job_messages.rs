@@ -1,7 +1,7 @@
 //! Job messages as people type them.
 
 use serde_json::{Value, json};
-use svc_shared::{Action, ErrorKind, Job, Versions};
+use svc_shared::{Action, ErrorKind, Job, VersionPolicy};
 
 /// A good message with these fields set, or taken out where they are null.
 fn message(changes: Value) -> String {
@@ -31,7 +31,10 @@ fn a_good_message_is_read_and_written_back_in_ascii() {
     }
     let job = Job::from_json(&format!("\u{feff}{}\n", message(json!({"full": true, "versions": 3})))).unwrap();
     let Action::Backup(options) = job.action else { panic!("not a backup") };
-    assert_eq!((job.tenant_id.as_str(), options.force_full, options.versions), ("contoso", true, Versions::Newest(3)));
+    assert_eq!(
+        (job.tenant_id.as_str(), options.force_full, options.versions),
+        ("contoso", true, VersionPolicy::Newest(3))
+    );
 }
 
 #[test]

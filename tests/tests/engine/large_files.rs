@@ -40,12 +40,23 @@ async fn a_file_that_changes_between_invocations_starts_over() {
     world.drive.write("large", Content::generated(LARGE, 1)).unwrap();
     let content = edited.clone();
     world.graph.before(download_of("large").skip(2).once(), move |_| drive.edit("large", content.clone()).unwrap());
-    let result = world.backup_with(|options| options.versions = svc_shared::Versions::None).await;
+    let result = world.backup_with(|options| options.versions = svc_shared::VersionPolicy::None).await;
 
     assert!(result.healthy && blob_path(&world, &edited).exists());
     assert_eq!(offsets(&world, "large")[..6], [0, 0, 8, 0, 0, 8]);
     assert_eq!(world.keys("drive/data/").await.len(), 1);
     assert!(world.svc.drive().verify(ADA, "latest").await.unwrap().is_intact());
+    assert_nothing_is_staged(&world).await;
+}
+
+#[tokio::test]
+async fn equal_large_files_that_are_in_flight_together_are_stored_once() {
+    let world = World::new().await;
+    for name in ["one", "other"] {
+        world.drive.write(name, Content::generated(LARGE, 1)).unwrap();
+    }
+    let summary = world.backup().await.summary;
+    assert_eq!((summary.files_stored, summary.files_deduplicated, summary.bytes_stored), (1, 1, LARGE));
     assert_nothing_is_staged(&world).await;
 }
 
@@ -129,7 +140,7 @@ async fn a_slow_connection_is_joined_by_a_few_more_whose_ranges_are_each_checked
     world.drive.write("edited", Content::generated(LARGE, 2)).unwrap();
     let content = edited.clone();
     world.graph.before(download_of("edited").skip(2).once(), move |_| drive.edit("edited", content.clone()).unwrap());
-    assert!(world.backup_with(|options| options.versions = svc_shared::Versions::None).await.healthy);
+    assert!(world.backup_with(|options| options.versions = svc_shared::VersionPolicy::None).await.healthy);
     assert!(blob_path(&world, &edited).exists() && world.keys("drive/data/").await.len() == 2);
     assert_nothing_is_staged(&world).await;
 }

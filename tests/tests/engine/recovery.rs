@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use svc_shared::internals::clock::Clock;
+use svc_shared::internals::clock::{Clock, Deadline};
 use svc_shared::internals::crypto::Checksum;
-use svc_shared::internals::jobs::{Internal, TaskId};
+use svc_shared::internals::jobs::{Context, Internal, TaskId};
 use svc_shared::internals::queue::Function;
 use svc_shared::internals::store::Store;
+use svc_shared::internals::{handle, handle_in_time};
 use svc_shared::{Action, BackupOptions, ErrorKind, JobReport, JobState, JobStatus};
 use svc_tests::simulation::{Fault, Mishap, Reply, Simulation, Trace};
 
@@ -263,5 +264,31 @@ async fn a_version_that_is_replaced_while_the_listing_starts_over_is_kept() {
     simulation.run_up_to("store.put tree").await;
     assert!(simulation.trace.count(&format!("{BLOB}{}", Checksum::of(b"one"))) > 0);
     simulation.write("/one.txt", "edited");
+    ends_well(&mut simulation, "job").await;
+}
+
+#[tokio::test]
+async fn a_step_that_outlasts_its_function_is_taken_up_again_without_the_queue_or_the_sweep() {
+    let mut simulation = simulation().await;
+    simulation.sweeps = false;
+    simulation.publish(0, "job", backup()).await;
+    let (services, queue) = (simulation.services(0), simulation.deployments[0].queue.clone());
+    let take_message = || {
+        let copy = queue.visible()[0];
+        let body = queue.receive(copy).unwrap().body;
+        queue.delete(copy);
+        body
+    };
+    let invocation = || {
+        let deadline = Deadline::after(services.clock.clone(), Duration::from_secs(300), Default::default());
+        Context { services: &services, deadline }
+    };
+    handle(&invocation(), &take_message(), "admission").await.unwrap();
+
+    // Outside the scheduler, the first wait for Graph lets the virtual clock run to the deadline.
+    let began_at = simulation.clock.now();
+    handle_in_time(&invocation(), &take_message(), "plan").await.unwrap();
+    assert_eq!(simulation.clock.now(), began_at + Duration::from_secs(295));
+
     ends_well(&mut simulation, "job").await;
 }

@@ -7,13 +7,13 @@ use svc_graph_sim::{Fault, Kind, NoDrive, User, When};
 use svc_shared::Standing::{Departed, Excluded, Failed, Healthy, NeverBackedUp, Stale, Unhealthy};
 use svc_shared::{BackupOptions, BackupResult, HealthReport, OwnerHealth, Result, Selection, Standing, Svc};
 use svc_tests::counting_store::CountingStore;
-use svc_tests::world::{ADA, World, fill, snapshot_id};
+use svc_tests::world::{ADA, World, fill, snapshot_id, within_a_day};
 
 /// SharePoint's own search site has no title.
 const SEARCH: &str = "untitled";
 
 async fn report(svc: &Svc) -> HealthReport {
-    svc.report("1d".parse().unwrap(), &Selection::default()).await.unwrap()
+    svc.report(within_a_day(Selection::default())).await.unwrap()
 }
 
 async fn back_up(world: &World, user: &User) -> Result<BackupResult> {
@@ -55,7 +55,7 @@ async fn everyone_is_named_for_what_they_are_worst_first() {
 
     let selection = Selection::new(Vec::new(), vec!["spared*".parse().unwrap()]);
     let before = world.keys("").await;
-    let report = world.svc.report("1d".parse().unwrap(), &selection).await.unwrap();
+    let report = world.svc.report(within_a_day(selection)).await.unwrap();
     assert_eq!(
         standings(&report),
         [
@@ -72,7 +72,7 @@ async fn everyone_is_named_for_what_they_are_worst_first() {
     );
     let [_, _, _, blocked, _, partial, ada, ..] = &report.owners[..] else { unreachable!() };
     assert!(blocked.problems[0].contains("423") && blocked.last_good_run_at < blocked.last_run_at, "{blocked:#?}");
-    assert!(partial.failures == 1 && partial.problems[0].contains("partial"), "{partial:#?}");
+    assert!(partial.failure_count == 1 && partial.problems[0].contains("partial"), "{partial:#?}");
     assert_eq!((ada.name.as_deref(), ada.snapshots, ada.files, ada.bytes), (Some(ADA), 1, 1, 5));
     assert_eq!((report.exit_code(), report.discovery_errors.len()), (2, 0));
     assert_eq!(world.keys("").await, before);
@@ -101,7 +101,7 @@ async fn the_days_show_each_kind_of_run_and_only_the_last_thirty() {
     world.backup().await;
     assert_eq!(days().await, [Healthy, Unhealthy, Healthy]);
     let mended = ada(&world).await;
-    assert_eq!((mended.status, mended.failures, mended.problems.len()), (Healthy, 0, 0));
+    assert_eq!((mended.status, mended.failure_count, mended.problems.len()), (Healthy, 0, 0));
 
     world.skip_days(28);
     assert_eq!(days().await, [Healthy]);
@@ -213,7 +213,7 @@ async fn the_policy_says_who_is_missed_and_a_kind_that_it_leaves_out_is_not_list
 
         for (include, fault) in [("adda@*", "to include by 'adda@*'"), ("room@*", "leave nobody")] {
             let patterns = Selection::new(vec![include.parse().unwrap()], Vec::new());
-            let report = svc.report("1d".parse().unwrap(), &patterns).await.unwrap();
+            let report = svc.report(within_a_day(patterns)).await.unwrap();
             assert!(report.exit_code() == 2 && report.discovery_errors[0].contains(fault), "{report:#?}");
         }
     }
@@ -227,7 +227,7 @@ async fn damage_that_verify_has_found_is_outstanding_until_it_is_mended() {
     world.erase("drive/data/").await;
     assert!(!world.svc.drive().verify(ADA, "latest").await.unwrap().is_intact());
     let damaged = ada(&world).await;
-    assert!(damaged.status == Unhealthy && damaged.failures == 1, "{damaged:#?}");
+    assert!(damaged.status == Unhealthy && damaged.failure_count == 1, "{damaged:#?}");
 
     world.backup_exactly().await;
     assert_eq!(ada(&world).await.status, Healthy);

@@ -162,7 +162,7 @@ async fn restored_files_get_their_times_back_and_a_rewritten_one_is_no_failure()
         world.drive.write(name, Content::generated(size, 1)).unwrap();
         world.drive.set_times(name, created, modified).unwrap();
     }
-    world.backup_with(|options| options.versions = svc_shared::Versions::None).await;
+    world.backup_with(|options| options.versions = svc_shared::VersionPolicy::None).await;
     world.graph.inject(When::kind(Kind::Update).name("untimed"), Fault::status(403));
 
     assert_eq!(restore_to(&world, "/back", |_| {}).await.files_restored, 4);

@@ -160,7 +160,7 @@ async fn a_missing_tree_page_costs_only_its_own_folder() {
     // Enough long names to fill several pages, most of which hold nothing else.
     (0..600).for_each(|number| _ = world.drive.write(&format!("big/{number:0200}"), "").unwrap());
     fill(&world.drive, &["small/a.txt"]);
-    world.backup_with(|options: &mut BackupOptions| options.versions = svc_shared::Versions::None).await;
+    world.backup_with(|options: &mut BackupOptions| options.versions = svc_shared::VersionPolicy::None).await;
 
     let mut partial_plans = 0;
     for key in world.keys("drive/tree/").await {

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use svc_graph_sim::Content;
-use svc_shared::{BackupOptions, ErrorKind, VersionRestoreOptions, VersionRestoreResult, Versions};
+use svc_shared::{BackupOptions, ErrorKind, RestoreVersionOptions, RestoreVersionResult, VersionPolicy};
 use svc_tests::world::{ADA, World, fill, in_tiny_steps, snapshot_id};
 
 use crate::moving::{MIB, blob_path, uploads};
@@ -12,11 +12,11 @@ async fn labels(world: &World, file: &str) -> Vec<String> {
     versions.into_iter().map(|version| version.version_id).collect()
 }
 
-async fn restore(world: &World, options: VersionRestoreOptions) -> VersionRestoreResult {
+async fn restore(world: &World, options: RestoreVersionOptions) -> RestoreVersionResult {
     world.svc.drive().restore_version(ADA, options).await.unwrap()
 }
 
-fn in_place(mut options: VersionRestoreOptions) -> VersionRestoreOptions {
+fn in_place(mut options: RestoreVersionOptions) -> RestoreVersionOptions {
     options.in_place = true;
     options
 }
@@ -61,10 +61,10 @@ async fn content_without_a_version_id_goes_by_its_snapshot() {
     let mut snapshots = Vec::new();
     for content in ["one", "two"] {
         save(&world, "a.txt", content);
-        snapshots.insert(0, snapshot_id(&world.backup_with(|options| options.versions = Versions::None).await));
+        snapshots.insert(0, snapshot_id(&world.backup_with(|options| options.versions = VersionPolicy::None).await));
     }
     assert_eq!(labels(&world, "a.txt").await, snapshots);
-    restore(&world, in_place(VersionRestoreOptions::version("a.txt", &snapshots[1]))).await;
+    restore(&world, in_place(RestoreVersionOptions::version("a.txt", &snapshots[1]))).await;
     assert_eq!(world.drive.read("a.txt").unwrap(), "one".into());
 }
 
@@ -79,7 +79,7 @@ async fn a_version_comes_back_beside_its_file_or_over_it_with_its_own_time() {
     world.drive.move_to("a/plan.v2.txt", "b/moved.txt").unwrap();
     let id = world.drive.entry("b/moved.txt").unwrap().id;
 
-    let result = restore(&world, VersionRestoreOptions::version("a/plan.v2.txt", "1.0")).await;
+    let result = restore(&world, RestoreVersionOptions::version("a/plan.v2.txt", "1.0")).await;
     assert_eq!((result.files_restored, result.is_complete()), (1, true));
     let (name, copy) = world.drive.listing_under("b").unwrap().into_iter().find(|(_, entry)| entry.id != id).unwrap();
     jiff::civil::DateTime::strptime("plan.v2 (restored %Y-%m-%dT%H-%M-%SZ).txt", &name).unwrap();
@@ -87,7 +87,7 @@ async fn a_version_comes_back_beside_its_file_or_over_it_with_its_own_time() {
     assert_eq!((copy.content.as_ref(), copy.modified.as_second()), (Some(&old), saved_at));
     assert_eq!(world.drive.read("b/moved.txt").unwrap(), "new".into());
 
-    restore(&world, in_place(VersionRestoreOptions::version(&id, "1.0"))).await;
+    restore(&world, in_place(RestoreVersionOptions::version(&id, "1.0"))).await;
     let entry = world.drive.entry("b/moved.txt").unwrap();
     assert_eq!((entry.id, entry.content, entry.modified.as_second()), (id, Some(old), saved_at));
 }
@@ -104,7 +104,7 @@ async fn a_deleted_file_of_a_library_comes_back_to_that_library_with_its_folders
 
     let ambiguous = world.svc.site().list_versions(&site.url(), "a/b/c.txt").await;
     assert_eq!(ambiguous.unwrap_err().kind(), ErrorKind::InvalidInput);
-    let options = in_place(VersionRestoreOptions::version("/Plans/a/b/c.txt", "1.0"));
+    let options = in_place(RestoreVersionOptions::version("/Plans/a/b/c.txt", "1.0"));
     let result = world.svc.site().restore_version(&site.url(), options).await.unwrap();
     assert_eq!((result.folders_created, plans.read("a/b/c.txt").unwrap()), (2, "a/b/c.txt".into()));
     assert_eq!(site.drive().versions("a/b/c.txt").unwrap().len(), 1);
@@ -126,7 +126,7 @@ async fn going_back_by_time_takes_each_files_last_version_by_then_and_names_thos
     world.backup().await;
     save(&world, "in/late edit.txt", "never backed up");
 
-    let mut options = in_place(VersionRestoreOptions::before(cutoff));
+    let mut options = in_place(RestoreVersionOptions::before(cutoff));
     (options.path, options.dry_run) = (Some("/IN".into()), true);
     let plan = restore(&world, options.clone()).await;
     options.dry_run = false;
@@ -149,7 +149,7 @@ async fn going_back_by_time_takes_each_files_last_version_by_then_and_names_thos
     let again = restore(&world, options).await;
     assert_eq!((again.files_restored, again.files_unchanged), (0, 5), "{again:#?}");
 
-    let copies = restore(&world, VersionRestoreOptions::before(cutoff)).await;
+    let copies = restore(&world, RestoreVersionOptions::before(cutoff)).await;
     assert!(copies.changes[0].path.starts_with("/out/edited (restored "), "{copies:#?}");
     assert_eq!(copies.files_restored, 1);
 }
@@ -165,21 +165,21 @@ async fn a_damaged_version_is_reported_and_a_bad_request_changes_nothing() {
     world.backup().await;
     std::fs::write(blob_path(&world, &"damaged".into()), "").unwrap();
 
-    let (mut both, mut no_file) = (VersionRestoreOptions::before(cutoff), VersionRestoreOptions::version("", "1.0"));
+    let (mut both, mut no_file) = (RestoreVersionOptions::before(cutoff), RestoreVersionOptions::version("", "1.0"));
     (both.version_id, no_file.file) = (Some("1.0".into()), None);
-    let mut nowhere = VersionRestoreOptions::before(cutoff);
+    let mut nowhere = RestoreVersionOptions::before(cutoff);
     nowhere.path = Some("/nowhere".into());
     for (options, kind) in [
         (both, ErrorKind::InvalidInput),
         (no_file, ErrorKind::InvalidInput),
         (nowhere, ErrorKind::NotFound),
-        (VersionRestoreOptions::version("good.txt", "7.0"), ErrorKind::NotFound),
+        (RestoreVersionOptions::version("good.txt", "7.0"), ErrorKind::NotFound),
     ] {
         assert_eq!(world.svc.drive().restore_version(ADA, options).await.unwrap_err().kind(), kind);
     }
     assert_eq!(uploads(&world), 0);
 
-    let result = restore(&world, in_place(VersionRestoreOptions::before(cutoff))).await;
+    let result = restore(&world, in_place(RestoreVersionOptions::before(cutoff))).await;
     assert_eq!((result.files_restored, result.errors[0].path.as_str(), result.is_complete()), (1, "/bad.txt", false));
     assert_eq!(world.drive.read("bad.txt").unwrap(), "new".into());
 }
@@ -196,9 +196,9 @@ async fn a_deleted_file_does_not_overwrite_its_successor_and_a_stranger_is_not_o
     world.backup().await;
     save(&world, "folder/notes.txt", "theirs");
 
-    let result = restore(&world, in_place(VersionRestoreOptions::version("folder/notes.txt", "1.0"))).await;
+    let result = restore(&world, in_place(RestoreVersionOptions::version("folder/notes.txt", "1.0"))).await;
     assert_eq!(result.changes[0].action, svc_shared::DriveAction::Overwrite);
-    let result = restore(&world, in_place(VersionRestoreOptions::before(cutoff))).await;
+    let result = restore(&world, in_place(RestoreVersionOptions::before(cutoff))).await;
     assert_eq!(world.drive.read("plan.txt").unwrap(), "final".into());
     assert_eq!((world.drive.read(&result.changes[0].path).unwrap(), result.warnings.len()), ("old draft".into(), 1));
 }
@@ -209,13 +209,13 @@ async fn going_back_by_time_looks_past_snapshots_of_one_folder_and_past_content_
     save(&world, "in/a.txt", "text");
     for content in ["A", "B", "A"] {
         save(&world, "out.txt", content);
-        world.backup_with(|options| options.versions = Versions::None).await;
+        world.backup_with(|options| options.versions = VersionPolicy::None).await;
     }
     world.backup_with(|options| options.folder = Some("in".into())).await;
     let cutoff = world.graph.now();
     save(&world, "out.txt", "damaged");
 
     assert_eq!(labels(&world, "out.txt").await.len(), 3);
-    assert_eq!(restore(&world, in_place(VersionRestoreOptions::before(cutoff))).await.files_restored, 1);
+    assert_eq!(restore(&world, in_place(RestoreVersionOptions::before(cutoff))).await.files_restored, 1);
     assert_eq!(world.drive.read("out.txt").unwrap(), "A".into());
 }

@@ -132,7 +132,7 @@ async fn a_mended_blob_is_as_locked_as_the_damaged_one() {
     write(&*world.store, &format!("{}{}", world.adas("data"), Checksum::of(b"/b.txt")), "rot").await;
     world.backup_locked(30, Compliance).await;
     assert!(!world.svc.drive().verify(ADA, &second).await.unwrap().is_intact());
-    assert_eq!(world.backup().await.summary.blobs_rewritten, 1);
+    assert_eq!(world.backup().await.summary.blobs_mended, 1);
 
     world.svc.drive().delete_data(ADA).await.unwrap();
 

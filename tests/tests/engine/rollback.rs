@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use svc_graph_sim::{Content, Drive, Fault, Kind, Quirks, When};
-use svc_shared::{BackupOptions, ErrorKind, RollbackOptions, RollbackResult, Versions};
+use svc_shared::{BackupOptions, ErrorKind, RollbackOptions, RollbackResult, VersionPolicy};
 use svc_tests::world::{ADA, Contents, World, fill, in_tiny_steps, snapshot_id};
 
 use crate::moving::uploads;
@@ -43,7 +43,7 @@ async fn twenty_of_two_thousand_files_encrypted_and_renamed_take_twenty_uploads(
     let path = |number: u32| format!("folder {}/file {number}.txt", number % 50);
     (0..2000).for_each(|number| _ = world.drive.write(&path(number), (number % 7).to_string()).unwrap());
     let original = world.drive.listing();
-    let clean = snapshot_id(&world.backup_with(|options| options.versions = Versions::None).await);
+    let clean = snapshot_id(&world.backup_with(|options| options.versions = VersionPolicy::None).await);
     for number in (0..2000).step_by(101) {
         world.drive.edit(&path(number), Content::generated(64, number.into())).unwrap();
         world.drive.move_to(&path(number), &format!("{}.locked", path(number))).unwrap();

@@ -50,7 +50,7 @@ async fn each_kind_of_damage_is_named_and_creates_no_file() {
         ("swapped", "does not match the recorded checksum"),
         ("unindexed", "version index has no row"),
     ] {
-        let failure = result.failures.iter().find(|failure| failure.path == format!("/{name}")).unwrap();
+        let failure = result.errors.iter().find(|failure| failure.path == format!("/{name}")).unwrap();
         assert!(failure.reason.contains(expected), "{failure:?}");
         assert!(result.failed_file_ids.contains(&world.drive.entry(name).unwrap().id));
     }

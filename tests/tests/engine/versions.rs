@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use svc_graph_sim::{Content, Fault, Kind, When};
-use svc_shared::{BackupResult, Versions};
+use svc_shared::{BackupResult, VersionPolicy};
 use svc_tests::world::World;
 
 use crate::moving::{MIB, blob_path, download_of, reason, requests, sha256};
@@ -148,10 +148,10 @@ async fn a_failed_version_or_listing_is_retried_next_run_although_the_file_is_un
 async fn all_none_or_the_newest_few_are_fetched() {
     let world = World::new().await;
     for (name, versions, listings, expected) in [
-        ("none", Versions::None, 0, &[][..]),
-        ("two", Versions::Newest(2), 1, &["3.0", "4.0"]),
-        ("many", Versions::Newest(9), 1, &["1.0", "2.0", "3.0", "4.0"]),
-        ("all", Versions::All, 1, &["1.0", "2.0", "3.0", "4.0"]),
+        ("none", VersionPolicy::None, 0, &[][..]),
+        ("two", VersionPolicy::Newest(2), 1, &["3.0", "4.0"]),
+        ("many", VersionPolicy::Newest(9), 1, &["1.0", "2.0", "3.0", "4.0"]),
+        ("all", VersionPolicy::All, 1, &["1.0", "2.0", "3.0", "4.0"]),
     ] {
         write_versions(&world, name, 5);
         assert!(world.backup_with(|options| options.versions = versions).await.healthy);

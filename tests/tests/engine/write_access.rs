@@ -1,7 +1,7 @@
 //! Restores and rollbacks that Graph does not let write.
 
 use svc_graph_sim::{Fault, Kind, When};
-use svc_shared::{Error, ErrorKind, RestoreOptions, RollbackOptions, VersionRestoreOptions};
+use svc_shared::{Error, ErrorKind, RestoreOptions, RestoreVersionOptions, RollbackOptions};
 use svc_tests::world::{ADA, World, fill, in_tiny_steps};
 
 use crate::moving::restore_to;
@@ -32,7 +32,7 @@ async fn every_way_of_writing_fails_and_names_the_grant() {
     assert_names_the_grant(drive.restore(ADA, RestoreOptions::new("latest")).await.unwrap_err());
     assert_names_the_grant(drive.restore(ADA, in_place()).await.unwrap_err());
     assert_names_the_grant(
-        drive.restore_version(ADA, VersionRestoreOptions::version("a.txt", "1.0")).await.unwrap_err(),
+        drive.restore_version(ADA, RestoreVersionOptions::version("a.txt", "1.0")).await.unwrap_err(),
     );
     assert_names_the_grant(drive.rollback(ADA, RollbackOptions::new("latest")).await.unwrap_err());
 }

@@ -102,7 +102,7 @@ async fn a_tenant_on_minio_comes_back_from_localstack() {
     let copy = async |svc: &Svc, direction: &str| {
         let options = ReplicaOptions::new("offsite");
         let result = if direction == "replicate" { svc.replicate(options).await } else { svc.rehydrate(options).await };
-        assert!(result.unwrap().complete);
+        assert!(result.unwrap().is_complete());
     };
     survive(&World::new().await, &Place::on(MINIO), &Place::on(LOCALSTACK), 5 << 20, copy).await;
 }

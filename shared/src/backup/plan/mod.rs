@@ -2,19 +2,17 @@
 //!
 //! Every decision is written into a page before it is acted on, so twins that read the same pages agree.
 
-mod answer;
 mod planner;
 mod told;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::answer::Answer;
 use self::planner::Planner;
 use self::told::Told;
-use super::fetch::Fetch;
+use super::answer::DriveFailure;
+use super::fetch::{Fetch, missing_grant};
 use super::fold;
 use super::state::{Fate, Pass, Phase, Run, Stage, Terms, Underway};
-use crate::error::{Error, ErrorKind};
 use crate::jobs::{Checkpoint, Halt, Page, Pager, Step, StepResult};
 use crate::model::BackupSummary;
 use crate::repository::{Edit, Totals};
@@ -42,10 +40,7 @@ enum Next {
         totals: Totals,
         found: bool,
     },
-    Failed {
-        reason: String,
-        is_denied: bool,
-    },
+    Failed(DriveFailure),
 }
 
 pub async fn plan(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<()> {
@@ -85,18 +80,12 @@ pub async fn plan(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<()> 
             step.yield_if_late()?;
         }
     }
-    if !passes.is_empty() && passes.iter().all(|pass| matches!(pass.fate, Fate::Failed { is_denied: true, .. })) {
+    if !passes.is_empty()
+        && passes.iter().all(|pass| matches!(pass.fate, Fate::Failed(DriveFailure { is_denied: true, .. })))
+    {
         return Err(missing_grant().into());
     }
     Ok(())
-}
-
-pub fn missing_grant() -> Error {
-    Error::new(
-        ErrorKind::PermissionDenied,
-        "Graph refuses to let the application read files (HTTP 403). Add Files.Read.All, and Sites.Read.All for sites, \
-         to the app registration's application permissions, and grant admin consent.",
-    )
 }
 
 fn advance(pass: &mut Pass, notes: Notes, terms: &Terms, summary: &mut BackupSummary) {
@@ -120,15 +109,15 @@ fn advance(pass: &mut Pass, notes: Notes, terms: &Terms, summary: &mut BackupSum
             pass.stage = if terms.scope.is_some() { selecting } else { Stage::Planned };
         }
         Next::Selected { totals, .. } => (pass.tree.scope_totals, pass.stage) = (Some(totals), Stage::Planned),
-        Next::Failed { reason, is_denied } => {
-            summary.fail(format!("{}: {reason}", pass.tree.drive.name));
+        Next::Failed(failure) => {
+            summary.fail(format!("{}: {}", pass.tree.drive.name, failure.reason));
             (pass.stage, pass.valid_from) = (Stage::Planned, pass.end);
             pass.tree = pass.base.tree.clone();
-            pass.tree.stale = Some(reason.clone());
+            pass.tree.stale = Some(failure.reason.clone());
             if terms.scope_has_changed {
                 pass.tree.scope_totals = terms.scope.as_ref().map(|_| Totals::default());
             }
-            pass.fate = Fate::Failed { reason, is_denied };
+            pass.fate = Fate::Failed(failure);
         }
     }
 }

@@ -6,7 +6,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::told::Told;
-use super::{Answer, Next, Notes, PlanPage};
+use super::{Next, Notes, PlanPage};
+use crate::backup::answer::Answer;
 use crate::backup::fetch::Fetch;
 use crate::backup::listing::{needs_fetching, record_of};
 use crate::backup::state::{Pass, Stage, Terms};
@@ -14,7 +15,7 @@ use crate::clock::TimeExt;
 use crate::error::Error;
 use crate::graph::{DeltaPosition, GraphError, Item};
 use crate::jobs::{Page, Step, StepResult};
-use crate::model::{BackupOptions, Versions};
+use crate::model::{BackupOptions, VersionPolicy};
 use crate::repository::{DriveCursor, Edit, Record, Totals, Walk};
 
 const MAX_RESTARTS: u32 = 3;
@@ -87,7 +88,7 @@ impl Planner<'_> {
         let (marks, after) = self.step.repository.damage(after, self.step.limits.items_per_round).await?;
         let work = marks.into_iter().filter(|damage| !damage.is_beyond_repair).map(|damage| Fetch {
             drive_id: damage.drive_id,
-            versions: Versions::None,
+            versions: VersionPolicy::None,
             mend: true,
             ..self.fetch(damage.record, None)
         });
@@ -109,9 +110,7 @@ impl Planner<'_> {
 
     async fn changes(&self, position: &DeltaPosition) -> StepResult<PlanPage> {
         match self.read_changes(position).await {
-            Err(error) if error.is_local() => {
-                Ok(self.decision(Next::Failed { reason: error.to_string(), is_denied: error.status() == Some(403) }))
-            }
+            Err(error) if error.is_local() => Ok(self.decision(Next::Failed(error.into()))),
             page => Ok(page?),
         }
     }
@@ -125,9 +124,7 @@ impl Planner<'_> {
         let delta = match answer {
             Answer::Page(delta) => delta,
             Answer::DeadLink => return self.restart("Graph no longer knows where the last listing stopped"),
-            Answer::Failed { reason, is_denied } => {
-                return Ok(self.decision(Next::Failed { reason: reason.clone(), is_denied: *is_denied }));
-            }
+            Answer::Failed(failure) => return Ok(self.decision(Next::Failed(failure.clone()))),
         };
         let mut root_id = None;
         // The last mention of an item wins.

@@ -101,14 +101,14 @@ impl Erasure {
         let result = &mut self.result;
         (result.retained_manifests, result.retained_objects, result.retained_until) = (0, 0, None);
         (result.spared_objects, result.failed_objects) = (0, 0);
-        (result.retained_snapshots, result.failures) = Default::default();
+        (result.retained_snapshots, result.errors) = Default::default();
         Phase::Seeking { after: None }
     }
 
     pub fn fail(&mut self, why: String) {
         self.result.failed_objects += 1;
-        if self.result.failures.len() < MAX_FAILURES_LISTED {
-            self.result.failures.push(why);
+        if self.result.errors.len() < MAX_FAILURES_LISTED {
+            self.result.errors.push(why);
         }
     }
 }

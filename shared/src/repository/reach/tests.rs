@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::*;
 use crate::crypto::DataKey;
 use crate::graph::Drive;
-use crate::model::{Owner, Retry};
+use crate::model::{NextAttempt, Owner};
 use crate::repository::{
     Change, ChangeLog, ChangeType, Content, Edit, Failure, Kind, StoredVersion, Tags, VersionMark,
 };
@@ -135,7 +135,7 @@ async fn versions_that_a_failed_file_has_caught_up_on_are_found_despite_the_base
         attempts: 1,
         first_failed_at: Default::default(),
         last_failed_at: Default::default(),
-        retry: Retry::NextRun,
+        retry: NextAttempt::NextRun,
         versions_only: true,
     };
     let files = [file(1, "whole"), Record { failure: Some(failure), ..file(2, "lacking") }];

@@ -66,6 +66,11 @@ impl DriveTree {
         let (root_id, lost, totals) = Default::default();
         Self { drive, root_id, root_page: None, lost, totals, scope_totals: None, stale: None }
     }
+
+    /// Why no backup has been able to list the drive yet. Its tree is then empty, which says nothing of its files.
+    pub fn never_read(&self) -> Option<&str> {
+        self.stale.as_deref().filter(|_| self.root_id.is_empty())
+    }
 }
 
 /// Files that have stored content, and its size.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::*;
 use crate::crypto::DataKey;
-use crate::model::{Owner, Retry};
+use crate::model::{NextAttempt, Owner};
 use crate::repository::{Failure, Kind, Tags};
 use crate::store::DirectoryStore;
 
@@ -77,7 +77,7 @@ fn random_edits(random: &mut fastrand::Rng, model: &mut Model) -> BTreeMap<Strin
             attempts: 1,
             first_failed_at: Default::default(),
             last_failed_at: Default::default(),
-            retry: Retry::NextRun,
+            retry: NextAttempt::NextRun,
             versions_only: false,
         });
         edits.extend(puts([new.clone()]));

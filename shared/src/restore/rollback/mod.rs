@@ -102,6 +102,7 @@ impl Route for Rollback {
     fn report(&self, tally: Tally, ending: Ending) -> JobReport {
         JobReport::Rollback(RollbackResult {
             owner: ending.owner,
+            dry_run: ending.estimated_cost.is_some(),
             snapshot_id: self.snapshot_id.clone(),
             files_reverted: tally.get(Count::Overwritten),
             files_recreated: tally.get(Count::Files) - tally.get(Count::Overwritten),
@@ -110,6 +111,7 @@ impl Route for Rollback {
             folders_created: tally.get(Count::Folders),
             items_moved_back: tally.get(Count::MovedBack),
             items_set_aside: tally.get(Count::SetAside),
+            items_not_restored: tally.get(Count::Problems),
             set_aside_in: (tally.get(Count::SetAside) > 0).then(|| format!("/{}", self.aside)),
             changes: tally.changes,
             errors: tally.errors,
@@ -149,11 +151,9 @@ impl Scene<'_, '_> {
 
 /// The live root of a drive that can be rolled back.
 fn root_of(census: &Census, extent: &Extent) -> Landing {
-    match &extent.tree.stale {
+    match extent.tree.never_read() {
         // Its empty tree would set everything aside.
-        Some(why) if extent.tree.root_id.is_empty() => {
-            Err(Setback::error(format!("no backup had been able to read it by then ({why})")))
-        }
-        _ => census.root(extent),
+        Some(why) => Err(Setback::error(format!("no backup had been able to read it by then ({why})"))),
+        None => census.root(extent),
     }
 }

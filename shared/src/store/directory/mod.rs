@@ -103,9 +103,9 @@ impl Store for DirectoryStore {
         self.in_bucket(move |root| objects::put(root, &key, &bytes, &condition)).await
     }
 
-    async fn copy(&self, from: &str, to: &str) -> Result<bool> {
+    async fn copy(&self, from: &str, to: &str, condition: Condition) -> Result<Completion> {
         let (from, to) = (from.to_owned(), to.to_owned());
-        self.in_bucket(move |root| objects::copy(root, &from, &to)).await
+        self.in_bucket(move |root| objects::copy(root, &from, &to, &condition)).await
     }
 
     async fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<Entry>> {
@@ -161,9 +161,9 @@ impl Store for DirectoryStore {
         self.in_bucket(move |root| uploads::copy_part(root, &upload, number, &from, range)).await
     }
 
-    async fn complete_upload(&self, upload: &Upload, parts: &[ETag]) -> Result<Completion> {
+    async fn complete_upload(&self, upload: &Upload, parts: &[ETag], condition: Condition) -> Result<Completion> {
         let (upload, parts) = (upload.clone(), parts.to_vec());
-        self.in_bucket(move |root| uploads::complete(root, &upload, &parts)).await
+        self.in_bucket(move |root| uploads::complete(root, &upload, &parts, &condition)).await
     }
 
     async fn abort_upload(&self, upload: &Upload) -> Result<()> {

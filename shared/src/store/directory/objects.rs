@@ -8,7 +8,7 @@ use std::path::Path;
 
 use super::files::{self, if_present};
 use super::root::{Root, with_parent};
-use crate::store::{Condition, Object, Put};
+use crate::store::{Completion, Condition, Object, Put};
 
 pub(super) fn read(root: &Root, key: &str, range: Range<u64>) -> io::Result<Option<Object>> {
     let Some(mut file) = files::open(&root.object(key)?)? else { return Ok(None) };
@@ -37,7 +37,7 @@ pub(super) fn put(root: &Root, key: &str, bytes: &[u8], condition: &Condition) -
     Ok(outcome)
 }
 
-fn holds(condition: &Condition, path: &Path) -> io::Result<bool> {
+pub(super) fn holds(condition: &Condition, path: &Path) -> io::Result<bool> {
     Ok(match condition {
         Condition::Always => true,
         Condition::Absent => files::metadata(path)?.is_none(),
@@ -45,18 +45,23 @@ fn holds(condition: &Condition, path: &Path) -> io::Result<bool> {
     })
 }
 
-pub(super) fn copy(root: &Root, from: &str, to: &str) -> io::Result<bool> {
+pub(super) fn copy(root: &Root, from: &str, to: &str, condition: &Condition) -> io::Result<Completion> {
     let (source_path, path) = (root.object(from)?, root.object(to)?);
-    let Some(mut source) = files::open(&source_path)? else { return Ok(false) };
+    let Some(mut source) = files::open(&source_path)? else { return Ok(Completion::Lost) };
     // A second name for the file is as good as a copy, where the file system allows it and the name is free.
-    let linked = root.lock(to).and_then(|_lock| with_parent(&path, || fs::hard_link(&source_path, &path)));
-    if linked.is_err() {
+    let link = || root.lock(to).and_then(|_lock| with_parent(&path, || fs::hard_link(&source_path, &path)));
+    let mut outcome = Completion::Completed;
+    if matches!(condition, Condition::Matches(_)) || link().is_err() {
         let draft = root.draft(|file| io::copy(&mut source, file).map(drop))?;
         let _lock = root.lock(to)?;
-        draft.publish(&path)?;
+        if holds(condition, &path)? {
+            draft.publish(&path)?;
+        } else {
+            outcome = Completion::Rejected;
+        }
     }
     files::sync_parent(&path)?;
-    Ok(true)
+    Ok(outcome)
 }
 
 /// Answers what came of each key.

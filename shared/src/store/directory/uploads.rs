@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 
 use super::files::{self, if_present};
+use super::objects::holds;
 use super::root::Root;
-use crate::store::{Completion, ETag, MAX_PARTS, MIN_PART_SIZE, OpenUpload, Upload};
+use crate::store::{Completion, Condition, ETag, MAX_PARTS, MIN_PART_SIZE, OpenUpload, Upload};
 
 const KEY_FILE: &str = "key";
 
@@ -57,7 +58,7 @@ pub(super) fn copy_part(
     write_part(root, upload, number, source.take(range.end - range.start))
 }
 
-pub(super) fn complete(root: &Root, upload: &Upload, parts: &[ETag]) -> io::Result<Completion> {
+pub(super) fn complete(root: &Root, upload: &Upload, parts: &[ETag], condition: &Condition) -> io::Result<Completion> {
     let path = root.object(&upload.key)?;
     let Some(directory) = find(root, upload)? else { return Ok(Completion::Lost) };
     if parts.is_empty() {
@@ -69,6 +70,9 @@ pub(super) fn complete(root: &Root, upload: &Upload, parts: &[ETag]) -> io::Resu
     let _lock = root.lock(&upload.key)?;
     if find(root, upload)?.is_none() {
         return Ok(Completion::Lost);
+    }
+    if !holds(condition, &path)? {
+        return files::sync_parent(&path).map(|()| Completion::Rejected);
     }
     draft.publish(&path)?;
     files::sync_parent(&path)?;

@@ -143,8 +143,8 @@ impl Store for S3Store {
         write::put(self, key, bytes, condition).await
     }
 
-    async fn copy(&self, from: &str, to: &str) -> Result<bool> {
-        write::copy(self, from, to).await
+    async fn copy(&self, from: &str, to: &str, condition: Condition) -> Result<Completion> {
+        write::copy(self, from, to, &condition).await
     }
 
     async fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<Entry>> {
@@ -187,8 +187,8 @@ impl Store for S3Store {
         multipart::copy_part(self, upload, number, from, range).await
     }
 
-    async fn complete_upload(&self, upload: &Upload, parts: &[ETag]) -> Result<Completion> {
-        multipart::complete(self, upload, parts).await
+    async fn complete_upload(&self, upload: &Upload, parts: &[ETag], condition: Condition) -> Result<Completion> {
+        multipart::complete(self, upload, parts, &condition).await
     }
 
     async fn abort_upload(&self, upload: &Upload) -> Result<()> {

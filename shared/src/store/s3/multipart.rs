@@ -5,11 +5,11 @@ use std::ops::Range;
 use aws_sdk_s3::types::{CompletedMultipartUpload, CompletedPart};
 use bytes::Bytes;
 
-use super::write::{content_md5, copy_source, for_server_work, for_upload_of};
+use super::write::{content_md5, copy_source, for_server_work, for_upload_of, only_if};
 use super::{S3Store, range_header, request};
 use crate::aws::Failure;
 use crate::error::Result;
-use crate::store::{Completion, ETag, Upload};
+use crate::store::{Completion, Condition, ETag, Upload};
 
 pub(super) async fn start(store: &S3Store, key: &str) -> Result<Upload> {
     let reply = request!(store, create_multipart_upload).key(key).send().await;
@@ -56,14 +56,21 @@ pub(super) async fn copy_part(
     }
 }
 
-pub(super) async fn complete(store: &S3Store, upload: &Upload, parts: &[ETag]) -> Result<Completion> {
+pub(super) async fn complete(
+    store: &S3Store,
+    upload: &Upload,
+    parts: &[ETag],
+    condition: &Condition,
+) -> Result<Completion> {
     let parts = parts.iter().zip(1..).map(|(etag, n)| CompletedPart::builder().part_number(n).e_tag(&etag.0).build());
     let request = request!(store, complete_multipart_upload)
         .key(&upload.key)
         .upload_id(&upload.id)
         .multipart_upload(CompletedMultipartUpload::builder().set_parts(Some(parts.collect())).build());
-    match request.customize().config_override(for_server_work()).send().await.map_err(Failure::from) {
+    let request = only_if!(request, condition).customize().config_override(for_server_work());
+    match request.send().await.map_err(Failure::from) {
         Ok(_) => Ok(Completion::Completed),
+        Err(failure) if failure.status() == Some(412) => Ok(Completion::Rejected),
         // After a conflict, S3 wants the whole upload made anew.
         Err(failure) if ["NoSuchUpload", "InvalidPart", "ConditionalRequestConflict"].iter().any(|c| failure.is(c)) => {
             Ok(Completion::Lost)

@@ -11,7 +11,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::{REQUEST_TIME, S3Store, read, request};
 use crate::aws::{ATTEMPTS, Failure, back_off, timeouts};
 use crate::error::{Error, Result};
-use crate::store::{Condition, Put};
+use crate::store::{Completion, Condition, Put};
 
 /// Larger bodies are hashed on a blocking thread.
 const MAX_INLINE_HASH: usize = 128 << 10;
@@ -19,6 +19,18 @@ const MAX_INLINE_HASH: usize = 128 << 10;
 const SLOWEST_UPLOAD: u64 = 256 << 10;
 /// The time allowed for work that happens on the server, such as a copy.
 const SERVER_WORK_TIME: Duration = Duration::from_secs(120);
+
+/// The SDK's builders share no trait.
+macro_rules! only_if {
+    ($request:expr, $condition:expr) => {
+        match $condition {
+            Condition::Always => $request,
+            Condition::Absent => $request.if_none_match("*"),
+            Condition::Matches(etag) => $request.if_match(&etag.0),
+        }
+    };
+}
+pub(super) use only_if;
 
 pub(super) async fn put(store: &S3Store, key: &str, bytes: Bytes, condition: Condition) -> Result<Put> {
     // MinIO lets If-Match pass when there is nothing to match.
@@ -29,11 +41,7 @@ pub(super) async fn put(store: &S3Store, key: &str, bytes: Bytes, condition: Con
     let mut attempt = 1;
     loop {
         let request = request!(store, put_object).key(key).content_md5(&md5).body(bytes.clone().into());
-        let request = match &condition {
-            Condition::Always => request,
-            Condition::Absent => request.if_none_match("*"),
-            Condition::Matches(etag) => request.if_match(&etag.0),
-        };
+        let request = only_if!(request, &condition);
         let request = request.customize().config_override(for_upload_of(&bytes)).disable_payload_signing();
         match request.send().await.map_err(Failure::from) {
             Ok(reply) => return store.etag("PutObject", reply.e_tag).map(Put::Written),
@@ -46,15 +54,26 @@ pub(super) async fn put(store: &S3Store, key: &str, bytes: Bytes, condition: Con
     }
 }
 
-pub(super) async fn copy(store: &S3Store, from: &str, to: &str) -> Result<bool> {
-    let request = request!(store, copy_object)
-        .key(to)
-        .copy_source(copy_source(store, from))
-        .set_expected_source_bucket_owner(store.owner.clone());
-    match request.customize().config_override(for_server_work()).send().await.map_err(Failure::from) {
-        Ok(_) => Ok(true),
-        Err(failure) if failure.is("NoSuchKey") => Ok(false),
-        Err(failure) => Err(store.target.explain("CopyObject", failure)),
+pub(super) async fn copy(store: &S3Store, from: &str, to: &str, condition: &Condition) -> Result<Completion> {
+    let (mut condition, mut attempt) = (condition, 1);
+    loop {
+        let request = request!(store, copy_object)
+            .key(to)
+            .copy_source(copy_source(store, from))
+            .set_expected_source_bucket_owner(store.owner.clone());
+        let request = only_if!(request, condition).customize().config_override(for_server_work());
+        match request.send().await.map_err(Failure::from) {
+            Ok(_) => return Ok(Completion::Completed),
+            Err(failure) if failure.is("NoSuchKey") => return Ok(Completion::Lost),
+            Err(failure) if failure.status() == Some(412) => return Ok(Completion::Rejected),
+            Err(failure) if failure.status() == Some(409) && attempt < ATTEMPTS => back_off(attempt).await,
+            // A server that knows no conditional copy.
+            Err(failure) if failure.status() == Some(501) && *condition == Condition::Absent => {
+                condition = &Condition::Always
+            }
+            Err(failure) => return Err(store.target.explain("CopyObject", failure)),
+        }
+        attempt += 1;
     }
 }
 

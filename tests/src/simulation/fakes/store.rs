@@ -211,12 +211,7 @@ impl Store for FakeStore {
             return Err(refused("the key is empty or too long"));
         }
         let mut bucket = self.bucket()?;
-        let holds = match (condition, bucket.current(key)) {
-            (Condition::Always, _) | (Condition::Absent, None) => true,
-            (Condition::Matches(etag), Some(current)) => etag == current.etag,
-            _ => false,
-        };
-        if !holds {
+        if !holds(&condition, bucket.current(key)) {
             return Ok(Put::Rejected);
         }
         let mut object = object(bytes);
@@ -229,11 +224,15 @@ impl Store for FakeStore {
         Ok(Put::Written(object.etag))
     }
 
-    async fn copy(&self, from: &str, to: &str) -> Result<bool> {
-        let Some(source) = self.get(from).await? else { return Ok(false) };
+    async fn copy(&self, from: &str, to: &str, condition: Condition) -> Result<Completion> {
+        let Some(source) = self.get(from).await? else { return Ok(Completion::Lost) };
         self.check_copy(source.size)?;
-        self.bucket()?.add(to, Some(source), self.clock.now());
-        Ok(true)
+        let mut bucket = self.bucket()?;
+        if !holds(&condition, bucket.current(to)) {
+            return Ok(Completion::Rejected);
+        }
+        bucket.add(to, Some(source), self.clock.now());
+        Ok(Completion::Completed)
     }
 
     async fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<Entry>> {
@@ -319,7 +318,7 @@ impl Store for FakeStore {
         self.upload_part(upload, number, source.bytes).await
     }
 
-    async fn complete_upload(&self, upload: &Upload, etags: &[ETag]) -> Result<Completion> {
+    async fn complete_upload(&self, upload: &Upload, etags: &[ETag], condition: Condition) -> Result<Completion> {
         let mut bucket = self.bucket()?;
         let Some(stored) = bucket.parts(upload) else { return Ok(Completion::Lost) };
         let named = (1..).zip(etags).map(|(number, etag)| {
@@ -330,6 +329,9 @@ impl Store for FakeStore {
             return Err(refused("there is no part, or one before the last is too small"));
         }
         let bytes = Bytes::from(parts.concat());
+        if !holds(&condition, bucket.current(&upload.key)) {
+            return Ok(Completion::Rejected);
+        }
         let etag = ETag(format!("{}-{}", Checksum::of(format!("{etags:?}").as_bytes()), etags.len()));
         bucket.add(&upload.key, Some(Object { etag, size: bytes.len() as u64, bytes }), self.clock.now());
         bucket.uploads.retain(|_, (open, _)| open.upload != *upload);
@@ -354,5 +356,13 @@ impl Store for FakeStore {
 
     async fn last_part_at(&self, upload: &Upload) -> Result<Option<Timestamp>> {
         Ok(self.bucket()?.parts(upload).and_then(|parts| parts.values().map(|(_, at)| *at).max()))
+    }
+}
+
+fn holds(condition: &Condition, current: Option<&Object>) -> bool {
+    match condition {
+        Condition::Always => true,
+        Condition::Absent => current.is_none(),
+        Condition::Matches(etag) => current.is_some_and(|current| current.etag == *etag),
     }
 }

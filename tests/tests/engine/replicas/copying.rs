@@ -13,7 +13,7 @@ use super::*;
 async fn a_replica_has_the_same_bytes_and_restores_by_itself() {
     let (pair, first) = Pair::backed_up(&["/a.txt", "/Docs/b.txt", "/Docs/gone.txt"]).await;
     let at_first = pair.live();
-    assert!(pair.replicate().await.complete);
+    assert!(pair.replicate().await.is_complete());
     pair.drive.write("/a.txt", "an older version").unwrap();
     pair.drive.delete("/Docs/gone.txt").unwrap();
     let second = pair.change("/a.txt", "the newest version").await;
@@ -21,7 +21,7 @@ async fn a_replica_has_the_same_bytes_and_restores_by_itself() {
     let result = pair.replicate().await;
 
     assert_eq!((result.copied.snapshots_present, &result.owners[0].snapshot_ids[..]), (1, &[second.clone()][..]));
-    assert!(result.complete && result.owners[0].cursor_copied);
+    assert!(result.is_complete() && result.owners[0].cursor_copied);
     pair.assert_stores_are_alike().await;
     assert!(pair.replica().join("_meta/replica.marker").is_file());
     let sidecars = [&first, &second].map(|id| format!("_meta/replication/{}/{id}/offsite.json", pair.ada.id()));
@@ -47,7 +47,7 @@ async fn a_tenant_comes_back_without_its_bucket_or_ledger_and_goes_on_incrementa
     fill(&site.drive(), &["/minutes.txt"]);
     pair.svc.site().backup(&site.id(), BackupOptions::default()).await.unwrap();
     let replicated = pair.with(|_, overrides| in_tiny_steps(overrides)).await.replicate(offsite()).await.unwrap();
-    assert_eq!((replicated.complete, replicated.owners.len(), replicated.copied.snapshots_copied), (true, 5, 5));
+    assert_eq!((replicated.is_complete(), replicated.owners.len(), replicated.copied.snapshots_copied), (true, 5, 5));
     pair.destroy_primary();
 
     let newcomer = pair.with(|settings, _| {
@@ -56,7 +56,7 @@ async fn a_tenant_comes_back_without_its_bucket_or_ledger_and_goes_on_incrementa
     let untouched = objects_in(&pair.replica()).await;
     let rehydrated = newcomer.await.rehydrate(offsite()).await.unwrap();
 
-    assert_eq!((rehydrated.complete, rehydrated.copied), (true, replicated.copied));
+    assert_eq!((rehydrated.is_complete(), rehydrated.copied), (true, replicated.copied));
     assert!(objects_in(&pair.replica()).await == untouched);
     pair.assert_stores_are_alike().await;
     assert_eq!(pair.restored("latest").await, pair.live());
@@ -73,7 +73,7 @@ async fn snapshots_can_go_one_by_one_in_any_order() {
 
     for (snapshot, has_cursor) in [(&*second, false), ("latest", true), (&first, true)] {
         let result = pair.svc.drive().replicate(ADA, only(snapshot)).await.unwrap();
-        assert_eq!((result.complete, result.copied.snapshots_copied), (true, 1));
+        assert_eq!((result.is_complete(), result.copied.snapshots_copied), (true, 1));
         assert_eq!(pair.replica().join(pair.cursor()).exists(), has_cursor, "after {snapshot}");
     }
 
@@ -93,7 +93,7 @@ async fn rehydrating_beside_newer_backups_merges_the_indexes_and_leaves_the_curs
 
     let result = pair.rehydrate().await;
 
-    assert!(result.complete && !result.owners[0].cursor_copied);
+    assert!(result.is_complete() && !result.owners[0].cursor_copied);
     assert_eq!(std::fs::read(pair.bucket().join(pair.cursor())).unwrap(), cursor);
     assert_eq!(pair.restored(&first).await, at_first);
     assert_eq!(pair.restored(&second).await, pair.live());
@@ -132,7 +132,10 @@ async fn one_more_snapshot_costs_what_it_changed_even_if_the_last_has_been_prune
 
     let result = svc.await.drive().replicate(ADA, offsite()).await.unwrap();
 
-    assert!(result.complete && result.copied.snapshots_copied == 1 && result.copied.objects_copied < 10, "{result:#?}");
+    assert!(
+        result.is_complete() && result.copied.snapshots_copied == 1 && result.copied.objects_copied < 10,
+        "{result:#?}"
+    );
     let requests = (primary.requests(), replica.requests());
     assert!(requests.0 < 100 && requests.1 < 60, "{requests:?}");
     assert!(pair.at_replica().await.drive().verify(ADA, "latest").await.unwrap().is_intact());
@@ -150,11 +153,11 @@ async fn a_large_blob_goes_in_parts_over_many_steps_and_a_bad_one_does_not_arriv
     let svc = pair.with(|_, overrides| in_tiny_steps(overrides)).await;
 
     flip_a_bit(&pair.bucket().join(&large));
-    assert!(!svc.drive().replicate(ADA, offsite()).await.unwrap().complete);
+    assert!(!svc.drive().replicate(ADA, offsite()).await.unwrap().is_complete());
     assert!(!pair.replica().join(&large).exists());
     assert_eq!(pair.replica_store().list_uploads("").await.unwrap(), []);
     flip_a_bit(&pair.bucket().join(&large));
-    assert!(svc.drive().replicate(ADA, offsite()).await.unwrap().complete);
+    assert!(svc.drive().replicate(ADA, offsite()).await.unwrap().is_complete());
 
     pair.assert_stores_are_alike().await;
     assert!(pair.at_replica().await.drive().verify(ADA, &snapshot).await.unwrap().is_intact());
@@ -189,7 +192,7 @@ async fn a_leaver_is_found_by_address_on_a_replica_alone_and_after_a_rehydrate()
     pair.destroy_primary();
 
     assert_eq!(pair.at_replica().await.drive().list_snapshots(ADA).await.unwrap().len(), 1);
-    assert!(pair.svc.rehydrate(offsite()).await.unwrap().complete);
+    assert!(pair.svc.rehydrate(offsite()).await.unwrap().is_complete());
     assert_eq!(pair.svc.drive().list_snapshots(ADA).await.unwrap().len(), 1);
 }
 

@@ -25,7 +25,7 @@ async fn a_bad_blob_is_left_out_and_named_until_the_source_is_mended() {
 
     for _ in 0..2 {
         let result = pair.replicate().await;
-        assert_eq!((result.complete, result.owners[0].errors.len()), (false, 3), "{result:#?}");
+        assert_eq!((result.is_complete(), result.owners[0].errors.len()), (false, 3), "{result:#?}");
         assert!(bad.iter().chain([&pair.cursor()]).all(|key| !pair.replica().join(key).exists()));
         assert!(pair.replica().join(pair.blob("/good.txt")).exists());
         assert_eq!(pair.at_replica().await.drive().list_snapshots(ADA).await.unwrap().len(), 1);
@@ -35,7 +35,7 @@ async fn a_bad_blob_is_left_out_and_named_until_the_source_is_mended() {
     std::fs::write(lost, kept).unwrap();
     let result = pair.replicate().await;
 
-    assert_eq!((result.complete, result.copied.blobs_mended), (true, 3));
+    assert_eq!((result.is_complete(), result.copied.blobs_mended), (true, 3));
     assert_eq!(keys_under(&*pair.replica_store(), "_meta/replication/").await, [""; 0]);
     pair.assert_stores_are_alike().await;
     assert_eq!(pair.restored_from_replica(&snapshot).await, pair.live());
@@ -78,7 +78,7 @@ async fn a_full_copy_replaces_whatever_is_missing_or_unreadable() {
 
     let result = pair.svc.drive().replicate(ADA, options).await.unwrap();
 
-    assert_eq!((result.complete, result.copied.snapshots_copied), (true, 0));
+    assert_eq!((result.is_complete(), result.copied.snapshots_copied), (true, 0));
     pair.assert_stores_are_alike().await;
 }
 
@@ -92,7 +92,7 @@ async fn a_snapshot_without_its_page_is_not_copied_and_keeps_no_other_back() {
     let result = pair.replicate().await;
 
     let OwnerCopy { errors, snapshot_ids, .. } = &result.owners[0];
-    assert!(!result.complete && errors[0].contains(&first) && errors[0].contains("is missing"), "{errors:?}");
+    assert!(!result.is_complete() && errors[0].contains(&first) && errors[0].contains("is missing"), "{errors:?}");
     assert_eq!(snapshot_ids, &[second]);
     assert_eq!(pair.restored_from_replica("latest").await, pair.live());
 }
@@ -106,7 +106,7 @@ async fn a_damaged_snapshot_in_the_replica_vouches_for_nothing() {
     }
     pair.change("/b.txt", "b").await;
 
-    assert!(pair.replicate().await.complete);
+    assert!(pair.replicate().await.is_complete());
 
     assert_eq!(pair.restored_from_replica("latest").await, pair.live());
 }
@@ -124,7 +124,7 @@ async fn an_owner_that_fails_does_not_stop_the_tenant() {
     let result = pair.svc.replicate(offsite()).await.unwrap();
 
     let failed: Vec<_> = result.owners.iter().filter(|it| !it.errors.is_empty()).map(|it| it.owner.id()).collect();
-    assert_eq!((result.complete, result.copied.snapshots_copied, failed), (false, 1, vec![&*bob.id()]));
+    assert_eq!((result.is_complete(), result.copied.snapshots_copied, failed), (false, 1, vec![&*bob.id()]));
 }
 
 #[tokio::test]
@@ -139,11 +139,14 @@ async fn a_damaged_index_is_named_by_every_copy_until_the_source_is_mended() {
     for _ in 0..2 {
         let result = svc.drive().replicate(ADA, offsite()).await.unwrap();
         let errors = &result.owners[0].errors;
-        assert!(!result.complete && indexes.iter().all(|key| errors.iter().any(|it| it.contains(key))), "{errors:?}");
+        assert!(
+            !result.is_complete() && indexes.iter().all(|key| errors.iter().any(|it| it.contains(key))),
+            "{errors:?}"
+        );
     }
     indexes.iter().for_each(|key| flip_a_bit(&pair.bucket().join(key)));
 
-    assert!(svc.drive().replicate(ADA, offsite()).await.unwrap().complete);
+    assert!(svc.drive().replicate(ADA, offsite()).await.unwrap().is_complete());
     assert_eq!(keys_under(&*pair.replica_store(), "_meta/replication/").await, [""; 0]);
     pair.assert_stores_are_alike().await;
     assert_eq!(pair.restored_from_replica(&snapshot).await, pair.live());
@@ -159,9 +162,9 @@ async fn a_blob_of_the_wrong_size_does_not_fill_its_gap_and_a_backup_does() {
         flip_a_bit(&source);
         let mut full = offsite();
         full.full = true;
-        assert!(!pair.svc.drive().replicate(ADA, full).await.unwrap().complete);
+        assert!(!pair.svc.drive().replicate(ADA, full).await.unwrap().is_complete());
 
-        assert!(!pair.replicate().await.complete);
+        assert!(!pair.replicate().await.is_complete());
 
         if is_backed_up {
             let svc = pair.at_replica().await;
@@ -171,7 +174,7 @@ async fn a_blob_of_the_wrong_size_does_not_fill_its_gap_and_a_backup_does() {
             flip_a_bit(&source);
         }
         let result = pair.replicate().await;
-        assert_eq!((result.complete, result.copied.blobs_mended), (true, u64::from(!is_backed_up)));
+        assert_eq!((result.is_complete(), result.copied.blobs_mended), (true, u64::from(!is_backed_up)));
         assert_eq!(keys_under(&*pair.replica_store(), "_meta/replication/").await, [""; 0]);
         assert_eq!(pair.restored_from_replica("latest").await, pair.live());
     }

@@ -36,7 +36,7 @@ async fn rehydrating_writes_again_what_is_locked_behind_delete_markers() {
 
     let result = world.svc.rehydrate(offsite()).await.unwrap();
 
-    assert_eq!((result.complete, result.copied.snapshots_copied), (true, 2));
+    assert_eq!((result.is_complete(), result.copied.snapshots_copied), (true, 2));
     assert_eq!(visible(&world.store).await, visible(&replica).await);
     assert!(world.store.lock_of(KEY, None).await.unwrap().is_some());
     world.drive.write("/new.txt", "new").unwrap();
@@ -52,7 +52,7 @@ async fn rehydrating_keeps_the_history_of_a_hidden_snapshot_that_the_replica_lac
     let locked = snapshot_id(&world.backup_locked(3, LockMode::Compliance).await);
     world.hide("").await;
 
-    assert!(world.svc.rehydrate(offsite()).await.unwrap().complete);
+    assert!(world.svc.rehydrate(offsite()).await.unwrap().is_complete());
 
     assert_eq!(world.restored(&locked).await, world.live());
 }
@@ -67,7 +67,7 @@ async fn replicating_writes_again_what_is_locked_behind_delete_markers() {
 
     let result = world.svc.replicate(offsite()).await.unwrap();
 
-    assert_eq!((result.complete, result.copied.snapshots_copied), (true, 2));
+    assert_eq!((result.is_complete(), result.copied.snapshots_copied), (true, 2));
     assert_eq!(visible(&replica).await, visible(&world.store).await);
 }
 
@@ -81,6 +81,6 @@ async fn a_tenants_copy_has_every_owner_whose_hidden_snapshots_are_locked_and_no
 
     let result = world.svc.replicate(offsite()).await.unwrap();
 
-    assert_eq!((result.complete, result.copied.snapshots_copied), (true, 1));
+    assert_eq!((result.is_complete(), result.copied.snapshots_copied), (true, 1));
     assert_eq!(Vec::from_iter(result.owners.iter().map(|it| it.owner.id())), [world.ada.id()]);
 }

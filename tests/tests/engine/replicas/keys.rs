@@ -42,7 +42,7 @@ async fn a_new_passphrase_reaches_the_replica_with_the_next_copy() {
 
     let result = svc.replicate(offsite()).await.unwrap();
 
-    assert!(result.complete && result.warnings[0].contains("wrapped anew"), "{result:#?}");
+    assert!(result.is_complete() && result.warnings[0].contains("wrapped anew"), "{result:#?}");
     pair.assert_stores_are_alike().await;
 }
 
@@ -58,7 +58,7 @@ async fn a_replica_may_be_given_a_passphrase_of_its_own() {
     });
     let svc = svc.await;
 
-    assert!(svc.drive().replicate(ADA, offsite()).await.unwrap().complete);
+    assert!(svc.drive().replicate(ADA, offsite()).await.unwrap().is_complete());
 
     assert_eq!(std::fs::read(pair.replica().join(KEY)).unwrap(), wrapper);
     pair.destroy_primary();
@@ -71,9 +71,9 @@ async fn a_primary_whose_key_is_lost_or_cut_short_gets_it_back() {
     let (pair, _) = Pair::backed_up(&["/a.txt"]).await;
     pair.replicate().await;
     std::fs::remove_file(pair.bucket().join(KEY)).unwrap();
-    assert!(pair.rehydrate().await.complete);
+    assert!(pair.rehydrate().await.is_complete());
     std::fs::write(pair.bucket().join(KEY), "SVCK").unwrap();
-    assert!(pair.rehydrate().await.complete);
+    assert!(pair.rehydrate().await.is_complete());
     pair.assert_stores_are_alike().await;
 }
 

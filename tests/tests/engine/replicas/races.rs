@@ -40,7 +40,7 @@ async fn a_snapshot_that_is_pruned_on_the_way_does_not_arrive_in_part() {
 
     let result = pair.replicate().await;
 
-    assert!(result.complete && result.owners[0].warnings[0].contains(&first), "{result:#?}");
+    assert!(result.is_complete() && result.owners[0].warnings[0].contains(&first), "{result:#?}");
     assert_eq!(result.owners[0].snapshot_ids, [second]);
     assert_eq!(keys_under(&*pair.replica_store(), "_meta/replication/").await, [""; 0]);
     assert_eq!(pair.restored_from_replica("latest").await, pair.live());
@@ -83,7 +83,7 @@ async fn a_snapshot_whose_index_rows_are_still_to_come_is_waited_for() {
     assert_eq!(of_a_dead_backup.copied.snapshots_copied, 0);
     hold(jiff::Timestamp::MAX).await;
     meanwhile(&pair.svc, at_a_lock, async move { put_back(&after) });
-    assert!(pair.replicate().await.complete);
+    assert!(pair.replicate().await.is_complete());
 
     assert_eq!(pair.restored_from_replica("latest").await, pair.live());
 }
@@ -114,7 +114,7 @@ async fn a_prune_of_the_replica_waits_for_the_copy_however_long_that_takes() {
         }
     });
 
-    assert!(svc.drive().replicate(ADA, offsite()).await.unwrap().complete);
+    assert!(svc.drive().replicate(ADA, offsite()).await.unwrap().is_complete());
 
     assert!(*rounds.lock().unwrap() >= 3);
     assert_eq!(pair.restored_from_replica("latest").await, pair.live());

@@ -19,7 +19,7 @@ async fn a_user_is_copied_to_each_target_and_comes_back_after_an_erasure() {
 
     assert_eq!(drive.delete_owner_data(ADA).await.unwrap().deleted_manifests, 2);
     assert_eq!(drive.rehydrate_snapshot(ADA, &first, "offsite").await.unwrap().owners[0].snapshot_ids, [first]);
-    assert!(drive.rehydrate_owner(ADA, "offsite").await.unwrap().complete);
+    assert!(drive.rehydrate_owner(ADA, "offsite").await.unwrap().is_complete());
     assert_eq!(pair.restored("latest").await, pair.live());
 }
 

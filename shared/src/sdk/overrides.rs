@@ -1,0 +1,51 @@
+//! What tests and benchmarks put in place of the usual. It is no part of the SDK.
+
+#![allow(missing_docs, reason = "only reached through `internals`")]
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Svc;
+use crate::clock::{Clock, SystemClock};
+use crate::error::Result;
+use crate::jobs::Limits;
+use crate::ledger::Ledger;
+use crate::model::Checkup;
+use crate::settings::Settings;
+use crate::store::Store;
+
+pub struct Overrides {
+    pub clock: Arc<dyn Clock>,
+    pub store: Option<Arc<dyn Store>>,
+    pub replica_store: Option<Arc<dyn Store>>,
+    pub ledger: Option<Arc<dyn Ledger>>,
+    pub limits: Limits,
+    pub step_time: Duration,
+}
+
+impl Default for Overrides {
+    fn default() -> Self {
+        // Looking again costs nothing here.
+        let limits = Limits { max_poll: Duration::from_secs(1), ..Limits::default() };
+        Self {
+            clock: Arc::new(SystemClock),
+            store: None,
+            replica_store: None,
+            ledger: None,
+            limits,
+            step_time: Duration::from_secs(300),
+        }
+    }
+}
+
+impl Overrides {
+    /// [`Svc::connect`] with these.
+    pub async fn connect(self, settings: Settings) -> Result<Svc> {
+        Svc::connect_with(settings, self).await
+    }
+
+    /// [`Svc::doctor`] with these.
+    pub async fn doctor(self, settings: Settings) -> Checkup {
+        Svc::doctor_with(settings, self).await
+    }
+}
