@@ -61,6 +61,22 @@ class Case(unittest.TestCase):
         self.out = self.temp / "out"
 
 
+class ReleasedStores(Case):
+    def test_every_snapshot_is_recovered(self) -> None:
+        descriptions = sorted(REPOSITORY.glob("tests/released/*/store.json"))
+        self.assertTrue(descriptions)
+        for description in descriptions:
+            facts = json.loads(description.read_text(encoding="utf-8"))
+            codes = []
+            for snapshot, expected in facts["snapshots"].items():
+                out = self.temp / snapshot
+                arguments = (description.with_suffix(""), facts["tenant_id"], "ada@example.com", snapshot, out)
+                codes.append(tool(*arguments, passphrase="a passphrase for the tests")[0])
+                found = {k: v if v is None else hashlib.sha256(v).hexdigest() for k, v in contents(out).items()}
+                self.assertEqual(found, expected)
+            self.assertEqual(codes, [0, 0, 2])
+
+
 class MadeUpBucket(Case):
     def setUp(self) -> None:
         super().setUp()

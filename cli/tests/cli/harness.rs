@@ -82,6 +82,19 @@ impl Bench {
         self.svc(arguments).arg("--json").exits(exit_code).json()
     }
 
+    /// The help of every command, such as `svc drive backup`.
+    pub fn helps(&self) -> BTreeMap<String, String> {
+        let (mut pending, mut helps) = (vec![String::new()], BTreeMap::new());
+        while let Some(command) = pending.pop() {
+            let help = self.bare(&command).arg("--help").exits(0).stdout;
+            let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+            let names = listed.map_while(|line| line.split_whitespace().next()).filter(|name| *name != "help");
+            pending.extend(names.map(|name| format!("{command} {name}")));
+            helps.insert(format!("svc{command}"), help);
+        }
+        helps
+    }
+
     pub fn stored(&self) -> BTreeMap<PathBuf, Vec<u8>> {
         files_under(&self.path("store"))
     }

@@ -12,6 +12,7 @@ mod harness;
 mod job_files;
 mod jobs;
 mod protection;
+mod released;
 mod replicas;
 mod report;
 mod restore;

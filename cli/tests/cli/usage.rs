@@ -25,19 +25,12 @@ fn a_usage_error_exits_1_because_2_means_a_partial_run() {
 
 #[test]
 fn every_command_has_an_example_in_its_help() {
-    let bench = Bench::new();
-    let (mut pending, mut seen) = (vec![String::new()], Vec::new());
-    while let Some(command) = pending.pop() {
-        let help = bench.bare(&command).arg("--help").exits(0);
-        let (_, examples) =
-            help.stdout.split_once("\nExample").unwrap_or_else(|| panic!("svc{command} has no example"));
-        assert!(examples.contains(&format!("\n  svc{command}")), "svc{command} has the example of another: {examples}");
-        let listed = help.stdout.lines().skip_while(|line| *line != "Commands:").skip(1);
-        let names = listed.map_while(|line| line.split_whitespace().next()).filter(|name| *name != "help");
-        pending.extend(names.map(|name| format!("{command} {name}")));
-        seen.push(command);
+    let helps = Bench::new().helps();
+    for (command, help) in &helps {
+        let (_, examples) = help.split_once("\nExample").unwrap_or_else(|| panic!("{command} has no example"));
+        assert!(examples.contains(&format!("\n  {command}")), "{command} has the example of another: {examples}");
     }
-    assert!([" site rollback", " keys rewrap"].iter().all(|command| seen.iter().any(|it| it == command)), "{seen:?}");
+    assert!(helps.contains_key("svc site rollback") && helps.contains_key("svc keys rewrap"));
 }
 
 #[test]

@@ -118,7 +118,7 @@ impl Transfer {
             connection.download.insert(Download::new(&step.graph, self.source.clone(), None, step.limits.stall_budget));
         let revision = download.open().await?;
         let size = revision.size.unwrap_or(listed_size);
-        if size >= STREAMING_THRESHOLD {
+        if size >= step.limits.large_from {
             // Finding out after the last byte that the listing is out of date would waste them all.
             if self.listed.as_ref().is_some_and(|listed| size != listed.size || !vouches_for(&revision, listed)) {
                 self.confirm_listing(step).await?;

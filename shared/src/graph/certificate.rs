@@ -129,3 +129,18 @@ fn elements(mut der: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
 fn unusable(problem: &str) -> Error {
     Error::config(format!("SVC_CLIENT_CERTIFICATE {problem}."))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mutants;
+
+    #[test]
+    fn no_element_reaches_beyond_damaged_der() {
+        let der = [&[0x30, 0x82, 0x00, 0x06, 0x17, 0x04][..], b"2612", &[0x02, 0x81, 0x01, 0xFF]].concat();
+        assert_eq!(elements(&der).map(|(tag, content)| (tag, content.len())).collect::<Vec<_>>(), [(0x30, 6), (2, 1)]);
+        for der in mutants::of_bytes(&[&der]) {
+            assert!(elements(&der).map(|(_, content)| 2 + content.len()).sum::<usize>() <= der.len());
+        }
+    }
+}

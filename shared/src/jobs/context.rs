@@ -15,7 +15,7 @@ use crate::graph::GraphClient;
 use crate::ledger::Ledger;
 use crate::model::{JobKind, JobStatus, Progress, TenantId, TenantPolicy};
 use crate::queue::Queue;
-use crate::repository::Vault;
+use crate::repository::{STREAMING_THRESHOLD, Vault};
 use crate::store::Store;
 
 /// How much file content a process holds at once. One file that needs more is let through alone.
@@ -32,6 +32,8 @@ pub struct Limits {
     pub files_at_once: usize,
     /// Store requests in flight in one step.
     pub requests_at_once: usize,
+    /// From this size up, a file is large: it is stored in frames, through staging.
+    pub large_from: u64,
     /// Parts of one large file that are held at once, as far as there is memory to spare. 1 overlaps nothing.
     pub parts_at_once: usize,
     /// Connections for one large file, if a single one proves slow.
@@ -65,6 +67,7 @@ impl Default for Limits {
         Self {
             files_at_once: 8,
             requests_at_once: 32,
+            large_from: STREAMING_THRESHOLD,
             parts_at_once: 6,
             download_lanes: 5,
             checkpoint_interval: Duration::from_secs(2),

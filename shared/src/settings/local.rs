@@ -29,6 +29,7 @@ pub struct LocalStore {
 pub struct InForce {
     pub name: &'static str,
     /// `None` for a secret.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub value: Option<String>,
     pub source: String,
     /// Whether the local store has another value, which this one hides.

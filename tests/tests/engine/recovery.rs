@@ -290,5 +290,8 @@ async fn a_step_that_outlasts_its_function_is_taken_up_again_without_the_queue_o
     handle_in_time(&invocation(), &take_message(), "plan").await.unwrap();
     assert_eq!(simulation.clock.now(), began_at + Duration::from_secs(295));
 
+    simulation.settle().await;
+    assert_eq!(simulation.status("job").await.unwrap().exit_code, Some(0));
+    simulation.sweeps = true;
     ends_well(&mut simulation, "job").await;
 }

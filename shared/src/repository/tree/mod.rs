@@ -178,7 +178,13 @@ impl Tree<'_> {
     pub async fn next_child(&self, folder: &str, after: Option<&str>) -> Result<Option<Record>> {
         let after = after.map(|id| record_key(folder, id));
         let found = self.scan(&record_key(folder, ""), after.as_deref(), 1).await?;
-        found.first().map(|(_, value)| decode(value)).transpose()
+        let Some((key, value)) = found.first() else { return Ok(None) };
+        let record: Record = decode(value)?;
+        // Callers go on from its id, and would never get past it.
+        if *key != record_key(folder, &record.id) {
+            return Err(Error::corrupt("A tree page holds a record under the key of another."));
+        }
+        Ok(Some(record))
     }
 
     /// Up to `limit` records with a failure, whose ids come after `after`.

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::crypto::Checksum;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::repository::Repository;
 use crate::util::{in_parallel, lock};
 
@@ -34,6 +34,14 @@ pub(super) enum Page {
 }
 
 impl Page {
+    /// Every search relies on this.
+    fn is_in_order(&self) -> bool {
+        match self {
+            Self::Leaf(entries) => entries.is_sorted_by(|(a, _), (b, _)| a < b),
+            Self::Branch(links) => links.is_sorted_by(|a, b| a.first_key < b.first_key),
+        }
+    }
+
     /// None for a branch.
     pub fn entries(&self) -> &[(String, Value)] {
         match self {
@@ -66,6 +74,9 @@ impl Repository {
             return Ok(page.clone());
         }
         let page = Arc::new(self.read_page::<Page>(hash).await?);
+        if !page.is_in_order() {
+            return Err(Error::corrupt(format!("The keys of the page {hash} are out of order.")));
+        }
         lock(&self.pages.0).put(*hash, page.clone());
         Ok(page)
     }

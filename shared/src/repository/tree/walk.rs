@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::paths::{LOST_AND_FOUND, join};
 use super::{DriveTree, Scope};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::repository::{Record, Repository};
 
 /// A position in a drive. The caller keeps a `T` with each folder that the walk is inside.
@@ -62,6 +62,9 @@ impl<T: Clone> Walk<T> {
                 self.levels.pop();
                 continue;
             };
+            if visit.file.is_none() && self.folders().any(|id| id == visit.id) {
+                return Err(Error::corrupt("A tree holds a folder inside itself."));
+            }
             let is_wanted = |scope: &Scope| {
                 if visit.file.is_some() { scope.contains(&level.path) } else { scope.touches(&visit.path) }
             };
