@@ -5,7 +5,6 @@
 
 use svc_tests::parsers::TARGETS;
 
-/// The key is new in each process, so the samples are too.
 fn write_samples() {
     let Some(corpus) = std::env::var_os("SVC_FUZZ_CORPUS").map(std::path::PathBuf::from) else { return };
     for (number, target) in (0..).zip(TARGETS) {

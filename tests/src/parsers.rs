@@ -96,7 +96,14 @@ const CHEAP_KEY: [u8; 107] = {
     blob
 };
 
-static KEY: LazyLock<Arc<DataKey>> = LazyLock::new(|| Arc::new(DataKey::generate().unwrap()));
+/// The test vector of the format page, so that an input does the same in every process.
+const WRAPPED_KEY: &str = "5356434b0101100000000800000001404142434445464748494a4b4c4d4e4f505152535455565758595a5b5c5d5e5f\
+    a0a1a2a3a4a5a6a7a8a9aaab4fff99e9dc64fe7f16961a4ed31b7d2e\
+    ca732be74d12bbc9d2f4c14b990f9723d9aa9ca9c4ed835daafe67bcdb1d4562";
+static KEY: LazyLock<Arc<DataKey>> = LazyLock::new(|| {
+    let (blob, tenant) = (hex::decode(WRAPPED_KEY).unwrap(), TenantId::new("contoso").unwrap());
+    DataKey::unwrap_blob(&blob, "correct horse battery", &tenant).unwrap().into()
+});
 
 fn texts(samples: &[&str]) -> Vec<Vec<u8>> {
     samples.iter().map(|text| text.as_bytes().to_vec()).collect()

@@ -78,6 +78,11 @@ impl TryFrom<String> for Hasher {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let mut state = SerializedState::<Sha256>::default();
         hex::decode_to_slice(text, &mut state).map_err(|_| "not a hash state")?;
+        // The count of blocks follows the 32 bytes of the hash, low byte first. No file fills its top two bytes, and
+        // sha2 would overflow on them.
+        if state[38..40] != [0, 0] {
+            return Err("not a hash state");
+        }
         <Sha256 as SerializableState>::deserialize(&state).map(Self).map_err(|_| "not a hash state")
     }
 }
