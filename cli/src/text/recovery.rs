@@ -45,6 +45,7 @@ pub(super) fn restore(text: &mut Text, result: &RestoreResult) {
         text.warning(format!("{files} {got} a number after a name that was taken. `--conflict replace` overwrites."));
     }
     problems(text, &result.warnings, &result.skipped, "Not restored", &result.errors);
+    older_copies(text, result.files_stale);
     if result.files_not_restored > 0 {
         text.line(Mark::Failure, format!("{} not restored.", count(result.files_not_restored, "file")));
     }
@@ -63,6 +64,7 @@ pub(super) fn restore_version(text: &mut Text, result: &RestoreVersionResult) {
     if result.files_skipped > 0 {
         text.warning(format!("{} skipped.", count(result.files_skipped, "file")));
     }
+    older_copies(text, result.files_stale);
     if result.files_not_restored > 0 {
         text.line(Mark::Failure, format!("{} not restored.", count(result.files_not_restored, "file")));
     }
@@ -98,12 +100,17 @@ pub(super) fn rollback(text: &mut Text, result: &RollbackResult) {
         }
     }
     problems(text, &result.warnings, &result.skipped, "Not rolled back", &result.errors);
+    older_copies(text, result.files_stale);
     tense.conclude(text);
 }
 
 pub(super) fn verify(text: &mut Text, result: &VerifyResult) {
     let (id, files, bytes) = (&result.snapshot_id, count(result.total_checked, "file"), size(result.bytes_checked));
     problems(text, &result.warnings, &[], "Failed", &result.errors);
+    older_copies(text, result.files_stale);
+    if result.files_never_stored > 0 {
+        text.warning(format!("{} never stored.", count(result.files_never_stored, "file")));
+    }
     if !result.is_intact() {
         let failed = grouped(result.total_checked.saturating_sub(result.passed));
         text.line(Mark::Failure, format!("Snapshot {id} is damaged: {failed} of {files} failed."));
@@ -113,6 +120,13 @@ pub(super) fn verify(text: &mut Text, result: &VerifyResult) {
         text.success(format!("A sample of snapshot {id} is intact: {files} ({bytes}) checked, {rest} not."));
     } else {
         text.success(format!("Snapshot {id} is intact: {files} ({bytes}) checked."));
+    }
+}
+
+/// The warnings may not name them all.
+fn older_copies(text: &mut Text, files: u64) {
+    if files > 0 {
+        text.warning(format!("{} with only an older copy stored.", count(files, "file")));
     }
 }
 

@@ -232,11 +232,16 @@ impl Fetcher<'_> {
             let (id, size) = (&older.mark.version_id, older.mark.listed_size);
             let source = fetch.source(Some(id.clone()), size.unwrap_or(0), older.url);
             let transfer = Transfer::new(source, size.map(|size| Tags { size, ..Tags::default() }), &fetch.record.name);
-            let outcome = self.transfer(transfer, progress, saver).await;
+            let outcome = match self.transfer(transfer, progress, saver).await {
+                // A purged version is never asked for again, and a drive that is out of reach says the same.
+                Err(Setback::Failed(error)) if matches!(error.status(), Some(404 | 410)) => {
+                    self.step.graph.root_id(&fetch.drive_id).await.map(|_| None).map_err(Setback::from)
+                }
+                outcome => outcome.map(Some),
+            };
             let is_refused = matches!(&outcome, Err(Setback::Failed(error)) if error.is_final());
             let outcome = match outcome {
-                Ok(blob) => Ok(Some(blob)),
-                Err(Setback::Failed(error)) if matches!(error.status(), Some(404 | 410)) => Ok(None),
+                Ok(blob) => Ok(blob),
                 Err(Setback::Failed(error)) => Err(error.to_string()),
                 Err(Setback::Changed) => Err("it changed while it was downloaded".to_owned()),
                 Err(Setback::Halted(halt)) => return Err(halt),

@@ -38,8 +38,14 @@ impl History {
             VersionPolicy::Newest(count) => count as usize,
             VersionPolicy::All => usize::MAX,
         };
-        let mut listed = match step.graph.versions(&fetch.drive_id, &fetch.record.id).await {
-            Err(error) if matches!(error.status(), Some(404 | 410)) => return Ok(Self::default()),
+        let listed = match step.graph.versions(&fetch.drive_id, &fetch.record.id).await {
+            // A drive that is out of reach says the same as a file without a history.
+            Err(error) if matches!(error.status(), Some(404 | 410)) => {
+                step.graph.root_id(&fetch.drive_id).await.map(|_| Vec::new())
+            }
+            listed => listed,
+        };
+        let mut listed = match listed {
             Err(error) if error.is_local() => {
                 return Ok(Self {
                     errors: vec![format!("Versions of {}: {error}", fetch.record.name)],

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::answer::{Answer, DriveFailure};
 use crate::clock::TimeExt;
 use crate::crypto::Checksum;
-use crate::graph::{DeltaPosition, Discovery, Profile, Site};
+use crate::graph::{Discovery, PagePosition, Profile};
 use crate::jobs::BatchId;
-use crate::model::{BackupOptions, BackupSummary, Retention, Snapshot, extend_listed};
+use crate::model::{BackupOptions, BackupSummary, DirectorySite, Retention, Snapshot, extend_listed};
 use crate::repository::{
     ChangeLog, Cursor, DriveCursor, DriveTree, LastSnapshot, Manifest, Reach, RunLog, Scope, Totals, Walk,
 };
@@ -27,7 +27,7 @@ pub struct Run {
     pub profile: Option<Profile>,
     pub discovery: Discovery,
     pub discovered_at: Timestamp,
-    pub subsites: Vec<Site>,
+    pub subsites: Vec<DirectorySite>,
     pub summary: BackupSummary,
     pub glance: Option<Glance>,
     pub phase: Phase,
@@ -172,7 +172,7 @@ pub enum Stage {
     Retrying {
         after: Option<String>,
     },
-    Listing(DeltaPosition),
+    Listing(PagePosition),
     /// Gathering what a listing that was given up has fetched, before the whole drive is listed.
     Salvaging,
     /// With a scope only: what is in it is not known until the tree is, so files are handed out from the tree.
@@ -198,7 +198,7 @@ impl Pass {
 
     /// Goes on from nothing, listing the whole drive.
     pub fn enumerate(&mut self) {
-        (self.enumerating, self.stage) = (true, Stage::Listing(DeltaPosition::default()));
+        (self.enumerating, self.stage) = (true, Stage::Listing(PagePosition::default()));
         self.tree.root_page = None;
     }
 }

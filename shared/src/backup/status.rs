@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::listing::{needs_fetching, record_of};
 use crate::error::Result;
-use crate::graph::{DeltaPosition, Graph, GraphError, GraphResult, Item};
+use crate::graph::{Graph, GraphError, GraphResult, Item, PagePosition};
 use crate::model::{BackupStatus, DriveStatus};
 use crate::repository::{DriveCursor, Paths, Record, Repository, Scope};
 
@@ -73,7 +73,7 @@ impl Peek<'_> {
     async fn count(mut self, graph: &Graph) -> GraphResult<u64> {
         let mut pending = self.retries().await?;
         let must_enumerate = || GraphError::Broken("the next backup has to list it in full".to_owned());
-        let mut position = DeltaPosition::at(Some(self.base.delta_link.clone().ok_or_else(must_enumerate)?));
+        let mut position = PagePosition::at(Some(self.base.delta_link.clone().ok_or_else(must_enumerate)?));
         loop {
             let page = graph.delta(&self.base.tree.drive.id, position.link.as_deref()).await?;
             let (page, known) = (page.ok_or_else(must_enumerate)?, pending.len());

@@ -4,10 +4,12 @@ mod diff;
 mod find;
 mod list;
 mod pattern;
+mod versions;
 
 pub use self::diff::diff;
 pub use self::find::find;
 pub use self::list::list;
+pub use self::versions::{Version, find_file, list_versions, passed_over, versions_of};
 
 use crate::error::Result;
 use crate::model::{Freshness, ItemKind, SnapshotItem};

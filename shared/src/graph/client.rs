@@ -150,8 +150,13 @@ impl Graph {
         fill: impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> GraphResult<T> {
         let policy = if method == Method::GET { Policy::READ } else { Policy::WRITE };
-        let attempt = || async { read_json(self.send_to_graph(method.clone(), url, price, &fill).await?).await };
-        self.retrying(&format!("{method} {url}"), policy, attempt).await
+        let call = format!("{method} {url}");
+        let attempt = || async {
+            let patience =
+                if method == Method::PUT { self.upload_patience(&call, ANSWER_TIMEOUT) } else { ANSWER_TIMEOUT };
+            read_json(self.send_to_graph(method.clone(), url, price, patience, &fill).await?).await
+        };
+        self.retrying(&call, policy, attempt).await
     }
 
     /// One attempt with the bearer token, which is renewed once if it is refused.
@@ -160,6 +165,7 @@ impl Graph {
         method: Method,
         url: &str,
         price: Price,
+        patience: Duration,
         fill: impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> GraphResult<Response> {
         if !self.client.endpoints.is_graph(url) {
@@ -169,7 +175,7 @@ impl Graph {
         loop {
             let token = self.token().await?;
             let request = self.client.http.request(method.clone(), url).bearer_auth(token.expose_secret());
-            match self.send(fill(request).timeout(ANSWER_TIMEOUT), price, ANSWER_TIMEOUT).await {
+            match self.send(fill(request).timeout(patience), price, patience).await {
                 Err(error) if error.status() == Some(401) && may_renew => self.forget_token(&token).await,
                 outcome => return outcome,
             }

@@ -1,6 +1,7 @@
-//! Finding users, sites and their drives. This is the only place where the two workloads differ.
+//! Finding users, sites and their drives.
 
 use percent_encoding::percent_decode_str;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::client::{Graph, Price};
@@ -45,13 +46,6 @@ impl Drive {
 pub struct Discovery {
     pub covered: Vec<Drive>,
     pub left_out: Vec<Drive>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Site {
-    pub id: String,
-    pub web_url: Option<String>,
 }
 
 pub struct Resolved {
@@ -117,12 +111,15 @@ impl Graph {
         let reference = pasted::unwrap(reference);
         let failed = |error: GraphError| error.essential(&format!("resolve site {NAME}"), "Sites.Read.All");
         if is_site_id(reference) {
-            let site = self.get(&self.url(&format!("/sites/{}", encode_id(reference))), Price::Read).await;
-            return site.map_err(failed);
+            return self.site_by_id(reference).await.map_err(failed);
         }
         let link = SiteLink::parse(reference);
         let link = link.ok_or_else(|| Error::invalid(format!("\"{NAME}\" is not a site's URL or id.")))?;
         self.linked_site(&link).await.map_err(failed)
+    }
+
+    pub(super) async fn site_by_id<T: DeserializeOwned>(&self, id: &str) -> GraphResult<T> {
+        self.get(&self.url(&format!("/sites/{}", encode_id(id))), Price::Read).await
     }
 
     /// The site at a link, or the one whose library the link leads into. A name that is neither a subsite nor a library
@@ -204,9 +201,9 @@ impl Graph {
     }
 
     /// The sites directly below a site.
-    pub async fn subsites(&self, site: &str) -> GraphResult<Vec<Site>> {
+    pub async fn subsites(&self, site: &str) -> GraphResult<Vec<DirectorySite>> {
         let path = format!("/sites/{}/sites?$select=id,webUrl", encode_id(site));
-        self.list::<Site>(&path, Price::Listing, |site| &site.id).await
+        self.list::<DirectorySite>(&path, Price::Listing, |site| &site.id).await
     }
 }
 

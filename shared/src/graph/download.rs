@@ -9,7 +9,7 @@ use reqwest::{Method, Response};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout};
 
-use super::client::{Graph, Price};
+use super::client::{ANSWER_TIMEOUT, Graph, Price};
 use super::endpoints::{encode, item_path};
 use super::headers::{self, ContentRange};
 use super::retry::Policy;
@@ -262,7 +262,7 @@ impl<'a> Download<'a> {
                 }
                 None => {
                     let url = self.graph.url(&self.call);
-                    self.graph.send_to_graph(Method::GET, &url, Price::Read, |request| request).await?
+                    self.graph.send_to_graph(Method::GET, &url, Price::Read, ANSWER_TIMEOUT, |request| request).await?
                 }
             };
             if !response.status().is_redirection() {

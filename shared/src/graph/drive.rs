@@ -44,15 +44,15 @@ impl Serialize for DeltaPage {
     }
 }
 
-/// Where delta has got to, and enough of the way there to notice a loop.
+/// Where a listing has got to, and enough of the way there to notice a loop.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct DeltaPosition {
+pub struct PagePosition {
     pub link: Option<String>,
     recent_links: VecDeque<String>,
     pages_without_news: u32,
 }
 
-impl DeltaPosition {
+impl PagePosition {
     pub fn at(link: Option<String>) -> Self {
         Self { link, ..Self::default() }
     }
@@ -68,6 +68,11 @@ impl DeltaPosition {
         recent_links.push_front(mark);
         recent_links.truncate(REMEMBERED_LINKS);
         Some(Self { link: Some(link), recent_links, pages_without_news })
+    }
+
+    /// As [`Self::then`], for a listing that is not begun again.
+    pub(super) fn follow(&self, link: String, had_news: bool) -> GraphResult<Self> {
+        self.then(link, had_news).ok_or_else(|| GraphError::broken("the pages of a listing go round in a loop"))
     }
 }
 
@@ -136,15 +141,14 @@ impl Graph {
         id_of: fn(&T) -> &str,
     ) -> GraphResult<Vec<T>> {
         let (mut entries, mut ids) = (Vec::new(), HashSet::new());
-        let (mut url, mut position) = (self.url(path), DeltaPosition::default());
+        let (mut url, mut position) = (self.url(path), PagePosition::default());
         loop {
             let page: Listing<T> = self.get(&url, price).await?;
             let known = ids.len();
-            ids.extend(page.value.iter().map(|entry| id_of(entry).to_owned()));
-            entries.extend(page.value);
+            // A change between two pages can shift an entry onto both.
+            entries.extend(page.value.into_iter().filter(|entry| ids.insert(id_of(entry).to_owned())));
             let Some(link) = page.next_link else { return Ok(entries) };
-            let next = position.then(link.clone(), ids.len() > known);
-            position = next.ok_or_else(|| GraphError::broken("the pages of a listing go round in a loop"))?;
+            position = position.follow(link.clone(), ids.len() > known)?;
             url = link;
         }
     }

@@ -4,6 +4,8 @@ use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::{GraphError, GraphResult};
+
 /// Graph strips whatever is not selected, `deleted` included, and builds the selection into its delta links.
 pub(super) const ITEM_FIELDS: &str = "id,name,size,eTag,cTag,file,folder,package,root,deleted,remoteItem,malware,\
     parentReference,fileSystemInfo,createdDateTime,lastModifiedDateTime,createdBy,lastModifiedBy,content.downloadUrl";
@@ -97,6 +99,11 @@ impl Item {
 
     pub fn is_malware(&self) -> bool {
         self.malware.is_some()
+    }
+
+    /// For the item that holds a name which is wanted for a folder.
+    pub fn into_folder_id(self) -> GraphResult<String> {
+        if self.is_file() { Err(GraphError::broken("a file has the folder's name")) } else { Ok(self.id) }
     }
 }
 

@@ -36,10 +36,7 @@ impl Graph {
                 let url = self.url(&format!("/users/{}?$select={USER_FIELDS}", encode_id(id)));
                 Profile::from(&self.get::<DirectoryUser>(&url, Price::Identity).await?)
             }
-            Owner::Site(id) => {
-                let url = self.url(&format!("/sites/{}", encode_id(id)));
-                Profile::from(&self.get::<DirectorySite>(&url, Price::Read).await?)
-            }
+            Owner::Site(id) => Profile::from(&self.site_by_id::<DirectorySite>(id).await?),
         })
     }
 }

@@ -18,6 +18,8 @@ const BASE_DELAY: Duration = Duration::from_secs(1);
 const MAX_DELAY: Duration = Duration::from_secs(32);
 /// A function is paid for while it sleeps, so a longer wait is left to the queue.
 const MAX_SLEEP: Duration = Duration::from_secs(5);
+/// What a slow upload leaves of its step, for the checkpoint.
+const TIME_TO_CHECKPOINT: Duration = Duration::from_secs(15);
 /// Calls that were given up on without a verdict would otherwise pile up in the ledger. Every file of a batch can be
 /// failing at once, so this is several times the size of one.
 const MAX_REMEMBERED_CALLS: usize = 256;
@@ -146,6 +148,12 @@ impl Graph {
         Ok(())
     }
 
+    /// How long the next attempt at an upload may take. Uploads share the line, and on a slow one they time out together.
+    pub(super) fn upload_patience(&self, call: &str, usual: Duration) -> Duration {
+        let left = self.deadline.as_ref().map_or(Duration::MAX, |deadline| self.now().wait_until(deadline.ends_at()));
+        stretched(usual, self.failures(call), left)
+    }
+
     pub(super) fn failures(&self, call: &str) -> u32 {
         lock(&self.attempts).of(call).count
     }
@@ -158,6 +166,25 @@ impl Graph {
     }
 }
 
+fn stretched(usual: Duration, failures: u32, left: Duration) -> Duration {
+    (usual * (1 << failures.min(2))).min(left.saturating_sub(TIME_TO_CHECKPOINT)).max(usual)
+}
+
 fn name_of(call: &str) -> String {
     Checksum::of(call.as_bytes()).short()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_upload_that_has_failed_gets_longer_as_far_as_its_step_allows() {
+        for (failures, left, expected) in
+            [(0, 300, 70), (1, 300, 140), (2, 300, 280), (40, 900, 280), (2, 115, 100), (2, 0, 70)]
+        {
+            let patience = stretched(Duration::from_secs(70), failures, Duration::from_secs(left));
+            assert_eq!(patience.as_secs(), expected, "after {failures} failures, with {left} s left");
+        }
+    }
 }

@@ -9,7 +9,7 @@ use super::client::{Graph, Price};
 use super::directory::USER_FIELDS;
 use super::endpoints::encode_id;
 use super::item::Listing;
-use super::{DeltaPosition, GraphError, GraphResult};
+use super::{GraphError, GraphResult, PagePosition};
 use crate::crypto::Checksum;
 use crate::error::Error;
 use crate::model::{DirectorySite, DirectoryUser, Workload};
@@ -30,7 +30,7 @@ pub struct Roster {
     pub failures: Vec<Error>,
     pending: VecDeque<List>,
     /// In the first of those.
-    position: DeltaPosition,
+    position: PagePosition,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -114,11 +114,11 @@ impl Roster {
             Err(error) => return Err(error),
         }
         self.pending.pop_front();
-        self.position = DeltaPosition::default();
+        self.position = PagePosition::default();
         Ok(())
     }
 
-    async fn read_page(&mut self, graph: &Graph, list: &List) -> GraphResult<Option<DeltaPosition>> {
+    async fn read_page(&mut self, graph: &Graph, list: &List) -> GraphResult<Option<PagePosition>> {
         let known = self.seen();
         let next_link = match list {
             List::Users => {
@@ -128,8 +128,7 @@ impl Roster {
                 page.next_link
             }
             List::Unlisted(site) => {
-                let found: ListedSite =
-                    graph.get(&graph.url(&format!("/sites/{}", encode_id(&site.id))), Price::Read).await?;
+                let found: ListedSite = graph.site_by_id(&site.id).await?;
                 if !found.is_a_onedrive() {
                     self.add_site(found.site);
                 }
@@ -152,8 +151,7 @@ impl Roster {
             }
         };
         let had_news = self.seen() > known;
-        let looping = || GraphError::broken("the pages of a listing go round in a loop");
-        next_link.map(|link| self.position.then(link, had_news).ok_or_else(looping)).transpose()
+        next_link.map(|link| self.position.follow(link, had_news)).transpose()
     }
 
     fn seen(&self) -> usize {

@@ -53,13 +53,6 @@ struct Session {
     next_expected_ranges: Vec<String>,
 }
 
-impl Item {
-    /// For the item that holds a name which is wanted for a folder.
-    pub fn into_folder_id(self) -> GraphResult<String> {
-        if self.is_file() { Err(GraphError::broken("a file has the folder's name")) } else { Ok(self.id) }
-    }
-}
-
 impl Graph {
     /// The id of the folder of that name, and whether this call made it.
     pub async fn ensure_folder(&self, drive: &str, parent: &str, name: &str) -> GraphResult<(String, bool)> {
@@ -115,9 +108,11 @@ impl Graph {
     /// Sends the bytes at `offset` of a file of `size` bytes.
     pub async fn put_chunk(&self, session: &str, offset: u64, chunk: Bytes, size: u64) -> GraphResult<ChunkReply> {
         let range = format!("bytes {offset}-{}/{size}", offset + chunk.len() as u64 - 1);
+        let call = format!("{session} {offset}");
         let attempt = || async {
+            let patience = self.upload_patience(&call, CHUNK_TIMEOUT);
             let request = self.transfer_request(Method::PUT, session)?.header(CONTENT_RANGE, &range);
-            match self.send(request.body(chunk.clone()).timeout(CHUNK_TIMEOUT), Price::Write, CHUNK_TIMEOUT).await {
+            match self.send(request.body(chunk.clone()).timeout(patience), Price::Write, patience).await {
                 Ok(response) if response.status() == 202 => position(response).await,
                 Ok(response) => read_json::<Item>(response).await.map(|item| ChunkReply::Committed(item.into())),
                 // An attempt that seemed to fail has stored some or all of these bytes.
@@ -128,7 +123,7 @@ impl Graph {
                 Err(error) => Err(error),
             }
         };
-        self.retrying(&format!("{session} {offset}"), Policy::CHUNK, attempt).await
+        self.retrying(&call, Policy::CHUNK, attempt).await
     }
 
     /// Releases a session, which would otherwise hold its file's name for a day.

@@ -72,6 +72,28 @@ impl RestoreOptions {
     }
 }
 
+impl Error {
+    /// An error reaches the ledger and the logs, so this one tells the filter by its number.
+    pub(crate) fn unmatched_filter(number: usize, filters: &[String], snapshot_id: &str) -> Self {
+        Self::not_found(format!(
+            "{} in snapshot {snapshot_id}. `ls` shows what a snapshot holds, and `find` searches them all.",
+            no_match(number, filters)
+        ))
+    }
+
+    /// Quotes the filter that matched nothing, on the way back to the caller who gave it.
+    pub(crate) fn naming_filter(self, filters: &[String]) -> Self {
+        (1..).zip(filters).fold(self, |error, (number, filter)| {
+            error.filling(&no_match(number, filters), &format!("\"{filter}\" matches nothing"))
+        })
+    }
+}
+
+fn no_match(number: usize, filters: &[String]) -> String {
+    let which = if filters.len() == 1 { "The path or id".to_owned() } else { format!("Path or id {number}") };
+    format!("{which} matches nothing")
+}
+
 /// What a restore does when a file's name is taken.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -158,10 +180,15 @@ pub struct RestoreResult {
     pub changes: Vec<DriveChange>,
     /// Files that could not be restored.
     pub errors: Vec<FileProblem>,
-    /// Files that were left out: their content was never stored, or their path is too long.
+    /// Files that were left out: their content was never stored, or their path is too long. Also libraries that no
+    /// backup had been able to read.
     pub skipped: Vec<FileProblem>,
     /// How many files are in, or did not fit in, `errors` and `skipped`.
     pub files_not_restored: u64,
+    /// Files whose stored copy is older than the snapshot, whether or not they fit in `warnings`.
+    pub files_stale: u64,
+    /// Files whose content was never stored.
+    pub files_never_stored: u64,
     /// Notes, such as files whose stored copy is older than the snapshot.
     pub warnings: Vec<String>,
     /// What the restore cost in Graph requests.

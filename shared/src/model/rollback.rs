@@ -64,6 +64,8 @@ pub struct RollbackResult {
     pub skipped: Vec<FileProblem>,
     /// How many files and folders are in, or did not fit in, `errors` and `skipped`.
     pub items_not_restored: u64,
+    /// Files whose stored copy is older than the snapshot, whether or not they fit in `warnings`.
+    pub files_stale: u64,
     /// Notes, such as files whose stored copy is older than the snapshot.
     pub warnings: Vec<String>,
     /// What it cost in Graph requests.

@@ -42,14 +42,18 @@ pub struct SaveResult {
     pub files_saved: u64,
     /// Their size before compression.
     pub bytes_saved: u64,
-    /// Files that were left out because their stored content is damaged.
+    /// Files that were left out because their stored content is damaged, and folders that cannot be listed in full.
     pub errors: Vec<FileProblem>,
-    /// The ids of those.
+    /// The ids of those files.
     pub integrity_failures: Vec<String>,
-    /// Files that were left out because their content was never stored.
+    /// Files that were left out because their content was never stored, and libraries that no backup had read.
     pub skipped: Vec<FileProblem>,
-    /// How many files are in, or did not fit in, `errors` and `skipped`.
+    /// How many files are in, or did not fit in, `errors` and `skipped`. A folder or library counts as one.
     pub files_not_saved: u64,
+    /// Files whose stored copy is older than the snapshot, whether or not they fit in `warnings`.
+    pub files_stale: u64,
+    /// Files whose content was never stored.
+    pub files_never_stored: u64,
     /// Files and folders whose own name would not be safe to extract.
     pub renamed: Vec<RenamedEntry>,
     /// Notes, such as files whose stored copy is older than the snapshot.

@@ -90,6 +90,12 @@ pub struct VerifyResult {
     pub bytes_checked: u64,
     /// Files that a sample left out.
     pub files_not_sampled: u64,
+    /// Files whose stored copy is older than the snapshot, whether or not they fit in `warnings`.
+    pub files_stale: u64,
+    /// Files whose content was never stored.
+    pub files_never_stored: u64,
+    /// Drives or libraries that no backup had been able to read, of which the snapshot holds nothing.
+    pub drives_never_read: u64,
     /// The ids of the files that were checked and did not pass.
     pub failed_file_ids: Vec<String>,
     /// The same files, with paths and reasons.

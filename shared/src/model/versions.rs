@@ -104,6 +104,8 @@ pub struct RestoreVersionResult {
     pub files_skipped: u64,
     /// Files that could not be restored, or whose content was never stored.
     pub files_not_restored: u64,
+    /// Files whose last version by that time is not stored, or may not be, whether or not they fit in `warnings`.
+    pub files_stale: u64,
     /// Deleted folders that were made again.
     pub folders_created: u64,
     /// Each change to the drive.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{DriveTree, Manifest, Paths, Record, Repository, Scope, Visit, Walk, fold_name, folded_names};
 use crate::error::{Error, Result};
-use crate::model::Workload;
+use crate::model::{FileProblem, Workload};
 
 /// What is wanted of one drive of a snapshot.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -49,14 +49,7 @@ impl Manifest {
         for (number, filter) in (1..).zip(filters) {
             let routes = routes(repository, &extents, filter).await?;
             if routes.is_empty() {
-                // An error reaches the logs, so it cannot quote the path.
-                let which =
-                    if filters.len() == 1 { "The path or id".to_owned() } else { format!("Path or id {number}") };
-                return Err(Error::not_found(format!(
-                    "{which} matches nothing in snapshot {}. `ls` shows what a snapshot holds, and `find` searches \
-                     them all.",
-                    self.snapshot_id
-                )));
+                return Err(Error::unmatched_filter(number, filters, &self.snapshot_id));
             }
             for (drive, mut route) in routes {
                 let Extent { tree, picks, .. } = &mut extents[drive];
@@ -119,6 +112,12 @@ impl Extent {
     /// A path of the drive as people see it.
     pub fn path(&self, path_in_drive: &str) -> String {
         self.top_folder.as_ref().map_or_else(|| path_in_drive.to_owned(), |top| format!("/{top}{path_in_drive}"))
+    }
+
+    /// What to report of a drive that no backup had been able to list. It must not pass for an empty one.
+    pub fn never_read(&self) -> Option<FileProblem> {
+        let reason = format!("no backup had been able to read it by then ({})", self.tree.never_read()?);
+        Some(FileProblem { file_id: self.tree.drive.id.clone(), path: self.path("/"), reason })
     }
 
     /// As [`Walk::peek`], passing over what is not wanted.

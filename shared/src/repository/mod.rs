@@ -24,6 +24,7 @@ mod roll;
 mod run;
 mod run_log;
 mod staging;
+mod tour;
 mod tree;
 mod vault;
 
@@ -53,8 +54,10 @@ pub use roll::Holdings;
 pub use run::{RunObjects, Slot};
 pub use run_log::{EndedRun, FailedRun, RunLog};
 pub use staging::{Promotion, Staging};
+pub use tour::{Stop, Tour, first_files};
 pub use tree::{
-    Difference, DriveTree, Edit, Paths, Place, RunMap, Scope, Totals, Visit, Walk, Workspace, fold_name, folded_names,
+    Descent, Difference, DriveTree, Edit, Paths, Place, RunMap, Scope, Totals, Visit, Walk, Workspace, fold_name,
+    folded_names,
 };
 pub use vault::Vault;
 

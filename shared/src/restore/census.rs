@@ -8,11 +8,12 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::delivery::Parcel;
-use super::hands::{Folder, Hands, Landing, outcome_of};
-use super::tally::Setback;
+use super::delivery::{Parcel, with_suffix};
+use super::hands::{Folder, Hands, Landing};
+use super::setback::Setback;
+use crate::crypto::Checksum;
 use crate::error::Result;
-use crate::graph::{DeltaPosition, Item};
+use crate::graph::{Item, PagePosition};
 use crate::jobs::StepResult;
 use crate::repository::{Extent, RunMap, Tags, Workspace, fold_name};
 
@@ -50,11 +51,14 @@ impl Live {
     /// Whether it has the size, hash and time of some content, as it does once that has been restored.
     pub fn holds(&self, parcel: &Parcel) -> bool {
         let Some(tags) = &self.tags else { return false };
-        let has_hash =
-            tags.size == 0 || (tags.quick_xor_hash.is_some() && tags.quick_xor_hash == parcel.quick_xor_hash);
         let mut times = [tags.modified_at, self.last_modified_at].into_iter().flatten().map(Timestamp::as_second);
         let has_time = parcel.times.modified_at.is_some_and(|time| times.any(|ours| ours == time.as_second()));
-        tags.size == parcel.size && has_hash && has_time
+        parcel.matches(tags.size, tags.quick_xor_hash.as_deref()) && has_time
+    }
+
+    /// A name that no other item will have, and that is the same each time.
+    pub fn coded_name(&self) -> String {
+        with_suffix(&self.name, &format!("({})", Checksum::of(self.id.as_bytes()).short()))
     }
 }
 
@@ -65,6 +69,10 @@ pub struct Census {
     listings: BTreeMap<String, Listing>,
     /// How many listings have been begun.
     serial: u32,
+    /// By listing and id: the parent of each item listed since the last flush, or `None` if it is deleted. Where it was
+    /// before is looked up at the flush, in the order of ids, so that no page of the map is read twice.
+    #[serde(skip)]
+    arrivals: BTreeMap<(u32, String), Option<String>>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -73,11 +81,11 @@ struct Listing {
     serial: u32,
     restarts: u32,
     /// `None` once it is complete, or has failed.
-    delta: Option<DeltaPosition>,
+    delta: Option<PagePosition>,
     root_id: Result<String, String>,
 }
 
-/// The parts of the map. An item that was moved in mid-listing is under both parents, which does no harm.
+/// The parts of the map.
 #[derive(Clone, Copy, Debug)]
 enum Part {
     /// By parent id and id: the item. Siblings are neighbours, as in a snapshot's tree.
@@ -92,6 +100,12 @@ enum Part {
     StandIns,
     /// By path: a folder that the job has found or made.
     Paths,
+}
+
+impl Part {
+    fn key(self, serial: u32, ids: &[&str]) -> String {
+        format!("{serial}/{self:?}/{}", ids.join("/"))
+    }
 }
 
 impl Census {
@@ -124,7 +138,9 @@ impl Census {
             Err(error) if error.is_local() => listing.root_id = Err(format!("it cannot be listed ({error})")),
             Err(error) => return Err(error.into()),
         }
-        if listing.delta.is_none() || self.map.unflushed() >= 3 * hands.step.limits.edits_per_flush {
+        if listing.delta.is_none()
+            || self.map.unflushed() + self.arrivals.len() >= 3 * hands.step.limits.edits_per_flush
+        {
             self.flush(hands.workspace).await?;
         }
         self.listings.insert(drive.clone(), listing);
@@ -140,7 +156,7 @@ impl Census {
     fn begin(&mut self, drive: &str, restarts: u32) -> Listing {
         self.serial += 1;
         let root_id = Err("its listing does not come to a proper end".to_owned());
-        let delta = (restarts <= MAX_RESTARTS).then(DeltaPosition::default);
+        let delta = (restarts <= MAX_RESTARTS).then(PagePosition::default);
         let listing = Listing { serial: self.serial, restarts, delta, root_id };
         self.listings.insert(drive.to_owned(), listing.clone());
         listing
@@ -153,7 +169,9 @@ impl Census {
     /// Stops at the first new item, so a listing that is getting somewhere costs few lookups.
     async fn lacks_any(&self, hands: &Hands<'_>, drive: &str, items: &[Item]) -> Result<bool> {
         for item in items.iter().filter(|item| !item.is_root() && !item.is_deleted() && !item.is_shortcut()) {
-            if Live::of(item).is_some() && self.get::<String>(hands, drive, Part::Parents, &[&item.id]).await?.is_none()
+            if Live::of(item).is_some()
+                && !self.arrivals.contains_key(&(self.serial_of(drive), item.id.clone()))
+                && self.get::<String>(hands, drive, Part::Parents, &[&item.id]).await?.is_none()
             {
                 return Ok(true);
             }
@@ -165,21 +183,47 @@ impl Census {
         if item.is_root() {
             listing.root_id = Ok(item.id.clone());
         } else if item.is_deleted() {
-            self.map.remove(self.key(drive, Part::Children, &[item.parent_id().unwrap_or_default(), &item.id]));
-            self.map.remove(self.key(drive, Part::Parents, &[&item.id]));
+            self.arrive(listing.serial, &item.id, None);
         } else if let Some(live) = Live::of(item).filter(|_| !item.is_shortcut()) {
-            self.add(drive, &live)?;
+            self.add_to_folder(drive, &live)?;
+            self.arrive(listing.serial, &live.id, Some(live.parent_id));
         }
         Ok(())
     }
 
+    fn arrive(&mut self, serial: u32, id: &str, parent: Option<String>) {
+        let earlier = self.arrivals.insert((serial, id.to_owned()), parent.clone()).flatten();
+        self.leave(serial, id, earlier, parent.as_ref());
+    }
+
+    /// An item that is moved or deleted in mid-listing is listed again, and the last word counts.
+    fn leave(&mut self, serial: u32, id: &str, earlier: Option<String>, parent: Option<&String>) {
+        if let Some(earlier) = earlier.filter(|earlier| Some(earlier) != parent) {
+            self.map.remove(Part::Children.key(serial, &[&earlier, id]));
+        }
+    }
+
+    /// For an item that no listing has brought.
     pub fn add(&mut self, drive: &str, live: &Live) -> Result<()> {
+        self.add_to_folder(drive, live)?;
+        self.map.put(self.key(drive, Part::Parents, &[&live.id]), &live.parent_id)
+    }
+
+    fn add_to_folder(&mut self, drive: &str, live: &Live) -> Result<()> {
         self.map.put(self.key(drive, Part::Children, &[&live.parent_id, &live.id]), live)?;
-        self.map.put(self.key(drive, Part::Parents, &[&live.id]), &live.parent_id)?;
         self.map.put(self.key(drive, Part::Names, &[&live.parent_id, &fold_name(&live.name)]), &live.id)
     }
 
     pub async fn flush(&mut self, workspace: &Workspace) -> Result<()> {
+        for ((serial, id), parent) in std::mem::take(&mut self.arrivals) {
+            let key = Part::Parents.key(serial, &[&id]);
+            let earlier = self.map.get(workspace, &key).await?;
+            self.leave(serial, &id, earlier, parent.as_ref());
+            match parent {
+                Some(parent) => self.map.put(key, &parent)?,
+                None => self.map.remove(key),
+            }
+        }
         self.map.flush(workspace).await
     }
 
@@ -253,19 +297,13 @@ impl Census {
         self.get(hands, drive, Part::StandIns, &[snapshot_folder]).await
     }
 
-    /// The folder at a path below `folder`, with whatever is missing of it made. Graph is asked once for each.
-    pub async fn make_path(&mut self, hands: &mut Hands<'_>, mut folder: Folder, path: &str) -> StepResult<Landing> {
-        for name in path.split('/').filter(|name| !name.is_empty()) {
-            let key = self.key(&folder.drive_id, Part::Paths, &[&fold_name(&folder.path_of(name))]);
-            folder = match self.map.get(hands.workspace, &key).await? {
-                Some(known) => known,
-                None => match outcome_of(hands.make_folder(&folder, name).await)? {
-                    Ok(made) => self.map.put(key, &made).map(|()| made)?,
-                    refused => return Ok(refused),
-                },
-            };
-        }
-        Ok(Ok(folder))
+    /// The folder of that name, if the job has found or made it before.
+    pub async fn known_folder(&self, hands: &Hands<'_>, parent: &Folder, name: &str) -> Result<Option<Folder>> {
+        self.get(hands, &parent.drive_id, Part::Paths, &[&fold_name(&parent.path_of(name))]).await
+    }
+
+    pub fn remember_folder(&mut self, folder: &Folder) -> Result<()> {
+        self.map.put(self.key(&folder.drive_id, Part::Paths, &[&fold_name(&folder.path)]), folder)
     }
 
     async fn get<T: DeserializeOwned>(
@@ -279,7 +317,10 @@ impl Census {
     }
 
     fn key(&self, drive: &str, part: Part, ids: &[&str]) -> String {
-        let serial = self.listings.get(drive).map_or(0, |listing| listing.serial);
-        format!("{serial}/{part:?}/{}", ids.join("/"))
+        part.key(self.serial_of(drive), ids)
+    }
+
+    fn serial_of(&self, drive: &str) -> u32 {
+        self.listings.get(drive).map_or(0, |listing| listing.serial)
     }
 }

@@ -2,15 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::hands::Folder;
+use super::hands::{Folder, Hands};
 use super::rehearsal::Rehearser;
-use super::tally::{Count, Setback, Tally};
+use super::setback::Setback;
+use super::tally::{Count, Tally};
 use super::upload::Uploader;
+use crate::browse::Version;
 use crate::crypto::Checksum;
 use crate::graph::FileSystemInfo;
 use crate::jobs::{BatchId, Step, StepResult, Weighed, run_batch};
 use crate::model::{Conflict, DriveAction, DriveChange, JobKind};
-use crate::repository::Record;
+use crate::repository::{Extent, Record, fold_name};
 
 /// Content as it is stored, and the times that go with it.
 #[derive(Clone, Serialize, Deserialize)]
@@ -25,13 +27,41 @@ impl Parcel {
     /// A file's stored content. If that is older than the snapshot, there is a warning.
     pub fn of(record: &Record, path: &str, tally: &mut Tally) -> Result<Self, Setback> {
         let why = record.why_not_stored();
-        let content = record.content.as_ref().ok_or_else(|| Setback::skip(format!("it was never stored: {why}")))?;
+        let Some(content) = &record.content else {
+            tally.count(Count::NeverStored, 1);
+            return Err(Setback::skip(format!("it was never stored: {why}")));
+        };
         if !record.is_current() {
+            tally.count(Count::Stale, 1);
             let from = &content.snapshot_id;
             tally.warnings.push(format!("{path} is an older copy, from {from}. The newer one was not stored: {why}."));
         }
         let quick_xor_hash = Some(content.quick_xor_hash.clone());
         Ok(Self { checksum: content.checksum, size: content.size, quick_xor_hash, times: record.content_times() })
+    }
+
+    pub fn of_version(version: &Version, record: &Record) -> Self {
+        let times = FileSystemInfo { modified_at: version.saved_at, ..record.file_system_info };
+        Self { checksum: version.checksum, size: version.size, quick_xor_hash: version.quick_xor_hash.clone(), times }
+    }
+
+    /// Whether a live file of this size and hash has this content. Graph gives an empty file no hash.
+    pub fn matches(&self, size: u64, quick_xor_hash: Option<&str>) -> bool {
+        size == self.size
+            && (size == 0 || (quick_xor_hash.is_some() && quick_xor_hash == self.quick_xor_hash.as_deref()))
+    }
+}
+
+/// The folder that a file is in, in the tree of its snapshot.
+#[derive(Serialize, Deserialize)]
+pub struct Origin {
+    pub root_page: Option<Checksum>,
+    pub folder_id: String,
+}
+
+impl Origin {
+    pub fn of(extent: &Extent, record: &Record) -> Self {
+        Self { root_page: extent.tree.root_page, folder_id: record.parent_id.clone() }
     }
 }
 
@@ -40,6 +70,7 @@ pub struct Delivery {
     /// The file's id and path in the snapshot.
     pub file_id: String,
     pub path: String,
+    pub origin: Origin,
     pub parcel: Parcel,
     pub folder: Folder,
     pub name: String,
@@ -83,6 +114,25 @@ impl Delivery {
         tally.miss(&self.file_id, &self.path, setback);
         tally
     }
+}
+
+/// Two ids can share a path: Graph never told of a deletion, or one file has followed the other. The newer file gets
+/// the name, and the older one must not overwrite it.
+pub fn keep_apart(file: &mut Delivery, hands: &mut Hands<'_>) {
+    let (name, folder) = (fold_name(&file.name), &file.folder);
+    let is_twin = |other: &&mut Delivery| {
+        (&other.folder.id, &other.folder.drive_id) == (&folder.id, &folder.drive_id)
+            && fold_name(&other.name) == name
+            // The folders that a dry run imagines have no ids.
+            && fold_name(&other.folder.path) == fold_name(&folder.path)
+    };
+    let Some(twin) = hands.work.iter_mut().find(is_twin) else { return };
+    // The first to come has seen what holds the name.
+    (file.conflict, file.is_taken) = (twin.conflict, twin.is_taken);
+    let older = if twin.parcel.times.modified_at < file.parcel.times.modified_at { twin } else { file };
+    (older.name, older.conflict, older.is_taken) = (with_suffix(&older.name, "(duplicate)"), Conflict::Rename, None);
+    let warning = format!("There are two files for {}. The older one is restored as {}.", older.path, older.name);
+    hands.tally.warnings.push(warning);
 }
 
 /// Uploads a batch or, in a dry run, finds out what that would do.

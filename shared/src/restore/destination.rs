@@ -1,5 +1,7 @@
 //! Choosing where each drive of a snapshot is restored to.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
@@ -55,7 +57,8 @@ impl Destination {
                 let primary = admission.graph.primary_drive(user).await?;
                 let is_going_home = options.in_place && sources.clone().any(|source| !source.is_primary);
                 let own = if is_going_home { admission.graph.drives(&target).await?.covered } else { Vec::new() };
-                sources.map(|source| Ok(drive_for(source, &primary, &own))).collect()
+                let mut subfolders = HashSet::new();
+                sources.map(|source| Ok(drive_for(source, &primary, &own, &mut subfolders))).collect()
             }
             Owner::Site(_) => {
                 let libraries = admission.graph.drives(&target).await?.covered;
@@ -66,7 +69,8 @@ impl Destination {
                 let filled =
                     manifest.drives.iter().filter(|tree| tree.totals.files > 0 && !tree.drive.is_site_assets());
                 let is_only_source = filled.count() <= 1;
-                sources.map(|source| library_for(source, &libraries, is_only_source).map(DriveTarget::named)).collect()
+                let matches: Vec<_> = sources.map(|source| library_for(source, &libraries, is_only_source)).collect();
+                (0..matches.len()).map(|source| unless_outranked(source, &matches, extents)).collect()
             }
         };
         Ok(Self { target_id: target.id().to_owned(), folder, drives })
@@ -74,18 +78,45 @@ impl Destination {
 }
 
 /// A user's other drives go back into themselves if they are among `own`, and otherwise into folders of the primary one.
-fn drive_for(source: &Drive, primary: &Drive, own: &[Drive]) -> DriveTarget {
+fn drive_for(source: &Drive, primary: &Drive, own: &[Drive], subfolders: &mut HashSet<String>) -> DriveTarget {
     match own.iter().find(|drive| drive.id == source.id && !source.is_primary) {
         Some(drive) => DriveTarget::named(drive),
         None => {
-            let subfolder = (!source.is_primary).then(|| allowed_name(&source.name));
+            let name = allowed_name(&source.name);
+            let mut names = (0u32..).map(|number| if number == 0 { name.clone() } else { format!("{name} {number}") });
+            let subfolder =
+                if source.is_primary { None } else { names.find(|name| subfolders.insert(fold_name(name))) };
             DriveTarget { drive_id: primary.id.clone(), root_path: String::new(), subfolder }
         }
     }
 }
 
+/// A library, after the rank of the rule that has chosen it.
+type Match<'a> = (usize, &'a Drive);
+
+/// The files of two libraries would be mixed up in one, and could overwrite each other. The surer match gets it.
+fn unless_outranked(
+    source: usize,
+    matches: &[Result<Match<'_>, String>],
+    extents: &[Extent],
+) -> Result<DriveTarget, String> {
+    let (rank, library) = matches[source].clone()?;
+    let has_files = |source: usize| extents[source].tree.totals.files > 0;
+    let outranks = |other: &usize| {
+        let is_surer = |(its_rank, its): &Match<'_>| its.id == library.id && (*its_rank, *other) < (rank, source);
+        has_files(source) && has_files(*other) && matches[*other].as_ref().is_ok_and(is_surer)
+    };
+    match (0..matches.len()).find(outranks) {
+        None => Ok(DriveTarget::named(library)),
+        Some(other) => Err(format!(
+            "the snapshot's library {} goes into {}; restore this one by itself, with a file filter",
+            extents[other].tree.drive.name, library.name
+        )),
+    }
+}
+
 /// The library itself, or else its namesake, or else the only one there is. Names are translated, and URLs are not.
-fn library_for<'a>(source: &Drive, libraries: &'a [Drive], is_only_source: bool) -> Result<&'a Drive, String> {
+fn library_for<'a>(source: &Drive, libraries: &'a [Drive], is_only_source: bool) -> Result<Match<'a>, String> {
     let is_same = |ours: &str, theirs: &str| !ours.is_empty() && fold_name(ours) == fold_name(theirs);
     // Nobody counts Site Assets among a site's libraries, and its files belong in no other.
     let visible = libraries.iter().filter(|library| !library.is_site_assets()).count();
@@ -96,10 +127,10 @@ fn library_for<'a>(source: &Drive, libraries: &'a [Drive], is_only_source: bool)
         &|library| is_same(&library.url_name, &source.url_name),
         &|library| has_one_choice && !library.is_site_assets(),
     ];
-    for rule in rules {
+    for (rank, rule) in rules.into_iter().enumerate() {
         match libraries.iter().filter(|library| rule(library)).collect::<Vec<_>>()[..] {
             [] => {}
-            [library] => return Ok(library),
+            [library] => return Ok((rank, library)),
             _ => return Err(format!("the target site has several libraries called {}", source.name)),
         }
     }

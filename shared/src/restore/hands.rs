@@ -2,16 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::census::Census;
 use super::delivery::{Delivery, lists_every_change};
 use super::journey::Leg;
-use super::tally::{Count, Setback, Tally};
-use crate::error::{Error, ErrorKind};
-use crate::graph::{GraphError, GraphResult, Placement};
+use super::setback::{Setback, outcome_of};
+use super::tally::Count;
+use crate::graph::{GraphResult, Placement};
 use crate::jobs::StepResult;
 use crate::model::DriveAction;
-
-/// Any request that changes a drive is refused without these.
-pub const WRITE_GRANTS: &str = "Files.ReadWrite.All, and Sites.ReadWrite.All for sites,";
 
 /// A folder of a live drive.
 #[derive(Clone, Serialize, Deserialize)]
@@ -61,6 +59,20 @@ impl Hands<'_> {
         self.folder(parent, name, true).await
     }
 
+    /// The folder at a path below `folder`, with whatever is missing of it made. Graph is asked once for each.
+    pub async fn make_path(&mut self, census: &mut Census, mut folder: Folder, path: &str) -> StepResult<Landing> {
+        for name in path.split('/').filter(|name| !name.is_empty()) {
+            folder = match census.known_folder(self, &folder, name).await? {
+                Some(known) => known,
+                None => match outcome_of(self.make_folder(&folder, name).await)? {
+                    Ok(made) => census.remember_folder(&made).map(|()| made)?,
+                    refused => return Ok(refused),
+                },
+            };
+        }
+        Ok(Ok(folder))
+    }
+
     async fn folder(&mut self, parent: &Folder, name: &str, is_free: bool) -> GraphResult<Folder> {
         let (id, is_new) = if self.is_dry_run() {
             self.imagine_folder(parent, name, is_free).await?
@@ -85,20 +97,27 @@ impl Hands<'_> {
         holder.map_or(Ok((String::new(), true)), |holder| Ok((holder.into_folder_id()?, false)))
     }
 
-    /// Moves an item into a folder, under a name. Safe to repeat.
-    pub async fn relocate(&mut self, id: &str, folder: &Folder, name: &str) -> GraphResult<()> {
+    /// Moves an item into a folder, under a name. Safe to repeat. `false` if the item has been deleted.
+    pub async fn relocate(&mut self, id: &str, folder: &Folder, name: &str) -> GraphResult<bool> {
         if self.is_dry_run() {
             self.tally.count(Count::ForeseenWrites, 1);
-            return Ok(());
+            return Ok(true);
         }
-        self.step.graph.move_item(id, &folder.placement(name, false), None).await
+        let graph = &self.step.graph;
+        match graph.move_item(id, &folder.placement(name, false), None).await {
+            // It may just as well be the folder that is gone, or the drive that is out of reach.
+            Err(error) if error.status() == Some(404) => {
+                graph.item(&folder.drive_id, id).await?.map_or(Ok(false), |_| Err(error))
+            }
+            moved => moved.map(|()| true),
+        }
     }
 
     /// Renames an item if it still holds `name`. A late twin must not touch one that has reached its own place since.
     pub async fn vacate(&mut self, id: &str, folder: &Folder, name: &str, new_name: &str) -> GraphResult<()> {
         if self.is_dry_run() {
             self.tally.count(Count::ForeseenLookups, 1);
-            return self.relocate(id, folder, new_name).await;
+            return self.relocate(id, folder, new_name).await.map(drop);
         }
         let graph = &self.step.graph;
         let Some(holder) = graph.child(&folder.drive_id, &folder.id, name).await?.filter(|holder| holder.id == id)
@@ -110,43 +129,5 @@ impl Hands<'_> {
             Err(error) if error.status() == Some(412) => Ok(()),
             outcome => outcome,
         }
-    }
-}
-
-/// Ends a job that has been denied at least `denials` writes and allowed none. One file can be protected, but not all.
-pub fn check_write_access(tally: &Tally, denials: u64) -> StepResult<()> {
-    if tally.has_written() || tally.get(Count::Denied) < denials {
-        return Ok(());
-    }
-    let message = format!(
-        "Every write was refused (HTTP 403 -- accessDenied). Add {WRITE_GRANTS} to the app registration's application \
-         permissions, and grant admin consent. If it has them, the site is read-only or the files are protected."
-    );
-    Err(Error::new(ErrorKind::PermissionDenied, message).into())
-}
-
-/// Splits the failure of a write into what ends the step, and what only concerns its item.
-pub fn outcome_of<T>(written: GraphResult<T>) -> StepResult<Result<T, Setback>> {
-    written.map_or_else(|error| setback_of(error).map(Err), |value| Ok(Ok(value)))
-}
-
-/// What a failed write means for its file. A full drive ends the job, since every other file would fail too.
-pub fn setback_of(error: GraphError) -> StepResult<Setback> {
-    match error.refusal() {
-        _ if !error.is_local() => Err(error.into()),
-        Some(refusal) if refusal.status == 507 => {
-            let message =
-                format!("The target drive is full ({error}). Make room or restore elsewhere, then try again.");
-            Err(Error::new(ErrorKind::Graph, message).into())
-        }
-        Some(refusal) if refusal.has_code("pathIsTooLong") => {
-            Ok(Setback::skip("its path would be too long; choose a shorter destination"))
-        }
-        Some(refusal) if refusal.status == 409 => Ok(Setback::error(format!("its name is taken ({error})"))),
-        Some(refusal) if refusal.status == 423 => Ok(Setback::error(format!("it is locked or checked out ({error})"))),
-        Some(refusal) if refusal.status == 403 && refusal.has_code("accessDenied") => {
-            Ok(Setback::denied(format!("{error}; it is protected, or the app lacks {WRITE_GRANTS} as a permission")))
-        }
-        _ => Ok(Setback::error(error)),
     }
 }

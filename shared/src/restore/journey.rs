@@ -6,8 +6,7 @@ use async_trait::async_trait;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
-use super::hands::check_write_access;
-use super::tally::Tally;
+use super::tally::{Tally, check_write_access};
 use super::upload::Uploader;
 use crate::error::{Error, Result};
 use crate::jobs::{

@@ -7,20 +7,17 @@ mod census;
 mod delivery;
 mod destination;
 mod hands;
-mod history;
 mod journey;
 mod recognition;
 mod rehearsal;
 mod rollback;
+mod setback;
 mod snapshot;
 mod sources;
 mod tally;
-mod tour;
 mod upload;
 mod verify;
 mod versions;
-
-pub use self::history::list_versions;
 
 use self::journey::{Journeys, Route};
 use crate::jobs::Workflow;

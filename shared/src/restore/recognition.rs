@@ -6,30 +6,69 @@ use jiff::Timestamp;
 
 use super::delivery::Delivery;
 use crate::clock::TimeExt;
+use crate::error::Result;
 use crate::graph::{Item, Placement};
-use crate::repository::fold_name;
+use crate::model::Conflict;
+use crate::repository::{Repository, Tags, fold_name};
 
 /// SharePoint writes its own properties into files of these kinds as it stores them.
 const REWRITTEN: [&str; 16] = [
     "doc", "docm", "docx", "dotx", "htm", "html", "pdf", "potx", "ppt", "pptm", "pptx", "xls", "xlsb", "xlsm", "xlsx",
     "xltx",
 ];
+/// With a twentieth of the file for packing it anew, the most that this is taken to change its size by.
+const ROOM_FOR_PROPERTIES: u64 = 64 << 10;
 /// How far Graph's clock may be behind ours.
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
 
 pub fn has_same_content(item: &Item, file: &Delivery) -> bool {
-    let is_same_hash = file.parcel.size == 0
-        || item.quick_xor_hash().is_some_and(|hash| Some(hash) == file.parcel.quick_xor_hash.as_deref());
-    item.is_file() && item.size == Some(file.parcel.size) && is_same_hash
+    item.is_file() && item.size.is_some_and(|size| file.parcel.matches(size, item.quick_xor_hash()))
 }
 
 /// Where the content cannot tell, the service's own clock does: the file was made since the job began. A file's other
-/// times prove nothing, since whatever damaged it may have kept them.
+/// times can only rule it out, since whatever damaged it may have kept them.
 pub fn is_new_and_alike(item: &Item, file: &Delivery, job_began_at: Timestamp) -> bool {
-    let extension = file.name.rsplit('.').next().unwrap_or_default().to_ascii_lowercase();
-    let may_be_same = REWRITTEN.contains(&extension.as_str())
-        || (item.quick_xor_hash().is_none() && item.size == Some(file.parcel.size));
-    item.is_file() && may_be_same && item.created_at.is_some_and(|created| created.after(CLOCK_SKEW) >= job_began_at)
+    let is_recent = |time: Timestamp| time.after(CLOCK_SKEW) >= job_began_at;
+    let is_ours = |time: Timestamp| file.parcel.times.modified_at.is_some_and(|it| it.as_second() == time.as_second());
+    item.is_file()
+        && may_come_of(item, &file.name, file.parcel.size)
+        && item.created_at.is_some_and(is_recent)
+        && Tags::of(item).modified_at.is_none_or(|time| is_recent(time) || is_ours(time))
+}
+
+/// Whether another file of the same folder of the snapshot could just as well have become this item, which is called
+/// `name`. Such are `a.docx`, with a number after its name, and `a 1.docx`.
+pub async fn has_rival(repository: &Repository, item: &Item, name: &str, file: &Delivery) -> Result<bool> {
+    let unnumbered = (file.conflict == Conflict::Rename).then(|| fold_name(&without_number(name)));
+    let (tree, names) = (repository.tree(file.origin.root_page), [Some(fold_name(name)), unnumbered]);
+    let mut after = None;
+    while let Some(other) = tree.next_child(&file.origin.folder_id, after.as_deref()).await? {
+        if other.id != file.file_id
+            && names.contains(&Some(fold_name(&other.name)))
+            && other.stored_size().is_some_and(|size| may_come_of(item, &other.name, size))
+        {
+            return Ok(true);
+        }
+        after = Some(other.id);
+    }
+    Ok(false)
+}
+
+/// Whether an upload of this name and size may have become the item, although no hash says so.
+fn may_come_of(item: &Item, name: &str, size: u64) -> bool {
+    let extension = name.rsplit('.').next().unwrap_or_default().to_ascii_lowercase();
+    if REWRITTEN.contains(&extension.as_str()) {
+        item.size.is_some_and(|stored| stored.abs_diff(size) <= ROOM_FOR_PROPERTIES + size / 20)
+    } else {
+        item.quick_xor_hash().is_none() && item.size == Some(size)
+    }
+}
+
+/// `a 1.docx` as `a.docx`.
+fn without_number(name: &str) -> String {
+    let (stem, extension) = name.split_at(name.rfind('.').filter(|dot| *dot > 0).unwrap_or(name.len()));
+    let unnumbered = stem.rsplit_once(' ').filter(|(_, number)| number.parse::<u32>().is_ok());
+    format!("{}{extension}", unnumbered.map_or(stem, |(stem, _)| stem))
 }
 
 /// What to say of an upload that is not where it was sent. Graph has been seen to decode a name twice, which makes a

@@ -3,8 +3,8 @@
 use async_trait::async_trait;
 
 use super::delivery::Delivery;
-use super::hands::setback_of;
-use super::tally::{Count, Setback, Tally};
+use super::setback::{Setback, setback_of};
+use super::tally::{Count, Tally};
 use super::upload::{MAX_NAMES, MAX_SIMPLE_UPLOAD};
 use crate::graph::UPLOAD_CHUNK;
 use crate::jobs::{Saver, Step, StepResult, Worker};

@@ -4,16 +4,16 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use super::Route;
-use super::delivery::{Delivery, Parcel, deliver, with_suffix};
+use super::delivery::{Delivery, Origin, Parcel, deliver, keep_apart};
 use super::destination::Destination;
-use super::hands::{Folder, Hands, Landing, WRITE_GRANTS, outcome_of, setback_of};
+use super::hands::{Folder, Hands, Landing};
 use super::journey::{Ending, wrong_action};
-use super::tally::{Count, Setback, Tally};
-use super::tour::{Stop, Tour, first_files};
+use super::setback::{Setback, WRITE_GRANTS, outcome_of, setback_of};
+use super::tally::{Count, Tally};
 use crate::error::Error;
 use crate::jobs::{Admission, BatchId, Step, StepResult};
 use crate::model::{Action, Conflict, JobReport, RestoreResult};
-use crate::repository::{Extent, Record, Repository, Walk, fold_name};
+use crate::repository::{Extent, Record, Repository, Stop, Tour, Walk, first_files};
 
 #[derive(Serialize, Deserialize)]
 pub struct Restore {
@@ -52,16 +52,27 @@ impl Route for Restore {
 
     async fn advance(&self, hands: &mut Hands<'_>, tour: &mut Tour<Landing>) -> StepResult<bool> {
         let repository = &hands.step.repository;
-        match tour.next_readable(repository, &self.extents, &mut hands.tally).await? {
+        match tour.next_readable(repository, &self.extents, |folder| hands.tally.note_error(folder)).await? {
             Stop::End => return Ok(false),
             Stop::Drive(extent) => match extent.peek(repository, &mut Walk::new(&extent.tree, ())).await? {
-                Some(_) => tour.begin(extent, self.make_destination(hands, tour.index()).await?),
+                Some(_) => {
+                    let landing = self.make_destination(hands, tour.index()).await?;
+                    if landing.as_ref().is_err_and(|setback| setback.is_denied) {
+                        hands.tally.count(Count::Denied, 1);
+                    }
+                    tour.begin(extent, landing.map_err(Setback::inherited));
+                }
                 // A drive with nothing to restore gets no folder either.
-                None => tour.skip_drive(),
+                None => {
+                    if let Some(drive) = extent.never_read() {
+                        hands.tally.note(&drive.file_id, &drive.path, Setback::skip(drive.reason));
+                    }
+                    tour.skip_drive();
+                }
             },
             Stop::Item(extent, mut visit, landing) => match visit.file.take() {
                 Some(record) => {
-                    self.hand_out(hands, record, extent.path(&visit.path), landing);
+                    self.hand_out(hands, extent, record, extent.path(&visit.path), landing);
                     tour.pass(&visit);
                 }
                 None => {
@@ -72,7 +83,7 @@ impl Route for Restore {
                     if let Err(setback) = &inner {
                         hands.tally.note(&visit.id, &extent.path(&visit.path), setback.clone());
                     }
-                    tour.enter(*visit, inner);
+                    tour.enter(*visit, inner.map_err(Setback::inherited));
                 }
             },
         }
@@ -96,6 +107,8 @@ impl Route for Restore {
             files_renamed: tally.get(Count::Renamed),
             folders_created: tally.get(Count::Folders),
             files_not_restored: tally.get(Count::Missed),
+            files_stale: tally.get(Count::Stale),
+            files_never_stored: tally.get(Count::NeverStored),
             changes: tally.changes,
             errors: tally.errors,
             skipped: tally.skipped,
@@ -120,7 +133,8 @@ impl Restore {
         for name in self.destination.folder.split('/').skip(1).chain(target.subfolder.as_deref()) {
             folder = match hands.make_folder(&folder, name).await {
                 Ok(folder) => folder,
-                Err(error) if error.status() == Some(403) => {
+                // Of several libraries, one may be read-only.
+                Err(error) if error.status() == Some(403) && self.extents.len() == 1 => {
                     return Err(error.essential("make the destination folder", WRITE_GRANTS).into());
                 }
                 Err(error) => return setback_of(error).map(Err),
@@ -129,30 +143,27 @@ impl Restore {
         Ok(Ok(folder))
     }
 
-    fn hand_out(&self, hands: &mut Hands<'_>, record: Record, path: String, landing: Landing) {
+    fn hand_out(&self, hands: &mut Hands<'_>, extent: &Extent, record: Record, path: String, landing: Landing) {
         let (parcel, folder) =
             match Parcel::of(&record, &path, &mut hands.tally).and_then(|parcel| Ok((parcel, landing?))) {
                 Ok(both) => both,
                 Err(setback) => return hands.tally.miss(&record.id, &path, setback),
             };
+        let origin = Origin::of(extent, &record);
         let name = self.name.clone().unwrap_or(record.name);
-        let mut file =
-            Delivery { file_id: record.id, path, parcel, folder, name, conflict: self.conflict, is_taken: None };
+        let mut file = Delivery {
+            file_id: record.id,
+            path,
+            origin,
+            parcel,
+            folder,
+            name,
+            conflict: self.conflict,
+            is_taken: None,
+        };
         if file.conflict == Conflict::Replace {
             keep_apart(&mut file, hands);
         }
         hands.work.push(file);
     }
-}
-
-/// Two ids can share a path, where Graph never told of a deletion. The newer file gets the name, and the older one
-/// must not overwrite it.
-fn keep_apart(file: &mut Delivery, hands: &mut Hands<'_>) {
-    let name = fold_name(&file.name);
-    let is_twin = |other: &&mut Delivery| other.folder.path == file.folder.path && fold_name(&other.name) == name;
-    let Some(twin) = hands.work.iter_mut().find(is_twin) else { return };
-    let older = if twin.parcel.times.modified_at < file.parcel.times.modified_at { twin } else { file };
-    (older.name, older.conflict) = (with_suffix(&older.name, "(duplicate)"), Conflict::Rename);
-    let warning = format!("The snapshot has two files at {}. The older one is restored as {}.", older.path, older.name);
-    hands.tally.warnings.push(warning);
 }

@@ -1,14 +1,20 @@
 //! Which snapshots a restore of versions goes through, and which version of each file it takes.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::history::{Version, find_file, versions_of};
+use crate::browse::{Version, find_file, passed_over, versions_of};
+use crate::clock::{Clock, TimeExt};
 use crate::error::{Error, ErrorKind, Result};
 use crate::repository::{Extent, Manifest, Repository, snapshot_time};
 
 /// How far a snapshot of everything is looked for, past those of single folders.
 const MAX_SCOPED_SNAPSHOTS: usize = 100;
+/// How long a file is looked for. Admission has no checkpoint, so it has to end well within a function's time.
+const SEARCH_TIME: Duration = Duration::from_secs(150);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -18,7 +24,7 @@ pub enum Choice {
 }
 
 impl Choice {
-    /// `versions` are newest first.
+    /// The latest time is first in `versions`.
     pub fn among(&self, versions: Vec<Version>) -> Option<Version> {
         versions.into_iter().find(|version| match self {
             Self::Labelled(label) => version.label == *label,
@@ -35,8 +41,9 @@ pub struct Sources {
 }
 
 impl Sources {
-    pub async fn of_file(repository: &Repository, reference: &str, choice: &Choice) -> Result<Self> {
-        let found = find_file(repository, reference).await?;
+    pub async fn of_file(repository: &Repository, reference: &str, choice: &Choice, clock: &dyn Clock) -> Result<Self> {
+        let give_up_at = clock.now().after(SEARCH_TIME);
+        let (found, caveats) = find_file(repository, reference, || clock.now() >= give_up_at).await?;
         if let Choice::Labelled(_) = choice {
             let index = repository.index(&found.record.id).await?;
             if choice.among(versions_of(&index, &found.extent.tree.drive.id, &found.record)).is_none() {
@@ -44,7 +51,7 @@ impl Sources {
                 return Err(Error::not_found(message));
             }
         }
-        Ok(Self { snapshot_ids: vec![found.snapshot_id], extents: vec![found.extent], caveats: Vec::new() })
+        Ok(Self { snapshot_ids: vec![found.snapshot_id], extents: vec![found.extent], caveats })
     }
 
     /// Whatever existed at the cutoff is in the snapshot before it or in the one after, even if it has been deleted
@@ -52,12 +59,13 @@ impl Sources {
     pub async fn around(repository: &Repository, cutoff: Timestamp, path: &[String]) -> Result<Self> {
         let ids = repository.snapshot_ids().await?;
         let (before, after) = ids.split_at(ids.partition_point(|id| snapshot_time(id).is_some_and(|at| at <= cutoff)));
-        let mut manifests = Vec::new();
+        let (mut manifests, mut damaged) = (Vec::new(), BTreeMap::new());
         for direction in [before.iter().rev().collect(), after.iter().collect(), after.iter().rev().collect::<Vec<_>>()]
         {
-            manifests.extend(nearest(repository, &direction).await?);
+            manifests.extend(nearest(repository, &direction, &mut damaged).await?);
         }
         let (mut sources, mut miss) = (Self::default(), Error::not_found("There is no snapshot yet."));
+        sources.caveats.extend(damaged.iter().map(|(id, damage)| passed_over(id, damage)));
         for manifest in &manifests {
             if sources.snapshot_ids.contains(&manifest.snapshot_id) {
                 continue;
@@ -68,20 +76,35 @@ impl Sources {
             }
             sources.snapshot_ids.push(manifest.snapshot_id.clone());
             sources.caveats.extend(manifest.caveats(&manifest.snapshot_id));
+            if !manifest.healthy {
+                let id = &manifest.snapshot_id;
+                sources.caveats.push(format!("Snapshot {id} is from a backup that could not store everything."));
+            }
         }
         if manifests.iter().all(|manifest| manifest.scope.is_some()) {
             let caveat = "The snapshots around that time only hold single folders, and no other file is restored.";
             sources.caveats.push(caveat.to_owned());
         }
-        if sources.extents.is_empty() { Err(miss) } else { Ok(sources) }
+        if sources.extents.is_empty() { Err(damaged.into_values().next().unwrap_or(miss)) } else { Ok(sources) }
     }
 }
 
 /// The first snapshot of everything, and the first of each single folder that comes before it.
-async fn nearest(repository: &Repository, ids: &[&String]) -> Result<Vec<Manifest>> {
+async fn nearest(
+    repository: &Repository,
+    ids: &[&String],
+    damaged: &mut BTreeMap<String, Error>,
+) -> Result<Vec<Manifest>> {
     let mut found: Vec<Manifest> = Vec::new();
     for id in ids.iter().take(MAX_SCOPED_SNAPSHOTS) {
-        let manifest = repository.manifest(id).await?;
+        let manifest = match repository.find_manifest(id).await {
+            Err(damage) if damage.is_damage() => {
+                damaged.insert((*id).clone(), damage);
+                None
+            }
+            manifest => manifest?,
+        };
+        let Some(manifest) = manifest else { continue };
         let is_whole = manifest.scope.is_none();
         if found.iter().all(|nearer| nearer.scope != manifest.scope) {
             found.push(manifest);

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{DriveAction, DriveChange, FileProblem, PoolCost, extend_listed};
-
-/// What Graph charges for any write.
-const UNITS_PER_WRITE: u64 = 2;
+use super::setback::{Setback, WRITE_GRANTS};
+use crate::error::{Error, ErrorKind};
+use crate::jobs::StepResult;
+use crate::model::{DriveAction, DriveChange, FileProblem, GRAPH_SERVICE_LIMITS, PoolCost, extend_listed};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -21,9 +21,12 @@ pub enum Count {
     /// Left out on purpose: not in the sample, or too new.
     PassedOver,
     Missed,
+    /// Files of which only an older copy is stored, and files of which none is.
+    Stale,
+    NeverStored,
     /// Files and folders in `errors` and `skipped`, as if those had no limit.
     Problems,
-    /// Files and folders that the application was not allowed to write.
+    /// Writes that the application was not allowed to make.
     Denied,
     Folders,
     MovedBack,
@@ -78,6 +81,10 @@ impl Tally {
         if setback.is_skip { &mut self.skipped } else { &mut self.errors }.push(problem);
     }
 
+    pub fn note_error(&mut self, problem: FileProblem) {
+        self.note(&problem.file_id, &problem.path, Setback::error(problem.reason));
+    }
+
     /// Notes a file, and counts it.
     pub fn miss(&mut self, id: &str, path: &str, setback: Setback) {
         self.note(id, path, setback);
@@ -97,32 +104,22 @@ impl Tally {
     pub fn estimate(&self, spent: PoolCost) -> PoolCost {
         let (writes, lookups) = (self.get(Count::ForeseenWrites), self.get(Count::ForeseenLookups));
         let instead = |spent: u64| (spent + lookups).saturating_sub(self.get(Count::Probes));
+        let write_cost = u64::from(GRAPH_SERVICE_LIMITS.sharepoint_onedrive.write_cost);
         PoolCost {
             requests: instead(spent.requests) + writes,
-            resource_units: instead(spent.resource_units) + writes * UNITS_PER_WRITE,
+            resource_units: instead(spent.resource_units) + writes * write_cost,
         }
     }
 }
 
-/// Why a file is not restored, or not intact.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Setback {
-    pub reason: String,
-    /// Nothing failed, but the file cannot be restored as things stand.
-    pub is_skip: bool,
-    is_denied: bool,
-}
-
-impl Setback {
-    pub fn error(reason: impl ToString) -> Self {
-        Self { reason: reason.to_string(), is_skip: false, is_denied: false }
+/// Ends a job that has been denied at least `denials` writes and allowed none. One file can be protected, but not all.
+pub fn check_write_access(tally: &Tally, denials: u64) -> StepResult<()> {
+    if tally.has_written() || tally.get(Count::Denied) < denials {
+        return Ok(());
     }
-
-    pub fn skip(reason: impl ToString) -> Self {
-        Self { is_skip: true, ..Self::error(reason) }
-    }
-
-    pub fn denied(reason: impl ToString) -> Self {
-        Self { is_denied: true, ..Self::error(reason) }
-    }
+    let message = format!(
+        "Every write was refused (HTTP 403 -- accessDenied). Add {WRITE_GRANTS} to the app registration's application \
+         permissions, and grant admin consent. If it has them, the site is read-only or the files are protected."
+    );
+    Err(Error::new(ErrorKind::PermissionDenied, message).into())
 }

@@ -6,9 +6,9 @@ use futures::future::{OptionFuture, join};
 use serde::{Deserialize, Serialize};
 
 use super::delivery::Delivery;
-use super::hands::setback_of;
-use super::recognition::{has_same_content, is_new_and_alike, misplacement};
-use super::tally::{Setback, Tally};
+use super::recognition::{has_rival, has_same_content, is_new_and_alike, misplacement};
+use super::setback::{Setback, setback_of};
+use super::tally::Tally;
 use crate::clock::TimeExt;
 use crate::error::Error;
 use crate::graph::{ChunkReply, GraphError, Item, Placement, UPLOAD_CHUNK};
@@ -114,7 +114,7 @@ impl Worker for Uploader<'_> {
         let mut tally = file.arrived(self.step, progress.suffix, overwrites);
         if progress.is_presumed {
             let why = "the answer was lost, and the new file of that name cannot be compared with it";
-            tally.warnings.push(format!("{} is taken to have arrived: {why}.", file.path));
+            tally.warnings.push(format!("{} is taken to have arrived, and may lack its times: {why}.", file.path));
         }
         if progress.is_name_held {
             let (path, name) = (&file.path, file.numbered_name(progress.suffix));
@@ -164,10 +164,12 @@ impl Uploader<'_> {
             };
             if snag.is_in_doubt {
                 match self.step.graph.child(placement.drive, placement.parent, &name).await {
-                    Ok(Some(item)) if self.is_ours(&item, file, overwrite) => {
+                    Ok(Some(item)) if self.is_ours(&item, file, &placement).await? => {
                         progress.is_presumed = !has_same_content(&item, file);
                         progress.misplacement = misplacement(&item, &placement);
-                        progress.uploaded = (file.parcel.size <= MAX_SIMPLE_UPLOAD).then_some(item.id);
+                        // If the guess is wrong, the file is someone else's, and must not get our times.
+                        let lacks_times = file.parcel.size <= MAX_SIMPLE_UPLOAD && !progress.is_presumed;
+                        progress.uploaded = lacks_times.then_some(item.id);
                         progress.session.take_if(|_| snag.is_session_gone);
                         break;
                     }
@@ -202,8 +204,11 @@ impl Uploader<'_> {
     }
 
     /// Overwriting can safely be done again, so then nothing short of the same content will do.
-    fn is_ours(&self, item: &Item, file: &Delivery, overwrite: bool) -> bool {
-        has_same_content(item, file) || (!overwrite && is_new_and_alike(item, file, self.step.job.status.created_at))
+    async fn is_ours(&self, item: &Item, file: &Delivery, placement: &Placement<'_>) -> Result<bool, Error> {
+        Ok(has_same_content(item, file)
+            || (!placement.overwrite
+                && is_new_and_alike(item, file, self.step.job.status.created_at)
+                && !has_rival(&self.step.repository, item, placement.name, file).await?))
     }
 
     async fn upload(

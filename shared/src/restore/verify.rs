@@ -6,16 +6,17 @@ use serde::{Deserialize, Serialize};
 use super::Route;
 use super::delivery::Parcel;
 use super::journey::{Ending, Leg, wrong_action};
-use super::tally::{Count, Setback, Tally};
-use super::tour::{Stop, Tour};
+use super::setback::Setback;
+use super::tally::{Count, Tally};
 use crate::crypto::random;
 use crate::error::{Error, Result};
 use crate::jobs::{Admission, BatchId, Halt, Saver, Step, StepResult, Weighed, Worker, run_batch};
 use crate::model::{Action, JobReport, Percent, VerifyResult};
-use crate::repository::{BlobReader, Content, Damage, Extent, ReadPosition, Record, Repository};
+use crate::repository::{BlobReader, Content, Damage, Descent, Extent, ReadPosition, Record, Repository, Stop, Tour};
 
 const PIECE: usize = 8 << 20;
 const BYTES_PER_CHECKPOINT: u64 = 256 << 20;
+const RECORDS_PER_ROUND: usize = 1000;
 
 #[derive(Serialize, Deserialize)]
 pub struct Verify {
@@ -29,6 +30,29 @@ pub struct Position {
     tour: Tour<()>,
     /// Stored files met so far.
     files: u64,
+    pages: Pages,
+}
+
+/// Goes through every page of each tree. The tour leaves out those that only serve to find a record by its id, without
+/// which a snapshot cannot be built on, pruned or copied.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Pages {
+    drives_begun: usize,
+    descent: Descent,
+}
+
+impl Pages {
+    /// `false` at the end.
+    async fn read_more(&mut self, repository: &Repository, extents: &[Extent]) -> Result<bool> {
+        let nothing = repository.tree(None);
+        if self.descent.is_over() {
+            let Some(extent) = extents.get(self.drives_begun) else { return Ok(false) };
+            self.descent = Descent::new(repository.tree(extent.tree.root_page), nothing);
+            self.drives_begun += 1;
+        }
+        self.descent.advance(repository, nothing, RECORDS_PER_ROUND).await?;
+        Ok(!self.descent.is_over() || self.drives_begun < extents.len())
+    }
 }
 
 /// Takes `size` of `total` files at even steps from a random start, so that each is as likely to be taken as any other.
@@ -81,14 +105,14 @@ impl Route for Verify {
     }
 
     async fn advance(&self, leg: &mut Leg<'_, Inspection>, position: &mut Position) -> StepResult<bool> {
-        let Position { tour, files } = position;
+        let Position { tour, files, pages } = position;
         let (extent, mut visit) = match tour.next(&leg.step.repository, &self.extents).await? {
             Stop::Item(extent, visit, ()) => (extent, visit),
             Stop::Drive(extent) => {
                 tour.begin(extent, ());
                 return Ok(true);
             }
-            Stop::End => return Ok(false),
+            Stop::End => return Ok(pages.read_more(&leg.step.repository, &self.extents).await?),
         };
         let Some(record) = visit.file.take() else {
             tour.enter(*visit, ());
@@ -121,6 +145,9 @@ impl Route for Verify {
             passed: tally.get(Count::Files),
             bytes_checked: tally.get(Count::Bytes),
             files_not_sampled: tally.get(Count::PassedOver),
+            files_stale: tally.get(Count::Stale),
+            files_never_stored: tally.get(Count::NeverStored),
+            drives_never_read: self.extents.iter().filter_map(Extent::never_read).count() as u64,
             failed_file_ids: tally.errors.iter().map(|problem| problem.file_id.clone()).collect(),
             errors: tally.errors,
             warnings: tally.warnings,

@@ -5,18 +5,18 @@ use serde::{Deserialize, Serialize};
 
 use super::Route;
 use super::census::{Census, Live};
-use super::delivery::{Delivery, deliver, with_suffix};
-use super::hands::{Folder, Hands, Landing, setback_of};
-use super::history::versions_of;
+use super::delivery::{Delivery, Origin, Parcel, deliver, keep_apart, with_suffix};
+use super::hands::{Folder, Hands, Landing};
 use super::journey::{Ending, wrong_action};
+use super::setback::{Setback, setback_of};
 use super::sources::{Choice, Sources};
-use super::tally::{Count, Setback, Tally};
-use super::tour::{Stop, Tour};
+use super::tally::{Count, Tally};
+use crate::browse::{Version, versions_of};
 use crate::error::Result;
 use crate::graph::GraphResult;
 use crate::jobs::{Admission, BatchId, Step, StepResult};
 use crate::model::{Action, Conflict, FileProblem, JobReport, RestoreVersionResult, extend_listed};
-use crate::repository::{Extent, Record, Repository, Workspace};
+use crate::repository::{Extent, Record, Repository, Stop, Tour, Workspace};
 
 #[derive(Serialize, Deserialize)]
 pub struct VersionRestore {
@@ -49,7 +49,7 @@ impl Route for VersionRestore {
             (None, cutoff) => Choice::LastBy(cutoff.ok_or_else(wrong_action)?),
         };
         let Sources { snapshot_ids, extents, caveats } = match (&options.file, &choice) {
-            (Some(file), _) => Sources::of_file(repository, file, &choice).await?,
+            (Some(file), _) => Sources::of_file(repository, file, &choice, &*admission.services.clock).await?,
             (None, Choice::LastBy(cutoff)) => Sources::around(repository, *cutoff, options.path.as_slice()).await?,
             (None, Choice::Labelled(_)) => return Err(wrong_action()),
         };
@@ -66,9 +66,15 @@ impl Route for VersionRestore {
         if !self.is_one_file && census.take(hands, &self.extents).await? {
             return Ok(true);
         }
-        match tour.next_readable(&hands.step.repository, &self.extents, &mut hands.tally).await? {
+        match tour.next_readable(&hands.step.repository, &self.extents, |folder| hands.tally.note_error(folder)).await?
+        {
             Stop::End => return Ok(false),
-            Stop::Drive(extent) => tour.begin(extent, ()),
+            Stop::Drive(extent) => {
+                if let Some(drive) = self.never_read(tour.index()) {
+                    hands.tally.note_error(drive);
+                }
+                tour.begin(extent, ());
+            }
             Stop::Item(extent, visit, ()) => match &visit.file {
                 None => tour.enter(*visit, ()),
                 Some(record) => {
@@ -103,6 +109,7 @@ impl Route for VersionRestore {
             files_unchanged: tally.get(Count::Unchanged),
             files_skipped: tally.get(Count::PassedOver),
             files_not_restored: tally.get(Count::Missed),
+            files_stale: tally.get(Count::Stale),
             folders_created: tally.get(Count::Folders),
             changes: tally.changes,
             skipped: tally.passed_over,
@@ -116,6 +123,46 @@ impl Route for VersionRestore {
 }
 
 impl VersionRestore {
+    fn extents_of<'a>(&'a self, drive: &'a str) -> impl Iterator<Item = &'a Extent> {
+        self.extents.iter().filter(move |extent| extent.tree.drive.id == drive)
+    }
+
+    /// A drive that none of the snapshots has read, the first time that it is met.
+    fn never_read(&self, extent: usize) -> Option<FileProblem> {
+        let drive = &self.extents[extent].tree.drive.id;
+        let is_first = self.extents[..extent].iter().all(|earlier| earlier.tree.drive.id != *drive);
+        let is_unread = self.extents_of(drive).all(|extent| extent.tree.never_read().is_some());
+        self.extents[extent].never_read().filter(|_| is_first && is_unread)
+    }
+
+    /// What to say of a version that is only the last by the cutoff among those that could be stored.
+    async fn staleness(
+        &self,
+        repository: &Repository,
+        drive: &str,
+        record: &Record,
+        version: &Version,
+    ) -> Result<Option<String>> {
+        let Choice::LastBy(cutoff) = self.choice else { return Ok(None) };
+        for extent in self.extents_of(drive) {
+            let seen = match repository.tree(extent.tree.root_page).get_near(&record.id, &record.parent_id).await {
+                // The tour reports that when it gets there.
+                Err(damage) if damage.is_damage() => None,
+                seen => seen?,
+            };
+            let Some(seen) = seen else { continue };
+            let why = seen.why_not_stored();
+            if seen.last_modified_at.is_some_and(|saved_at| saved_at <= cutoff) {
+                if !seen.is_current() && version.saved_at < seen.last_modified_at {
+                    return Ok(Some(format!("is an older version. The last by then was not stored: {why}")));
+                }
+            } else if seen.failure.is_some() {
+                return Ok(Some(format!("may be an older version. Not all of its versions were stored: {why}")));
+            }
+        }
+        Ok(None)
+    }
+
     async fn is_met_earlier(&self, repository: &Repository, extent: usize, record: &Record) -> Result<bool> {
         let drive_id = &self.extents[extent].tree.drive.id;
         for earlier in self.extents[..extent].iter().filter(|earlier| earlier.tree.drive.id == *drive_id) {
@@ -146,7 +193,7 @@ impl VersionRestore {
 
     /// Whether what has a deleted file's name is a folder, or a file with a history of its own.
     async fn is_another(&self, repository: &Repository, drive: &str, holder: &Live) -> Result<bool> {
-        for extent in self.extents.iter().filter(|extent| extent.tree.drive.id == drive) {
+        for extent in self.extents_of(drive) {
             if repository.tree(extent.tree.root_page).get(&holder.id).await?.is_some() {
                 return Ok(true);
             }
@@ -202,7 +249,11 @@ impl VersionRestore {
                 Err(error) => return setback_of(error).map(Err),
             };
         }
-        let parcel = version.parcel(record);
+        if let Some(staleness) = self.staleness(&hands.step.repository, drive, record, &version).await? {
+            hands.tally.count(Count::Stale, 1);
+            hands.tally.warnings.push(format!("{path} {staleness}."));
+        }
+        let parcel = Parcel::of_version(&version, record);
         let is_current = live.as_ref().is_some_and(|live| live.holds(&parcel))
             || (is_untouched && record.is_current() && version.is_content_of(record));
         if is_current && matches!(self.choice, Choice::LastBy(_)) {
@@ -219,12 +270,22 @@ impl VersionRestore {
                     .push(format!("{path} was deleted, and something else has its name. It is now {copy}."));
                 (copy, false)
             }
-            Some(live) => (live.name, true),
+            Some(live) => {
+                // Another deleted file may have had the name too, and be planned in a later round.
+                if is_gone {
+                    census.mark_taken(drive, &live.id)?;
+                }
+                (live.name, true)
+            }
             None => (record.name.clone(), false),
         };
         let conflict = if is_taken { Conflict::Replace } else { Conflict::Rename };
-        let file_id = record.id.clone();
-        hands.work.push(Delivery { file_id, path, parcel, folder, name, conflict, is_taken: Some(is_taken) });
+        let (file_id, origin) = (record.id.clone(), Origin::of(extent, record));
+        let mut file = Delivery { file_id, path, origin, parcel, folder, name, conflict, is_taken: Some(is_taken) };
+        if is_gone && self.in_place {
+            keep_apart(&mut file, hands);
+        }
+        hands.work.push(file);
         Ok(Ok(()))
     }
 }
@@ -266,7 +327,7 @@ async fn folder_for(
         None if id == root.id => String::new(),
         // A listing that things were moved under can lack a folder that is there.
         None if live.is_some() => parent_path.to_owned(),
-        None => return census.make_path(hands, root, parent_path).await,
+        None => return hands.make_path(census, root, parent_path).await,
     };
     Ok(Ok(Folder { id, path: extent.path(&path), ..root }))
 }

@@ -2,7 +2,8 @@
 
 use super::names::Names;
 use crate::error::Result;
-use crate::repository::{Content, Extent, Record, Repository, Walk};
+use crate::model::{SaveResult, extend_listed};
+use crate::repository::{Content, Extent, Record, Repository, Stop, Tour};
 
 /// A file or folder on its way into the archive.
 pub struct Entry {
@@ -24,11 +25,10 @@ impl Entry {
 /// Goes through the drives of a snapshot, parents first.
 pub struct Contents<'a> {
     repository: &'a Repository,
-    /// The drives that are not finished.
     extents: &'a [Extent],
     /// With each folder it keeps that folder's place in `folders`.
-    walk: Option<Walk<usize>>,
-    /// The archive's root, and the folders that the walk is inside.
+    tour: Tour<usize>,
+    /// The archive's root, and the folders that the tour is inside.
     folders: Vec<Folder>,
 }
 
@@ -40,16 +40,40 @@ struct Folder {
 
 impl<'a> Contents<'a> {
     pub fn new(repository: &'a Repository, extents: &'a [Extent]) -> Self {
-        Self { repository, extents, walk: None, folders: vec![Folder::default()] }
+        Self { repository, extents, tour: Tour::default(), folders: vec![Folder::default()] }
     }
 
-    /// Up to `limit` entries. None means that there are no more.
-    pub async fn next(&mut self, limit: usize) -> Result<Vec<Entry>> {
+    /// Up to `limit` entries. None means that there are no more. What cannot be listed is noted in `result`.
+    pub async fn next(&mut self, limit: usize, result: &mut SaveResult) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
-        while entries.len() < limit
-            && let Some(extent) = self.extents.first()
-        {
-            entries.extend(self.advance(extent).await?);
+        while entries.len() < limit {
+            let unreadable = |folder| {
+                result.files_not_saved += 1;
+                extend_listed(&mut result.errors, [folder]);
+            };
+            match self.tour.next_readable(self.repository, self.extents, unreadable).await? {
+                Stop::End => break,
+                Stop::Drive(extent) => match extent.never_read() {
+                    Some(drive) => {
+                        result.files_not_saved += 1;
+                        extend_listed(&mut result.skipped, [drive]);
+                        self.tour.skip_drive();
+                    }
+                    None => {
+                        let top = extent.top_folder.as_ref().map(|name| self.place(0, name, extent.path(""), None));
+                        self.tour.begin(extent, usize::from(top.is_some()));
+                        entries.extend(top);
+                    }
+                },
+                Stop::Item(extent, mut visit, depth) => {
+                    let entry = self.place(depth, &visit.name, extent.path(&visit.path), visit.file.take());
+                    match entry.file {
+                        Some(_) => self.tour.pass(&visit),
+                        None => self.tour.enter(*visit, depth + 1),
+                    }
+                    entries.push(entry);
+                }
+            }
         }
         Ok(entries)
     }
@@ -57,25 +81,6 @@ impl<'a> Contents<'a> {
     /// A free name at the top, for a file that is not from the snapshot.
     pub fn claim_at_top(&mut self, name: &str) -> String {
         self.folders[0].names.claim(name)
-    }
-
-    async fn advance(&mut self, extent: &Extent) -> Result<Option<Entry>> {
-        let Some(mut walk) = self.walk.take() else {
-            let top = extent.top_folder.as_ref().map(|name| self.place(0, name, extent.path(""), None));
-            self.walk = Some(Walk::new(&extent.tree, usize::from(top.is_some())));
-            return Ok(top);
-        };
-        let Some((mut visit, depth)) = extent.peek(self.repository, &mut walk).await? else {
-            self.extents = &self.extents[1..];
-            return Ok(None);
-        };
-        let entry = self.place(depth, &visit.name, extent.path(&visit.path), visit.file.take());
-        match entry.file {
-            Some(_) => walk.pass(&visit),
-            None => walk.enter(visit, depth + 1),
-        }
-        self.walk = Some(walk);
-        Ok(Some(entry))
     }
 
     /// Names an item of the folder at `depth`, and opens it if it is a folder itself.

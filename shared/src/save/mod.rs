@@ -43,7 +43,8 @@ impl Watcher<'_> {
 
 pub async fn save(repository: &Repository, options: &SaveOptions, watcher: Watcher<'_>) -> Result<SaveResult> {
     let manifest = repository.manifest(&options.snapshot_id).await?;
-    let extents = manifest.select(repository, &options.file_filter).await?;
+    let extents = manifest.select(repository, &options.file_filter).await;
+    let extents = extents.map_err(|error| error.naming_filter(&options.file_filter))?;
     let (output, file) = Output::begin(options.output_path.as_deref(), &manifest.snapshot_id)?;
     let result = SaveResult {
         owner: manifest.owner.clone(),
@@ -55,6 +56,8 @@ pub async fn save(repository: &Repository, options: &SaveOptions, watcher: Watch
         integrity_failures: Vec::new(),
         skipped: Vec::new(),
         files_not_saved: 0,
+        files_stale: 0,
+        files_never_stored: 0,
         renamed: Vec::new(),
         warnings: manifest.caveats(&options.snapshot_id),
     };
@@ -86,7 +89,7 @@ type Fetched<'a> = Option<Result<BlobReader<'a>>>;
 impl Packer<'_> {
     async fn pack(mut self, mut contents: Contents<'_>) -> Result<SaveResult> {
         let repository = self.repository;
-        while let entries = contents.next(ENTRIES_PER_ROUND).await?
+        while let entries = contents.next(ENTRIES_PER_ROUND, &mut self.result).await?
             && !entries.is_empty()
         {
             // What a filter picks is only known as the walk gets there.
@@ -129,6 +132,7 @@ impl Packer<'_> {
         let problem = |reason| [FileProblem { file_id: record.id.clone(), path: path.clone(), reason }];
         let Some(content) = &record.content else {
             self.result.files_not_saved += 1;
+            self.result.files_never_stored += 1;
             extend_listed(&mut self.result.skipped, problem(format!("it was never stored: {why}")));
             return Ok(());
         };
@@ -142,6 +146,7 @@ impl Packer<'_> {
                 self.result.bytes_saved += outcome?;
                 self.result.files_saved += 1;
                 if !record.is_current() {
+                    self.result.files_stale += 1;
                     let from = &content.snapshot_id;
                     self.warn(format!("{path} is an older copy, from {from}. The newer one was not stored: {why}."));
                 }
@@ -212,5 +217,8 @@ async fn fetch_if_small<'a>(repository: &'a Repository, entry: &Entry) -> Result
 fn missing_files_note(result: &SaveResult) -> String {
     let (count, snapshot) = (result.files_not_saved, &result.snapshot_id);
     let files = result.errors.iter().chain(&result.skipped).map(|file| format!("{} -- {}\r\n", file.path, file.reason));
-    format!("This archive lacks {count} file(s) of snapshot {snapshot}.\r\n\r\n{}", files.collect::<String>())
+    format!(
+        "This archive lacks {count} file(s) or folder(s) of snapshot {snapshot}.\r\n\r\n{}",
+        files.collect::<String>()
+    )
 }

@@ -2,12 +2,12 @@
 
 use super::Files;
 use super::files::wrong_report;
+use crate::browse::list_versions;
 use crate::error::Result;
 use crate::model::{
     Action, FileVersion, JobReport, RestoreOptions, RestoreResult, RestoreVersionOptions, RestoreVersionResult,
     RollbackOptions, RollbackResult, VerifyOptions, VerifyResult,
 };
-use crate::restore::list_versions;
 
 impl Files<'_> {
     /// Reads, authenticates and hashes the files of a snapshot, which is named or given as [`VerifyOptions`]. All that
@@ -21,7 +21,8 @@ impl Files<'_> {
 
     /// Uploads a snapshot's files and folders.
     pub async fn restore(&self, owner: &str, options: RestoreOptions) -> Result<RestoreResult> {
-        match self.run(owner, Action::Restore(options)).await? {
+        let filters = options.file_filter.clone();
+        match self.run(owner, Action::Restore(options)).await.map_err(|error| error.naming_filter(&filters))? {
             JobReport::Restore(result) => Ok(result),
             _ => Err(wrong_report()),
         }

@@ -2,7 +2,10 @@
 
 use jiff::Timestamp;
 use svc_graph_sim::{Content, Fault, Kind, Quirks, Site, When};
-use svc_shared::{BackupOptions, Conflict, ErrorKind, RestoreOptions, RestoreResult};
+use svc_shared::{
+    BackupOptions, Conflict, ErrorKind, RestoreOptions, RestoreResult, RestoreVersionOptions, SaveOptions,
+};
+use svc_tests::archive::extracted;
 use svc_tests::world::{ADA, World};
 
 use crate::moving::{MIB, restore_to};
@@ -47,9 +50,13 @@ async fn an_owners_other_drives_go_into_folders_of_their_own() {
     let world = World::new().await;
     world.drive.write("a.txt", "primary").unwrap();
     world.ada.add_drive("Archive").write("a.txt", "archived").unwrap();
+    let namesake = world.ada.add_drive("Other");
+    namesake.set_name("Archive");
+    namesake.write("a.txt", "archived").unwrap();
     world.backup().await;
 
-    assert_eq!(restore_to(&world, "/back", |_| {}).await.files_restored, 2);
+    assert_eq!(restore_to(&world, "/back", |_| {}).await.files_restored, 3);
+    assert!(world.drive.exists("back/Archive 1/a.txt"));
     assert_eq!(world.drive.read("back/a.txt").unwrap(), "primary".into());
     assert_eq!(world.drive.read("back/Archive/a.txt").unwrap(), "archived".into());
 }
@@ -199,6 +206,8 @@ async fn stale_and_never_stored_files_are_named_by_restore_and_verify() {
     assert_eq!((world.drive.read("back/stale").unwrap(), world.drive.exists("back/never")), ("old".into(), false));
     assert_eq!((restored.is_complete(), restored.skipped[0].path.as_str()), (false, "/never"));
     let verified = world.svc.drive().verify(ADA, "latest").await.unwrap();
+    let counts = [restored.files_stale, restored.files_never_stored, verified.files_stale, verified.files_never_stored];
+    assert_eq!(counts, [1; 4]);
     for (warnings, expected) in [
         (&restored.warnings, "/stale is an older copy"),
         (&restored.warnings, "could not store everything"),
@@ -229,4 +238,49 @@ async fn a_locked_file_an_overlong_path_or_a_blocked_folder_holds_back_nothing_e
     {
         assert!(result.errors.iter().any(|error| error.path == path && error.reason.contains(expected)), "{result:#?}");
     }
+}
+
+#[tokio::test]
+async fn two_libraries_are_not_restored_into_one() {
+    let world = World::new().await;
+    let site = world.tenant.add_site("works");
+    let [old, new] = ["Docs", "Newer"].map(|name| site.add_library(name));
+    old.write("plan", "old").unwrap();
+    new.write("plan", "new").unwrap();
+    world.svc.site().backup(&site.url(), BackupOptions::default()).await.unwrap();
+    old.set_removed(true);
+    new.set_name("Docs");
+
+    let result = restore_site(&world, &site, &site).await.unwrap();
+    assert_eq!((result.files_restored, result.errors[0].path.as_str()), (1, "/Docs/plan"));
+    assert!(result.errors[0].reason.contains("library Newer goes into Docs"), "{result:#?}");
+    assert_eq!(new.read("back/plan").unwrap(), "new".into());
+}
+
+#[tokio::test]
+async fn a_library_that_no_backup_has_read_does_not_pass_for_an_empty_one() {
+    let world = World::new().await;
+    let site = world.tenant.add_site("works");
+    let unread = site.add_library("Unread");
+    for library in [&site.drive(), &unread] {
+        library.write("plan", "text").unwrap();
+    }
+    let fault = world.graph.inject(When::kind(Kind::Delta).drive(&unread), Fault::status(501));
+    let (files, url) = (world.svc.site(), site.url());
+    files.backup(&url, BackupOptions::default()).await.unwrap();
+    fault.remove();
+
+    let restored = restore_site(&world, &site, &site).await.unwrap();
+    let mut options = SaveOptions::new("latest");
+    options.output_path = Some(world.directory().to_owned());
+    let saved = files.save(&url, options).await.unwrap();
+    let versions = files.restore_version(&url, RestoreVersionOptions::before(world.graph.now())).await.unwrap();
+
+    assert_eq!([restored.is_complete(), saved.is_complete(), versions.is_complete()], [false; 3]);
+    for problems in [&restored.skipped, &saved.skipped, &versions.errors] {
+        assert!(matches!(&problems[..], [only] if only.path == "/Unread/"), "{problems:#?}");
+    }
+    let entries: Vec<_> = extracted(&saved.output_path).into_keys().collect();
+    assert_eq!(entries, ["Documents", "Documents/plan", "INCOMPLETE.txt"]);
+    assert_eq!(files.verify(&url, "latest").await.unwrap().drives_never_read, 1);
 }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use svc_graph_sim::{Content, Kind, When};
-use svc_shared::{BackupOptions, Conflict, DriveAction, ErrorKind, RestoreOptions, RestoreResult};
+use svc_shared::{BackupOptions, Conflict, DriveAction, ErrorKind, RestoreOptions, RestoreResult, SaveOptions};
 use svc_tests::world::{ADA, World, fill, in_tiny_steps};
 
 use crate::moving::{MIB, restore_to, uploads};
@@ -69,7 +69,9 @@ async fn a_filter_takes_files_folders_and_ids_and_has_to_match() {
 
     let before = world.live();
     let error = restore(&world, |options| options.file_filter = vec!["d.txt".into(), "b/three.txt".into()]).await;
-    assert_eq!((error.unwrap_err().kind(), world.live()), (ErrorKind::NotFound, before));
+    let error = error.unwrap_err();
+    assert_eq!((error.kind(), world.live()), (ErrorKind::NotFound, before));
+    assert!(error.to_string().starts_with("\"b/three.txt\" matches nothing"), "{error}");
 }
 
 #[tokio::test]
@@ -171,6 +173,12 @@ async fn a_missing_tree_page_costs_only_its_own_folder() {
             Ok(plan) => {
                 assert!(plan.errors.iter().all(|error| error.reason.contains("is missing")), "{:#?}", plan.errors);
                 partial_plans += u32::from(plan.changes.iter().any(|change| change.path.ends_with("/small/a.txt")));
+
+                let mut options = SaveOptions::new("latest");
+                options.output_path = Some(world.directory().to_owned());
+                let saved = world.svc.drive().save(ADA, options).await.unwrap();
+                assert_eq!((saved.is_complete(), saved.files_saved), (false, plan.files_restored));
+                assert_eq!(saved.errors, plan.errors);
             }
             Err(error) => assert_eq!(error.kind(), ErrorKind::Corrupt),
         }

@@ -1,8 +1,10 @@
 //! Listing a file's versions, and putting them back.
 
 use jiff::Timestamp;
-use svc_graph_sim::Content;
-use svc_shared::{BackupOptions, ErrorKind, RestoreVersionOptions, RestoreVersionResult, VersionPolicy};
+use svc_graph_sim::{Content, Fault, When};
+use svc_shared::{
+    BackupOptions, ErrorKind, RestoreVersionOptions, RestoreVersionResult, RollbackOptions, VersionPolicy,
+};
 use svc_tests::world::{ADA, World, fill, in_tiny_steps, snapshot_id};
 
 use crate::moving::{MIB, blob_path, uploads};
@@ -218,4 +220,79 @@ async fn going_back_by_time_looks_past_snapshots_of_one_folder_and_past_content_
     assert_eq!(labels(&world, "out.txt").await.len(), 3);
     assert_eq!(restore(&world, in_place(RestoreVersionOptions::before(cutoff))).await.files_restored, 1);
     assert_eq!(world.drive.read("out.txt").unwrap(), "A".into());
+}
+
+#[tokio::test]
+async fn the_newest_version_is_listed_first_although_a_rollback_has_given_it_an_old_time() {
+    for policy in [VersionPolicy::All, VersionPolicy::None] {
+        let world = World::new().await;
+        let backup = async || snapshot_id(&world.backup_with(|options| options.versions = policy).await);
+        save(&world, "a.txt", "work");
+        let clean = backup().await;
+        save(&world, "a.txt", "noise");
+        let spoilt = backup().await;
+        world.skip_days(1);
+        world.svc.drive().rollback(ADA, RollbackOptions::new(&clean)).await.unwrap();
+        let mended = backup().await;
+
+        match policy {
+            VersionPolicy::All => assert_eq!(labels(&world, "a.txt").await, ["4.0", "3.0", "2.0", "1.0"]),
+            _ => assert_eq!(labels(&world, "a.txt").await, [mended, spoilt, clean]),
+        }
+    }
+}
+
+#[tokio::test]
+async fn going_back_by_time_says_so_when_the_last_version_by_then_was_not_stored() {
+    let world = World::new().await;
+    save(&world, "a.txt", "stored");
+    world.backup().await;
+    let cutoff = save(&world, "a.txt", "refused");
+    save(&world, "worth a snapshot", "text");
+    world.graph.inject(When::content().name("a.txt"), Fault::status(501));
+    world.backup().await;
+    save(&world, "a.txt", "damaged");
+
+    let result = restore(&world, in_place(RestoreVersionOptions::before(cutoff))).await;
+    assert_eq!((result.files_restored, result.files_stale), (1, 1), "{result:#?}");
+    assert!(result.warnings.iter().any(|warning| warning.starts_with("/a.txt is an older version")), "{result:#?}");
+}
+
+#[tokio::test]
+async fn of_two_deleted_files_of_one_name_the_newer_gets_it() {
+    let world = World::new().await;
+    save(&world, "plan.txt", "first");
+    world.backup().await;
+    world.drive.delete("plan.txt").unwrap();
+    let cutoff = save(&world, "plan.txt", "second");
+    world.skip_days(1);
+    world.backup().await;
+    world.drive.delete("plan.txt").unwrap();
+    save(&world, "plan.txt", "never backed up");
+
+    let result = restore(&world, in_place(RestoreVersionOptions::before(cutoff))).await;
+    assert_eq!((result.files_restored, result.warnings.len()), (2, 1), "{result:#?}");
+    assert_eq!(world.drive.read("plan.txt").unwrap(), "second".into());
+    assert_eq!(world.drive.read("plan (duplicate).txt").unwrap(), "first".into());
+}
+
+#[tokio::test]
+async fn a_damaged_manifest_is_passed_over_and_is_not_taken_to_lack_a_file() {
+    let world = World::new().await;
+    let cutoff = save(&world, "a.txt", "one");
+    world.backup().await;
+    save(&world, "a.txt", "two");
+    let newest = snapshot_id(&world.backup().await);
+    let manifest = world.bucket().join(format!("drive/manifests/{}/{newest}.json", world.ada.id()));
+    let mut bytes = std::fs::read(&manifest).unwrap();
+    *bytes.last_mut().unwrap() ^= 1;
+    std::fs::write(manifest, bytes).unwrap();
+
+    assert_eq!(labels(&world, "a.txt").await, ["2.0", "1.0"]);
+    assert_eq!(world.svc.drive().list_versions(ADA, "b.txt").await.unwrap_err().kind(), ErrorKind::Corrupt);
+    for options in [RestoreVersionOptions::version("a.txt", "1.0"), in_place(RestoreVersionOptions::before(cutoff))] {
+        let result = restore(&world, options).await;
+        assert_eq!((result.files_restored, result.warnings.len()), (1, 1), "{result:#?}");
+        assert!(result.warnings[0].contains(&format!("{newest} is damaged")), "{result:#?}");
+    }
 }

@@ -279,3 +279,36 @@ async fn the_backup_after_a_rollback_does_not_send_anyone_to_the_snapshot_that_w
     assert_eq!(summary.snapshot_before_mass_change, None);
     assert!(summary.warnings[0].contains("as by a rollback"), "{summary:#?}");
 }
+
+#[tokio::test]
+async fn what_cannot_be_set_aside_because_the_rollback_folder_is_gone_is_an_error() {
+    let world = World::new().await;
+    fill(&world.drive, &["a.txt"]);
+    world.backup().await;
+    fill(&world.drive, &["new.txt"]);
+    let drive = world.drive.clone();
+    world.graph.before(When::kind(Kind::Update).once(), move |_| {
+        drive.delete(&drive.listing().into_keys().find(|path| path.starts_with("Rollback-")).unwrap()).unwrap();
+    });
+
+    let result = roll_back(&world, |_| {}).await;
+    assert_eq!((result.items_set_aside, result.errors[0].path.as_str()), (0, "/new.txt"));
+}
+
+#[tokio::test]
+async fn a_file_that_is_moved_in_mid_listing_is_moved_back() {
+    let world = World::new().await;
+    fill(&world.drive, &["a/moved.txt", "b/stays.txt"]);
+    let original = world.live();
+    world.backup().await;
+    world.graph.configure(|options| options.delta.empty_pages = true);
+    // In tiny steps, the first sighting has been flushed by the time of the second.
+    for svc in [world.svc.clone(), world.connect(|_, overrides| in_tiny_steps(overrides)).await.unwrap()] {
+        let drive = world.drive.clone();
+        world
+            .graph
+            .after(When::kind(Kind::Delta).once(), move |_| drive.move_to("a/moved.txt", "b/moved.txt").unwrap());
+        let result = svc.drive().rollback(ADA, RollbackOptions::new("latest")).await.unwrap();
+        assert_eq!((result.items_moved_back, &world.live()), (1, &original));
+    }
+}

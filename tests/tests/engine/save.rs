@@ -143,7 +143,7 @@ async fn a_filter_takes_ids_paths_and_folders_as_people_type_them() {
     for miss in ["/Caf", "Menu.txt", "/top/below", "", " ", "01NOSUCHID", "/Caf\u{e9}/../top"] {
         let error = save_into(&directory, *world.svc.drive(), ADA, only(&["/top", miss])).await.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::NotFound, "{miss:?}");
-        assert!(error.to_string().starts_with("Path or id 2 matches nothing"), "{error}");
+        assert!(error.to_string().starts_with(&format!("\"{miss}\" matches nothing")), "{error}");
     }
     assert_eq!(fs::read_dir(directory).unwrap().count(), 0);
 }
@@ -268,6 +268,7 @@ async fn files_that_the_backup_could_not_store_are_named() {
     let result = save(&world, |_| {}).await;
     assert_eq!(extracted(&result.output_path)["stale"], Some("/stale".into()));
     assert_eq!((result.files_saved, result.files_not_saved, &*result.skipped[0].path), (1, 1, "/never"));
+    assert_eq!((result.files_stale, result.files_never_stored), (1, 1));
     assert!(result.skipped[0].reason.contains("never stored: HTTP 501"), "{result:#?}");
     assert!(result.warnings[0].contains("could not store everything"));
     assert!(result.warnings[1].starts_with(&format!("/stale is an older copy, from {first}")));

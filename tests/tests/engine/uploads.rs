@@ -176,3 +176,27 @@ async fn with_a_fifth_of_requests_failing_a_restore_makes_each_file_exactly_once
         assert_eq!((&back.content, back.modified), (&file.content, file.modified));
     }
 }
+
+#[tokio::test]
+async fn a_new_document_is_only_taken_for_a_lost_upload_if_nothing_speaks_against_it_and_keeps_its_times() {
+    let world = World::new().await;
+    let names = ["larger.docx", "dated.docx", "a 1.docx", "alike.docx"];
+    for name in names {
+        world.drive.write(name, "ours").unwrap();
+        world.graph.inject(When::kind(Kind::Upload).name(name).once(), Fault::Disconnect);
+    }
+    world.drive.write("a.docx", "could have become a 1.docx").unwrap();
+    world.backup().await;
+    world.drive.write("back/larger.docx", Content::generated(200_000, 1)).unwrap();
+    world.drive.write_at("back/dated.docx", "them", jiff::Timestamp::UNIX_EPOCH).unwrap();
+    for name in ["back/a 1.docx", "back/alike.docx"] {
+        world.drive.write(name, "them").unwrap();
+    }
+
+    let result = restore_to(&world, "/back", |_| {}).await;
+    for name in ["back/larger 1.docx", "back/dated 1.docx", "back/a 1 1.docx"] {
+        assert_eq!(world.drive.read(name).unwrap(), "ours".into());
+    }
+    assert!(result.is_complete() && result.warnings[0].starts_with("/alike.docx is taken to have"), "{result:#?}");
+    assert!(requests(&world, Kind::Update, "alike.docx").is_empty());
+}

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use aes_gcm::Aes256Gcm;
 use aes_gcm::aead::{AeadInOut, KeyInit};
 use svc_graph_sim::{Content, When};
-use svc_shared::{ErrorKind, RestoreOptions};
+use svc_shared::internals::repository::{Edit, Record, new_snapshot_id};
+use svc_shared::{ErrorKind, RestoreOptions, Workload};
 use svc_tests::world::{ADA, PASSPHRASE, World, snapshot_id};
 
 use crate::moving::{MIB, blob_path, restore_to};
@@ -157,4 +158,31 @@ async fn a_snapshot_whose_index_is_still_being_written_is_not_taken_for_damaged(
     assert_eq!(world.svc.drive().verify(ADA, "latest").await.unwrap().passed, 3);
     world.backup_exactly().await;
     assert_eq!(world.keys("drive/index/").await.len(), 3);
+}
+
+#[tokio::test]
+async fn verify_reads_every_page_of_the_tree() {
+    let world = World::new().await;
+    let folder = world.drive.mkdir("folder").unwrap();
+    world.drive.write("a.txt", "text").unwrap();
+    let repository = world.repository(&world.backup().await.owner).await;
+    let (mut manifest, old_pages) = (repository.manifest("latest").await.unwrap(), world.keys("drive/tree/").await);
+    let tree = repository.tree(manifest.drives[0].root_page);
+    let folder = tree.get(&folder).await.unwrap().unwrap();
+    // With ids this long, a few folders fill pages that hold nothing but the way from an id to its record.
+    let ids = (0..40).map(|number| format!("{number:08000}"));
+    let edits = ids.map(|id| (id.clone(), Edit::Put(Record { id, ..folder.clone() }.into())));
+    manifest.drives[0].root_page = tree.apply(edits.collect()).await.unwrap();
+    manifest.snapshot_id = new_snapshot_id(Workload::Drive, manifest.created_at, "by hand");
+    repository.publish(&manifest).await.unwrap();
+    assert!(world.svc.drive().verify(ADA, &manifest.snapshot_id).await.unwrap().is_intact());
+
+    let pages: Vec<_> = world.keys("drive/tree/").await.into_iter().filter(|key| !old_pages.contains(key)).collect();
+    assert!(pages.len() > 5, "{pages:?}");
+    for key in pages {
+        let flip = || rewrite(&world.bucket().join(&key), |bytes| *bytes.last_mut().unwrap() ^= 1);
+        flip();
+        assert_eq!(world.svc.drive().verify(ADA, &manifest.snapshot_id).await.unwrap_err().kind(), ErrorKind::Corrupt);
+        flip();
+    }
 }

@@ -208,3 +208,20 @@ async fn every_version_that_fails_is_named_or_counted() {
     let reason = world.backup().await.summary.failed_items.remove(0).reason;
     assert!(reason.matches("HTTP 403").count() == 5 && reason.ends_with("; and 2 more"), "{reason}");
 }
+
+#[tokio::test]
+async fn a_drive_that_is_out_of_reach_for_a_while_does_not_read_as_purged_versions() {
+    for when in [When::version_content(), When::kind(Kind::Versions)] {
+        let world = World::new().await;
+        write_versions(&world, "a.txt", 3);
+        let (going, coming) = (world.drive.clone(), world.drive.clone());
+        world.graph.before(when.clone(), move |_| going.set_removed(true));
+        world.graph.inject(when, Fault::status(404));
+        world.graph.after(When::kind(Kind::Item), move |_| coming.set_removed(false));
+        let first = world.backup().await;
+        assert_eq!((first.healthy, first.summary.versions_unavailable), (false, 0), "{first:#?}");
+
+        world.graph.clear_rules();
+        assert_history_is_whole(&world, &world.backup().await, "a.txt").await;
+    }
+}

@@ -1,7 +1,7 @@
 //! Restores and rollbacks that Graph does not let write.
 
 use svc_graph_sim::{Fault, Kind, When};
-use svc_shared::{Error, ErrorKind, RestoreOptions, RestoreVersionOptions, RollbackOptions};
+use svc_shared::{BackupOptions, Error, ErrorKind, RestoreOptions, RestoreVersionOptions, RollbackOptions};
 use svc_tests::world::{ADA, World, fill, in_tiny_steps};
 
 use crate::moving::restore_to;
@@ -53,4 +53,21 @@ async fn a_long_restore_stops_soon_unless_some_writes_go_through() {
     let result = restore_to(&world, "/", |options| options.conflict_behavior = svc_shared::Conflict::Replace).await;
     assert_eq!((result.files_restored, result.errors.len()), (1, 39));
     assert!(result.errors[0].reason.contains("Files.ReadWrite.All"), "{result:#?}");
+}
+
+#[tokio::test]
+async fn one_library_or_folder_that_is_read_only_holds_back_no_other() {
+    let world = World::with(in_tiny_steps).await;
+    let site = world.tenant.add_site("works");
+    (0..14).for_each(|number| fill(&site.drive(), &[&format!("folder/{number}.txt")]));
+    fill(&site.add_library("Open"), &["a.txt"]);
+    world.svc.site().backup(&site.url(), BackupOptions::default()).await.unwrap();
+    world.graph.inject(When::kind(Kind::CreateFolder).drive(&site.drive()), Fault::status(403));
+
+    for options in [RestoreOptions::new("latest"), in_place()] {
+        let result = world.svc.site().restore(&site.url(), options).await.unwrap();
+        assert_eq!((result.files_restored, result.files_not_restored), (1, 14), "{result:#?}");
+    }
+    world.tenant.set_roles(READ_ONLY);
+    assert_names_the_grant(world.svc.site().restore(&site.url(), RestoreOptions::new("latest")).await.unwrap_err());
 }

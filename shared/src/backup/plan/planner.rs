@@ -13,7 +13,7 @@ use crate::backup::listing::{needs_fetching, record_of};
 use crate::backup::state::{Pass, Stage, Terms};
 use crate::clock::TimeExt;
 use crate::error::Error;
-use crate::graph::{DeltaPosition, GraphError, Item};
+use crate::graph::{GraphError, Item, PagePosition};
 use crate::jobs::{Page, Step, StepResult};
 use crate::model::{BackupOptions, VersionPolicy};
 use crate::repository::{DriveCursor, Edit, Record, Totals, Walk};
@@ -40,7 +40,7 @@ impl Planner<'_> {
     }
 
     fn listing_from_base(&self) -> Stage {
-        Stage::Listing(DeltaPosition::at(self.pass.base.delta_link.clone()))
+        Stage::Listing(PagePosition::at(self.pass.base.delta_link.clone()))
     }
 
     pub async fn compose(&self) -> StepResult<PlanPage> {
@@ -108,14 +108,14 @@ impl Planner<'_> {
         Ok(self.page(work, Vec::new(), None, Next::Stage(next)))
     }
 
-    async fn changes(&self, position: &DeltaPosition) -> StepResult<PlanPage> {
+    async fn changes(&self, position: &PagePosition) -> StepResult<PlanPage> {
         match self.read_changes(position).await {
             Err(error) if error.is_local() => Ok(self.decision(Next::Failed(error.into()))),
             page => Ok(page?),
         }
     }
 
-    async fn read_changes(&self, position: &DeltaPosition) -> Result<PlanPage, GraphError> {
+    async fn read_changes(&self, position: &PagePosition) -> Result<PlanPage, GraphError> {
         let (graph, drive) = (&self.step.graph, &self.pass.tree.drive.id);
         let answer = match &self.pass.first_answer {
             Some(answer) => answer,

@@ -16,12 +16,12 @@ use super::census::{Census, Live};
 use super::delivery::{Delivery, deliver};
 use super::hands::{Hands, Landing};
 use super::journey::{Ending, wrong_action};
-use super::tally::{Count, Setback, Tally};
-use super::tour::Tour;
+use super::setback::Setback;
+use super::tally::{Count, Tally};
 use crate::error::Result;
 use crate::jobs::{Admission, BatchId, Step, StepResult};
 use crate::model::{Action, JobReport, RollbackResult};
-use crate::repository::{Extent, Record, Repository, Workspace};
+use crate::repository::{Extent, Record, Repository, Tour, Workspace};
 
 const ASIDE_FORMAT: &str = "Rollback-%Y-%m-%dT%H-%M-%S";
 
@@ -112,6 +112,7 @@ impl Route for Rollback {
             items_moved_back: tally.get(Count::MovedBack),
             items_set_aside: tally.get(Count::SetAside),
             items_not_restored: tally.get(Count::Problems),
+            files_stale: tally.get(Count::Stale),
             set_aside_in: (tally.get(Count::SetAside) > 0).then(|| format!("/{}", self.aside)),
             changes: tally.changes,
             errors: tally.errors,
@@ -151,9 +152,9 @@ impl Scene<'_, '_> {
 
 /// The live root of a drive that can be rolled back.
 fn root_of(census: &Census, extent: &Extent) -> Landing {
-    match extent.tree.never_read() {
+    match extent.never_read() {
         // Its empty tree would set everything aside.
-        Some(why) => Err(Setback::error(format!("no backup had been able to read it by then ({why})"))),
+        Some(drive) => Err(Setback::error(drive.reason)),
         None => census.root(extent),
     }
 }

@@ -1,17 +1,16 @@
 //! Giving each item of the snapshot its place, its name and its content back.
 
 use super::{Rollback, Scene, root_of};
-use crate::crypto::Checksum;
 use crate::error::Result;
 use crate::graph::GraphResult;
 use crate::jobs::StepResult;
 use crate::model::{Conflict, DriveAction};
-use crate::repository::{Record, Visit, fold_name};
+use crate::repository::{Record, Stop, Tour, Visit, fold_name};
 use crate::restore::census::{Census, Live};
-use crate::restore::delivery::{Delivery, Parcel, with_suffix};
-use crate::restore::hands::{Folder, Hands, Landing, outcome_of, setback_of};
-use crate::restore::tally::{Count, Setback, Tally};
-use crate::restore::tour::{Stop, Tour};
+use crate::restore::delivery::{Delivery, Origin, Parcel};
+use crate::restore::hands::{Folder, Hands, Landing};
+use crate::restore::setback::{Setback, outcome_of, setback_of};
+use crate::restore::tally::{Count, Tally};
 
 impl Rollback {
     /// `false` at the end.
@@ -47,7 +46,7 @@ impl Rollback {
             scene.hands.tally.note(&visit.id, &extent.path(&visit.path), setback.clone());
         }
         match outcome.transpose() {
-            Some(landing) if visit.file.is_none() => tour.enter(visit, landing),
+            Some(landing) if visit.file.is_none() => tour.enter(visit, landing.map_err(Setback::inherited)),
             _ => tour.pass(&visit),
         }
         Ok(true)
@@ -83,8 +82,17 @@ impl Scene<'_, '_> {
         let path = self.extent.path(&visit.path);
         Ok(Parcel::of(record, &path, &mut self.hands.tally).map(|parcel| {
             let conflict = if is_there { Conflict::Replace } else { Conflict::Rename };
-            let (file_id, name) = (record.id.clone(), record.name.clone());
-            self.hands.work.push(Delivery { file_id, path, parcel, folder, name, conflict, is_taken: Some(is_there) });
+            let (file_id, name, origin) = (record.id.clone(), record.name.clone(), Origin::of(self.extent, record));
+            self.hands.work.push(Delivery {
+                file_id,
+                path,
+                origin,
+                parcel,
+                folder,
+                name,
+                conflict,
+                is_taken: Some(is_there),
+            });
         }))
     }
 
@@ -130,10 +138,10 @@ impl Scene<'_, '_> {
             }
         }
         let Some(live) = live else { return Ok(Standing::Gone) };
-        let moved = if is_in_place(&live) { Ok(()) } else { self.move_back(&live, folder, &visit.name).await };
+        let moved = if is_in_place(&live) { Ok(true) } else { self.move_back(&live, folder, &visit.name).await };
         let setback = match moved {
-            Ok(()) => None,
-            Err(error) if error.status() == Some(404) => return Ok(Standing::Gone),
+            Ok(true) => None,
+            Ok(false) => return Ok(Standing::Gone),
             Err(error) => Some(setback_of(error)?),
         };
         if live.id != visit.id && visit.file.is_none() {
@@ -145,12 +153,15 @@ impl Scene<'_, '_> {
         })
     }
 
-    async fn move_back(&mut self, live: &Live, folder: &Folder, name: &str) -> GraphResult<()> {
+    /// `false` if the item has been deleted since it was listed.
+    async fn move_back(&mut self, live: &Live, folder: &Folder, name: &str) -> GraphResult<bool> {
         let from = self.listed_path(live).await?;
-        self.hands.relocate(&live.id, folder, name).await?;
+        if !self.hands.relocate(&live.id, folder, name).await? {
+            return Ok(false);
+        }
         self.hands.tally.count(Count::MovedBack, 1);
         self.hands.tally.list(DriveAction::MoveBack, folder.path_of(name), Some(from));
-        Ok(())
+        Ok(true)
     }
 
     /// Frees a name. A holder that the snapshot `knows` steps aside until its own turn comes.
@@ -166,7 +177,7 @@ impl Scene<'_, '_> {
                 return Ok(Err(Setback::skip("the snapshot has two items at this path, and the other one is there")));
             }
             Some(_) => {
-                let meanwhile = with_suffix(&holder.name, &format!("({})", Checksum::of(holder.id.as_bytes()).short()));
+                let meanwhile = holder.coded_name();
                 let vacated = outcome_of(self.hands.vacate(&holder.id, folder, &holder.name, &meanwhile).await)?;
                 if vacated.is_ok() {
                     self.census.mark_taken(&folder.drive_id, &holder.id)?;

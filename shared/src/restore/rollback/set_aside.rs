@@ -4,15 +4,13 @@ use jiff::civil::DateTime;
 use serde::{Deserialize, Serialize};
 
 use super::{ASIDE_FORMAT, Rollback, Scene, root_of};
-use crate::crypto::Checksum;
 use crate::jobs::StepResult;
 use crate::model::DriveAction;
-use crate::repository::Extent;
+use crate::repository::{Extent, Stop, Tour};
 use crate::restore::census::{Census, Live};
-use crate::restore::delivery::with_suffix;
-use crate::restore::hands::{Folder, Hands, outcome_of};
-use crate::restore::tally::{Count, Setback};
-use crate::restore::tour::{Stop, Tour};
+use crate::restore::hands::{Folder, Hands};
+use crate::restore::setback::{Setback, outcome_of};
+use crate::restore::tally::Count;
 
 /// Goes through the snapshot's folders, and through what was listed in each.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -24,7 +22,7 @@ pub struct Sweep {
 #[derive(Clone, Serialize, Deserialize)]
 struct Inside {
     /// The folder's id in the snapshot.
-    snapshot_id: String,
+    folder_id_then: String,
     folder: Folder,
     /// The id of the last item that was looked at.
     after: Option<String>,
@@ -53,8 +51,8 @@ impl Rollback {
             Stop::End => return Ok(false),
             Stop::Drive(extent) => match root_of(census, extent) {
                 Ok(folder) => {
-                    let snapshot_id = extent.tree.root_id.clone();
-                    sweep.inside = extent.is_whole().then_some(Inside { snapshot_id, folder, after: None });
+                    let folder_id_then = extent.tree.root_id.clone();
+                    sweep.inside = extent.is_whole().then_some(Inside { folder_id_then, folder, after: None });
                     tour.begin(extent, ());
                 }
                 Err(_) => tour.skip_drive(),
@@ -65,7 +63,7 @@ impl Rollback {
                     let (drive_id, path) = (extent.tree.drive.id.clone(), extent.path(&visit.path));
                     let id = census.stand_in(hands, &drive_id, &visit.id).await?.unwrap_or_else(|| visit.id.clone());
                     let folder = Folder { drive_id, id, path, is_new: false };
-                    sweep.inside = Some(Inside { snapshot_id: visit.id.clone(), folder, after: None });
+                    sweep.inside = Some(Inside { folder_id_then: visit.id.clone(), folder, after: None });
                 } else if (Scene { hands, census, extent, aside: &self.aside }).is_inside_out(&visit.id).await? {
                     tour.pass(&visit);
                     return Ok(true);
@@ -79,10 +77,11 @@ impl Rollback {
 
 impl Scene<'_, '_> {
     async fn look_at(&mut self, live: &Live, inside: &Inside) -> StepResult<()> {
-        let (Inside { snapshot_id, folder, .. }, Extent { tree, .. }) = (inside, self.extent);
-        let known = self.hands.step.repository.tree(tree.root_page).get_near(&live.id, snapshot_id).await?;
-        let is_from_a_rollback = *snapshot_id == tree.root_id && DateTime::strptime(ASIDE_FORMAT, &live.name).is_ok();
-        let stays = known.is_some_and(|record| record.parent_id == *snapshot_id)
+        let (Inside { folder_id_then, folder, .. }, Extent { tree, .. }) = (inside, self.extent);
+        let known = self.hands.step.repository.tree(tree.root_page).get_near(&live.id, folder_id_then).await?;
+        let is_from_a_rollback =
+            *folder_id_then == tree.root_id && DateTime::strptime(ASIDE_FORMAT, &live.name).is_ok();
+        let stays = known.is_some_and(|record| record.parent_id == *folder_id_then)
             || is_from_a_rollback
             || self.census.is_taken(self.hands, &folder.drive_id, &live.id).await?
             || self.wanted_record(live).await?.is_some();
@@ -98,8 +97,7 @@ impl Scene<'_, '_> {
         let mut moved = self.move_aside(live, within, &live.name).await?;
         if moved.is_err() {
             // Its path may have become too long, or be taken.
-            let name = with_suffix(&live.name, &format!("({})", Checksum::of(live.id.as_bytes()).short()));
-            moved = self.move_aside(live, "", &name).await?;
+            moved = self.move_aside(live, "", &live.coded_name()).await?;
         }
         let path = match moved {
             Ok(path) => path,
@@ -120,16 +118,14 @@ impl Scene<'_, '_> {
         name: &str,
     ) -> StepResult<Result<Option<String>, Setback>> {
         let landing = match self.census.root(self.extent) {
-            Ok(root) => self.census.make_path(self.hands, root, &format!("{}{within}", self.aside)).await?,
+            Ok(root) => self.hands.make_path(self.census, root, &format!("{}{within}", self.aside)).await?,
             refused => refused,
         };
         let folder = match landing {
             Ok(folder) => folder,
             Err(setback) => return Ok(Err(setback)),
         };
-        match self.hands.relocate(&live.id, &folder, name).await {
-            Err(error) if error.status() == Some(404) => Ok(Ok(None)),
-            moved => outcome_of(moved.map(|()| Some(folder.path_of(name)))),
-        }
+        let moved = self.hands.relocate(&live.id, &folder, name).await;
+        outcome_of(moved.map(|is_moved| is_moved.then(|| folder.path_of(name))))
     }
 }

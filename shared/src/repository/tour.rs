@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::tally::{Setback, Tally};
+use super::{Extent, Repository, Visit, Walk};
 use crate::error::Result;
-use crate::repository::{Extent, Repository, Visit, Walk};
+use crate::model::FileProblem;
 
 /// The caller keeps a `T` with each folder that the tour is inside.
 #[derive(Clone, Serialize, Deserialize)]
@@ -45,17 +45,17 @@ impl<T: Clone> Tour<T> {
         &mut self,
         repository: &Repository,
         extents: &'e [Extent],
-        tally: &mut Tally,
+        mut unreadable: impl FnMut(FileProblem),
     ) -> Result<Stop<'e, T>> {
         loop {
             let damage = match self.next(repository, extents).await {
                 Err(error) if error.is_damage() => error,
                 stop => return stop,
             };
-            let id = self.walk.iter().flat_map(Walk::folders).last().unwrap_or_default().to_owned();
+            let file_id = self.walk.iter().flat_map(Walk::folders).last().unwrap_or_default().to_owned();
             let Some(path) = self.walk.as_mut().and_then(Walk::leave) else { return Err(damage) };
             let reason = format!("some of what it holds cannot be listed. {damage}");
-            tally.note(&id, &extents[self.extent].path(&path), Setback::error(reason));
+            unreadable(FileProblem { file_id, path: extents[self.extent].path(&path), reason });
         }
     }
 

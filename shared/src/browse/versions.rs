@@ -1,14 +1,14 @@
 //! Finding a file in whichever snapshot last had it, and every version of it that is stored.
 
+use std::cmp::Reverse;
+
 use jiff::Timestamp;
 
-use super::delivery::Parcel;
-use super::tour::first_files;
 use crate::crypto::Checksum;
 use crate::error::{Error, ErrorKind, Result};
-use crate::graph::{FileSystemInfo, Identity};
+use crate::graph::Identity;
 use crate::model::FileVersion;
-use crate::repository::{Extent, FileIndex, Manifest, Record, Repository, Scope, VersionMark, fold_name};
+use crate::repository::{Extent, FileIndex, Manifest, Record, Repository, Scope, VersionMark, first_files, fold_name};
 
 /// A file, as the last snapshot that has it knows it.
 pub struct Found {
@@ -25,13 +25,16 @@ pub struct Version {
     pub saved_at: Option<Timestamp>,
     saved_by: Option<Identity>,
     snapshot_id: Option<String>,
-    checksum: Checksum,
-    size: u64,
-    quick_xor_hash: Option<String>,
+    pub checksum: Checksum,
+    pub size: u64,
+    pub quick_xor_hash: Option<String>,
 }
 
 pub async fn list_versions(repository: &Repository, reference: &str) -> Result<Vec<FileVersion>> {
-    let Found { extent, path, record, .. } = find_file(repository, reference).await?;
+    let (Found { extent, path, record, .. }, caveats) = find_file(repository, reference, || false).await?;
+    for caveat in caveats {
+        tracing::warn!("{caveat}");
+    }
     let drive_id = &extent.tree.drive.id;
     let versions = versions_of(&repository.index(&record.id).await?, drive_id, &record);
     let public = |version: Version| FileVersion {
@@ -45,42 +48,87 @@ pub async fn list_versions(repository: &Repository, reference: &str) -> Result<V
         drive_id: drive_id.clone(),
         path: path.clone(),
     };
-    Ok(versions.into_iter().map(public).collect())
+    Ok(in_order_of_saving(versions).into_iter().map(public).collect())
 }
 
-/// `reference` is a path or an id.
-pub async fn find_file(repository: &Repository, reference: &str) -> Result<Found> {
-    for snapshot_id in repository.snapshot_ids().await?.iter().rev() {
-        let manifest = repository.manifest(snapshot_id).await?;
-        let id = id_in(repository, &manifest, reference.trim()).await?;
-        // A leading slash keeps a bare name from being searched for among all the ids of every snapshot.
-        let extents = match manifest.select(repository, &[id.clone().unwrap_or_else(|| format!("/{reference}"))]).await
-        {
-            Err(error) if error.kind() == ErrorKind::NotFound => continue,
-            extents => extents?,
-        };
-        let name = Scope::parse(reference).and_then(|path| path.names().last().map(fold_name));
-        let mut files = first_files(repository, &extents, 2).await?;
-        files.retain(|(_, file)| id.as_ref().map_or(Some(fold_name(&file.name)) == name, |id| *id == file.id));
-        let problem = match (files.pop(), files.is_empty()) {
-            (Some((extent, visit)), true) => match visit.file {
-                Some(record) => {
-                    let extent = extents[extent].clone();
-                    return Ok(Found {
-                        snapshot_id: manifest.snapshot_id,
-                        path: extent.path(&visit.path),
-                        extent,
-                        record,
-                    });
-                }
-                None => continue,
-            },
-            (Some(_), false) => "Several files match. Give the whole path as `ls` shows it, or else the file's id.",
-            (None, _) => "That is a folder, and only files have versions. `ls` shows what it holds.",
-        };
-        return Err(Error::invalid(problem));
+/// Newest first. A version that was put back has its old time, so times only decide where nothing else can.
+fn in_order_of_saving(mut versions: Vec<Version>) -> Vec<Version> {
+    if versions.iter().all(|version| version.number().is_some()) {
+        versions.sort_by_key(|version| Reverse(version.number()));
     }
-    Err(Error::not_found("No snapshot has a file with that path or id. `find` searches them all by name."))
+    let last_stored = versions.iter().filter_map(|version| version.snapshot_id.as_ref()).max();
+    if let Some(place) = versions.iter().position(|version| version.snapshot_id.as_ref() == last_stored) {
+        versions[..=place].rotate_right(1);
+    }
+    versions
+}
+
+/// `reference` is a path or an id. Also answers a caveat for each newer snapshot that is too damaged to search.
+pub async fn find_file(
+    repository: &Repository,
+    reference: &str,
+    is_late: impl Fn() -> bool,
+) -> Result<(Found, Vec<String>)> {
+    let (mut caveats, mut last_searched) = (Vec::new(), None);
+    for (searched, snapshot_id) in repository.snapshot_ids().await?.iter().rev().enumerate() {
+        if searched > 0 && is_late() {
+            return Err(Error::not_found(format!(
+                "That path or id was not found in the newest {searched} snapshot(s), and there is no time to search \
+                 the others. `find` names the last one that has the file, which `restore` can take it from."
+            )));
+        }
+        match find_in(repository, snapshot_id, reference, &mut last_searched).await {
+            Ok(Some(found)) => return Ok((found, caveats)),
+            Ok(None) => {}
+            Err(damage) if damage.is_damage() => caveats.push(passed_over(snapshot_id, &damage)),
+            Err(error) => return Err(error),
+        }
+    }
+    Err(match caveats.first() {
+        Some(caveat) => Error::corrupt(format!("No readable snapshot has a file with that path or id. {caveat}")),
+        None => Error::not_found("No snapshot has a file with that path or id. `find` searches them all by name."),
+    })
+}
+
+pub fn passed_over(snapshot_id: &str, damage: &Error) -> String {
+    format!("Snapshot {snapshot_id} is damaged, and was passed over. {damage}")
+}
+
+/// All that a search of a snapshot depends on: its scope, and the name and top page of each drive.
+type Outline = (Option<Scope>, Vec<(String, Option<Checksum>)>);
+
+async fn find_in(
+    repository: &Repository,
+    snapshot_id: &str,
+    reference: &str,
+    last_searched: &mut Option<Outline>,
+) -> Result<Option<Found>> {
+    let Some(manifest) = repository.find_manifest(snapshot_id).await? else { return Ok(None) };
+    let drives = manifest.drives.iter().map(|tree| (tree.drive.name.clone(), tree.root_page));
+    let outline = (manifest.scope.clone(), drives.collect());
+    if last_searched.as_ref() == Some(&outline) {
+        return Ok(None);
+    }
+    *last_searched = Some(outline);
+    let id = id_in(repository, &manifest, reference.trim()).await?;
+    // A leading slash keeps a bare name from being searched for among all the ids of every snapshot.
+    let extents = match manifest.select(repository, &[id.clone().unwrap_or_else(|| format!("/{reference}"))]).await {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        extents => extents?,
+    };
+    let name = Scope::parse(reference).and_then(|path| path.names().last().map(fold_name));
+    let mut files = first_files(repository, &extents, 2).await?;
+    files.retain(|(_, file)| id.as_ref().map_or(Some(fold_name(&file.name)) == name, |id| *id == file.id));
+    let problem = match (files.pop(), files.is_empty()) {
+        (Some((extent, visit)), true) => {
+            let (snapshot_id, extent) = (manifest.snapshot_id, extents[extent].clone());
+            let path = extent.path(&visit.path);
+            return Ok(visit.file.map(|record| Found { snapshot_id, extent, path, record }));
+        }
+        (Some(_), false) => "Several files match. Give the whole path as `ls` shows it, or else the file's id.",
+        (None, _) => "That is a folder, and only files have versions. `ls` shows what it holds.",
+    };
+    Err(Error::invalid(problem))
 }
 
 /// The id as Graph spells it, if the snapshot has it.
@@ -95,7 +143,7 @@ async fn id_in(repository: &Repository, manifest: &Manifest, id: &str) -> Result
     Ok(None)
 }
 
-/// Newest first: those that were fetched as history, and those that a backup stored while they were current.
+/// Those that were fetched as history, and those that a backup stored while they were current. The latest time is first.
 pub fn versions_of(index: &FileIndex, drive_id: &str, record: &Record) -> Vec<Version> {
     let mut versions: Vec<Version> = Vec::new();
     let fetched = index.versions.iter().filter(|stored| stored.drive_id == drive_id).filter_map(|stored| {
@@ -177,16 +225,17 @@ impl Version {
         }
     }
 
+    /// Microsoft 365 counts versions as `major.minor`.
+    fn number(&self) -> Option<(u64, u64)> {
+        let (major, minor) = self.label.split_once('.')?;
+        major.parse().ok().zip(minor.parse().ok())
+    }
+
     fn is_unnamed(&self) -> bool {
         self.snapshot_id.as_ref() == Some(&self.label)
     }
 
     pub fn is_content_of(&self, record: &Record) -> bool {
         record.content.as_ref().is_some_and(|content| content.checksum == self.checksum)
-    }
-
-    pub fn parcel(&self, record: &Record) -> Parcel {
-        let times = FileSystemInfo { modified_at: self.saved_at, ..record.file_system_info };
-        Parcel { checksum: self.checksum, size: self.size, quick_xor_hash: self.quick_xor_hash.clone(), times }
     }
 }

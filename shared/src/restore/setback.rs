@@ -1,0 +1,64 @@
+//! Why a file or folder is not restored, and which failed writes end the whole job instead.
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, ErrorKind};
+use crate::graph::{GraphError, GraphResult};
+use crate::jobs::StepResult;
+
+/// Any request that changes a drive is refused without these.
+pub const WRITE_GRANTS: &str = "Files.ReadWrite.All, and Sites.ReadWrite.All for sites,";
+
+/// Why a file is not restored, or not intact.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Setback {
+    pub reason: String,
+    /// Nothing failed, but the file cannot be restored as things stand.
+    pub is_skip: bool,
+    pub is_denied: bool,
+}
+
+impl Setback {
+    pub fn error(reason: impl ToString) -> Self {
+        Self { reason: reason.to_string(), is_skip: false, is_denied: false }
+    }
+
+    pub fn skip(reason: impl ToString) -> Self {
+        Self { is_skip: true, ..Self::error(reason) }
+    }
+
+    /// The same reason, for what a folder holds. Only the request for the folder itself has been denied.
+    pub fn inherited(self) -> Self {
+        Self { is_denied: false, ..self }
+    }
+
+    fn denied(reason: impl ToString) -> Self {
+        Self { is_denied: true, ..Self::error(reason) }
+    }
+}
+
+/// Splits the failure of a write into what ends the step, and what only concerns its item.
+pub fn outcome_of<T>(written: GraphResult<T>) -> StepResult<Result<T, Setback>> {
+    written.map_or_else(|error| setback_of(error).map(Err), |value| Ok(Ok(value)))
+}
+
+/// What a failed write means for its file. A full drive ends the job, since every other file would fail too.
+pub fn setback_of(error: GraphError) -> StepResult<Setback> {
+    match error.refusal() {
+        _ if !error.is_local() => Err(error.into()),
+        Some(refusal) if refusal.status == 507 => {
+            let message =
+                format!("The target drive is full ({error}). Make room or restore elsewhere, then try again.");
+            Err(Error::new(ErrorKind::Graph, message).into())
+        }
+        Some(refusal) if refusal.has_code("pathIsTooLong") => {
+            Ok(Setback::skip("its path would be too long; choose a shorter destination"))
+        }
+        Some(refusal) if refusal.status == 409 => Ok(Setback::error(format!("its name is taken ({error})"))),
+        Some(refusal) if refusal.status == 423 => Ok(Setback::error(format!("it is locked or checked out ({error})"))),
+        Some(refusal) if refusal.status == 403 && refusal.has_code("accessDenied") => {
+            Ok(Setback::denied(format!("{error}; it is protected, or the app lacks {WRITE_GRANTS} as a permission")))
+        }
+        _ => Ok(Setback::error(error)),
+    }
+}
