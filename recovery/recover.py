@@ -146,7 +146,8 @@ def vouches(tags: Json, seen: Json) -> bool:
 
     if tags.get("ctag") and seen.get("ctag"):
         return same("etag") or same("ctag")
-    return same("etag") or (same("size") and same("quick_xor_hash") and same("modified_at"))
+    same_hash = tags.get("size") == 0 or same("quick_xor_hash")
+    return same("etag") or (same("size") and same_hash and same("modified_at"))
 
 
 class Item(NamedTuple):

@@ -53,9 +53,10 @@ fn volume(volume: Volume, noun: &str) -> String {
 pub fn stats(stats: &TenantStats) -> Text {
     let mut text = Text::default();
     if !stats.owners.is_empty() {
-        let rows = stats.owners.iter().map(|OwnerStats { owner, usage, .. }| {
+        let rows = stats.owners.iter().map(|stats| {
+            let usage = &stats.usage;
             [
-                owner.to_string(),
+                whose(stats),
                 grouped(usage.snapshots),
                 usage.latest_snapshot_at.map_or_else(|| "-".to_owned(), time),
                 size(usage.logical_bytes),
@@ -73,9 +74,13 @@ pub fn stats(stats: &TenantStats) -> Text {
 
 pub fn owner_stats(stats: &OwnerStats) -> Text {
     let mut text = Text::default();
-    text.heading(format!("Backups of {}", stats.owner));
+    text.heading(format!("Backups of {}", whose(stats)));
     figures(&mut text, &stats.usage);
     text
+}
+
+fn whose(stats: &OwnerStats) -> String {
+    stats.name.clone().unwrap_or_else(|| stats.owner.to_string())
 }
 
 fn figures(text: &mut Text, usage: &StorageUsage) {

@@ -38,7 +38,7 @@ fn stats_cover_the_tenant_or_one_site_which_is_pruned_like_a_drive() {
     }
     bench.svc(BACKUP).exits(0);
 
-    bench.svc("stats").exits(0).says(&bench.sample.ada.id()).says("Snapshots      3,").says("Deduplication");
+    bench.svc("stats").exits(0).says("ada@example.com").says("Snapshots      3,").says("Deduplication");
     assert_eq!(bench.json(&format!("site prune --site {SITE_URL} --keep-last 1 -y"), 0)["snapshots_removed"], 1);
     assert_eq!(bench.json(&format!("stats --site {SITE_URL}"), 0)["snapshots"], 1);
     bench.svc("stats -o ada@example.com").exits(0).says("32 files");

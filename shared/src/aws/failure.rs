@@ -92,7 +92,7 @@ impl<E: ProvideErrorMetadata + StdError + 'static> From<SdkError<E>> for Failure
             }),
             SdkError::TimeoutError(_) => Self::Unreachable("the request timed out".to_owned()),
             _ if mentions(&error, "valid URI") => Self::Unsendable(root_cause(&error)),
-            _ if mentions(&error, "credential") => Self::NoCredentials,
+            _ if mentions(&error, "credential") && !is_a_failed_renewal(&error) => Self::NoCredentials,
             SdkError::ConstructionFailure(_) => Self::Unsendable(root_cause(&error)),
             SdkError::DispatchFailure(dispatch) if dispatch.is_user() => Self::Unsendable(root_cause(&error)),
             _ => Self::broken(&error),
@@ -111,6 +111,11 @@ fn root_cause(error: &(dyn StdError + 'static)) -> String {
 /// The SDK reports a bad endpoint and missing credentials as it does a lost connection, so only the wording tells.
 fn mentions(error: &(dyn StdError + 'static), words: &str) -> bool {
     causes(error).any(|cause| cause.to_string().contains(words))
+}
+
+/// There are credentials to be had, and their source has not answered.
+fn is_a_failed_renewal(error: &(dyn StdError + 'static)) -> bool {
+    !mentions(error, "was not enabled") && ["timed out", "dispatch failure"].iter().any(|words| mentions(error, words))
 }
 
 /// What a client talks to, for its error messages.

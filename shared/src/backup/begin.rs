@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::glance::glance;
+use super::groundwork::advising_full;
 use super::retain;
 use super::state::{BaseCursor, Churn, Fate, Findings, Pass, Phase, Run, Stage, Terms, Underway, can_go_on_from};
 use crate::clock::TimeExt;
@@ -12,7 +13,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::graph::{Drive, Graph, GraphError, Profile, Resolved};
 use crate::jobs::{self, Admission, Admitted, Halt, JobRecord, Step, StepResult, child_id, lock, lookup};
 use crate::model::{Action, BackupOptions, BackupSummary, Job, Owner, WaitReason, Workload};
-use crate::repository::{DriveCursor, DriveTree, Scope, Vault, new_snapshot_id};
+use crate::repository::{Descent, DriveCursor, DriveTree, Scope, Vault, new_snapshot_id};
 
 const DISCOVERY_LIFE: Duration = Duration::from_secs(60);
 const PROFILE_ATTEMPTS: u32 = 2;
@@ -107,7 +108,14 @@ pub async fn begin(step: &Step<'_>, run: &mut Run) -> StepResult<()> {
     if let Some(profile) = &run.profile {
         step.repository.record_names(profile, run.discovered_at).await?;
     }
-    let (cursor, cursor_etag) = step.repository.cursor().await?.unzip();
+    let (cursor, cursor_etag) = step.repository.read_cursor().await?.unzip();
+    let cursor = match cursor.transpose() {
+        Err(damage) if damage.kind() == ErrorKind::Corrupt && run.options.force_full => {
+            run.summary.warn(format!("{damage} The backup has started from nothing."));
+            None
+        }
+        cursor => cursor.map_err(|error| advising_full(error.into()))?,
+    };
     // After a wait for the lock, the list of drives may be older than the cursor, and would then lack some.
     let is_outdated = cursor.as_ref().is_some_and(|cursor| cursor.updated_at > run.discovered_at);
     if is_outdated || run.discovered_at.after(DISCOVERY_LIFE) < step.now() {
@@ -116,8 +124,8 @@ pub async fn begin(step: &Step<'_>, run: &mut Run) -> StepResult<()> {
     }
     let glance = run.glance.take().filter(|glance| Some(&glance.cursor_etag) == cursor_etag.as_ref());
     let mut answers = glance.map(|glance| glance.answers).unwrap_or_default();
-    let base =
-        cursor.as_ref().zip(cursor_etag).map(|(cursor, etag)| BaseCursor { job_id: cursor.job_id.clone(), etag });
+    let job_id = cursor.as_ref().map(|cursor| cursor.job_id.clone()).unwrap_or_default();
+    let base = cursor_etag.map(|etag| BaseCursor { job_id, etag });
 
     let scope = run.options.folder.as_deref().and_then(Scope::parse);
     let scope_has_changed = cursor.as_ref().is_some_and(|cursor| cursor.scope != scope);
@@ -166,14 +174,11 @@ async fn passes(step: &Step<'_>, run: &Run, terms: &Terms, mut known: Vec<DriveC
 
 fn pass(drive: Drive, base: Option<DriveCursor>, run: &Run, terms: &Terms) -> Pass {
     let is_new = base.is_none();
-    let base = base.unwrap_or_else(|| DriveCursor {
-        tree: DriveTree::empty(drive.clone()),
-        delta_link: None,
-        enumerated_at: None,
-    });
+    let base = base.unwrap_or_else(|| DriveCursor::empty(drive.clone()));
     let is_incremental = can_go_on_from(&base, terms.started_at) && !run.options.force_full && !terms.scope_has_changed;
     let mut pass = Pass {
         tree: DriveTree { drive, stale: None, scope_totals: None, ..base.tree.clone() },
+        unchecked: run.options.force_full.then(|| Descent::of(base.tree.root_page)),
         base,
         is_new,
         stage: Stage::Retrying { after: None },

@@ -8,6 +8,7 @@ mod failure;
 mod fetch;
 mod fold;
 mod glance;
+mod groundwork;
 mod history;
 mod indexing;
 mod listing;
@@ -26,6 +27,7 @@ use async_trait::async_trait;
 pub use self::all::BackupAll;
 pub use self::status::check_status;
 
+use self::groundwork::advising_full;
 use self::state::{Phase, Run};
 use crate::error::{Error, Result};
 use crate::jobs::{
@@ -57,7 +59,7 @@ impl Workflow for Backup {
             let begun = begin::begin(step, &mut run.state).await;
             run.save_after(step, begun).await?;
         }
-        let planned = plan::plan(step, &mut run).await;
+        let planned = plan::plan(step, &mut run).await.map_err(advising_full);
         run.save_after(step, planned).await
     }
 
@@ -68,7 +70,7 @@ impl Workflow for Backup {
     async fn finish(&self, step: &JobStep<'_>) -> StepResult<Option<JobReport>> {
         let step = &step.of_owner()?;
         let mut run = Checkpoint::<Run>::load(step).await?;
-        let prepared = commit::prepare(step, &mut run).await;
+        let prepared = commit::prepare(step, &mut run).await.map_err(advising_full);
         // Saving a publication is the point of no return: nothing is published before it, and everything is after it.
         if !run.save_after(step, prepared).await? {
             return Ok(None);

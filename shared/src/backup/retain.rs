@@ -19,7 +19,7 @@ pub async fn check_store(admission: &Admission<'_>, options: &BackupOptions) -> 
 
 pub async fn retain(step: &Step<'_>, publication: &mut Publication, summary: &mut BackupSummary) -> StepResult<()> {
     while let Some(locking) = publication.locking.take() {
-        match advance(step, locking, publication).await {
+        match advance(step, locking, publication, summary).await {
             Ok(rest) => publication.locking = rest,
             Err(error) if error.is_transient() => return Err(error.into()),
             // A reason is only given for a healthy run.
@@ -32,7 +32,12 @@ pub async fn retain(step: &Step<'_>, publication: &mut Publication, summary: &mu
 }
 
 /// Does one round, and answers what is left to do.
-async fn advance(step: &Step<'_>, locking: Locking, publication: &mut Publication) -> Result<Option<Locking>> {
+async fn advance(
+    step: &Step<'_>,
+    locking: Locking,
+    publication: &mut Publication,
+    summary: &mut BackupSummary,
+) -> Result<Option<Locking>> {
     let (lock, mut reach, missing) = match locking {
         Locking::Due(retention) => return begin(step, retention, publication).await,
         Locking::Underway { lock, reach, missing } => (lock, reach, missing),
@@ -40,6 +45,9 @@ async fn advance(step: &Step<'_>, locking: Locking, publication: &mut Publicatio
     match reach.next(&step.repository, step.limits.items_per_round).await? {
         Some(reached) => {
             let missing = missing + step.repository.lock_all(&reached, lock, step.now()).await?;
+            for (_, damage) in &reached.damaged_indexes {
+                summary.warn(format!("The older versions of a file were not locked. {damage}"));
+            }
             Ok(Some(Locking::Underway { lock, reach, missing }))
         }
         None if missing > 0 => {
@@ -71,7 +79,8 @@ async fn begin(step: &Step<'_>, retention: Retention, publication: &Publication)
 
 /// The snapshot that the last run has locked. A cursor can be a copy from another bucket, so the store is asked too.
 async fn last_locked(step: &Step<'_>) -> Result<Option<(Manifest, ObjectLock)>> {
-    let cursor = step.repository.cursor().await?.map(|(cursor, _)| cursor);
+    let (cursor, _) = step.repository.read_cursor().await?.unzip();
+    let cursor = cursor.and_then(Result::ok);
     let Some((snapshot, lock)) = cursor.and_then(|cursor| cursor.snapshot.zip(cursor.lock)) else { return Ok(None) };
     if step.repository.snapshot_lock(&snapshot.snapshot_id).await? != Some(lock) {
         return Ok(None);

@@ -13,7 +13,7 @@ use crate::graph::{Discovery, PagePosition, Profile};
 use crate::jobs::BatchId;
 use crate::model::{BackupOptions, BackupSummary, DirectorySite, Retention, Snapshot, extend_listed};
 use crate::repository::{
-    ChangeLog, Cursor, DriveCursor, DriveTree, LastSnapshot, Manifest, Reach, RunLog, Scope, Totals, Walk,
+    ChangeLog, Cursor, Descent, DriveCursor, DriveTree, LastSnapshot, Manifest, Reach, RunLog, Scope, Totals, Walk,
 };
 use crate::store::{ETag, ObjectLock};
 
@@ -118,6 +118,8 @@ pub struct Pass {
     /// The drive as the last run left it.
     pub base: DriveCursor,
     pub is_new: bool,
+    /// With `--full`: the pages of `base` that have yet to be found readable.
+    pub unchecked: Option<Descent>,
     /// The drive with every page before `folded` in it.
     pub tree: DriveTree,
     pub stage: Stage,

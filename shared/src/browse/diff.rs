@@ -68,6 +68,10 @@ struct Located {
 
 impl Comparison<'_> {
     async fn compare_drive(&mut self, old: Option<&Extent>, new: Option<&Extent>) -> Result<()> {
+        // Its files are unknown on one side, as the warnings say, rather than all created or all deleted.
+        if old.iter().chain(&new).any(|extent| extent.never_read().is_some()) {
+            return Ok(());
+        }
         self.compare_top_folders(old, new);
         let repository = self.repository;
         let [mut old_side, mut new_side] =

@@ -67,6 +67,11 @@ struct Ground<'a> {
 impl Search<'_> {
     async fn search_snapshot(&mut self, manifest: &Manifest) -> Result<()> {
         for extent in manifest.extents() {
+            if let Some(drive) = extent.never_read() {
+                let gap = format!("{} was not searched: {}.", drive.path, drive.reason);
+                self.result.errors.extend(self.newest.is_empty().then_some(gap));
+                continue;
+            }
             let is_comparable = |other: &Extent| {
                 (&other.tree.drive.id, &other.scope) == (&extent.tree.drive.id, &extent.scope)
                     && (other.top_folder == extent.top_folder || !self.pattern.is_about_folders())
@@ -151,9 +156,12 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// A newer snapshot of some other folder says nothing about an item.
+    /// A newer snapshot of some other folder, or one that could not read the drive, says nothing about an item.
     async fn fate(&self, drive_id: &str, id: &str, path: &str) -> Result<(ItemFate, Option<String>)> {
-        let covers = |manifest: &&Manifest| manifest.scope.as_ref().is_none_or(|scope| scope.contains(path));
+        let covers = |manifest: &&Manifest| {
+            manifest.scope.as_ref().is_none_or(|scope| scope.contains(path))
+                && !manifest.drives.iter().any(|tree| tree.drive.id == drive_id && tree.never_read().is_some())
+        };
         let Some(newest) = self.newest.iter().find(covers) else { return Ok((ItemFate::Present, None)) };
         if let Some(extent) = newest.extents().iter().find(|extent| extent.tree.drive.id == drive_id)
             && let Some(record) = self.repository.tree(extent.tree.root_page).get(id).await?

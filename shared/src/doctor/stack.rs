@@ -4,13 +4,14 @@ use futures::future::try_join_all;
 
 use super::impatient;
 use crate::aws::SdkConfig;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::jobs::Tenant;
 use crate::ledger::{DynamoLedger, Ledger, RowKey};
 use crate::model::CheckState::{Failed, Passed, Warning};
 use crate::model::{Check, TenantId};
 use crate::queue::{Function, SqsQueue};
-use crate::runtime::{Configured, Registry, Wiring};
+use crate::runtime::{Configured, Registration, Registry, Wiring};
+use crate::settings::Layer;
 
 const STACK: &str = "stack";
 const SECRET: &str = "stack_secret";
@@ -27,7 +28,7 @@ async fn resources(stack: &str, aws: &SdkConfig) -> Result<Check> {
     let queues = SqsQueue::new(aws, stack);
     try_join_all(Function::ALL.map(|function| queues.find(function))).await?;
     let found = format!("{stack} has its table and its queues.");
-    let counts = match try_join_all(Function::ALL.map(|function| queues.dead_letters(function))).await {
+    let counts = match queues.dead_letters().await {
         Ok(counts) => counts,
         Err(error) => return Ok(Warning.of(STACK, format!("{found} Dead letters cannot be counted: {error}"))),
     };
@@ -45,8 +46,12 @@ async fn resources(stack: &str, aws: &SdkConfig) -> Result<Check> {
 
 /// This machine's settings can be right while the functions' are not.
 async fn secret(stack: &str, id: &TenantId, configured: &Configured) -> Check {
-    let tenant = match as_the_functions_see_it(stack, id, &configured.wiring).await {
-        Ok(tenant) => tenant,
+    let registry = Registry { aws: configured.wiring.aws().await, stack };
+    let read = async {
+        Ok::<_, Error>((registry.stack_settings().await?.ok_or_else(|| registry.absent())?, registry.get(id).await?))
+    };
+    let (shared, registration) = match read.await {
+        Ok(both) => both,
         // Whoever queues jobs need not be allowed to read secrets.
         Err(error) if error.kind() == ErrorKind::Storage => {
             return Warning.of(SECRET, format!("It cannot be checked from here: {error}"));
@@ -54,6 +59,7 @@ async fn secret(stack: &str, id: &TenantId, configured: &Configured) -> Check {
         Err(error) => return Check::failed(SECRET, &error),
     };
     let work = async {
+        let tenant = as_the_functions_see_it(&shared, &registration, id, &configured.wiring).await?;
         impatient(tenant.graph.clone(), &configured.wiring).renew_token().await?;
         tenant.vault.find(&*tenant.store).await
     };
@@ -65,14 +71,16 @@ async fn secret(stack: &str, id: &TenantId, configured: &Configured) -> Check {
 }
 
 /// Reads all of the secret that a scheduled run does, and nothing of this machine's.
-async fn as_the_functions_see_it(stack: &str, id: &TenantId, wiring: &Wiring) -> Result<Tenant> {
-    let registry = Registry { aws: wiring.aws().await, stack };
-    let shared = registry.stack_settings().await?.ok_or_else(|| registry.absent())?;
-    let registration = registry.get(id).await?;
-    let settings = registration.settings_over(&shared)?;
+async fn as_the_functions_see_it(
+    shared: &Layer,
+    registration: &Registration,
+    id: &TenantId,
+    wiring: &Wiring,
+) -> Result<Tenant> {
+    let settings = registration.settings_over(shared)?;
     for name in &registration.policy()?.replicate_to {
         wiring.replica(name, &registration.replica(name)?, id).await?;
     }
-    registration.check_stores(&shared, id)?;
+    registration.check_stores(shared, id)?;
     wiring.tenant(&settings, id).await
 }

@@ -4,8 +4,7 @@ use crate::error::{ErrorKind, Result};
 use crate::jobs::Tenant;
 use crate::model::Check;
 use crate::model::CheckState::{Passed, Skipped, Warning};
-use crate::runtime::StoreLocation;
-use crate::settings::Settings;
+use crate::settings::{Settings, StoreLocation};
 use crate::store::Store;
 
 const STORE: &str = "store";

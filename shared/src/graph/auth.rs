@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
-use super::client::{ANSWER_TIMEOUT, Graph};
+use super::client::{ANSWER_TIMEOUT, Graph, read_body};
 use super::error::Refusal;
 use super::retry::{self, Policy};
 use super::{Certificate, GraphError, GraphResult, headers};
@@ -94,7 +94,7 @@ impl Graph {
         *lock(&self.client.clock_lead) = headers::date(response.headers()).map(|date| self.now().duration_since(date));
         let status = response.status();
         let retry_at = headers::resume_at(response.headers(), false, self.now());
-        let body = response.bytes().await?;
+        let body = read_body(response).await?;
         if !status.is_success() {
             return Err(GraphError::Refused(Refusal { retry_at, ..Refusal::new(status.as_u16(), &body) }));
         }

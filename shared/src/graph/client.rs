@@ -248,7 +248,7 @@ pub(super) async fn read_json<T: DeserializeOwned>(response: Response) -> GraphR
     serde_json::from_slice(&body).map_err(|_| GraphError::broken(format!("the answer (HTTP {status}) is unreadable")))
 }
 
-async fn read_body(mut response: Response) -> GraphResult<Vec<u8>> {
+pub(super) async fn read_body(mut response: Response) -> GraphResult<Vec<u8>> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
         body.extend_from_slice(&chunk);

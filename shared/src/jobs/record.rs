@@ -19,6 +19,8 @@ const ACTIVE: &str = "active";
 /// A row for each ended job that is due one more look, in the order in which they fall due.
 const RESTING: &str = "resting";
 pub(super) const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
+/// Short of the 30 days after which the bucket expires a run's objects.
+pub const LONGEST_JOB: Duration = Duration::from_secs(25 * 24 * 3600);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct JobRecord {

@@ -28,11 +28,14 @@ pub async fn owner_stats(repository: &Repository) -> Result<OwnerStats> {
         logical_bytes: snapshots.iter().map(|snapshot| snapshot.total_bytes).sum(),
         ..StorageUsage::default()
     };
-    let volumes = in_parallel(Space::ALL.len(), Space::ALL.map(|space| repository.volume_of(space))).await?;
-    for (space, volume) in Space::ALL.into_iter().zip(volumes) {
+    let volumes =
+        in_parallel(Space::OF_BACKUPS.len(), Space::OF_BACKUPS.map(|space| repository.volume_of(space))).await?;
+    for (space, volume) in Space::OF_BACKUPS.into_iter().zip(volumes) {
         if space == Space::Blobs { &mut counts.content } else { &mut counts.metadata }.add(volume);
     }
     let mut usage = StorageUsage::default();
     usage.add(&counts);
-    Ok(OwnerStats { owner: repository.owner().clone(), usage })
+    let names = repository.names().await.or_else(|error| if error.is_damage() { Ok(None) } else { Err(error) })?;
+    let name = names.and_then(|names| names.profile.names.into_iter().next());
+    Ok(OwnerStats { owner: repository.owner().clone(), name, usage })
 }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use crate::clock::TimeExt;
 use crate::error::{Error, Result};
-use crate::jobs::{Context, Internal, JobRecord, Services, TaskId, Tasks, request_stop};
+use crate::jobs::{Context, Internal, JobRecord, LONGEST_JOB, Services, TaskId, Tasks, request_stop};
 use crate::model::JobState;
 use crate::queue::Function;
 
@@ -17,8 +17,6 @@ const JOBS_PER_ROUND: usize = 100;
 const SILENCE: Duration = Duration::from_secs(30 * 60);
 /// A job's request only exists in its message until it is admitted, so a lost one cannot be sent again.
 const MAX_QUEUED: Duration = Duration::from_secs(4 * 24 * 3600);
-/// Short of the 30 days after which the bucket expires a run's objects.
-const MAX_AGE: Duration = Duration::from_secs(25 * 24 * 3600);
 
 pub async fn sweep(context: &Context<'_>, mut after: Option<String>) -> Result<()> {
     while after.is_none() && !context.deadline.is_near() && JobRecord::rouse_next(context).await? {}
@@ -52,7 +50,7 @@ async fn look_after(services: &Services, job_id: &str, since: Timestamp) -> Resu
         JobState::Queued if age(since) > MAX_QUEUED => dead("was not picked up in four days").await.map(drop),
         JobState::Queued => Ok(()),
         JobState::Running => {
-            if age(since) > MAX_AGE || job.stop.is_some() {
+            if age(since) > LONGEST_JOB || job.stop.is_some() {
                 dead("has run for 25 days").await?;
             }
             // An embedded job may have another store, and may have been stopped on purpose.

@@ -25,6 +25,9 @@ pub struct OwnerStats {
     /// Whose backups.
     #[serde(flatten)]
     pub owner: Owner,
+    /// The user's address or the site's URL, as the last backup saw it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     /// The figures.
     #[serde(flatten)]
     pub usage: StorageUsage,

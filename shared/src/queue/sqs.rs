@@ -18,7 +18,7 @@ const PARALLEL_BATCHES: usize = 8;
 pub struct SqsQueue {
     client: Client,
     destinations: HashMap<Function, Destination>,
-    dead_letters: HashMap<Function, Destination>,
+    dead_letters: Vec<Destination>,
 }
 
 struct Destination {
@@ -30,15 +30,18 @@ struct Destination {
 impl SqsQueue {
     /// Sends to the queues named `{stack}-{function}`, each of which is looked up when it is first used.
     pub fn new(config: &SdkConfig, stack: &str) -> Self {
-        let queues = |suffix: &str| {
-            HashMap::from(Function::ALL.map(|function| {
-                let name = format!("{stack}-{}{suffix}", function.name());
-                let target = Target::new(config, Service::Sqs, format!("the queue {name}"));
-                (function, Destination { name, url: OnceCell::new(), target })
-            }))
+        let queue = |name: &str| {
+            let name = format!("{stack}-{name}");
+            let target = Target::new(config, Service::Sqs, format!("the queue {name}"));
+            Destination { name, url: OnceCell::new(), target }
         };
+        let senders = Function::ALL.map(Function::name).into_iter().chain(["schedule"]);
         let settings = aws_sdk_sqs::config::Builder::from(config).interceptor(Counter(Service::Sqs));
-        Self { client: Client::from_conf(settings.build()), destinations: queues(""), dead_letters: queues("-dead") }
+        Self {
+            client: Client::from_conf(settings.build()),
+            destinations: Function::ALL.map(|function| (function, queue(function.name()))).into(),
+            dead_letters: senders.map(|name| queue(&format!("{name}-dead"))).collect(),
+        }
     }
 
     /// Succeeds if a function's queue exists.
@@ -46,11 +49,14 @@ impl SqsQueue {
         self.url(&self.destinations[&function]).await.map(drop)
     }
 
-    /// The name of a function's dead-letter queue, and about how many messages wait in it.
-    pub async fn dead_letters(&self, function: Function) -> Result<(&str, u64)> {
+    /// The name of each dead-letter queue, and about how many messages wait in it.
+    pub async fn dead_letters(&self) -> Result<Vec<(&str, u64)>> {
+        try_join_all(self.dead_letters.iter().map(|queue| self.count(queue))).await
+    }
+
+    async fn count<'a>(&self, queue: &'a Destination) -> Result<(&'a str, u64)> {
         const OPERATION: &str = "GetQueueAttributes";
         const COUNT: QueueAttributeName = QueueAttributeName::ApproximateNumberOfMessages;
-        let queue = &self.dead_letters[&function];
         let request = self.client.get_queue_attributes().queue_url(self.url(queue).await?).attribute_names(COUNT);
         let reply = request.send().await.map_err(|error| queue.target.explain(OPERATION, error))?;
         let count = reply.attributes.and_then(|attributes| attributes.get(&COUNT)?.parse().ok());

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{DriveTree, Repository, RunLog, Scope};
 use crate::error::Result;
+use crate::graph::Drive;
 use crate::store::{ETag, ObjectLock, Put};
 use crate::util::is_default;
 
@@ -48,9 +49,21 @@ pub struct DriveCursor {
     pub enumerated_at: Option<Timestamp>,
 }
 
+impl DriveCursor {
+    pub fn empty(drive: Drive) -> Self {
+        Self { tree: DriveTree::empty(drive), delta_link: None, enumerated_at: None }
+    }
+}
+
 impl Repository {
     pub async fn cursor(&self) -> Result<Option<(Cursor, ETag)>> {
         self.read(&self.layout.cursor()).await
+    }
+
+    /// The same, but one that cannot be read has an ETag too, by which it can be replaced.
+    pub async fn read_cursor(&self) -> Result<Option<(Result<Cursor>, ETag)>> {
+        let key = self.layout.cursor();
+        Ok(self.store.get(&key).await?.map(|object| (self.decode(&key, object.bytes), object.etag)))
     }
 
     /// Replaces the cursor that was read as `from`, and no other.

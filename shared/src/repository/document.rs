@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::layout::scope_of;
+use super::retention::carry_lock_over;
 use super::{Bucket, Repository};
 use crate::crypto::{self, Checksum, Unsealed};
 use crate::error::{Error, ErrorKind, Result};
@@ -35,6 +36,11 @@ impl Bucket {
     /// Reads a document that a locked snapshot may need, and that is not to be replaced.
     pub(super) async fn read_unhidden<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         self.store.get_unhidden(key).await?.map(|object| self.decode(key, object)).transpose()
+    }
+
+    pub(super) async fn read_version<T: DeserializeOwned>(&self, version: &Version) -> Result<Option<T>> {
+        let found = self.store.get_version(version, 0..version.size.max(1)).await?;
+        found.map(|found| self.decode(&version.key, found.bytes)).transpose()
     }
 
     pub(super) fn decode<T: DeserializeOwned>(&self, key: &str, object: Bytes) -> Result<T> {
@@ -67,6 +73,9 @@ impl Bucket {
     }
 
     fn seal(&self, key: &str, json: &[u8]) -> Result<Bytes> {
+        if json.len() as u64 > MAX_DOCUMENT_BYTES {
+            return Err(Error::internal(format!("{key} would be too large to be read back")));
+        }
         let compressed = zstd::bulk::compress(json, COMPRESSION_LEVEL).map_err(Error::internal)?;
         Unsealed::from(&compressed[..]).seal(&self.key, scope_of(key))
     }
@@ -108,7 +117,15 @@ impl Repository {
         let json = to_json(&directory, body)?;
         let hash = Checksum::of(&json);
         let key = format!("{directory}{hash}");
-        let _written_or_shared = self.store.put(&key, self.seal(&key, &json)?, Condition::Absent).await?;
+        let sealed = self.seal(&key, &json)?;
+        // Few pages are there already, and a whole tree would count on one that is damaged.
+        if self.store.put(&key, sealed.clone(), Condition::Absent).await? == Put::Rejected
+            && let Some(there) = self.store.get(&key).await?
+            && self.unseal_page(&key, there.bytes).is_err()
+        {
+            let _ours_or_a_twins = self.store.put(&key, sealed, Condition::Matches(there.etag)).await?;
+            carry_lock_over(&*self.store, &key).await?;
+        }
         Ok(hash)
     }
 }

@@ -8,9 +8,6 @@ use crate::error::Result;
 use crate::model::Volume;
 use crate::store::Version;
 
-/// A directory store reads the whole directory for each page of a listing, so pages are large.
-const LIST_PAGE: usize = 50_000;
-
 /// The kinds of object that backups are made of. An object only names objects of the kinds after its own, or pages.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -28,8 +25,7 @@ pub enum Space {
 }
 
 impl Space {
-    /// All that backups are made of.
-    pub const ALL: [Self; 4] = [Self::Manifests, Self::Indexes, Self::Pages, Self::Blobs];
+    pub const OF_BACKUPS: [Self; 4] = [Self::Manifests, Self::Indexes, Self::Pages, Self::Blobs];
 
     /// Whether svc could have written an object of this name here.
     fn has_room_for(self, name: &str) -> bool {
@@ -39,7 +35,7 @@ impl Space {
                 name.ends_with(".json") && name.split_once('/').is_some_and(|(id, _)| snapshot_time(id).is_some())
             }
             Self::Pages | Self::Blobs | Self::Damage | Self::Gaps => {
-                name.len() == 64 && name.bytes().all(|byte| byte.is_ascii_hexdigit())
+                name.len() == 64 && name.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
             }
         }
     }
@@ -104,8 +100,7 @@ impl Repository {
     /// Reads a manifest or an index, from behind a delete marker if need be. `None` if it is gone.
     pub async fn read_listed<T: DeserializeOwned>(&self, object: &StoredObject) -> Result<Option<T>> {
         let Some(version) = object.content() else { return Ok(None) };
-        let found = self.store.get_version(version, 0..version.size.max(1)).await?;
-        found.map(|found| self.decode(&object.key, found.bytes)).transpose()
+        self.read_version(version).await
     }
 
     /// Whether a restore would find an object. Only one that has been locked is read from behind a delete marker.
@@ -118,15 +113,9 @@ impl Repository {
 
     /// How much the current objects of a kind take.
     pub async fn volume_of(&self, space: Space) -> Result<Volume> {
-        let (directory, mut volume, mut after) = (self.directory_of(space), Volume::default(), None);
-        loop {
-            let mut entries = self.store.list(&directory, after.as_deref(), LIST_PAGE).await?;
-            entries.iter().for_each(|entry| volume.add(Volume::of_one(entry.size)));
-            if entries.len() < LIST_PAGE {
-                return Ok(volume);
-            }
-            after = entries.pop().map(|last| last.key);
-        }
+        let mut volume = Volume::default();
+        self.store.each_entry(&self.directory_of(space), |entry| volume.add(Volume::of_one(entry.size))).await?;
+        Ok(volume)
     }
 
     /// The checkpoint of each job of this owner that has run objects, with the job's id.

@@ -3,17 +3,16 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::layout::scope_of;
 use super::{DriveTree, Record, Repository, Scope};
 use crate::crypto::Checksum;
 use crate::error::{Error, Result};
 pub use crate::model::ChangeType;
 use crate::model::{Owner, Snapshot, Workload};
-use crate::store::Store;
+use crate::store::{LIST_PAGE, Store};
 use crate::util::in_parallel;
 
 const CHANGES_PER_PAGE: usize = 250;
-/// A directory store reads the whole directory for each page of a listing, so pages are large.
-const LIST_PAGE: usize = 50_000;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Manifest {
@@ -36,8 +35,8 @@ impl Manifest {
             created_at: self.created_at,
             healthy: self.healthy,
             scope: self.scope.as_ref().map(Scope::to_string),
-            total_files: totals().map(|totals| totals.files).sum(),
-            total_bytes: totals().map(|totals| totals.bytes).sum(),
+            total_files: totals().map(|totals| totals.files).fold(0, u64::saturating_add),
+            total_bytes: totals().map(|totals| totals.bytes).fold(0, u64::saturating_add),
             total_changes: self.changes.count,
         }
     }
@@ -194,15 +193,9 @@ impl Repository {
 
     /// Those with no delete marker over them. Nothing may be built on the others, which expire once their lock ends.
     pub async fn visible_snapshot_ids(&self) -> Result<Vec<String>> {
-        let (prefix, mut ids, mut after) = (self.layout.manifests(), Vec::new(), None);
-        loop {
-            let page = self.store.list(&prefix, after.as_deref(), LIST_PAGE).await?;
-            ids.extend(page.iter().filter_map(|entry| id_in(&prefix, &entry.key)));
-            match page.into_iter().nth(LIST_PAGE - 1) {
-                Some(last) => after = Some(last.key),
-                None => return Ok(ids),
-            }
-        }
+        let (prefix, mut ids) = (self.layout.manifests(), Vec::new());
+        self.store.each_entry(&prefix, |entry| ids.extend(id_in(&prefix, &entry.key))).await?;
+        Ok(ids)
     }
 
     /// `None` if the snapshot has been deleted.
@@ -226,6 +219,11 @@ pub(super) async fn each_manifest(store: &dyn Store, prefix: &str, mut visit: im
             return Ok(());
         }
     }
+}
+
+/// The id of the snapshot whose manifest has this key.
+pub fn snapshot_id_in(key: &str) -> Option<String> {
+    id_in(scope_of(key), key)
 }
 
 fn id_in(directory: &str, key: &str) -> Option<String> {

@@ -42,7 +42,7 @@ pub use extent::Extent;
 pub use index::{FileIndex, IndexRow, StoredVersion, VersionMark};
 pub use inventory::{Space, StoredObject, Stretch};
 pub use lease::{Holder, Lease};
-pub use manifest::{Change, ChangeLog, ChangeType, Manifest, new_snapshot_id, snapshot_time};
+pub use manifest::{Change, ChangeLog, ChangeType, Manifest, new_snapshot_id, snapshot_id_in, snapshot_time};
 pub use mirror::{BlobCopy, Keyring, Mirror, Need, PartCopy, Shipment, Side, WantedBlob};
 pub use names::Names;
 pub use owners::{next_owner_with_snapshots, stored_owners};

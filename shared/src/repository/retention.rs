@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::layout::DATA_KEY;
 use super::{Manifest, Reached, Repository};
 use crate::clock::TimeExt;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::model::{LockMode, Retention, StorageCheck};
 use crate::store::{ObjectLock, Protection, Store, Version};
 use crate::util::in_parallel;
@@ -58,14 +58,19 @@ pub async fn check_storage(store: &dyn Store, retention: Option<Retention>, now:
     Ok(StorageCheck { location, exists, versioning, object_lock, default_retention, locked_until, warnings })
 }
 
-/// Gives an object that has just been written again the lock of the version that it replaces.
+/// Gives an object that has just been written again the lock of the version that it replaces. The bucket's default
+/// retention may have given it one already, and a shorter one.
 pub(super) async fn carry_lock_over(store: &dyn Store, key: &str) -> Result<()> {
-    let Some((locked, lock)) = store.locked_version(key).await?.filter(|(locked, _)| !locked.is_latest) else {
-        return Ok(());
-    };
+    let versions = store.versions_of(key).await?;
+    let Some((current, earlier)) = versions.split_first() else { return Ok(()) };
     // The store's own time, which is the one that it holds a date against.
-    let now = store.versions_of(key).await?.first().unwrap_or(&locked).modified_at;
-    if lock.until > now { store.extend_lock(key, None, lock).await.map(drop) } else { Ok(()) }
+    let now = current.modified_at;
+    for version in earlier.iter().filter(|version| !version.is_delete_marker) {
+        if let Some(lock) = store.lock_of(key, version.version_id.as_deref()).await?.filter(|lock| lock.until > now) {
+            return ensure_on(store, key, None, lock, now).await.map(drop);
+        }
+    }
+    Ok(())
 }
 
 /// Sees that an object has at least this lock. `false` if there is no such object.
@@ -144,13 +149,11 @@ impl Repository {
         if !is_midnight(lock.until) {
             return Ok(false);
         }
-        let Some(object) = self.store.get_version(manifest, 0..manifest.size.max(1)).await? else { return Ok(false) };
-        let manifest: Manifest = match self.decode(&manifest.key, object.bytes) {
-            Err(error) if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::UnsupportedVersion) => {
-                return Ok(false);
-            }
+        let manifest = match self.read_version::<Manifest>(manifest).await {
+            Err(error) if error.is_damage() => None,
             manifest => manifest?,
         };
+        let Some(manifest) = manifest else { return Ok(false) };
         for root in manifest.drives.iter().filter_map(|drive| drive.root_page) {
             let locked = self.store.locked_version(&format!("{}{root}", self.layout.pages())).await?;
             if locked.is_none_or(|(_, its)| its.until < lock.until) {

@@ -1,5 +1,6 @@
 //! Wrapping the data key anew, so that at every moment some known passphrase opens it.
 
+use bytes::Bytes;
 use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
 
@@ -44,17 +45,22 @@ impl Vault {
         let wrapper = successor.wrap(key.clone()).await?;
 
         // A write can fail, or be rejected by its own retry, and yet have happened. Only reading back tells.
-        let written = store.put(DATA_KEY, wrapper, Condition::Matches(old.etag)).await;
-        let Err(fault) = successor.reads_back(store, &key).await else { return Ok(()) };
-        let fault = match written {
-            Ok(Put::Rejected) if !fault.is_transient() => return Err(overtaken()),
-            Err(error) if self.reads_back(store, &key).await.is_ok() => return Err(error),
-            Err(error) => error,
-            Ok(_) => fault,
+        let written = store.put(DATA_KEY, wrapper.clone(), Condition::Matches(old.etag)).await;
+        let Err(fault) = successor.reads_back(store, &wrapper, &key).await else { return Ok(()) };
+        let ours = match written {
+            Ok(Put::Written(etag)) => etag,
+            _ if !fault.is_damage() => {
+                return Err(Error::storage(format!(
+                    "There is no telling whether {DATA_KEY} was replaced. Keep both passphrases; `svc doctor` says \
+                     which opens it. {fault}"
+                )));
+            }
+            Ok(Put::Rejected) => return Err(overtaken()),
+            Err(error) => return Err(error),
         };
         let restored = async {
-            let _written = store.put(DATA_KEY, old.bytes, Condition::Always).await?;
-            self.reads_back(store, &key).await
+            let _ours_or_a_rivals = store.put(DATA_KEY, old.bytes.clone(), Condition::Matches(ours)).await?;
+            self.reads_back(store, &old.bytes, &key).await
         };
         Err(Error::storage(match restored.await {
             Ok(()) => {
@@ -69,10 +75,11 @@ impl Vault {
         }))
     }
 
-    /// Proves that what the store holds now is `key` under this vault's passphrase.
-    async fn reads_back(&self, store: &dyn Store, key: &DataKey) -> Result<()> {
-        let wrapper = store.get(DATA_KEY).await?.ok_or_else(|| Error::corrupt(format!("{DATA_KEY} is missing.")))?;
-        let is_same = self.unwrap_blob(wrapper.bytes).await?.is_same_as(key);
+    /// Proves that what the store holds now is `wrapper`, and that this vault's passphrase gets `key` out of it.
+    async fn reads_back(&self, store: &dyn Store, wrapper: &Bytes, key: &DataKey) -> Result<()> {
+        let found = store.get(DATA_KEY).await?.filter(|found| found.bytes == wrapper);
+        let found = found.ok_or_else(|| Error::corrupt(format!("{DATA_KEY} is not what was written.")))?;
+        let is_same = self.unwrap_blob(found.bytes).await?.is_same_as(key);
         is_same.then_some(()).ok_or_else(|| Error::corrupt(format!("{DATA_KEY} holds another key.")))
     }
 }

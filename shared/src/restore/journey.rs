@@ -10,8 +10,8 @@ use super::tally::{Tally, check_write_access};
 use super::upload::Uploader;
 use crate::error::{Error, Result};
 use crate::jobs::{
-    Admission, Admitted, BatchId, Checkpoint, Halt, JobStep, Outcomes, Page, Pager, Step, StepResult, TaskId, Weighed,
-    Workflow,
+    Admission, Admitted, BatchId, Checkpoint, Halt, JobStep, Outcomes, Page, Pager, Reading, Step, StepResult, TaskId,
+    Weighed, Workflow,
 };
 use crate::model::{GraphCost, JobReport, JobState, Owner, PoolCost};
 use crate::repository::{Repository, Slot, Workspace};
@@ -68,8 +68,7 @@ pub fn wrong_action() -> Halt {
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
 struct Journey<R: Route> {
-    /// A prune looks here for the snapshots that are in use.
-    snapshot_ids: Vec<String>,
+    reading: Reading,
     route: R,
     /// `None` once the end is reached.
     position: Option<R::Position>,
@@ -100,8 +99,8 @@ impl<R: Route> Workflow for Journeys<R> {
     async fn admit(&self, admission: &Admission<'_>) -> StepResult<Admitted> {
         let repository = admission.open().await?;
         let (route, warnings) = R::choose(admission, &repository).await?;
-        let (snapshot_ids, position) = (route.snapshots().to_vec(), Some(Default::default()));
-        let mut journey = Journey { snapshot_ids, route, position, pages: 0, tallied: 0, tally: Tally::default() };
+        let (reading, position) = (Reading { snapshot_ids: route.snapshots().to_vec() }, Some(Default::default()));
+        let mut journey = Journey { reading, route, position, pages: 0, tallied: 0, tally: Tally::default() };
         journey.tally.warnings = warnings;
         Ok(Admitted::new(&repository, Some(repository.owner()), &journey)?)
     }

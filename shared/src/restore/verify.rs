@@ -47,7 +47,7 @@ impl Pages {
         let nothing = repository.tree(None);
         if self.descent.is_over() {
             let Some(extent) = extents.get(self.drives_begun) else { return Ok(false) };
-            self.descent = Descent::new(repository.tree(extent.tree.root_page), nothing);
+            self.descent = Descent::of(extent.tree.root_page);
             self.drives_begun += 1;
         }
         self.descent.advance(repository, nothing, RECORDS_PER_ROUND).await?;

@@ -18,7 +18,7 @@ pub use lambda::run_function;
 pub use presence::Presence;
 pub use registry::{Registration, Registry};
 pub use signals::METRICS;
-pub use wiring::{Configured, StoreLocation, Wiring, check_passphrase};
+pub use wiring::{Configured, Wiring};
 
 use crate::backup::{Backup, BackupAll};
 use crate::clock::TimeExt;

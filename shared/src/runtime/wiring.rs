@@ -1,132 +1,24 @@
 //! From settings to a tenant's store, key and Graph client.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::OnceCell;
 
 use super::{Registration, Registry};
 use crate::aws::{self, SdkConfig};
 use crate::clock::Clock;
 use crate::error::{Error, Result};
-use crate::graph::{Certificate, Credentials, Endpoints, GraphClient, Proof};
+use crate::graph::GraphClient;
 use crate::jobs::{Budget, Replica, Tenant, Tenants};
 use crate::ledger::Ledger;
 use crate::model::{GRAPH_SERVICE_LIMITS, TenantId, TenantPolicy};
 use crate::repository::Vault;
-use crate::settings::Settings;
+use crate::settings::{Settings, StoreLocation};
 use crate::store::{DirectoryStore, S3Options, S3Store, Store, is_aws_s3};
 
-const DEFAULT_BUCKET: &str = "svc-{tenant_id}";
 /// The budget of Microsoft's smallest tier.
 const DEFAULT_UNITS_PER_MINUTE: u32 = GRAPH_SERVICE_LIMITS.sharepoint_onedrive.tiers[0].resource_units_per_minute;
-const MIN_PASSPHRASE_BYTES: usize = 14;
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum StoreLocation {
-    Aws,
-    Server(String),
-    /// Holds a directory for each bucket.
-    Directory(PathBuf),
-}
-
-impl Settings {
-    pub(crate) fn state_directory(&self) -> Result<PathBuf> {
-        let directory = self.state_dir.clone().or_else(|| Some(dirs::data_local_dir()?.join("svc")));
-        directory.ok_or_else(|| Error::config("There is no home directory to keep state in. Set SVC_STATE_DIR."))
-    }
-
-    pub(crate) fn store_location(&self) -> Result<StoreLocation> {
-        let Some(endpoint) = &self.store_endpoint else {
-            return Ok(match self.stack {
-                Some(_) => StoreLocation::Aws,
-                None => StoreLocation::Directory(self.state_directory()?.join("store")),
-            });
-        };
-        match endpoint.split_once("://") {
-            Some(("s3", "")) => Ok(StoreLocation::Aws),
-            Some(("file", directory)) if !directory.is_empty() => Ok(StoreLocation::Directory(directory.into())),
-            Some(("http" | "https", _)) if url::Url::parse(endpoint).is_ok() => {
-                Ok(StoreLocation::Server(endpoint.clone()))
-            }
-            _ => Err(Error::config(
-                "SVC_STORE_ENDPOINT must be http(s)://HOST for an S3 server, file://DIR for a directory, or just s3:// \
-                 for AWS. The bucket's name goes in SVC_STORE_BUCKET.",
-            )),
-        }
-    }
-
-    pub(crate) fn required_tenant(&self) -> Result<&TenantId> {
-        self.tenant_id.as_ref().ok_or_else(|| match &self.stack {
-            Some(stack) => Error::config(format!(
-                "Say which tenant is meant, with -t or SVC_TENANT_ID. `svc tenant list` shows those of the stack {stack}."
-            )),
-            None => missing("SVC_TENANT_ID", "the app registration's Directory (tenant) ID"),
-        })
-    }
-
-    /// Checks what is set. What is missing is reported by whatever needs it.
-    pub(crate) fn check(&self) -> Result<()> {
-        if let Some(passphrase) = &self.encryption_passphrase {
-            check_passphrase("SVC_ENCRYPTION_PASSPHRASE", passphrase)?;
-        }
-        if self.store_access_key.is_some() != self.store_secret_key.is_some() {
-            return Err(Error::config("Set both SVC_STORE_ACCESS_KEY and SVC_STORE_SECRET_KEY, or neither."));
-        }
-        self.endpoints()?;
-        self.store_location().map(drop)
-    }
-
-    fn endpoints(&self) -> Result<Endpoints> {
-        Endpoints::new(self.cloud.unwrap_or_default(), self.graph_url.as_deref(), self.login_url.as_deref())
-    }
-
-    fn credentials(&self) -> Result<Credentials> {
-        let client_id = self.client_id.clone();
-        let client_id =
-            client_id.ok_or_else(|| missing("SVC_CLIENT_ID", "the app registration's Application (client) ID"))?;
-        let proof = match (self.client_certificate_pem()?, self.client_secret.clone()) {
-            (Some(pem), _) => Proof::Certificate(Certificate::from_pem(pem.expose_secret())?),
-            (None, Some(secret)) => Proof::Secret(secret),
-            (None, None) => {
-                let what = "the value of one of the app registration's secrets, or set SVC_CLIENT_CERTIFICATE";
-                return Err(missing("SVC_CLIENT_SECRET", what));
-            }
-        };
-        Ok(Credentials { client_id, proof })
-    }
-
-    pub(crate) fn bucket(&self, tenant: &TenantId) -> Result<String> {
-        let name = self.store_bucket.as_deref().unwrap_or(DEFAULT_BUCKET).replace("{tenant_id}", tenant.as_str());
-        let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-        let is_valid = (3..=63).contains(&name.len())
-            && name.starts_with(is_plain)
-            && name.ends_with(is_plain)
-            && name.chars().all(|c| is_plain(c) || c == '-' || c == '.');
-        if !is_valid {
-            return Err(Error::config(format!(
-                "{name:?} cannot name a bucket. SVC_STORE_BUCKET takes 3 to 63 lower-case letters, digits, dots and \
-                 hyphens."
-            )));
-        }
-        Ok(name)
-    }
-}
-
-pub fn check_passphrase(name: &str, passphrase: &SecretString) -> Result<()> {
-    if passphrase.expose_secret().len() < MIN_PASSPHRASE_BYTES {
-        return Err(Error::config(format!("{name} is too short: it needs at least {MIN_PASSPHRASE_BYTES} bytes.")));
-    }
-    Ok(())
-}
-
-fn missing(setting: &str, what: &str) -> Error {
-    Error::config(format!(
-        "{setting} is not set. Set it to {what}, in the environment, .env, svc.config.json or with `svc config set`."
-    ))
-}
 
 /// What the tenants of one process share.
 #[derive(Clone)]
@@ -157,15 +49,12 @@ impl Wiring {
     pub async fn tenant(&self, settings: &Settings, id: &TenantId) -> Result<Tenant> {
         settings.check()?;
         let graph = self.graph(settings, id)?;
-        let passphrase = settings.encryption_passphrase.clone().ok_or_else(|| {
-            missing("SVC_ENCRYPTION_PASSPHRASE", "the passphrase that protects the backups (14 bytes or more)")
-        });
         Ok(Tenant {
             store: match &self.store {
                 Some(store) => store.clone(),
                 None => self.store(settings, id).await?,
             },
-            vault: Vault::new(id.clone(), passphrase),
+            vault: Vault::new(id.clone(), settings.passphrase()),
             graph,
         })
     }

@@ -33,8 +33,8 @@ use crate::ledger::{DynamoLedger, Ledger, SqliteLedger};
 use crate::model::{Job, JobReport, Progress, TenantId, Workload};
 use crate::queue::{MemoryQueue, Queue};
 use crate::repository::Bucket;
-use crate::runtime::{Configured, Embedded, Presence, Registry, StoreLocation, Wiring, complete_from_stack, workflow};
-use crate::settings::Settings;
+use crate::runtime::{Configured, Embedded, Presence, Registry, Wiring, complete_from_stack, workflow};
+use crate::settings::{Settings, StoreLocation};
 use crate::store::DirectoryStore;
 use crate::util::lock;
 

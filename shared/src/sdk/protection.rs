@@ -10,7 +10,7 @@ use crate::model::{
     Action, DeleteOptions, DeleteResult, Job, JobReport, PurgeOptions, Retention, RewrapResult, StorageCheck,
 };
 use crate::repository::check_storage;
-use crate::runtime::check_passphrase;
+use crate::settings::check_passphrase;
 
 impl Svc {
     /// Wraps the data key anew, with a fresh salt, under `new_passphrase` or else the configured one. If the result does

@@ -9,6 +9,7 @@ mod key;
 mod layers;
 mod local;
 mod local_key;
+mod meaning;
 #[cfg(test)]
 mod tests;
 
@@ -22,6 +23,7 @@ pub use self::key::Key;
 pub(crate) use self::layers::Layer;
 pub use self::local::{InForce, LocalStore};
 pub use self::local_key::Keyring;
+pub(crate) use self::meaning::{StoreLocation, check_passphrase};
 use crate::error::{Error, Result};
 use crate::input::is_blank;
 use crate::model::{Cloud, TenantId, TenantPolicy};

@@ -174,3 +174,9 @@ fn numbers_and_paths_are_converted() {
     assert_eq!(settings.graph_ru_per_minute, Some(0));
     assert_eq!(settings.state_dir, dirs::home_dir().map(|home| home.join("svc")));
 }
+
+#[test]
+fn a_store_can_be_below_the_home_directory() {
+    let location = load(&[("SVC_STORE_ENDPOINT", "file://~/backups")], "", "{}").unwrap().store_location();
+    assert_eq!(location.unwrap(), StoreLocation::Directory(dirs::home_dir().unwrap().join("backups")));
+}

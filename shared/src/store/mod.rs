@@ -1,7 +1,7 @@
 //! One tenant's bucket: the subset of S3 that svc needs.
 //!
-//! Errors are `Unavailable` when trying again may help, `NoBackups` when the bucket does not exist, and `Storage`
-//! otherwise. Only an object that is truly absent reads as `None`.
+//! Errors are `Unavailable` when trying again may help, `NoBackups` when the bucket does not exist, `Corrupt` for a read
+//! of more than [`MAX_READ`], and `Storage` otherwise. Only an object that is truly absent reads as `None`.
 
 mod directory;
 mod s3;
@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 pub use self::directory::DirectoryStore;
 pub use self::s3::{S3Options, S3Store, is_aws_s3};
 pub use self::versions::{ObjectLock, Position, Protection, Removal, Version};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// The most that S3 copies in one request.
 pub const MAX_SINGLE_COPY: u64 = 5_000_000_000;
@@ -25,6 +25,11 @@ pub const MAX_SINGLE_COPY: u64 = 5_000_000_000;
 pub const MIN_PART_SIZE: u64 = 5 << 20;
 /// The most parts that one upload may have.
 pub const MAX_PARTS: u64 = 10_000;
+
+/// For going through all of a listing. A directory store reads the whole directory for each page, so pages are large.
+pub const LIST_PAGE: usize = 50_000;
+/// The most that one read answers. It is more than any document or range of svc's, so a longer one is damage.
+pub const MAX_READ: u64 = 257 << 20;
 
 /// Identifies one state of an object, for conditional writes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -160,4 +165,12 @@ pub trait Store: Send + Sync {
 
     /// When the newest part of an upload was written; `None` if it has no parts or is gone.
     async fn last_part_at(&self, upload: &Upload) -> Result<Option<Timestamp>>;
+}
+
+/// Refuses a read before any memory is set aside for it.
+fn check_read(key: &str, length: u64) -> Result<()> {
+    if length > MAX_READ {
+        return Err(Error::corrupt(format!("{key} is corrupt: it is larger than anything that svc reads whole.")));
+    }
+    Ok(())
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Object, Store};
+use super::{Entry, LIST_PAGE, Object, Store};
 use crate::error::{Error, Result};
 use crate::model::{LockMode, Retention};
 
@@ -77,6 +77,19 @@ pub struct Protection {
 }
 
 impl dyn Store + '_ {
+    /// Visits every current object under a prefix, in order.
+    pub async fn each_entry(&self, prefix: &str, mut visit: impl FnMut(&Entry)) -> Result<()> {
+        let mut after = None;
+        loop {
+            let page = self.list(prefix, after.as_deref(), LIST_PAGE).await?;
+            page.iter().for_each(&mut visit);
+            match page.into_iter().nth(LIST_PAGE - 1) {
+                Some(last) => after = Some(last.key),
+                None => return Ok(()),
+            }
+        }
+    }
+
     /// About `limit` versions after the key `after`, with every version of each key among them, and the key to go on
     /// after if there may be more. Unlike a [`Position`], that stays good when the versions are deleted.
     pub async fn list_whole_keys(

@@ -66,6 +66,12 @@ async fn a_body_that_breaks_off_is_read_again() {
 }
 
 #[tokio::test]
+async fn an_object_that_is_too_large_to_be_read_whole_is_refused_unread() {
+    let (store, _) = s3([Reply("HTTP/1.1 200 X\r\ncontent-length: 99000000000\r\n\r\n".into())]).await;
+    assert_eq!(store.get("key").await.unwrap_err().kind(), ErrorKind::Corrupt);
+}
+
+#[tokio::test]
 async fn a_range_is_cut_from_a_longer_answer_and_never_taken_from_a_wrong_one() {
     let wrong = Reply::new(206, &["etag: \"tag\"", "content-range: bytes 3-5/10"], "345");
     let (store, _) = s3([Reply::ok("0123456789"), wrong]).await;
@@ -186,6 +192,11 @@ async fn missing_credentials_and_a_malformed_endpoint_are_not_worth_retrying() {
     let without_keys = server.config.to_builder().credentials_provider(SharedCredentialsProvider::new(empty_chain));
     let error = S3Store::new(&without_keys.build(), options.clone()).get("key").await.unwrap_err();
     assert!(error.kind() == ErrorKind::Storage && error.to_string().contains("SVC_STORE_ACCESS_KEY"), "{error}");
+
+    let silent = provide_credentials_fn(|| async { Err(CredentialsError::provider_timed_out(Duration::from_secs(5))) });
+    let unrenewed = server.config.to_builder().credentials_provider(SharedCredentialsProvider::new(silent));
+    let error = S3Store::new(&unrenewed.build(), options.clone()).get("key").await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unavailable, "{error}");
 
     let options = S3Options { endpoint: Some("not a URL".into()), ..options };
     let error = S3Store::new(&server.config, options).get("key").await.unwrap_err();

@@ -57,3 +57,17 @@ async fn marks_and_gap_notes_outlast_an_erasure_for_as_long_as_content_does() {
         assert_eq!((world.versions("drive/").await, world.versions("_meta/replication/").await), (vec![], vec![]));
     }
 }
+
+#[tokio::test]
+async fn a_damaged_blob_that_a_legal_hold_keeps_from_a_prune_keeps_its_marker() {
+    let world = lockable().await;
+    let [first, _] = world.two_snapshots().await;
+    write(&*world.store, &format!("{}{}", world.adas("data"), Checksum::of(b"/gone.txt")), "rot").await;
+    assert!(!world.svc.drive().verify(ADA, &first).await.unwrap().is_intact());
+    world.store.hold(Some(&world.adas("data")));
+
+    assert_eq!(world.svc.drive().prune(ADA, keep_last(1)).await.unwrap().retained.objects, 1);
+
+    fill(&world.drive, &["/gone.txt"]);
+    world.backup_exactly().await;
+}

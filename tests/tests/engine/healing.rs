@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use svc_graph_sim::{Content, Fault, When};
-use svc_shared::{Percent, VerifyOptions, VerifyResult};
-use svc_tests::world::{ADA, World, snapshot_id};
+use svc_shared::{ErrorKind, Percent, VerifyOptions, VerifyResult};
+use svc_tests::world::{ADA, World, in_tiny_steps, snapshot_id};
 
 use crate::moving::{MIB, blob_path};
 
@@ -119,4 +119,38 @@ async fn a_shared_blob_is_mended_from_whichever_file_is_left() {
         }
         world.backup_exactly().await;
     }
+}
+
+#[tokio::test]
+async fn a_full_backup_gets_past_a_damaged_cursor_or_page_and_mends_the_page_if_it_writes_the_same() {
+    for (purpose, is_missing) in [("tree", false), ("tree", true), ("_meta", false)] {
+        let world = World::with(in_tiny_steps).await;
+        world.drive.mkdir("folder").unwrap();
+        let first = snapshot_id(&world.backup().await);
+        let key = world.keys(&format!("drive/{purpose}/")).await.remove(0);
+        let path = world.bucket().join(key);
+        if is_missing { std::fs::remove_file(path) } else { std::fs::write(path, "rot") }.unwrap();
+
+        world.drive.write("a.txt", "text").unwrap();
+        let error = world.svc.drive().backup(ADA, Default::default()).await.unwrap_err();
+        assert!(error.kind() == ErrorKind::Corrupt && error.to_string().contains("--full"), "{error}");
+        world.drive.delete("a.txt").unwrap();
+        let result = world.backup_with(|options| options.force_full = true).await;
+
+        assert!(result.healthy && result.summary.warnings[0].contains("started from nothing"), "{result:#?}");
+        assert_eq!(world.restored(&first).await, world.live());
+        world.drive.write("b.txt", "text").unwrap();
+        world.backup_exactly().await;
+    }
+}
+
+#[tokio::test]
+async fn an_object_that_is_too_large_for_a_document_is_damage_and_is_not_read() {
+    let world = World::new().await;
+    world.drive.write("a.txt", "text").unwrap();
+    world.backup().await;
+    let manifest = world.bucket().join(world.keys("drive/manifests/").await.remove(0));
+    std::fs::File::options().write(true).open(manifest).unwrap().set_len(300 * MIB).unwrap();
+    let error = world.svc.drive().verify(ADA, "latest").await.unwrap_err();
+    assert!(error.kind() == ErrorKind::Corrupt && error.to_string().contains("larger than"), "{error}");
 }

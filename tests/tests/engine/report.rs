@@ -232,3 +232,14 @@ async fn damage_that_verify_has_found_is_outstanding_until_it_is_mended() {
     world.backup_exactly().await;
     assert_eq!(ada(&world).await.status, Healthy);
 }
+
+#[tokio::test]
+async fn an_older_snapshot_does_not_stand_in_for_a_run_that_went_wrong() {
+    let world = World::new().await;
+    fill(&world.drive, &["/a.txt"]);
+    world.backup().await;
+    world.erase(&format!("drive/_meta/{}/delta.json", world.ada.id())).await;
+    world.graph.inject(When::kind(Kind::Delta), Fault::status(501));
+    assert!(!world.backup().await.healthy);
+    assert_eq!(ada(&world).await.status, Unhealthy);
+}

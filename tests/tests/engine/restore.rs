@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use svc_graph_sim::{Content, Fault, Kind, Quirks, Site, When};
 use svc_shared::{
-    BackupOptions, Conflict, ErrorKind, RestoreOptions, RestoreResult, RestoreVersionOptions, SaveOptions,
+    BackupOptions, Conflict, DiffOptions, ErrorKind, RestoreOptions, RestoreResult, RestoreVersionOptions, SaveOptions,
 };
 use svc_tests::archive::extracted;
 use svc_tests::world::{ADA, World};
@@ -283,4 +283,11 @@ async fn a_library_that_no_backup_has_read_does_not_pass_for_an_empty_one() {
     let entries: Vec<_> = extracted(&saved.output_path).into_keys().collect();
     assert_eq!(entries, ["Documents", "Documents/plan", "INCOMPLETE.txt"]);
     assert_eq!(files.verify(&url, "latest").await.unwrap().drives_never_read, 1);
+    assert!(files.find(&url, "plan").await.unwrap().errors[0].starts_with("/Unread/ was not searched"));
+
+    files.backup(&url, BackupOptions::default()).await.unwrap();
+    assert_eq!(files.find(&url, "plan").await.unwrap().errors, [""; 0]);
+    let difference = files.diff(&url, DiffOptions::new("latest", &saved.snapshot_id)).await.unwrap();
+    assert!(difference.changes.iter().all(|change| !change.item.path.starts_with("/Unread")), "{difference:#?}");
+    assert!(difference.warnings[0].contains("holds nothing of it"), "{difference:#?}");
 }

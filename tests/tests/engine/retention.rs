@@ -212,3 +212,14 @@ async fn a_backup_without_changes_brings_a_hidden_key_back_up() {
     assert_eq!(world.backup().await.usage.invocations, 1);
     assert!(world.store.get(KEY).await.unwrap().is_some());
 }
+
+#[tokio::test]
+async fn a_history_that_cannot_be_read_is_not_passed_off_as_locked() {
+    let world = lockable().await;
+    world.two_snapshots().await;
+    for index in world.versions(&world.adas("index")).await {
+        write(&*world.store, &index.key, "rot").await;
+    }
+    let warnings = world.backup_locked(3, Governance).await.summary.warnings;
+    assert!(warnings.len() == 4 && warnings[0].contains("were not locked"), "{warnings:#?}");
+}

@@ -67,3 +67,13 @@ async fn a_rewrap_makes_no_key_and_takes_no_short_passphrase() {
     assert_eq!(world.svc.rewrap_key(None).await.unwrap_err().kind(), ErrorKind::Corrupt);
     assert_eq!(world.keys(KEY).await, [""; 0]);
 }
+
+#[tokio::test]
+async fn a_write_that_is_refused_is_no_success_although_the_same_passphrase_opens_the_old_wrapper() {
+    let world = backed_up().await;
+    world.store.refuse_key_puts();
+    for passphrase in [None, Some(NEW.into())] {
+        let error = world.svc.rewrap_key(passphrase).await.unwrap_err();
+        assert!(error.to_string().contains("access is denied"), "{error}");
+    }
+}

@@ -222,6 +222,7 @@ async fn a_drive_that_is_out_of_reach_for_a_while_does_not_read_as_purged_versio
         assert_eq!((first.healthy, first.summary.versions_unavailable), (false, 0), "{first:#?}");
 
         world.graph.clear_rules();
-        assert_history_is_whole(&world, &world.backup().await, "a.txt").await;
+        let second = world.backup().await;
+        assert_eq!((second.healthy, second.summary.versions_stored), (true, 2), "{second:#?}");
     }
 }

@@ -12,6 +12,7 @@ use self::told::Told;
 use super::answer::DriveFailure;
 use super::fetch::{Fetch, missing_grant};
 use super::fold;
+use super::groundwork::check_base;
 use super::state::{Fate, Pass, Phase, Run, Stage, Terms, Underway};
 use crate::jobs::{Checkpoint, Halt, Page, Pager, Step, StepResult};
 use crate::model::BackupSummary;
@@ -46,6 +47,9 @@ enum Next {
 pub async fn plan(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<()> {
     let Run { options, summary, phase: Phase::Underway(underway), .. } = &mut run.state else { return Ok(()) };
     let Underway { terms, passes, next_page, batches, findings } = &mut **underway;
+    for pass in passes.iter_mut() {
+        check_base(step, pass, summary).await?;
+    }
     let mut pager = Pager::new(step);
     for pass in passes.iter_mut().filter(|pass| !pass.is_planned()) {
         if pass.end == 0 {

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::jobs::{JobStep, StepResult};
 use crate::maintain::deleting;
 use crate::model::{Owner, RetainedSnapshot};
-use crate::repository::Role;
+use crate::repository::{Role, snapshot_id_in};
 use crate::store::{ObjectLock, Removal, Version};
 use crate::util::in_parallel;
 
@@ -28,7 +28,7 @@ pub async fn clear_batch(step: &JobStep<'_>, run: &mut Run, clearing: &mut Clear
         let until = deleting::deadline(step);
         run.state.deleting_until = Some(until);
         run.save(step).await?;
-        let removals = deleting::delete_by(step, &versions, until).await?;
+        let removals = step.while_claimed(async { Ok(deleting::delete_by(step, &versions, until).await?) }).await?;
         run.state.deleting_until = None;
 
         let mut retained = Vec::new();
@@ -88,8 +88,8 @@ async fn count_retained(
         };
         if let (Role::Manifest, Some(owner)) = (role, &clearing.owner)
             && result.retained_snapshots.len() < MAX_SNAPSHOTS_LISTED
+            && let Some(snapshot_id) = snapshot_id_in(&version.key)
         {
-            let snapshot_id = version.key.rsplit('/').next().unwrap_or_default().trim_end_matches(".json").to_owned();
             result.retained_snapshots.push(RetainedSnapshot { owner: owner.clone(), snapshot_id, retained_until });
         }
     }

@@ -88,7 +88,7 @@ impl Workflow for Prune {
 }
 
 async fn has_backups(repository: &Repository) -> Result<bool> {
-    for space in Space::ALL {
+    for space in Space::OF_BACKUPS {
         let stretch = repository.inventory(space, None, 2).await?;
         if !stretch.objects.is_empty() || stretch.next.is_some() {
             return Ok(true);

@@ -26,7 +26,7 @@ pub async fn remove(step: &Step<'_>, checkpoint: &mut Checkpoint<Run>) -> StepRe
     let until = deleting::deadline(step);
     checkpoint.state.deleting_until = Some(until);
     checkpoint.save(step).await?;
-    let removals = delete(step, &batch, until).await?;
+    let removals = step.while_claimed(async { Ok(delete(step, &batch, until).await?) }).await?;
 
     let run = &mut checkpoint.state;
     run.deleting_until = None;
@@ -52,7 +52,12 @@ fn record(run: &mut Run, space: Space, object: &StoredObject, removal: Removal) 
             run.freed.add(object.volume());
             candidate.into_iter().for_each(|candidate| candidate.is_removed = true);
         }
-        (Removal::Retained, Space::Pages | Space::Blobs | Space::Damage | Space::Gaps | Space::Shipments) => {
+        (Removal::Retained, Space::Blobs) => {
+            run.plan.retain(object, None);
+            // Without its marker, a backup could count on a blob that is damaged.
+            run.plan.batches.retain(|(space, _)| !matches!(space, Space::Damage | Space::Gaps));
+        }
+        (Removal::Retained, Space::Pages | Space::Damage | Space::Gaps | Space::Shipments) => {
             run.plan.retain(object, None);
         }
         (Removal::Retained, Space::Indexes) if run.held.len() >= MAX_LISTED => {

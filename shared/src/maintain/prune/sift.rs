@@ -65,7 +65,7 @@ pub async fn sift(step: &Step<'_>, run: &mut Run, space: Space, mut after: Optio
 }
 
 fn phase_after(run: &Run, space: Space) -> Phase {
-    match Space::ALL.into_iter().find(|next| *next > space) {
+    match Space::OF_BACKUPS.into_iter().find(|next| *next > space) {
         Some(space) => Phase::Sifting { space, after: None },
         None if run.options.dry_run => Phase::Done,
         None => Phase::Removing,
@@ -118,12 +118,13 @@ async fn unmarked(
     markers: &mut Markers,
 ) -> Result<Vec<StoredObject>> {
     let mut unmarked = Vec::new();
-    for object in stretch.objects {
+    let looks = stretch.objects.iter().map(|object| step.repository.is_readable(object));
+    let readable = in_parallel(step.limits.requests_at_once, looks).await?;
+    for (object, is_readable) in stretch.objects.into_iter().zip(readable) {
         let (name, mut is_marked) = (object.name(), false);
         while let Some(mark) = merge.next_up_to(Some(name)).await? {
             is_marked = mark.0 == name;
-            let is_there = is_marked && step.repository.is_readable(&object).await?;
-            markers.judge(step, plan, mark, is_there).await?;
+            markers.judge(step, plan, mark, is_marked && is_readable).await?;
         }
         if !is_marked {
             unmarked.push(object);

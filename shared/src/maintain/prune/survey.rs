@@ -1,22 +1,17 @@
 //! Reading every manifest, and deciding which snapshots stay.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::Value;
 
 use super::policy;
 use super::state::{Candidate, Marking, Phase, Run};
 use crate::clock::TimeExt;
 use crate::error::{Error, Result};
-use crate::jobs::{JobRecord, Step};
+use crate::jobs::{JobRecord, LONGEST_JOB, Reading, Step};
 use crate::model::KeepReason;
-use crate::repository::{Manifest, Slot, Space, StoredObject};
+use crate::repository::{Manifest, Space, StoredObject};
 use crate::util::in_parallel;
-
-/// No job lasts longer, so an older checkpoint is one that nobody came back to remove.
-const LONGEST_JOB: Duration = Duration::from_secs(25 * 24 * 3600);
 
 /// One round of manifests. Even one that is to go has to be readable: only it can say how old and how whole it is.
 pub async fn survey(step: &Step<'_>, run: &mut Run, after: Option<&str>) -> Result<Phase> {
@@ -62,7 +57,7 @@ pub async fn spare_those_in_use(step: &Step<'_>, run: &mut Run) -> Result<bool> 
     Ok(has_spared)
 }
 
-/// A job that reads a snapshot takes no lock, and names it in its checkpoint as `snapshot_id`.
+/// A checkpoint that is older than any job is one that nobody came back to remove.
 async fn snapshots_in_use(step: &Step<'_>) -> Result<BTreeSet<String>> {
     let mut in_use = BTreeSet::new();
     for (job_id, checkpoint) in step.repository.checkpoints().await? {
@@ -72,11 +67,7 @@ async fn snapshots_in_use(step: &Step<'_>) -> Result<BTreeSet<String>> {
         {
             continue;
         }
-        if let Some((stored, _)) = step.objects_of(&job_id).read::<Value>(Slot::State).await? {
-            let state = &stored["state"];
-            let named = state["snapshot_ids"].as_array().into_iter().flatten().chain([&state["snapshot_id"]]);
-            in_use.extend(named.filter_map(Value::as_str).map(str::to_owned));
-        }
+        in_use.extend(Reading::of(&step.objects_of(&job_id)).await?.snapshot_ids);
     }
     Ok(in_use)
 }

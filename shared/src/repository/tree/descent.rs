@@ -32,8 +32,12 @@ pub struct Found {
 
 impl Descent {
     pub fn new(tree: Tree<'_>, base: Tree<'_>) -> Self {
-        let top = tree.root.filter(|_| tree.root != base.root);
-        Self(top.into_iter().map(|page| Level { page, done: 0 }).collect())
+        Self::of(tree.root.filter(|_| tree.root != base.root))
+    }
+
+    /// Through a whole tree.
+    pub fn of(root_page: Option<Checksum>) -> Self {
+        Self(root_page.into_iter().map(|page| Level { page, done: 0 }).collect())
     }
 
     pub fn is_over(&self) -> bool {

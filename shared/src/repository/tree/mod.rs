@@ -83,8 +83,8 @@ pub struct Totals {
 impl Totals {
     /// Counts a file whose stored size was `old` and is `new`.
     pub fn replace(&mut self, old: Option<u64>, new: Option<u64>) {
-        self.files = (self.files + u64::from(new.is_some())).saturating_sub(u64::from(old.is_some()));
-        self.bytes = (self.bytes + new.unwrap_or(0)).saturating_sub(old.unwrap_or(0));
+        self.files = self.files.saturating_add(u64::from(new.is_some())).saturating_sub(u64::from(old.is_some()));
+        self.bytes = self.bytes.saturating_add(new.unwrap_or(0)).saturating_sub(old.unwrap_or(0));
     }
 }
 

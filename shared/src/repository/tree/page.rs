@@ -148,9 +148,9 @@ impl Repository {
 
     async fn write_branches(&self, links: Vec<Link>) -> Result<Vec<Link>> {
         let groups = split(links, |link| link.first_key.len() + LINK_BYTES);
-        let writes = groups
-            .into_iter()
-            .map(|group| self.write_linked(group[0].first_key.clone(), group[0].level + 1, Page::Branch(group)));
+        let writes = groups.into_iter().map(|group| {
+            self.write_linked(group[0].first_key.clone(), group[0].level.saturating_add(1), Page::Branch(group))
+        });
         in_parallel(self.width.min(PAGES_AT_ONCE), writes).await
     }
 

@@ -90,7 +90,7 @@ impl Store for DirectoryStore {
 
     async fn get_range(&self, key: &str, range: Range<u64>) -> Result<Option<Object>> {
         let key = key.to_owned();
-        self.in_bucket(move |root| objects::read(root, &key, range)).await
+        self.in_bucket(move |root| objects::read(root, &key, range)).await?
     }
 
     async fn size(&self, key: &str) -> Result<Option<u64>> {

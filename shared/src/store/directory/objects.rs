@@ -8,17 +8,21 @@ use std::path::Path;
 
 use super::files::{self, if_present};
 use super::root::{Root, with_parent};
-use crate::store::{Completion, Condition, Object, Put};
+use crate::error::Result;
+use crate::store::{Completion, Condition, Object, Put, check_read};
 
-pub(super) fn read(root: &Root, key: &str, range: Range<u64>) -> io::Result<Option<Object>> {
-    let Some(mut file) = files::open(&root.object(key)?)? else { return Ok(None) };
+pub(super) fn read(root: &Root, key: &str, range: Range<u64>) -> io::Result<Result<Option<Object>>> {
+    let Some(mut file) = files::open(&root.object(key)?)? else { return Ok(Ok(None)) };
     let (etag, size) = (files::etag(&file)?, file.metadata()?.len());
     let length = range.end.min(size).saturating_sub(range.start);
+    if let Err(refusal) = check_read(key, length) {
+        return Ok(Err(refusal));
+    }
     let mut bytes = Vec::new();
     bytes.try_reserve_exact(usize::try_from(length).map_err(io::Error::other)?)?;
     file.seek(SeekFrom::Start(range.start.min(size)))?;
     file.take(length).read_to_end(&mut bytes)?;
-    Ok(Some(Object { bytes: bytes.into(), etag, size }))
+    Ok(Ok(Some(Object { bytes: bytes.into(), etag, size })))
 }
 
 pub(super) fn put(root: &Root, key: &str, bytes: &[u8], condition: &Condition) -> io::Result<Put> {

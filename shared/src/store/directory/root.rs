@@ -75,7 +75,8 @@ impl Root {
         files::create_directories(&drafts)?;
         // Opened by hand so that the umask decides who may read it, as for any other file.
         let mut file = tempfile::Builder::new().prefix("").make_in(drafts, |path| File::create_new(path))?;
-        file.as_file().lock_shared()?;
+        // On Windows and on SMB shares, a shared lock would keep even its holder from writing.
+        file.as_file().lock()?;
         write(file.as_file_mut())?;
         // The kernel's own stamp is too coarse to tell two quick writes apart.
         file.as_file().set_modified(SystemTime::now())?;

@@ -5,9 +5,14 @@ use aws_sdk_s3::types::{
     NoncurrentVersionExpiration,
 };
 
-pub(super) const ALL_RULES: [Rule; 13] = [
-    Rule { id: "svc-noncurrent-versions", prefix: "", action: Action::ExpireNoncurrent { days: 30 } },
-    Rule { id: "svc-expired-markers", prefix: "", action: Action::RemoveLoneMarkers },
+/// None is for the whole bucket, which may hold other things.
+pub(super) const ALL_RULES: [Rule; 18] = [
+    Rule { id: "svc-drive-noncurrent", prefix: "drive/", action: Action::ExpireNoncurrent { days: 30 } },
+    Rule { id: "svc-site-noncurrent", prefix: "site/", action: Action::ExpireNoncurrent { days: 30 } },
+    Rule { id: "svc-tenant-noncurrent", prefix: "_meta/", action: Action::ExpireNoncurrent { days: 30 } },
+    Rule { id: "svc-drive-markers", prefix: "drive/", action: Action::RemoveLoneMarkers },
+    Rule { id: "svc-site-markers", prefix: "site/", action: Action::RemoveLoneMarkers },
+    Rule { id: "svc-tenant-markers", prefix: "_meta/", action: Action::RemoveLoneMarkers },
     Rule { id: "svc-drive-staging", prefix: "drive/staging/", action: Action::Expire { days: 7 } },
     Rule { id: "svc-site-staging", prefix: "site/staging/", action: Action::Expire { days: 7 } },
     Rule { id: "svc-drive-runs", prefix: "drive/runs/", action: Action::Expire { days: 30 } },
@@ -18,11 +23,12 @@ pub(super) const ALL_RULES: [Rule; 13] = [
     Rule { id: "svc-site-failures", prefix: "site/failures/", action: Action::Expire { days: 30 } },
     Rule { id: "svc-tenant-runs", prefix: "_meta/runs/", action: Action::Expire { days: 30 } },
     Rule { id: "svc-tenant-reports", prefix: "_meta/reports/", action: Action::Expire { days: 30 } },
-    Rule { id: "svc-incomplete-uploads", prefix: "", action: Action::AbortUploads { days: 7 } },
+    Rule { id: "svc-drive-uploads", prefix: "drive/", action: Action::AbortUploads { days: 7 } },
+    Rule { id: "svc-site-uploads", prefix: "site/", action: Action::AbortUploads { days: 7 } },
 ];
 
-/// Every rule but the last, which some servers refuse.
-pub(super) const EXPIRY_RULES: &[Rule] = ALL_RULES.split_at(ALL_RULES.len() - 1).0;
+/// Every rule but the last two, which some servers refuse.
+pub(super) const EXPIRY_RULES: &[Rule] = ALL_RULES.split_at(ALL_RULES.len() - 2).0;
 
 pub(super) struct Rule {
     id: &'static str,
@@ -44,8 +50,18 @@ pub(super) fn merge(current: &[LifecycleRule], ours: &[Rule]) -> Option<Vec<Life
     if ours.iter().all(|rule| current.iter().any(|existing| essence(existing) == essence(rule))) {
         return None;
     }
-    let theirs = current.iter().filter(|existing| ours.iter().all(|rule| rule.id != existing.id)).cloned();
+    let theirs = current.iter().filter(|existing| ours.iter().all(|rule| rule.id != existing.id)).map(with_filter);
     Some(theirs.chain(ours.iter().cloned()).collect())
+}
+
+/// S3 refuses a configuration in which some rules have a filter, and others the older, bare prefix.
+#[expect(deprecated)]
+fn with_filter(rule: &LifecycleRule) -> LifecycleRule {
+    let mut rule = rule.clone();
+    if let Some(prefix) = rule.prefix.take() {
+        rule.filter.get_or_insert_with(|| LifecycleRuleFilter::builder().prefix(prefix).build());
+    }
+    rule
 }
 
 impl Rule {
@@ -89,8 +105,24 @@ mod tests {
     fn rules_that_are_in_place_are_not_written_again() {
         let mut current = merge(&[], &ALL_RULES).unwrap();
         current.reverse();
-        current[0].filter = Some(LifecycleRuleFilter::builder().build());
+        current[0].expiration = Some(LifecycleExpiration::builder().expired_object_delete_marker(false).build());
         assert_eq!(merge(&current, &ALL_RULES), None);
+    }
+
+    #[test]
+    fn no_rule_reaches_what_is_not_ours() {
+        assert!(
+            ALL_RULES.iter().all(|rule| ["drive/", "site/", "_meta/"].iter().any(|it| rule.prefix.starts_with(it)))
+        );
+    }
+
+    #[test]
+    #[expect(deprecated)]
+    fn a_rule_in_the_older_form_keeps_its_prefix_as_a_filter() {
+        let theirs = Rule { id: "logs", prefix: "logs/", action: Action::Expire { days: 1 } }.to_sdk().unwrap();
+        let mut older = theirs.clone();
+        (older.prefix, older.filter) = (Some("logs/".into()), None);
+        assert_eq!(merge(&[older], &ALL_RULES).unwrap()[0], theirs);
     }
 
     #[test]

@@ -9,10 +9,7 @@ use bytes::{Bytes, BytesMut};
 use super::{S3Store, range_header, request};
 use crate::aws::{ATTEMPTS, Failure, back_off};
 use crate::error::Result;
-use crate::store::Object;
-
-/// The most memory that is set aside on the strength of a Content-Length header alone.
-const MAX_RESERVATION: usize = 128 << 20;
+use crate::store::{Object, check_read};
 
 pub(super) async fn get(
     store: &S3Store,
@@ -26,7 +23,7 @@ pub(super) async fn get(
         let reply = request.set_range(range.as_ref().map(range_header)).send().await;
         let failure = match reply.map_err(Failure::from) {
             // The SDK's retries end with the headers, so a body that breaks off is ours to ask for again.
-            Ok(mut reply) => match read_body(&mut reply).await {
+            Ok(mut reply) => match read_body(key, &mut reply).await? {
                 Ok(body) => return to_object(store, reply, body, range).map(Some),
                 Err(failure) => failure,
             },
@@ -86,13 +83,20 @@ async fn head(store: &S3Store, key: &str, version_id: Option<&str>) -> Result<He
 }
 
 /// Reads into one buffer; collecting the chunks first would hold the object in memory twice.
-async fn read_body(reply: &mut GetObjectOutput) -> Result<Bytes, Failure> {
-    let announced = reply.content_length.and_then(|length| usize::try_from(length).ok());
-    let mut body = BytesMut::with_capacity(announced.unwrap_or(0).min(MAX_RESERVATION));
-    while let Some(chunk) = reply.body.try_next().await.map_err(|error| Failure::broken(&error))? {
-        body.extend_from_slice(&chunk);
+async fn read_body(key: &str, reply: &mut GetObjectOutput) -> Result<Result<Bytes, Failure>> {
+    let announced = reply.content_length.and_then(|length| u64::try_from(length).ok()).unwrap_or(0);
+    check_read(key, announced)?;
+    let mut body = BytesMut::with_capacity(announced as usize);
+    loop {
+        match reply.body.try_next().await {
+            Ok(Some(chunk)) => {
+                check_read(key, (body.len() + chunk.len()) as u64)?;
+                body.extend_from_slice(&chunk);
+            }
+            Ok(None) => return Ok(Ok(body.freeze())),
+            Err(error) => return Ok(Err(Failure::broken(&error))),
+        }
     }
-    Ok(body.freeze())
 }
 
 fn to_object(store: &S3Store, reply: GetObjectOutput, body: Bytes, range: Option<Range<u64>>) -> Result<Object> {

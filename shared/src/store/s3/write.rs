@@ -15,8 +15,8 @@ use crate::store::{Completion, Condition, Put};
 
 /// Larger bodies are hashed on a blocking thread.
 const MAX_INLINE_HASH: usize = 128 << 10;
-/// In bytes a second. An upload slower than this is taken to have hung.
-const SLOWEST_UPLOAD: u64 = 256 << 10;
+/// In bytes a second. An upload slower than this is taken to have hung. Many share one line.
+const SLOWEST_UPLOAD: u64 = 32 << 10;
 /// The time allowed for work that happens on the server, such as a copy.
 const SERVER_WORK_TIME: Duration = Duration::from_secs(120);
 

@@ -32,6 +32,9 @@ struct Bucket {
     protection: Protection,
     /// The prefix under which a policy denies deletes.
     undeletable: Option<String>,
+    /// The prefix under which a legal hold keeps every version.
+    held: Option<String>,
+    refuses_key_puts: bool,
     /// How many of the coming puts store a flipped bit.
     puts_to_garble: u32,
     /// Oldest first.
@@ -87,7 +90,9 @@ impl Bucket {
         }
         if version_id.is_none() {
             self.add(key, None, now);
-        } else if self.find(key, version_id.as_deref()).and_then(|stored| stored.lock).is_some_and(|l| l.until > now) {
+        } else if self.held.as_ref().is_some_and(|prefix| key.starts_with(prefix))
+            || self.find(key, version_id.as_deref()).and_then(|stored| stored.lock).is_some_and(|l| l.until > now)
+        {
             return Removal::Retained;
         } else if let Some(stored) = self.versions.get_mut(key) {
             stored.retain(|stored| stored.version.version_id != *version_id);
@@ -142,6 +147,16 @@ impl FakeStore {
     /// Denies deletes under a prefix, as a policy would, without naming a lock.
     pub fn deny_deletes(&self, prefix: Option<&str>) {
         self.bucket.lock().unwrap().undeletable = prefix.map(str::to_owned);
+    }
+
+    /// Puts a legal hold on all that is under a prefix.
+    pub fn hold(&self, prefix: Option<&str>) {
+        self.bucket.lock().unwrap().held = prefix.map(str::to_owned);
+    }
+
+    /// Denies every put of the wrapped key from now on.
+    pub fn refuse_key_puts(&self) {
+        self.bucket.lock().unwrap().refuses_key_puts = true;
     }
 
     /// Deletes without a version id, which only adds a marker.
@@ -211,6 +226,9 @@ impl Store for FakeStore {
             return Err(refused("the key is empty or too long"));
         }
         let mut bucket = self.bucket()?;
+        if bucket.refuses_key_puts && key == crate::protection::KEY {
+            return Err(refused("access is denied"));
+        }
         if !holds(&condition, bucket.current(key)) {
             return Ok(Put::Rejected);
         }

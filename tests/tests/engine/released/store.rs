@@ -118,7 +118,8 @@ async fn a_backup_builds_on_it_and_it_is_copied_and_pruned() {
         replica.store_endpoint = Some(format!("file://{}", world.directory().join("replica").display()));
         let svc = world.connect(|settings, _| drop(settings.replicas.insert("copy".into(), replica))).await.unwrap();
         let copied = svc.replicate(ReplicaOptions::new("copy")).await.unwrap();
-        assert_eq!((copied.is_complete(), copied.copied.snapshots_copied), (true, 7), "{copied:#?}");
+        let snapshots = world.keys("drive/manifests/").await.len() + world.keys("site/manifests/").await.len();
+        assert_eq!((copied.is_complete(), copied.copied.snapshots_copied), (true, snapshots as u64), "{copied:#?}");
 
         assert_eq!(svc.drive().prune(ADA, keep_last(1)).await.unwrap().snapshots_removed, 3);
         assert_eq!(world.restored("latest").await, world.live());

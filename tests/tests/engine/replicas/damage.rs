@@ -1,9 +1,13 @@
 //! Damage is not spread, and is mended from the other store.
 
+use std::io::Write;
+
+use svc_graph_sim::Content;
 use svc_shared::OwnerCopy;
 use svc_tests::world::in_tiny_steps;
 
 use super::*;
+use crate::moving::{MIB, blob_path};
 
 /// Marks a blob as a verification does. Only the mark's name counts here.
 fn mark(bucket: &Path, blob: &str) -> PathBuf {
@@ -194,4 +198,21 @@ async fn a_prune_removes_the_gap_notes_of_blobs_that_nothing_needs_any_more() {
 
     let needed = format!("_meta/replication/{}/gaps/{}", pair.ada.id(), Checksum::of(b"/edited.txt"));
     assert_eq!(keys_under(&*pair.replica_store(), "_meta/replication/").await, [needed]);
+}
+
+#[tokio::test]
+async fn a_blob_whose_header_is_damaged_costs_only_itself() {
+    let (pair, _) = Pair::backed_up(&["/good.txt", "/newer.txt"]).await;
+    pair.drive.write("/large", Content::generated(65 * MIB, 1)).unwrap();
+    pair.backup().await;
+    let large = blob_path(&pair, &Content::generated(65 * MIB, 1));
+    for (blob, header) in [(pair.bucket().join(pair.blob("/newer.txt")), "SVCE\x09"), (large, "XXXX")] {
+        std::fs::File::options().write(true).open(blob).unwrap().write_all(header.as_bytes()).unwrap();
+    }
+
+    let result = pair.replicate().await;
+
+    let errors = &result.owners[0].errors;
+    assert_eq!((errors.len(), result.copied.snapshots_copied), (2, 2), "{errors:?}");
+    assert!(errors[1].contains("the header of its stored object is damaged"), "{errors:?}");
 }

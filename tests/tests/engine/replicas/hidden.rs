@@ -1,6 +1,7 @@
 //! Copying to and from locked buckets that someone has emptied with plain deletes.
 
 use svc_shared::{LockMode, Retention};
+use svc_tests::conformance::store::write;
 use svc_tests::protection::{KEY, Versioned};
 use svc_tests::simulation::fakes::FakeStore;
 
@@ -83,4 +84,40 @@ async fn a_tenants_copy_has_every_owner_whose_hidden_snapshots_are_locked_and_no
 
     assert_eq!((result.is_complete(), result.copied.snapshots_copied), (true, 1));
     assert_eq!(Vec::from_iter(result.owners.iter().map(|it| it.owner.id())), [world.ada.id()]);
+}
+
+#[tokio::test]
+async fn a_bucket_without_locks_that_was_emptied_with_plain_deletes_is_rehydrated() {
+    let (world, replica) = with_replica().await;
+    world.two_snapshots().await;
+    world.svc.replicate(offsite()).await.unwrap();
+    world.hide("").await;
+
+    assert!(world.svc.rehydrate(offsite()).await.unwrap().is_complete());
+
+    assert_eq!(visible(&world.store).await, visible(&replica).await);
+}
+
+#[tokio::test]
+async fn what_a_copy_mends_keeps_its_lock_even_where_the_bucket_gives_it_a_shorter_one() {
+    let (world, _) = with_replica().await;
+    fill(&world.drive, &["/a.txt"]);
+    let until = world.backup_locked(30, LockMode::Compliance).await.summary.locked_until;
+    world.svc.replicate(offsite()).await.unwrap();
+    let mut keys = Vec::new();
+    for purpose in ["data", "tree", "manifests"] {
+        keys.extend(keys_under(&*world.store, &world.adas(purpose)).await);
+    }
+    for key in &keys {
+        write(&*world.store, key, "rot").await;
+    }
+    world.store.set_default_retention(Some(Retention::new(1, LockMode::Compliance)));
+    let mut options = offsite();
+    options.full = true;
+
+    assert!(world.svc.rehydrate(options).await.unwrap().is_complete());
+
+    for key in &keys {
+        assert_eq!(world.store.lock_of(key, None).await.unwrap().map(|lock| lock.until), until, "{key}");
+    }
 }

@@ -1,0 +1,24 @@
+//! A job that reads snapshots takes no lock. It names them in its checkpoint, where a prune looks.
+
+use serde::{Deserialize, Serialize};
+
+use super::Checkpoint;
+use crate::error::Result;
+use crate::repository::{RunObjects, Slot};
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Reading {
+    pub snapshot_ids: Vec<String>,
+}
+
+impl Reading {
+    /// What a job of any kind has under `reading` in its state.
+    pub async fn of(objects: &RunObjects) -> Result<Self> {
+        #[derive(Serialize, Deserialize)]
+        struct AnyState {
+            reading: Option<Reading>,
+        }
+        let found = Checkpoint::<AnyState>::find(objects, Slot::State).await?;
+        Ok(found.and_then(|checkpoint| checkpoint.state.reading).unwrap_or_default())
+    }
+}
