@@ -11,6 +11,7 @@ Parameters:
     AllowedPattern: "[a-z0-9][a-z0-9-]{0,26}"
   BackupSchedule: {Description: When every registered tenant is backed up (UTC); never if empty, Type: String,
     Default: "cron(0 2 * * ? *)"}
+  Architecture: {Description: What the functions were built for, Type: String, Default: x86_64, AllowedValues: [x86_64, arm64]}
   ObjectLock: {Description: Create buckets with Object Lock, Type: String, Default: "false", AllowedValues: ["false", "true"]}
   GraphUnitsPerMinute: {Description: Each tenant's Graph budget, Type: Number, Default: 1250, MinValue: 0}
   GraphUrl: {Type: String, Default: "https://graph.microsoft.com/v1.0"}
@@ -29,7 +30,7 @@ Globals:
   Function:
     Runtime: provided.al2023
     Handler: bootstrap
-    Architectures: [arm64]
+    Architectures: [!Ref Architecture]
     Timeout: 300
     MemorySize: 512
     # Every function continues long work by sending itself a message, which Lambda would stop after 16 rounds.

@@ -56,7 +56,7 @@ fn functions_can_loop_and_deploy_to_a_new_account() {
     for function in template.all("AWS::Serverless::Function") {
         assert_eq!(function["Runtime"], "provided.al2023");
         assert_eq!(function["Handler"], "bootstrap");
-        assert_eq!(function["Architectures"], json!(["arm64"]));
+        assert_eq!(function["Architectures"], json!(["x86_64"]));
         assert_eq!(function["RecursiveLoop"], "Allow");
         assert!(function["MemorySize"].as_u64().unwrap() <= 3008);
         assert_eq!((&function["ReservedConcurrentExecutions"], &function["VpcConfig"]), (&Value::Null, &Value::Null));

@@ -7,8 +7,8 @@ use super::{CHANGED_FILES, Runs, Usage};
 use crate::cases::FUNCTIONS;
 use crate::report::{self, COUNT, Target, Unit};
 
-// US dollars in us-east-1, for arm64, without the free tier.
-const GB_SECOND: f64 = 0.000_013_333_4;
+// US dollars in us-east-1, for x86-64, without the free tier.
+const GB_SECOND: f64 = 0.000_016_666_7;
 const INVOCATION: f64 = 0.20 / 1e6;
 const SQS_REQUEST: f64 = 0.40 / 1e6;
 const DYNAMODB_WRITE: f64 = 0.625 / 1e6;
@@ -65,7 +65,7 @@ pub fn print(runs: &Runs, template: &Template) -> Result<()> {
 versions, of which {CHANGED_FILES} change a day. Each further GB costs ${GB_MONTH} a month.
 - A first backup takes as long as Graph's budget needs: 1,250 units a minute and 1.2 million a day up to 1,000 \
 licences, and three times that for 10,000. Enough functions run at once to spend it.
-- Prices are for us-east-1 and arm64, without the free tier, as published in 2024. Those of CloudWatch are assumed.
+- Prices are for us-east-1 and x86-64, without the free tier, as published in 2024. Those of CloudWatch are assumed.
 - Function time is priced at {busy_mb} MB, or {idle_mb} MB when nothing changed, as if it were as fast as here. A DynamoDB \
 request is one unit, S3 deletes are free, and a sweep costs as much as a run without changes.
 - Left out: pruning, verifying, replicas, restores, listing the tenant's users, logs, events and reads of secrets.",
