@@ -116,6 +116,7 @@ pub async fn begin(step: &Step<'_>, run: &mut Run) -> StepResult<()> {
         }
         cursor => cursor.map_err(|error| advising_full(error.into()))?,
     };
+    let has_lost_base = cursor.is_none() && cursor_etag.is_some();
     // After a wait for the lock, the list of drives may be older than the cursor, and would then lack some.
     let is_outdated = cursor.as_ref().is_some_and(|cursor| cursor.updated_at > run.discovered_at);
     if is_outdated || run.discovered_at.after(DISCOVERY_LIFE) < step.now() {
@@ -150,8 +151,8 @@ pub async fn begin(step: &Step<'_>, run: &mut Run) -> StepResult<()> {
     let undated = step.repository.clear_stale_staging(step.now()).await?;
 
     run.warn_of_what_is_left_out(undated);
-    run.phase =
-        Phase::Underway(Box::new(Underway { terms, passes, next_page: 0, batches: 0, findings: Findings::default() }));
+    let findings = Findings { has_lost_base, ..Findings::default() };
+    run.phase = Phase::Underway(Box::new(Underway { terms, passes, next_page: 0, batches: 0, findings }));
     Ok(())
 }
 

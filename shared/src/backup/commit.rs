@@ -164,7 +164,7 @@ fn publication(
     healthy: bool,
 ) -> Publication {
     let Underway { terms, passes, findings, .. } = underway;
-    let Findings { changes, batches_with_versions, .. } = std::mem::take(findings);
+    let Findings { changes, batches_with_versions, has_lost_base, .. } = std::mem::take(findings);
     let drives: Vec<DriveCursor> = passes.iter().filter_map(|pass| drive_cursor(pass, terms)).collect();
     let (snapshot_id, created_at) = (terms.snapshot_id.clone(), terms.started_at);
     let manifest = wants_snapshot.then(|| Manifest {
@@ -198,6 +198,7 @@ fn publication(
         locking: options.retention().map(Locking::Due),
         cursor,
         base: terms.base.clone(),
+        has_lost_base,
     }
 }
 

@@ -233,9 +233,10 @@ impl Fetcher<'_> {
             let source = fetch.source(Some(id.clone()), size.unwrap_or(0), older.url);
             let transfer = Transfer::new(source, size.map(|size| Tags { size, ..Tags::default() }), &fetch.record.name);
             let outcome = match self.transfer(transfer, progress, saver).await {
-                // A purged version is never asked for again, and a drive that is out of reach says the same.
+                // A purged version is never asked for again. A file in the recycle bin says the same, and may come back.
                 Err(Setback::Failed(error)) if matches!(error.status(), Some(404 | 410)) => {
-                    self.step.graph.root_id(&fetch.drive_id).await.map(|_| None).map_err(Setback::from)
+                    let file = self.step.graph.item(&fetch.drive_id, &fetch.record.id).await;
+                    file.and_then(|file| file.map(|_| None).ok_or(error)).map_err(Setback::from)
                 }
                 outcome => outcome.map(Some),
             };

@@ -17,11 +17,12 @@ const BATCHES_AT_HAND: usize = 64;
 const VERSIONS_AT_HAND: usize = 20_000;
 
 pub async fn index(step: &Step<'_>, objects: &RunObjects, publication: &mut Publication) -> StepResult<()> {
-    let Publication { manifest, next_change_page, batches_with_versions: batches, base, .. } = publication;
+    let Publication { manifest, next_change_page, batches_with_versions: batches, base, has_lost_base, .. } =
+        publication;
     if let Some(manifest) = manifest {
-        // Without its cursor a run takes every file for new, though earlier snapshots may have indexed it.
-        let has_forgotten =
-            base.is_none() && step.repository.snapshot_ids().await?.iter().any(|id| *id != manifest.snapshot_id);
+        // Without its cursor or its tree a run takes every file for new, though earlier snapshots may have indexed it.
+        let has_forgotten = (base.is_none() || *has_lost_base)
+            && step.repository.snapshot_ids().await?.iter().any(|id| *id != manifest.snapshot_id);
         // A continuation cannot tell which versions went with the rows before it, so it leaves them all for later.
         let at_hand = if *next_change_page == 0 { &batches[..] } else { &[] };
         let (mut versions, batches_read) = read_ahead(objects, at_hand).await?;

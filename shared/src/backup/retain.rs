@@ -66,7 +66,7 @@ async fn begin(step: &Step<'_>, retention: Retention, publication: &Publication)
     let last = last_locked(step).await?;
     let lock = lock_for(retention, step.now(), last.as_ref().map(|(_, lock)| *lock));
     step.repository.lock_data_key(lock, step.now()).await?;
-    let base = last.filter(|(_, last)| last.covers(lock)).map(|(manifest, _)| manifest);
+    let base = last.filter(|(_, last)| last.covers(lock) && !publication.has_lost_base).map(|(manifest, _)| manifest);
     let reach = match base {
         Some(base) if base.snapshot_id == snapshot.snapshot_id => Reach::of_trees([]),
         base => {

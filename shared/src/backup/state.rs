@@ -213,6 +213,8 @@ pub struct Findings {
     /// By drive id and path.
     pub notebooks: BTreeMap<String, Notebook>,
     pub scope_was_found: bool,
+    /// Whether damage has made the run start from nothing, in some drive or in all.
+    pub has_lost_base: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -231,6 +233,7 @@ pub struct Publication {
     pub locking: Option<Locking>,
     pub cursor: Cursor,
     pub base: Option<BaseCursor>,
+    pub has_lost_base: bool,
 }
 
 impl Publication {

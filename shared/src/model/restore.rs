@@ -183,7 +183,7 @@ pub struct RestoreResult {
     /// Files that were left out: their content was never stored, or their path is too long. Also libraries that no
     /// backup had been able to read.
     pub skipped: Vec<FileProblem>,
-    /// How many files are in, or did not fit in, `errors` and `skipped`.
+    /// How many files are in, or did not fit in, `errors` and `skipped`. A library counts as one.
     pub files_not_restored: u64,
     /// Files whose stored copy is older than the snapshot, whether or not they fit in `warnings`.
     pub files_stale: u64,

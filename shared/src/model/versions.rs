@@ -102,7 +102,7 @@ pub struct RestoreVersionResult {
     pub files_unchanged: u64,
     /// Files of which no version is old enough.
     pub files_skipped: u64,
-    /// Files that could not be restored, or whose content was never stored.
+    /// Files that could not be restored, or whose content was never stored. A library that was never read counts as one.
     pub files_not_restored: u64,
     /// Files whose last version by that time is not stored, or may not be, whether or not they fit in `warnings`.
     pub files_stale: u64,

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{DriveTree, Repository, RunLog, Scope};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::graph::Drive;
 use crate::store::{ETag, ObjectLock, Put};
 use crate::util::is_default;
@@ -72,7 +72,12 @@ impl Repository {
     }
 
     /// The ETag of the cursor, if it is still the one that a job wrote, however often it has been renewed since.
+    /// One that is damaged counts too: any whole cursor is better.
     pub async fn cursor_of(&self, job_id: &str) -> Result<Option<ETag>> {
-        Ok(self.cursor().await?.filter(|(cursor, _)| cursor.job_id == job_id).map(|(_, etag)| etag))
+        match self.read_cursor().await? {
+            Some((Err(damage), etag)) if damage.kind() == ErrorKind::Corrupt => Ok(Some(etag)),
+            Some((cursor, etag)) => Ok((cursor?.job_id == job_id).then_some(etag)),
+            None => Ok(None),
+        }
     }
 }

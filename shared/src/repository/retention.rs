@@ -58,19 +58,24 @@ pub async fn check_storage(store: &dyn Store, retention: Option<Retention>, now:
     Ok(StorageCheck { location, exists, versioning, object_lock, default_retention, locked_until, warnings })
 }
 
-/// Gives an object that has just been written again the lock of the version that it replaces. The bucket's default
-/// retention may have given it one already, and a shorter one.
+/// Gives an object that has just been written again the longest lock of its earlier versions. The bucket's default
+/// retention may have given this version and others a shorter one.
 pub(super) async fn carry_lock_over(store: &dyn Store, key: &str) -> Result<()> {
     let versions = store.versions_of(key).await?;
     let Some((current, earlier)) = versions.split_first() else { return Ok(()) };
     // The store's own time, which is the one that it holds a date against.
-    let now = current.modified_at;
+    let (now, mut locks) = (current.modified_at, Vec::new());
     for version in earlier.iter().filter(|version| !version.is_delete_marker) {
-        if let Some(lock) = store.lock_of(key, version.version_id.as_deref()).await?.filter(|lock| lock.until > now) {
-            return ensure_on(store, key, None, lock, now).await.map(drop);
-        }
+        locks.extend(store.lock_of(key, version.version_id.as_deref()).await?.filter(|lock| lock.until > now));
     }
-    Ok(())
+    let Some(lock) = locks.into_iter().max_by_key(|lock| (lock.until, lock.mode)) else { return Ok(()) };
+    if let Some(own) = store.lock_of(key, None).await?.filter(|own| !own.covers(lock) && !lock.covers(*own))
+        && let Err(conflict) = reconcile(key, own, lock)
+    {
+        tracing::warn!("A mended object keeps the bucket's default lock. {conflict}");
+        return Ok(());
+    }
+    ensure_on(store, key, None, lock, now).await.map(drop)
 }
 
 /// Sees that an object has at least this lock. `false` if there is no such object.

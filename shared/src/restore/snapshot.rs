@@ -65,7 +65,7 @@ impl Route for Restore {
                 // A drive with nothing to restore gets no folder either.
                 None => {
                     if let Some(drive) = extent.never_read() {
-                        hands.tally.note(&drive.file_id, &drive.path, Setback::skip(drive.reason));
+                        hands.tally.miss(&drive.file_id, &drive.path, Setback::skip(drive.reason));
                     }
                     tour.skip_drive();
                 }

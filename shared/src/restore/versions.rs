@@ -71,7 +71,7 @@ impl Route for VersionRestore {
             Stop::End => return Ok(false),
             Stop::Drive(extent) => {
                 if let Some(drive) = self.never_read(tour.index()) {
-                    hands.tally.note_error(drive);
+                    hands.tally.miss(&drive.file_id, &drive.path, Setback::error(drive.reason));
                 }
                 tour.begin(extent, ());
             }
@@ -256,7 +256,10 @@ impl VersionRestore {
         let parcel = Parcel::of_version(&version, record);
         let is_current = live.as_ref().is_some_and(|live| live.holds(&parcel))
             || (is_untouched && record.is_current() && version.is_content_of(record));
+        // Another deleted file may have had the name too, and must not take it from this one.
+        let claim = live.as_ref().filter(|_| is_gone).map(|holder| holder.id.clone());
         if is_current && matches!(self.choice, Choice::LastBy(_)) {
+            claim.iter().try_for_each(|id| census.mark_taken(drive, id))?;
             hands.tally.count(Count::Unchanged, 1);
             return Ok(Ok(()));
         }
@@ -271,10 +274,7 @@ impl VersionRestore {
                 (copy, false)
             }
             Some(live) => {
-                // Another deleted file may have had the name too, and be planned in a later round.
-                if is_gone {
-                    census.mark_taken(drive, &live.id)?;
-                }
+                claim.iter().try_for_each(|id| census.mark_taken(drive, id))?;
                 (live.name, true)
             }
             None => (record.name.clone(), false),

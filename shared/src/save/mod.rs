@@ -136,6 +136,7 @@ impl Packer<'_> {
             extend_listed(&mut self.result.skipped, problem(format!("it was never stored: {why}")));
             return Ok(());
         };
+        self.result.files_stale += u64::from(!record.is_current());
         match self.copy_content(entry, record, content, fetched).await {
             Err(damage) if damage.is_damage() => {
                 self.result.files_not_saved += 1;
@@ -146,7 +147,6 @@ impl Packer<'_> {
                 self.result.bytes_saved += outcome?;
                 self.result.files_saved += 1;
                 if !record.is_current() {
-                    self.result.files_stale += 1;
                     let from = &content.snapshot_id;
                     self.warn(format!("{path} is an older copy, from {from}. The newer one was not stored: {why}."));
                 }

@@ -154,3 +154,18 @@ async fn an_object_that_is_too_large_for_a_document_is_damage_and_is_not_read() 
     let error = world.svc.drive().verify(ADA, "latest").await.unwrap_err();
     assert!(error.kind() == ErrorKind::Corrupt && error.to_string().contains("larger than"), "{error}");
 }
+
+#[tokio::test]
+async fn a_run_that_died_while_publishing_writes_over_a_cursor_that_was_damaged_since() {
+    let world = World::new().await;
+    world.drive.mkdir("folder").unwrap();
+    world.backup().await;
+    world.drive.write("a.txt", "text").unwrap();
+    let obstacle = world.bucket().join("drive/index");
+    std::fs::write(&obstacle, "").unwrap();
+    assert_eq!(world.svc.drive().backup(ADA, Default::default()).await.unwrap_err().kind(), ErrorKind::Storage);
+    std::fs::remove_file(obstacle).unwrap();
+    std::fs::write(world.bucket().join(format!("drive/_meta/{}/delta.json", world.ada.id())), "rot").unwrap();
+
+    world.backup_exactly().await;
+}

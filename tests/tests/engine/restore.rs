@@ -276,6 +276,7 @@ async fn a_library_that_no_backup_has_read_does_not_pass_for_an_empty_one() {
     let saved = files.save(&url, options).await.unwrap();
     let versions = files.restore_version(&url, RestoreVersionOptions::before(world.graph.now())).await.unwrap();
 
+    assert_eq!([restored.files_not_restored, saved.files_not_saved, versions.files_not_restored], [1; 3]);
     assert_eq!([restored.is_complete(), saved.is_complete(), versions.is_complete()], [false; 3]);
     for problems in [&restored.skipped, &saved.skipped, &versions.errors] {
         assert!(matches!(&problems[..], [only] if only.path == "/Unread/"), "{problems:#?}");

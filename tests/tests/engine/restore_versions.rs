@@ -274,6 +274,9 @@ async fn of_two_deleted_files_of_one_name_the_newer_gets_it() {
     assert_eq!((result.files_restored, result.warnings.len()), (2, 1), "{result:#?}");
     assert_eq!(world.drive.read("plan.txt").unwrap(), "second".into());
     assert_eq!(world.drive.read("plan (duplicate).txt").unwrap(), "first".into());
+
+    restore(&world, in_place(RestoreVersionOptions::before(cutoff))).await;
+    assert_eq!(world.drive.read("plan.txt").unwrap(), "second".into());
 }
 
 #[tokio::test]

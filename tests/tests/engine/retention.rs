@@ -8,7 +8,7 @@ use svc_shared::LockMode::{Compliance, Governance};
 use svc_shared::internals::clock::Clock;
 use svc_shared::internals::crypto::Checksum;
 use svc_shared::internals::store::Store;
-use svc_shared::{BackupOptions, ErrorKind, Job, Retention};
+use svc_shared::{BackupOptions, ErrorKind, Job, Retention, VersionPolicy};
 use svc_tests::conformance::store::write;
 use svc_tests::counting_store::CountingStore;
 use svc_tests::protection::{KEY, Versioned};
@@ -222,4 +222,27 @@ async fn a_history_that_cannot_be_read_is_not_passed_off_as_locked() {
     }
     let warnings = world.backup_locked(3, Governance).await.summary.warnings;
     assert!(warnings.len() == 4 && warnings[0].contains("were not locked"), "{warnings:#?}");
+}
+
+#[tokio::test]
+async fn a_backup_that_starts_from_nothing_is_locked_and_shadows_no_hidden_history() {
+    let world = lockable().await;
+    world.two_snapshots().await;
+    world.backup_locked(3, Compliance).await;
+    let versions = async || world.svc.drive().list_versions(ADA, "/a.txt").await.unwrap().len();
+    assert_eq!(versions().await, 2);
+    world.hide(&world.adas("index")).await;
+    for page in world.versions(&world.adas("tree")).await {
+        write(&*world.store, &page.key, "rot").await;
+    }
+
+    let result = world
+        .backup_with(|options| {
+            (options.force_full, options.versions) = (true, VersionPolicy::None);
+            (options.retention_days, options.lock_mode) = (Some(3), Some(Compliance));
+        })
+        .await;
+
+    assert!(result.healthy && result.summary.locked_until.is_some(), "{result:#?}");
+    assert!(versions().await >= 2);
 }

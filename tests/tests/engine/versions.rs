@@ -226,3 +226,15 @@ async fn a_drive_that_is_out_of_reach_for_a_while_does_not_read_as_purged_versio
         assert_eq!((second.healthy, second.summary.versions_stored), (true, 2), "{second:#?}");
     }
 }
+
+#[tokio::test]
+async fn a_file_that_is_in_the_recycle_bin_for_a_while_does_not_read_as_purged_versions() {
+    let world = World::new().await;
+    write_versions(&world, "a.txt", 3);
+    let drive = world.drive.clone();
+    world.graph.before(When::version_content().once(), move |_| drive.delete("a.txt").unwrap());
+    assert_eq!(world.backup().await.summary.versions_unavailable, 0);
+
+    world.drive.restore("a.txt").unwrap();
+    assert_history_is_whole(&world, &world.backup().await, "a.txt").await;
+}

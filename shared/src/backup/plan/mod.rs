@@ -48,7 +48,7 @@ pub async fn plan(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<()> 
     let Run { options, summary, phase: Phase::Underway(underway), .. } = &mut run.state else { return Ok(()) };
     let Underway { terms, passes, next_page, batches, findings } = &mut **underway;
     for pass in passes.iter_mut() {
-        check_base(step, pass, summary).await?;
+        check_base(step, pass, findings, summary).await?;
     }
     let mut pager = Pager::new(step);
     for pass in passes.iter_mut().filter(|pass| !pass.is_planned()) {

@@ -108,10 +108,10 @@ async fn what_a_copy_mends_keeps_its_lock_even_where_the_bucket_gives_it_a_short
     for purpose in ["data", "tree", "manifests"] {
         keys.extend(keys_under(&*world.store, &world.adas(purpose)).await);
     }
+    world.store.set_default_retention(Some(Retention::new(1, LockMode::Compliance)));
     for key in &keys {
         write(&*world.store, key, "rot").await;
     }
-    world.store.set_default_retention(Some(Retention::new(1, LockMode::Compliance)));
     let mut options = offsite();
     options.full = true;
 
