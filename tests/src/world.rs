@@ -9,6 +9,7 @@ use std::time::Duration;
 use svc_graph_sim::{Content, Drive, Kind, Options, Simulator, Tenant, User};
 use svc_shared::internals::Overrides;
 use svc_shared::internals::clock::Clock;
+use svc_shared::internals::crypto::KeyCost;
 use svc_shared::internals::repository::{Repository, Vault};
 use svc_shared::internals::store::{DirectoryStore, Store};
 use svc_shared::{
@@ -194,7 +195,7 @@ pub fn snapshot_id(result: &BackupResult) -> String {
 
 /// Lanes open on a slow connection, and how busy the machine is must not change what a test sees.
 fn overrides(clock: &Arc<HurriedClock>) -> Overrides {
-    let mut overrides = Overrides { clock: clock.clone(), ..Overrides::default() };
+    let mut overrides = Overrides { clock: clock.clone(), key_cost: KeyCost::Least, ..Overrides::default() };
     overrides.limits.download_lanes = 1;
     overrides
 }

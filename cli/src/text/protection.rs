@@ -91,7 +91,7 @@ pub fn rewrap(result: &RewrapResult) -> Text {
         text.warning(
             "Only the new passphrase works now. Put it in SVC_ENCRYPTION_PASSPHRASE, and in a stack's secret.",
         );
-        text.warning("Each replica has a wrapper of its own. Run this against it too.");
+        text.warning("A replica keeps the old one until the next `svc replicate`, or a rewrap of its own.");
     }
     if result.passphrase_changed && result.earlier_wrappers > 0 {
         let wrappers = count(result.earlier_wrappers, "earlier wrapper");

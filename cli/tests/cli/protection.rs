@@ -34,6 +34,18 @@ fn a_snapshot_an_owner_and_the_tenant_are_erased_in_turn() {
 }
 
 #[test]
+fn the_key_is_wrapped_at_full_cost() {
+    let bench = Bench::backed_up();
+    let scrypt_log_n = || {
+        let mut files = walkdir::WalkDir::new(bench.path(".")).into_iter().map(Result::unwrap);
+        std::fs::read(files.find(|file| file.path().ends_with("_meta/dek.enc")).unwrap().path()).unwrap()[6]
+    };
+    assert_eq!(scrypt_log_n(), 16);
+    bench.svc("keys rewrap").exits(0);
+    assert_eq!(scrypt_log_n(), 16);
+}
+
+#[test]
 fn a_new_passphrase_comes_from_standard_input() {
     let bench = Bench::backed_up();
     let rewrap = |input: &str| {

@@ -24,6 +24,15 @@ const MIN_LOG_N: u8 = 14;
 const MAX_SCRYPT_MEMORY: u128 = 512 << 20;
 const MAX_SCRYPT_PASSES: u32 = 16;
 
+/// How much work it takes to try a passphrase.
+#[derive(Debug, Clone, Copy)]
+pub enum KeyCost {
+    /// 64 MiB and a fifth of a second.
+    Full,
+    /// A quarter of that, the least that is read. For tests, which make hundreds of keys.
+    Least,
+}
+
 /// The key that all of a tenant's objects are encrypted under. It is wiped when dropped.
 pub struct DataKey {
     pub(super) bytes: Zeroizing<[u8; 32]>,
@@ -52,9 +61,13 @@ impl DataKey {
         Ok(hex::encode(tag))
     }
 
-    /// Makes the stored form, with a fresh salt. Takes 64 MiB and a fifth of a second.
-    pub fn wrap(&self, passphrase: &str, tenant: &TenantId) -> Result<Vec<u8>> {
-        let kdf = Scrypt { log_n: 16, r: 8, p: 1, salt: random()? };
+    /// Makes the stored form, with a fresh salt.
+    pub fn wrap(&self, passphrase: &str, tenant: &TenantId, cost: KeyCost) -> Result<Vec<u8>> {
+        let log_n = match cost {
+            KeyCost::Full => 16,
+            KeyCost::Least => MIN_LOG_N,
+        };
+        let kdf = Scrypt { log_n, r: 8, p: 1, salt: random()? };
         let header = kdf.to_header();
         let mut blob = Zeroizing::new([&header[..], &[0; PREFIX_LEN], &self.bytes[..]].concat());
         kdf.derive(passphrase, tenant)?.seal(&header, &mut blob[HEADER_LEN..])?;

@@ -12,7 +12,7 @@ pub use checksum::{Checksum, Hasher};
 pub use envelope::{OVERHEAD, Unsealed, open};
 pub use frames::{FRAME_SIZE, FrameCipher, FrameHeader};
 pub(crate) use gcm::{Gcm, PREFIX_LEN};
-pub use key::DataKey;
+pub use key::{DataKey, KeyCost};
 
 use crate::error::{Error, Result};
 

@@ -63,7 +63,7 @@ fn the_known_key_blob_opens_with_its_passphrase_and_tenant_only() {
 
 #[test]
 fn every_wrap_has_the_specified_cost_and_a_fresh_salt() {
-    let [first, second] = [(); 2].map(|()| key().wrap(PASSPHRASE, &tenant("contoso")).unwrap());
+    let [first, second] = [(); 2].map(|()| key().wrap(PASSPHRASE, &tenant("contoso"), KeyCost::Full).unwrap());
     assert_eq!(first[..15], bytes(KEY_BLOB)[..15]);
     assert_ne!(first[15..47], second[15..47]);
     assert_eq!(*DataKey::unwrap_blob(&first, PASSPHRASE, &tenant("contoso")).unwrap().bytes, *key().bytes);
@@ -193,7 +193,7 @@ fn attack_swapping_a_legacy_object_is_not_prevented() {
 #[test]
 fn a_passphrase_opens_its_key_however_its_accents_are_spelt() {
     let (key, tenant) = (DataKey::generate().unwrap(), TenantId::new("contoso").unwrap());
-    let blob = key.wrap("cre\u{300}me bru\u{302}le\u{301}e", &tenant).unwrap();
+    let blob = key.wrap("cre\u{300}me bru\u{302}le\u{301}e", &tenant, KeyCost::Least).unwrap();
     assert!(DataKey::unwrap_blob(&blob, "cr\u{e8}me br\u{fb}l\u{e9}e", &tenant).unwrap().is_same_as(&key));
 }
 

@@ -8,7 +8,7 @@ use tokio::sync::{Mutex, Semaphore};
 
 use super::layout::{DATA_KEY, WORKLOAD_PREFIXES};
 use super::retention::carry_lock_over;
-use crate::crypto::DataKey;
+use crate::crypto::{DataKey, KeyCost};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::TenantId;
 use crate::store::{Condition, Put, Store};
@@ -20,6 +20,7 @@ static SCRYPT: Semaphore = Semaphore::const_new(1);
 /// Unwraps a tenant's key once, and trusts the result only while the store still holds the same wrapper.
 pub struct Vault {
     pub(super) tenant: TenantId,
+    cost: KeyCost,
     passphrase: std::sync::Mutex<Result<SecretString>>,
     unwrapped: Mutex<Option<(Bytes, Arc<DataKey>)>>,
 }
@@ -27,7 +28,12 @@ pub struct Vault {
 impl Vault {
     /// A missing `passphrase` is reported when the key is first needed.
     pub fn new(tenant: TenantId, passphrase: Result<SecretString>) -> Self {
-        Self { tenant, passphrase: passphrase.into(), unwrapped: Mutex::default() }
+        Self { tenant, cost: KeyCost::Full, passphrase: passphrase.into(), unwrapped: Mutex::default() }
+    }
+
+    /// Sets the cost of a key that this vault creates.
+    pub fn with_cost(self, cost: KeyCost) -> Self {
+        Self { cost, ..self }
     }
 
     /// The key, or `NoBackups`. Writes nothing.
@@ -109,7 +115,8 @@ impl Vault {
     }
 
     pub(super) async fn wrap(&self, key: Arc<DataKey>) -> Result<Bytes> {
-        self.derive(move |passphrase, tenant| key.wrap(passphrase, tenant)).await.map(Bytes::from)
+        let cost = self.cost;
+        self.derive(move |passphrase, tenant| key.wrap(passphrase, tenant, cost)).await.map(Bytes::from)
     }
 
     pub(super) async fn unwrap_blob(&self, wrapper: Bytes) -> Result<Arc<DataKey>> {

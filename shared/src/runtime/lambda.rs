@@ -59,8 +59,7 @@ async fn connect(settings: Settings) -> Result<Services> {
     let config = aws::load_config().await;
     let (ledger, queue) = (Arc::new(DynamoLedger::new(&config, &stack)), Arc::new(SqsQueue::new(&config, &stack)));
     let (clock, signals) = (Arc::new(SystemClock), Arc::new(Signals::new(&config, &stack)));
-    let wiring =
-        Wiring { ledger: ledger.clone(), clock: clock.clone(), aws: config.into(), store: None, replica_store: None };
+    let wiring = Wiring::on_aws(ledger.clone(), clock.clone(), config);
     let tenants = Arc::new(Registered::new(stack.clone(), settings, wiring));
     let mut services = Services::new(ledger, queue, clock, tenants, workflow);
     services.herald = Some(signals);

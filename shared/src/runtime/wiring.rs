@@ -8,6 +8,7 @@ use tokio::sync::OnceCell;
 use super::{Registration, Registry};
 use crate::aws::{self, SdkConfig};
 use crate::clock::Clock;
+use crate::crypto::KeyCost;
 use crate::error::{Error, Result};
 use crate::graph::GraphClient;
 use crate::jobs::{Budget, Replica, Tenant, Tenants};
@@ -31,9 +32,15 @@ pub struct Wiring {
     pub store: Option<Arc<dyn Store>>,
     /// Takes the place of every replica, defined or not.
     pub replica_store: Option<Arc<dyn Store>>,
+    pub key_cost: KeyCost,
 }
 
 impl Wiring {
+    /// With nothing replaced.
+    pub fn on_aws(ledger: Arc<dyn Ledger>, clock: Arc<dyn Clock>, config: SdkConfig) -> Self {
+        Self { ledger, clock, aws: config.into(), store: None, replica_store: None, key_cost: KeyCost::Full }
+    }
+
     pub async fn aws(&self) -> &SdkConfig {
         self.aws.get_or_init(aws::load_config).await
     }
@@ -54,7 +61,7 @@ impl Wiring {
                 Some(store) => store.clone(),
                 None => self.store(settings, id).await?,
             },
-            vault: Vault::new(id.clone(), settings.passphrase()),
+            vault: Vault::new(id.clone(), settings.passphrase()).with_cost(self.key_cost),
             graph,
         })
     }

@@ -68,7 +68,7 @@ impl Svc {
 
     async fn connect_with(mut settings: Settings, overrides: Overrides) -> Result<Self> {
         settings.check()?;
-        let Overrides { clock, store, replica_store, ledger, limits, step_time } = overrides;
+        let Overrides { clock, store, replica_store, ledger, key_cost, limits, step_time } = overrides;
         let aws = tokio::sync::OnceCell::new();
         if let Some(stack) = &settings.stack.clone() {
             settings =
@@ -79,7 +79,8 @@ impl Svc {
             (None, Some(stack)) => Arc::new(DynamoLedger::new(aws.get_or_init(aws::load_config).await, stack)),
             (None, None) => Arc::new(SqliteLedger::open(&settings.state_directory()?.join("ledger.sqlite"))?),
         };
-        let configured = Arc::new(Configured::new(settings, Wiring { ledger, clock, aws, store, replica_store }));
+        let configured =
+            Arc::new(Configured::new(settings, Wiring { ledger, clock, aws, store, replica_store, key_cost }));
         Ok(Self(Arc::new(Inner {
             configured,
             limits,

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::Svc;
 use crate::clock::{Clock, SystemClock};
+use crate::crypto::KeyCost;
 use crate::error::Result;
 use crate::jobs::Limits;
 use crate::ledger::Ledger;
@@ -19,6 +20,7 @@ pub struct Overrides {
     pub store: Option<Arc<dyn Store>>,
     pub replica_store: Option<Arc<dyn Store>>,
     pub ledger: Option<Arc<dyn Ledger>>,
+    pub key_cost: KeyCost,
     pub limits: Limits,
     pub step_time: Duration,
 }
@@ -32,6 +34,7 @@ impl Default for Overrides {
             store: None,
             replica_store: None,
             ledger: None,
+            key_cost: KeyCost::Full,
             limits,
             step_time: Duration::from_secs(300),
         }

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use svc_graph_sim::{Drive, Options, Simulator};
 use svc_shared::internals::clock::Clock;
+use svc_shared::internals::crypto::KeyCost;
 use svc_shared::internals::jobs::{self, JobRecord, Limits, Replica, Services, Tenant, Tenants};
 use svc_shared::internals::queue::{Function, Outgoing, Queue};
 use svc_shared::internals::repository::{Repository, RunObjects, Vault};
@@ -74,6 +75,7 @@ impl Stage {
         (settings.graph_url, settings.login_url) = (Some(graph.graph_url()), Some(graph.login_url()));
         settings.store_endpoint = Some("s3://".to_owned());
         let wiring = Wiring {
+            key_cost: KeyCost::Least,
             // Not gated: the budget holds a mutex over its calls, and a handler that waited there would block the rest.
             ledger: deployments[0].ledger.clone(),
             clock: Arc::new(Gated { gate: gate.clone(), fake: clock.clone() }),

@@ -87,7 +87,8 @@ fn data_cipher(world: &World) -> Aes256Gcm {
     let (header, message) = wrapped.split_at_mut(47);
     let salt = [&header[15..], &(tenant.len() as u16).to_be_bytes(), tenant.as_bytes()].concat();
     let mut wrapping_key = [0; 32];
-    scrypt::scrypt(PASSPHRASE.as_bytes(), &salt, &scrypt::Params::new(16, 8, 1).unwrap(), &mut wrapping_key).unwrap();
+    scrypt::scrypt(PASSPHRASE.as_bytes(), &salt, &scrypt::Params::new(header[6], 8, 1).unwrap(), &mut wrapping_key)
+        .unwrap();
     let (nonce, rest) = message.split_first_chunk_mut::<12>().unwrap();
     let (tag, key) = rest.split_first_chunk_mut::<16>().unwrap();
     let cipher = Aes256Gcm::new(&wrapping_key.into());

@@ -9,11 +9,12 @@ mod functions;
 mod protection;
 mod prune;
 mod replicas;
+// Tests start in the order of their names. This waits out a Graph budget, so it starts before the busy ones of `s3`.
+mod routine;
 mod s3;
 mod secrets;
 mod signals;
 mod sqs;
-mod tenants;
 mod user;
 
 use svc_shared::internals::aws::{self, SdkConfig};

@@ -5,6 +5,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 use svc_graph_sim::{Content, Drive, Fault, Site, User};
+use svc_shared::internals::crypto::KeyCost;
 use svc_shared::internals::ledger::{Ledger, SqliteLedger};
 use svc_shared::{Action, ErrorKind, Job, RestoreOptions, Workload};
 use svc_tests::world::{ADA, Contents, World, fill, snapshot_id};
@@ -53,7 +54,8 @@ const CHAPTERS: [fn(&Drive); 3] = [
 
 impl Story {
     async fn begin() -> Self {
-        let world = World::with(|overrides| overrides.limits.large_from = MIB).await;
+        let world =
+            World::with(|overrides| (overrides.limits.large_from, overrides.key_cost) = (MIB, KeyCost::Full)).await;
         let (bob, site) = (world.tenant.add_user(BOB), world.tenant.add_site("engineering"));
         fill(&bob.drive(), &["/Bob's.txt"]);
         fill(&site.drive(), &["/Handbook.md"]);

@@ -1,6 +1,6 @@
 //! The key check, and what becomes of the wrapped key.
 
-use svc_shared::internals::crypto::DataKey;
+use svc_shared::internals::crypto::{DataKey, KeyCost};
 use svc_shared::{BackupOptions, ErrorKind};
 use svc_tests::world::PASSPHRASE;
 
@@ -12,7 +12,7 @@ const NEW_PASSPHRASE: &str = "quite another passphrase";
 fn rewrap(pair: &Pair, bucket: &Path, passphrase: &str) {
     let (path, tenant) = (bucket.join(KEY), pair.svc.tenant_id().unwrap());
     let key = DataKey::unwrap_blob(&std::fs::read(&path).unwrap(), PASSPHRASE, tenant).unwrap();
-    std::fs::write(path, key.wrap(passphrase, tenant).unwrap()).unwrap();
+    std::fs::write(path, key.wrap(passphrase, tenant, KeyCost::Least).unwrap()).unwrap();
 }
 
 #[tokio::test]
