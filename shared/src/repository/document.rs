@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::layout::scope_of;
-use super::retention::carry_lock_over;
 use super::{Bucket, Repository};
 use crate::crypto::{self, Checksum, Unsealed};
 use crate::error::{Error, ErrorKind, Result};
@@ -118,14 +117,16 @@ impl Repository {
         let hash = Checksum::of(&json);
         let key = format!("{directory}{hash}");
         let sealed = self.seal(&key, &json)?;
+        if self.store.put(&key, sealed.clone(), Condition::Absent).await? != Put::Rejected {
+            return Ok(hash);
+        }
         // Few pages are there already, and a whole tree would count on one that is damaged.
-        if self.store.put(&key, sealed.clone(), Condition::Absent).await? == Put::Rejected
-            && let Some(there) = self.store.get(&key).await?
+        if let Some(there) = self.store.get(&key).await?
             && self.unseal_page(&key, there.bytes).is_err()
         {
             let _ours_or_a_twins = self.store.put(&key, sealed, Condition::Matches(there.etag)).await?;
-            carry_lock_over(&*self.store, &key).await?;
         }
+        self.keep_locked(&key).await?;
         Ok(hash)
     }
 }

@@ -128,6 +128,11 @@ impl Repository {
         self.has_locks.get_or_try_init(look).await.copied()
     }
 
+    /// For an object that has been mended, or that is found sound where an attempt that died may have mended it.
+    pub(super) async fn keep_locked(&self, key: &str) -> Result<()> {
+        if self.has_locks().await? { carry_lock_over(&*self.store, key).await } else { Ok(()) }
+    }
+
     /// Locks one round of a walk. Answers how many objects are missing that a restore would need.
     pub async fn lock_all(&self, reached: &Reached, lock: ObjectLock, now: Timestamp) -> Result<u64> {
         let locks = reached.keys().map(|key| async move {

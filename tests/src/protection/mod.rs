@@ -12,6 +12,7 @@ use svc_shared::internals::clock::Clock;
 use svc_shared::internals::store::{Removal, Store, Version};
 use svc_shared::{BackupResult, LockMode};
 
+use crate::conformance::store::{read, write};
 use crate::world::{World, fill, snapshot_id};
 
 pub const AUDIT: &str = "_meta/audit/";
@@ -90,6 +91,13 @@ impl<S: Store + 'static> Versioned<S> {
         let current: Vec<_> = current.map(|version| Version { version_id: None, ..version }).collect();
         assert!(!current.is_empty(), "there is nothing under {prefix}");
         assert!(self.store.delete_versions(&current).await.unwrap().iter().all(|it| *it == Removal::Deleted));
+    }
+
+    /// Leaves an object as a step does that has mended it and then died: sound, in a version that has no lock.
+    pub async fn mend_without_lock(&self, key: &str) {
+        let sound = read(&*self.store, key).await.unwrap();
+        write(&*self.store, key, "rot").await;
+        write(&*self.store, key, sound).await;
     }
 
     /// Takes two snapshots of Ada's drive, and answers their ids.

@@ -140,6 +140,20 @@ async fn a_mended_blob_is_as_locked_as_the_damaged_one() {
 }
 
 #[tokio::test]
+async fn a_backup_that_is_repeated_locks_the_page_that_its_first_attempt_mended() {
+    let world = lockable().await;
+    world.drive.mkdir("folder").unwrap();
+    let until = world.backup_locked(30, Compliance).await.summary.locked_until;
+    let page = world.versions(&world.adas("tree")).await.remove(0).key;
+    world.mend_without_lock(&page).await;
+    world.store.forget(&format!("{}delta.json", world.adas("_meta")));
+
+    world.backup().await;
+
+    assert_eq!(world.store.lock_of(&page, None).await.unwrap().map(|lock| lock.until), until);
+}
+
+#[tokio::test]
 async fn a_lock_is_renewed_behind_a_delete_marker() {
     let world = lockable().await;
     world.two_snapshots().await;

@@ -1,7 +1,7 @@
 //! Copying to and from locked buckets that someone has emptied with plain deletes.
 
 use svc_shared::{LockMode, Retention};
-use svc_tests::conformance::store::write;
+use svc_tests::conformance::store::{read, write};
 use svc_tests::protection::{KEY, Versioned};
 use svc_tests::simulation::fakes::FakeStore;
 
@@ -104,10 +104,7 @@ async fn what_a_copy_mends_keeps_its_lock_even_where_the_bucket_gives_it_a_short
     fill(&world.drive, &["/a.txt"]);
     let until = world.backup_locked(30, LockMode::Compliance).await.summary.locked_until;
     world.svc.replicate(offsite()).await.unwrap();
-    let mut keys = Vec::new();
-    for purpose in ["data", "tree", "manifests"] {
-        keys.extend(keys_under(&*world.store, &world.adas(purpose)).await);
-    }
+    let keys = immutable_keys(&world).await;
     world.store.set_default_retention(Some(Retention::new(1, LockMode::Compliance)));
     for key in &keys {
         write(&*world.store, key, "rot").await;
@@ -120,4 +117,52 @@ async fn what_a_copy_mends_keeps_its_lock_even_where_the_bucket_gives_it_a_short
     for key in &keys {
         assert_eq!(world.store.lock_of(key, None).await.unwrap().map(|lock| lock.until), until, "{key}");
     }
+}
+
+#[tokio::test]
+async fn a_copy_that_is_repeated_locks_what_its_first_attempt_mended() {
+    let (world, _) = with_replica().await;
+    fill(&world.drive, &["/a.txt"]);
+    let until = world.backup_locked(30, LockMode::Compliance).await.summary.locked_until;
+    world.svc.replicate(offsite()).await.unwrap();
+    let keys = immutable_keys(&world).await;
+    for key in &keys {
+        world.mend_without_lock(key).await;
+    }
+    let mut options = offsite();
+    options.full = true;
+
+    assert!(world.svc.rehydrate(options).await.unwrap().is_complete());
+
+    for key in &keys {
+        assert_eq!(world.store.lock_of(key, None).await.unwrap().map(|lock| lock.until), until, "{key}");
+    }
+}
+
+#[tokio::test]
+async fn a_misshapen_blob_that_a_later_copy_mends_keeps_its_lock() {
+    let (world, replica) = with_replica().await;
+    fill(&world.drive, &["/a.txt"]);
+    let until = world.backup_locked(30, LockMode::Compliance).await.summary.locked_until;
+    world.svc.replicate(offsite()).await.unwrap();
+    let blob = keys_under(&*world.store, &world.adas("data")).await.remove(0);
+    let sound = read(&*replica, &blob).await.unwrap();
+    write(&*world.store, &blob, "rot").await;
+    write(&*replica, &blob, "rot").await;
+    let mut options = offsite();
+    options.full = true;
+    assert!(!world.svc.rehydrate(options).await.unwrap().is_complete());
+    write(&*replica, &blob, sound).await;
+
+    assert!(world.svc.rehydrate(offsite()).await.unwrap().is_complete());
+
+    assert_eq!(world.store.lock_of(&blob, None).await.unwrap().map(|lock| lock.until), until);
+}
+
+async fn immutable_keys(world: &Versioned<FakeStore>) -> Vec<String> {
+    let mut keys = Vec::new();
+    for purpose in ["data", "tree", "manifests"] {
+        keys.extend(keys_under(&*world.store, &world.adas(purpose)).await);
+    }
+    keys
 }
