@@ -26,6 +26,7 @@ pub struct Comparison {
 
 #[derive(Default, Serialize)]
 pub struct Search {
+    /// Those with content. The store also has empty lock files, whose number is a matter of chance.
     pub files: u64,
     pub bytes: u64,
     /// How many names and pieces of content were looked for.
@@ -72,7 +73,7 @@ pub fn search(directory: &Path, trees: &[&Tree]) -> io::Result<Search> {
         }
         let key = entry.path().strip_prefix(directory).unwrap_or(entry.path()).display().to_string();
         let bytes = fs::read(entry.path())?;
-        search.files += 1;
+        search.files += u64::from(!bytes.is_empty());
         search.bytes += bytes.len() as u64;
         if finder.is_match(&key) || finder.is_match(&bytes) {
             search.leaks.push(key);
@@ -102,8 +103,9 @@ mod tests {
         for (key, text) in [("a", "..Payroll.."), ("b", "..top secret.."), ("c", "noise"), ("Salaries.txt", "")] {
             fs::write(store.path().join(key), text).unwrap();
         }
-        let mut leaks = search(store.path(), &[&tree(&[("Payroll/Salaries.txt", "top secret")])]).unwrap().leaks;
-        leaks.sort();
-        assert_eq!(leaks, ["Salaries.txt", "a", "b"]);
+        let mut found = search(store.path(), &[&tree(&[("Payroll/Salaries.txt", "top secret")])]).unwrap();
+        found.leaks.sort();
+        assert_eq!(found.leaks, ["Salaries.txt", "a", "b"]);
+        assert_eq!(found.files, 3, "an empty file is searched by its name, but not counted");
     }
 }
