@@ -14,6 +14,7 @@ mod reports;
 mod setup;
 mod tenants;
 mod upkeep;
+mod verify;
 
 use std::fmt::{self, Display};
 

@@ -1,11 +1,11 @@
-//! What a restore, a rollback or a verification did, or would do, and a file's versions.
+//! What a restore or a rollback did, or would do, and a file's versions.
 
 use svc_shared::{
     DriveAction, DriveChange, FileProblem, FileVersion, PoolCost, RestoreResult, RestoreVersionResult, RollbackResult,
-    VerifyResult, Workload,
+    Workload,
 };
 
-use super::{Mark, Text, cost, count, grouped, size, time};
+use super::{Mark, Text, cost, count, size, time};
 
 pub fn versions(versions: &[FileVersion]) -> Text {
     let mut text = Text::default();
@@ -104,27 +104,8 @@ pub(super) fn rollback(text: &mut Text, result: &RollbackResult) {
     tense.conclude(text);
 }
 
-pub(super) fn verify(text: &mut Text, result: &VerifyResult) {
-    let (id, files, bytes) = (&result.snapshot_id, count(result.total_checked, "file"), size(result.bytes_checked));
-    problems(text, &result.warnings, &[], "Failed", &result.errors);
-    older_copies(text, result.files_stale);
-    if result.files_never_stored > 0 {
-        text.warning(format!("{} never stored.", count(result.files_never_stored, "file")));
-    }
-    if !result.is_intact() {
-        let failed = grouped(result.total_checked.saturating_sub(result.passed));
-        text.line(Mark::Failure, format!("Snapshot {id} is damaged: {failed} of {files} failed."));
-        text.warning("Run a backup: it rewrites damaged content that Microsoft 365 still has.");
-    } else if result.files_not_sampled > 0 {
-        let rest = grouped(result.files_not_sampled);
-        text.success(format!("A sample of snapshot {id} is intact: {files} ({bytes}) checked, {rest} not."));
-    } else {
-        text.success(format!("Snapshot {id} is intact: {files} ({bytes}) checked."));
-    }
-}
-
 /// The warnings may not name them all.
-fn older_copies(text: &mut Text, files: u64) {
+pub(super) fn older_copies(text: &mut Text, files: u64) {
     if files > 0 {
         text.warning(format!("{} with only an older copy stored.", count(files, "file")));
     }

@@ -2,7 +2,7 @@
 
 use svc_shared::{BackupResult, BackupSummary, JobReport, NoSnapshotReason, Workload};
 
-use super::{Mark, Text, Verdict, cost, count, health, recovery, size};
+use super::{Mark, Text, Verdict, cost, count, health, recovery, size, verify};
 
 pub fn report(report: &JobReport) -> Text {
     let mut text = Text::default();
@@ -33,7 +33,7 @@ pub(super) fn describe(text: &mut Text, report: &JobReport) {
         JobReport::Restore(result) => recovery::restore(text, result),
         JobReport::RestoreVersion(result) => recovery::restore_version(text, result),
         JobReport::Rollback(result) => recovery::rollback(text, result),
-        JobReport::Verify(result) => recovery::verify(text, result),
+        JobReport::Verify(result) => verify::verify(text, result),
         JobReport::Prune(result) => super::upkeep::prune(text, result),
         JobReport::Delete(result) => super::protection::deletion(text, result),
         JobReport::Replicate(result) | JobReport::Rehydrate(result) => super::replica::copy(text, result),

@@ -1,0 +1,1 @@
+//! Incidents as an administrator meets them.

@@ -1,0 +1,1 @@
+//! What svc asks before it changes anything, and what its results name.

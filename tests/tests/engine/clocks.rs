@@ -1,0 +1,1 @@
+//! A wrong clock dates, locks, expires and deletes nothing wrongly.

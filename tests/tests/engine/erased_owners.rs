@@ -1,0 +1,1 @@
+//! What is erased stays erased, and a repeated deletion removes nothing more.

@@ -1,0 +1,1 @@
+//! An attack is noticed, shown and held.

@@ -1,0 +1,1 @@
+//! Restores and rollbacks that are interrupted, repeated or run side by side.

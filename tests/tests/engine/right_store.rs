@@ -1,0 +1,1 @@
+//! A command works on the store, tenant and scope that were meant.

@@ -1,0 +1,1 @@
+//! What a backup has downloaded is kept, however it ends.
