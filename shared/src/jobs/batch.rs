@@ -61,8 +61,6 @@ impl<O: DeserializeOwned> Outcomes<O> {
 #[derive(Serialize, Deserialize)]
 struct Batch<P, O> {
     files: Vec<FileState<P, O>>,
-    /// Whether any invocation has been cut short.
-    disturbed: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -82,14 +80,13 @@ pub struct Saver<'a, W: Worker> {
     step: &'a JobStep<'a>,
     batch: &'a SharedBatch<W>,
     index: usize,
-    may_be_a_repeat: bool,
 }
 
 impl<W: Worker> Saver<'_, W> {
     /// Whether another invocation may have worked on the file beyond its checkpoint: an earlier one that was cut
     /// short, or a later one that has taken over because this one's time is up.
     pub fn may_have_a_twin(&self) -> bool {
-        self.may_be_a_repeat || self.step.now() >= self.step.context.deadline.ends_at()
+        self.step.follows_a_fault || self.step.now() >= self.step.context.deadline.ends_at()
     }
 
     /// Saves, and halts if it is late. `bytes` is how much of the file is done.
@@ -115,7 +112,7 @@ pub async fn run_batch<W: Worker>(step: &JobStep<'_>, id: BatchId, worker: &W) -
         return Ok(());
     }
     let files: Vec<W::File> = read_files(step, id).await?;
-    let mut batch = match Checkpoint::find(&step.objects, progress_slot).await? {
+    let batch = match Checkpoint::find(&step.objects, progress_slot).await? {
         Some(batch) => batch,
         None => {
             let fresh = |_| FileState {
@@ -125,14 +122,9 @@ pub async fn run_batch<W: Worker>(step: &JobStep<'_>, id: BatchId, worker: &W) -
                 bytes_told: 0,
                 suspicion: 0,
             };
-            Checkpoint::unsaved(
-                &step.objects,
-                progress_slot,
-                Batch { files: files.iter().map(fresh).collect(), disturbed: false },
-            )?
+            Checkpoint::unsaved(&step.objects, progress_slot, Batch { files: files.iter().map(fresh).collect() })?
         }
     };
-    batch.state.disturbed |= step.follows_a_fault;
 
     let run = BatchRun {
         step,
@@ -202,7 +194,6 @@ impl<W: Worker> BatchRun<'_, W> {
 
     async fn attempt(&self, index: usize, file: &W::File) -> StepResult<()> {
         let mut batch = self.batch.lock().await;
-        let may_be_a_repeat = batch.state.disturbed;
         let state = &mut batch.state.files[index];
         if state.outcome.is_some() {
             return Ok(());
@@ -226,9 +217,7 @@ impl<W: Worker> BatchRun<'_, W> {
         let outcome = if is_poison {
             self.worker.give_up(file, progress.clone(), "it keeps crashing the worker").await
         } else {
-            self.worker
-                .work(file, &mut progress, &Saver { step: self.step, batch: &self.batch, index, may_be_a_repeat })
-                .await
+            self.worker.work(file, &mut progress, &Saver { step: self.step, batch: &self.batch, index }).await
         };
 
         let mut batch = self.batch.lock().await;

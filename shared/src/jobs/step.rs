@@ -60,7 +60,7 @@ pub struct JobStep<'a> {
     pub graph: Graph,
     /// How many invocations in a row have died at this task.
     pub crashes: u32,
-    /// Whether the last invocation may have done things that its checkpoint does not show.
+    /// Whether an earlier invocation may have done things that the checkpoint does not show.
     pub follows_a_fault: bool,
     pub(super) progressed: AtomicBool,
 }
@@ -86,7 +86,7 @@ impl<'a> JobStep<'a> {
             bucket,
             graph: Graph::new(tenant.graph.clone(), priority(job.status.kind), deadline, task.attempts.clone()),
             crashes: task.crashes,
-            follows_a_fault: task.crashes + task.failures > 0,
+            follows_a_fault: task.has_had_a_fault,
             progressed: AtomicBool::new(false),
         })
     }

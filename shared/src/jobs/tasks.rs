@@ -73,6 +73,9 @@ pub(super) struct TaskRow {
     pub crashes: u32,
     /// Invocations in a row that met a transient error.
     pub failures: u32,
+    /// Whether any invocation has crashed or failed. Unlike the counts, this is never reset.
+    #[serde(default)]
+    pub has_had_a_fault: bool,
     /// Invocations since the last that made progress, not counting waits.
     pub stalls: u32,
     /// Polls in a row.
@@ -127,6 +130,7 @@ impl<'a> Tasks<'a> {
             Some(_) => row.crashes += 1,
             None => {}
         }
+        row.has_had_a_fault |= row.crashes + row.failures > 0;
         row.claimed_by.clone_from(&self.services.runner);
         Ok(self.write(task, &row, Some(&revision)).await?.map_or(Claim::Busy, |revision| Claim::Granted(row, revision)))
     }
@@ -177,6 +181,7 @@ impl<'a> Tasks<'a> {
     pub async fn revive(&self) -> Result<()> {
         self.resend(|row| {
             row.crashes += u32::from(row.claimed_until.take().is_some());
+            row.has_had_a_fault = true;
             row.failures = 0;
             true
         })

@@ -52,7 +52,23 @@ impl Bucket {
 
     /// Replaces the document that was read as `from`, or creates it. No document is ever written unconditionally.
     pub(super) async fn write<T: Serialize>(&self, key: &str, body: &T, from: Option<ETag>) -> Result<Put> {
-        self.store.put(key, self.encode(key, body)?, from.map_or(Condition::Absent, Condition::Matches)).await
+        self.write_sealed(key, self.encode(key, body)?, from).await
+    }
+
+    /// As [`Self::write`], for a document that is encrypted already.
+    ///
+    /// A request that is repeated after a lost reply is rejected by its own first try. Every envelope has a random IV,
+    /// so finding these very bytes in the store proves that the write has happened.
+    pub(super) async fn write_sealed(&self, key: &str, sealed: Bytes, from: Option<ETag>) -> Result<Put> {
+        let condition = from.map_or(Condition::Absent, Condition::Matches);
+        if let Put::Written(etag) = self.store.put(key, sealed.clone(), condition).await? {
+            return Ok(Put::Written(etag));
+        }
+        let size = sealed.len() as u64;
+        match self.store.get_range(key, 0..size).await? {
+            Some(found) if found.size == size && found.bytes == sealed => Ok(Put::Written(found.etag)),
+            _ => Ok(Put::Rejected),
+        }
     }
 
     /// Removes every version of every object under a prefix. A plain delete would leave them to be paid for.
