@@ -122,7 +122,16 @@ impl Extent {
 
     /// As [`Walk::peek`], passing over what is not wanted.
     pub async fn peek<T: Clone>(&self, repository: &Repository, walk: &mut Walk<T>) -> Result<Option<(Visit, T)>> {
-        while let Some((visit, data)) = walk.peek(repository, &self.tree, self.scope.as_ref()).await? {
+        loop {
+            let next = match walk.peek(repository, &self.tree, self.scope.as_ref()).await {
+                // Of a folder that is only on the way, all that is wanted has been found on readable pages.
+                Err(damage) if damage.is_damage() && !walk.folders().any(|id| self.is_chosen(id)) => {
+                    walk.skip_damage(repository, &self.tree).await?;
+                    continue;
+                }
+                next => next?,
+            };
+            let Some((visit, data)) = next else { return Ok(None) };
             let is_on_the_way = self.picks.as_ref().is_some_and(|picks| picks.on_the_way.contains(&visit.id));
             // The walk has kept to the scope, and the folders above that are on the way too.
             if is_on_the_way || self.is_picked(walk, &visit) {
@@ -130,7 +139,6 @@ impl Extent {
             }
             walk.pass(&visit);
         }
-        Ok(None)
     }
 
     /// Whether the item that a walk has come to is wanted itself, rather than for something that it holds.
@@ -179,13 +187,23 @@ impl Extent {
         Ok(true)
     }
 
-    /// Every item at the end of a path. Two live ids can share one.
+    /// Every item at the end of a path. Two live ids can share one. Damage on the way is an error if none is found.
     async fn follow(&self, repository: &Repository, names: &[String]) -> Result<Vec<Route>> {
         if names.is_empty() {
             return Ok(vec![Route::new()]);
         }
         let (mut walk, mut found) = (Walk::new(&self.tree, Route::new()), Vec::new());
-        while let Some((visit, mut route)) = walk.peek(repository, &self.tree, self.scope.as_ref()).await? {
+        let mut damage = None;
+        loop {
+            let next = match walk.peek(repository, &self.tree, self.scope.as_ref()).await {
+                Err(error) if error.is_damage() => {
+                    damage = Some(error);
+                    walk.skip_damage(repository, &self.tree).await?;
+                    continue;
+                }
+                next => next?,
+            };
+            let Some((visit, mut route)) = next else { break };
             let is_match = names.get(route.len()) == Some(&fold_name(&visit.name));
             route.push(visit.id.clone());
             if is_match && route.len() < names.len() && visit.file.is_none() {
@@ -195,7 +213,10 @@ impl Extent {
             walk.pass(&visit);
             found.extend((is_match && route.len() == names.len()).then_some(route));
         }
-        Ok(found)
+        match damage {
+            Some(damage) if found.is_empty() => Err(damage),
+            _ => Ok(found),
+        }
     }
 
     async fn route_to(&self, repository: &Repository, record: Option<Record>) -> Result<Vec<Route>> {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Extent, Repository, Visit, Walk};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::FileProblem;
 
 /// The caller keeps a `T` with each folder that the tour is inside.
@@ -40,7 +40,7 @@ impl<T: Clone> Tour<T> {
         Ok(Stop::End)
     }
 
-    /// As [`Self::next`], but a damaged tree page only costs the folder that it is met in, unless that is the root.
+    /// As [`Self::next`], but a damaged tree page only costs what it lists. Each folder that loses items is reported.
     pub async fn next_readable<'e>(
         &mut self,
         repository: &Repository,
@@ -48,15 +48,24 @@ impl<T: Clone> Tour<T> {
         mut unreadable: impl FnMut(FileProblem),
     ) -> Result<Stop<'e, T>> {
         loop {
-            let damage = match self.next(repository, extents).await {
-                Err(error) if error.is_damage() => error,
+            match self.next(repository, extents).await {
+                Err(damage) if damage.is_damage() => unreadable(self.skip_damage(repository, extents, damage).await?),
                 stop => return stop,
-            };
-            let file_id = self.walk.iter().flat_map(Walk::folders).last().unwrap_or_default().to_owned();
-            let Some(path) = self.walk.as_mut().and_then(Walk::leave) else { return Err(damage) };
-            let reason = format!("some of what it holds cannot be listed. {damage}");
-            unreadable(FileProblem { file_id, path: extents[self.extent].path(&path), reason });
+            }
         }
+    }
+
+    /// Moves past the damage that [`Self::next`] has met, and returns what to report of the folder that it is in.
+    pub async fn skip_damage(
+        &mut self,
+        repository: &Repository,
+        extents: &[Extent],
+        damage: Error,
+    ) -> Result<FileProblem> {
+        let (Some(walk), Some(extent)) = (&mut self.walk, extents.get(self.extent)) else { return Err(damage) };
+        let (file_id, path) = walk.skip_damage(repository, &extent.tree).await?;
+        let path = extent.path(if path.is_empty() { "/" } else { &path });
+        Ok(FileProblem { file_id, path, reason: format!("some of what it holds cannot be listed. {damage}") })
     }
 
     /// Which of the extents the tour is in.

@@ -100,6 +100,8 @@ enum Part {
     StandIns,
     /// By path: a folder that the job has found or made.
     Paths,
+    /// By the id of a snapshot's folder: a damaged page hides some of what it held. The empty id stands for any folder.
+    Incomplete,
 }
 
 impl Part {
@@ -295,6 +297,20 @@ impl Census {
 
     pub async fn stand_in(&self, hands: &Hands<'_>, drive: &str, snapshot_folder: &str) -> Result<Option<String>> {
         self.get(hands, drive, Part::StandIns, &[snapshot_folder]).await
+    }
+
+    pub fn mark_incomplete(&mut self, drive: &str, snapshot_folder: &str) -> Result<()> {
+        self.map.put(self.key(drive, Part::Incomplete, &[""]), &())?;
+        self.map.put(self.key(drive, Part::Incomplete, &[snapshot_folder]), &())
+    }
+
+    /// Whether a damaged page hides some of what a folder of the snapshot held.
+    pub async fn is_incomplete(&self, hands: &Hands<'_>, drive: &str, snapshot_folder: &str) -> Result<bool> {
+        Ok(self.get::<()>(hands, drive, Part::Incomplete, &[snapshot_folder]).await?.is_some())
+    }
+
+    pub async fn has_incomplete_folder(&self, hands: &Hands<'_>, drive: &str) -> Result<bool> {
+        self.is_incomplete(hands, drive, "").await
     }
 
     /// The folder of that name, if the job has found or made it before.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, ErrorKind};
 use crate::graph::{GraphError, GraphResult};
-use crate::jobs::StepResult;
+use crate::jobs::{Halt, StepResult};
 
 /// Any request that changes a drive is refused without these.
 pub const WRITE_GRANTS: &str = "Files.ReadWrite.All, and Sites.ReadWrite.All for sites,";
@@ -40,6 +40,14 @@ impl Setback {
 /// Splits the failure of a write into what ends the step, and what only concerns its item.
 pub fn outcome_of<T>(written: GraphResult<T>) -> StepResult<Result<T, Setback>> {
     written.map_or_else(|error| setback_of(error).map(Err), |value| Ok(Ok(value)))
+}
+
+/// Makes a damaged object that is met while dealing with one item a failure of that item alone.
+pub fn containing_damage<T>(outcome: StepResult<Result<T, Setback>>) -> StepResult<Result<T, Setback>> {
+    match outcome {
+        Err(Halt::Failed(damage)) if damage.is_damage() => Ok(Err(Setback::error(damage))),
+        outcome => outcome,
+    }
 }
 
 /// What a failed write means for its file. A full drive ends the job, since every other file would fail too.

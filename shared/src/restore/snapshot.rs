@@ -54,8 +54,10 @@ impl Route for Restore {
         let repository = &hands.step.repository;
         match tour.next_readable(repository, &self.extents, |folder| hands.tally.note_error(folder)).await? {
             Stop::End => return Ok(false),
-            Stop::Drive(extent) => match extent.peek(repository, &mut Walk::new(&extent.tree, ())).await? {
-                Some(_) => {
+            Stop::Drive(extent) => match extent.peek(repository, &mut Walk::new(&extent.tree, ())).await {
+                Err(error) if !error.is_damage() => return Err(error.into()),
+                // The tour reports the damage, and goes on beyond it.
+                Ok(Some(_)) | Err(_) => {
                     let landing = self.make_destination(hands, tour.index()).await?;
                     if landing.as_ref().is_err_and(|setback| setback.is_denied) {
                         hands.tally.count(Count::Denied, 1);
@@ -63,7 +65,7 @@ impl Route for Restore {
                     tour.begin(extent, landing.map_err(Setback::inherited));
                 }
                 // A drive with nothing to restore gets no folder either.
-                None => {
+                Ok(None) => {
                     if let Some(drive) = extent.never_read() {
                         hands.tally.miss(&drive.file_id, &drive.path, Setback::skip(drive.reason));
                     }

@@ -36,6 +36,8 @@ pub enum Count {
     ForeseenLookups,
     /// Lookups that only a dry run makes.
     Probes,
+    /// Older versions that a verification found intact.
+    OlderVersions,
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use super::census::{Census, Live};
 use super::delivery::{Delivery, Origin, Parcel, deliver, keep_apart, with_suffix};
 use super::hands::{Folder, Hands, Landing};
 use super::journey::{Ending, wrong_action};
-use super::setback::{Setback, setback_of};
+use super::setback::{Setback, containing_damage, setback_of};
 use super::sources::{Choice, Sources};
 use super::tally::{Count, Tally};
 use crate::browse::{Version, versions_of};
@@ -78,9 +78,12 @@ impl Route for VersionRestore {
             Stop::Item(extent, visit, ()) => match &visit.file {
                 None => tour.enter(*visit, ()),
                 Some(record) => {
-                    if !self.is_met_earlier(&hands.step.repository, tour.index(), record).await?
-                        && let Err(setback) = self.restore(hands, census, extent, record, &visit.path).await?
-                    {
+                    let outcome = match self.is_met_earlier(&hands.step.repository, tour.index(), record).await {
+                        Ok(true) => Ok(Ok(())),
+                        Ok(false) => self.restore(hands, census, extent, record, &visit.path).await,
+                        Err(error) => Err(error.into()),
+                    };
+                    if let Err(setback) = containing_damage(outcome)? {
                         hands.tally.miss(&record.id, &extent.path(&visit.path), setback);
                     }
                     tour.pass(&visit);
@@ -224,10 +227,7 @@ impl VersionRestore {
             hands.tally.count(Count::Unchanged, 1);
             return Ok(Ok(()));
         }
-        let versions = match hands.step.repository.index(&record.id).await {
-            Err(damage) if damage.is_damage() => return Ok(Err(Setback::error(damage))),
-            index => versions_of(&index?, drive, record),
-        };
+        let versions = versions_of(&hands.step.repository.index(&record.id).await?, drive, record);
         if versions.is_empty() {
             return Ok(Err(Setback::error("it was never stored")));
         }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::page::{Link, PAGES_AT_ONCE, Page};
 use super::{CHILDREN, Tree, decode};
 use crate::crypto::Checksum;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::repository::{Record, Repository};
 use crate::util::in_parallel;
 
@@ -75,6 +75,37 @@ impl Descent {
             }
         }
         Ok(found)
+    }
+
+    /// Goes on for about `limit` pages, past any that is unreadable, and returns why each of those is.
+    pub async fn find_unreadable(&mut self, repository: &Repository, limit: usize) -> Result<Vec<Error>> {
+        let mut unreadable = Vec::new();
+        for _ in 0..limit {
+            let Some(level) = self.0.last_mut() else { break };
+            let page = match repository.page(&level.page).await {
+                Err(error) if error.is_damage() => {
+                    unreadable.push(error);
+                    self.0.pop();
+                    continue;
+                }
+                page => page?,
+            };
+            match &*page {
+                Page::Branch(links) if level.done < links.len() => {
+                    if level.done.is_multiple_of(PAGES_AT_ONCE) {
+                        // A page that fails here fails again when its turn comes.
+                        read_ahead(repository, repository.tree(None), &links[level.done..]).await.ok();
+                    }
+                    let page = links[level.done].page;
+                    level.done += 1;
+                    self.0.push(Level { page, done: 0 });
+                }
+                _ => {
+                    self.0.pop();
+                }
+            }
+        }
+        Ok(unreadable)
     }
 }
 

@@ -178,13 +178,24 @@ impl Tree<'_> {
     pub async fn next_child(&self, folder: &str, after: Option<&str>) -> Result<Option<Record>> {
         let after = after.map(|id| record_key(folder, id));
         let found = self.scan(&record_key(folder, ""), after.as_deref(), 1).await?;
-        let Some((key, value)) = found.first() else { return Ok(None) };
-        let record: Record = decode(value)?;
-        // Callers go on from its id, and would never get past it.
-        if *key != record_key(folder, &record.id) {
-            return Err(Error::corrupt("A tree page holds a record under the key of another."));
+        found.first().map(|(key, value)| decode_child(folder, key, value)).transpose()
+    }
+
+    /// The child of a folder with this id, or else the next one. No page before it is read.
+    async fn child_from(&self, folder: &str, id: &str) -> Result<Option<Record>> {
+        let key = record_key(folder, id);
+        match self.repository.look_up(self.root, &key).await? {
+            Some(value) => decode_child(folder, &key, &value).map(Some),
+            None => self.next_child(folder, Some(id)).await,
         }
-        Ok(Some(record))
+    }
+
+    /// The id of a folder's first child beyond the next damaged page, looking from the id `from` on.
+    async fn child_after_damage(&self, folder: &str, from: &str) -> Result<Option<String>> {
+        let Some(root) = self.root else { return Ok(None) };
+        let prefix = record_key(folder, "");
+        let key = self.repository.key_after_damage(root, &prefix, &record_key(folder, from)).await?;
+        Ok(key.map(|key| key[prefix.len()..].to_owned()))
     }
 
     /// Up to `limit` records with a failure, whose ids come after `after`.
@@ -316,6 +327,15 @@ impl Tree<'_> {
 
 fn record_key(parent_id: &str, id: &str) -> String {
     format!("{CHILDREN}{parent_id}/{id}")
+}
+
+fn decode_child(folder: &str, key: &str, value: &Value) -> Result<Record> {
+    let record: Record = decode(value)?;
+    // Callers go on from its id, and would never get past it.
+    if key != record_key(folder, &record.id) {
+        return Err(Error::corrupt("A tree page holds a record under the key of another."));
+    }
+    Ok(record)
 }
 
 fn encode(value: &impl Serialize) -> Result<Value> {

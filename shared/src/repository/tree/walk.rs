@@ -19,7 +19,18 @@ struct Level<T> {
     path: String,
     /// The id of the last child that was dealt with.
     after: Option<String>,
+    /// Set from when a damaged page is skipped until the next child is dealt with.
+    beyond_damage: Option<BeyondDamage>,
     data: T,
+}
+
+/// What is left of a folder after a damaged page.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum BeyondDamage {
+    /// The children from this id on.
+    From(String),
+    Nothing,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -46,7 +57,7 @@ pub struct Visit {
 impl<T: Clone> Walk<T> {
     pub fn new(drive: &DriveTree, data: T) -> Self {
         let folder = Folder::Item { id: drive.root_id.clone(), lost_and_found_left: !drive.lost.is_empty() };
-        Self { levels: vec![Level { folder, path: String::new(), after: None, data }] }
+        Self { levels: vec![Level { folder, path: String::new(), after: None, beyond_damage: None, data }] }
     }
 
     /// The next item within the scope, with the data of its folder. The walk stays there until it is told to
@@ -90,15 +101,31 @@ impl<T: Clone> Walk<T> {
             Some(Level { folder: Folder::Item { lost_and_found_left, .. }, .. }) if visit.id.is_empty() => {
                 *lost_and_found_left = false;
             }
-            Some(level) => level.after = Some(visit.id.clone()),
+            Some(level) => {
+                level.after = Some(visit.id.clone());
+                level.beyond_damage = None;
+            }
             None => {}
         }
     }
 
-    /// Gives up on the rest of the folder that the walk is in, and answers its path. The root is not given up.
-    pub fn leave(&mut self) -> Option<String> {
-        let is_below_root = self.levels.len() > 1;
-        self.levels.pop_if(|_| is_below_root).map(|level| level.path)
+    /// Moves past the damage that [`Self::peek`] has met, and returns the id and the path of the folder that it is in.
+    pub async fn skip_damage(&mut self, repository: &Repository, drive: &DriveTree) -> Result<(String, String)> {
+        let Some(level) = self.levels.last_mut() else { return Ok(Default::default()) };
+        let path = level.path.clone();
+        let (Folder::Item { id, .. }, None | Some(BeyondDamage::From(_))) = (&level.folder, &level.beyond_damage)
+        else {
+            // No page is to blame: the lost-and-found folder leads back to a folder above it.
+            self.levels.pop();
+            return Ok((String::new(), path));
+        };
+        let from = match &level.beyond_damage {
+            Some(BeyondDamage::From(first)) => first,
+            _ => level.after.as_deref().unwrap_or_default(),
+        };
+        let next = repository.tree(drive.root_page).child_after_damage(id, from).await?;
+        level.beyond_damage = Some(next.map_or(BeyondDamage::Nothing, BeyondDamage::From));
+        Ok((id.clone(), path))
     }
 
     /// Moves into a folder.
@@ -109,7 +136,7 @@ impl<T: Clone> Walk<T> {
         } else {
             Folder::Item { id: visit.id, lost_and_found_left: false }
         };
-        self.levels.push(Level { folder, path: visit.path, after: None, data });
+        self.levels.push(Level { folder, path: visit.path, after: None, beyond_damage: None, data });
     }
 }
 
@@ -126,7 +153,11 @@ impl<T> Level<T> {
             return Ok(next.map(|id| visit(id, id, None)));
         };
         let tree = repository.tree(drive.root_page);
-        let mut child = tree.next_child(id, self.after.as_deref()).await?;
+        let mut child = match &self.beyond_damage {
+            None => tree.next_child(id, self.after.as_deref()).await?,
+            Some(BeyondDamage::From(first)) => tree.child_from(id, first).await?,
+            Some(BeyondDamage::Nothing) => None,
+        };
         // A folder that a ring is cut at is visited from the lost-and-found folder, and not again from inside.
         while let Some(cut) = child.take_if(|child| !child.is_file() && drive.lost.contains(&child.id)) {
             child = tree.next_child(id, Some(&cut.id)).await?;

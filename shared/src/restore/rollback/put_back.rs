@@ -5,11 +5,11 @@ use crate::error::Result;
 use crate::graph::GraphResult;
 use crate::jobs::StepResult;
 use crate::model::{Conflict, DriveAction};
-use crate::repository::{Record, Stop, Tour, Visit, fold_name};
+use crate::repository::{Paths, Record, Stop, Tour, Visit, fold_name};
 use crate::restore::census::{Census, Live};
 use crate::restore::delivery::{Delivery, Origin, Parcel};
 use crate::restore::hands::{Folder, Hands, Landing};
-use crate::restore::setback::{Setback, outcome_of, setback_of};
+use crate::restore::setback::{Setback, containing_damage, outcome_of, setback_of};
 use crate::restore::tally::{Count, Tally};
 
 impl Rollback {
@@ -20,7 +20,17 @@ impl Rollback {
         census: &mut Census,
         tour: &mut Tour<Landing>,
     ) -> StepResult<bool> {
-        let (extent, visit, landing) = match tour.next(&hands.step.repository, &self.extents).await? {
+        let repository = &hands.step.repository;
+        let stop = match tour.next(repository, &self.extents).await {
+            Err(damage) if damage.is_damage() => {
+                let folder = tour.skip_damage(repository, &self.extents, damage).await?;
+                census.mark_incomplete(&self.extents[tour.index()].tree.drive.id, &folder.file_id)?;
+                hands.tally.note_error(folder);
+                return Ok(true);
+            }
+            stop => stop?,
+        };
+        let (extent, visit, landing) = match stop {
             Stop::Item(extent, visit, landing) => (extent, *visit, landing),
             Stop::Drive(extent) => {
                 match root_of(census, extent) {
@@ -40,7 +50,7 @@ impl Rollback {
             _ if visit.id.is_empty() => Err(Setback::skip("the snapshot does not know where it belongs")),
             (Ok(folder), Some(record)) => scene.put_file_back(&visit, record, folder).await?.map(|()| None),
             (Ok(folder), None) if tour.wants(extent, &visit) => scene.put_folder_back(&visit, &folder).await?.map(Some),
-            (Ok(folder), None) => scene.find_folder(&visit, &folder).await?.map(Some),
+            (Ok(folder), None) => containing_damage(scene.find_folder(&visit, &folder).await)?.map(Some),
         };
         if let Err(setback) = &outcome {
             scene.hands.tally.note(&visit.id, &extent.path(&visit.path), setback.clone());
@@ -130,10 +140,16 @@ impl Scene<'_, '_> {
         }
         let holder = self.census.holder(self.hands, folder, &visit.name).await?;
         if let Some(holder) = holder.filter(|holder| holder.id != visit.id) {
-            let known = self.wanted_record(&holder).await?;
+            let known = match self.reachable_record(&holder).await {
+                Err(damage) if damage.is_damage() => {
+                    let reason = format!("what has its name is left alone, since its own place is not known. {damage}");
+                    return Ok(Standing::Stuck(live, Setback::error(reason)));
+                }
+                known => known?,
+            };
             if live.is_none() && known.is_none() && is_like(&holder, visit) {
                 live = Some(holder);
-            } else if let Err(setback) = self.evict(&holder, known, visit, folder).await? {
+            } else if let Err(setback) = containing_damage(self.evict(&holder, known, visit, folder).await)? {
                 return Ok(Standing::Stuck(live, setback));
             }
         }
@@ -151,6 +167,13 @@ impl Scene<'_, '_> {
             None => self.census.mark_taken(drive, &live.id).map(|()| Standing::There(live))?,
             Some(setback) => Standing::Stuck(Some(live), setback),
         })
+    }
+
+    /// As [`Self::wanted_record`]. Damage above the record is an error too, since the item's turn would never come.
+    async fn reachable_record(&self, live: &Live) -> Result<Option<Record>> {
+        let Some(record) = self.wanted_record(live).await? else { return Ok(None) };
+        Paths::new(&self.hands.step.repository, &self.extent.tree).of(&record).await?;
+        Ok(Some(record))
     }
 
     /// `false` if the item has been deleted since it was listed.
@@ -193,7 +216,8 @@ impl Scene<'_, '_> {
         if fold_name(&record.name) != fold_name(&visit.name) {
             return Ok(false);
         }
-        let ours = self.hands.step.repository.tree(self.extent.tree.root_page).get(&visit.id).await?;
+        let tree = self.hands.step.repository.tree(self.extent.tree.root_page);
+        let ours = tree.get_near(&visit.id, &record.parent_id).await?;
         Ok(ours.is_some_and(|ours| ours.parent_id == record.parent_id))
     }
 }

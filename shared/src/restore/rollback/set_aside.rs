@@ -4,6 +4,7 @@ use jiff::civil::DateTime;
 use serde::{Deserialize, Serialize};
 
 use super::{ASIDE_FORMAT, Rollback, Scene, root_of};
+use crate::error::Result;
 use crate::jobs::StepResult;
 use crate::model::DriveAction;
 use crate::repository::{Extent, Stop, Tour};
@@ -47,7 +48,8 @@ impl Rollback {
             return Ok(true);
         }
         let tour = &mut sweep.tour;
-        match tour.next(&hands.step.repository, &self.extents).await? {
+        // Damage has been reported while putting things back.
+        match tour.next_readable(&hands.step.repository, &self.extents, drop).await? {
             Stop::End => return Ok(false),
             Stop::Drive(extent) => match root_of(census, extent) {
                 Ok(folder) => {
@@ -64,9 +66,16 @@ impl Rollback {
                     let id = census.stand_in(hands, &drive_id, &visit.id).await?.unwrap_or_else(|| visit.id.clone());
                     let folder = Folder { drive_id, id, path, is_new: false };
                     sweep.inside = Some(Inside { folder_id_then: visit.id.clone(), folder, after: None });
-                } else if (Scene { hands, census, extent, aside: &self.aside }).is_inside_out(&visit.id).await? {
-                    tour.pass(&visit);
-                    return Ok(true);
+                } else {
+                    let is_left_alone =
+                        match (Scene { hands, census, extent, aside: &self.aside }).is_inside_out(&visit.id).await {
+                            Err(damage) if damage.is_damage() => true,
+                            is_inside_out => is_inside_out?,
+                        };
+                    if is_left_alone {
+                        tour.pass(&visit);
+                        return Ok(true);
+                    }
                 }
                 tour.enter(*visit, ());
             }
@@ -77,19 +86,43 @@ impl Rollback {
 
 impl Scene<'_, '_> {
     async fn look_at(&mut self, live: &Live, inside: &Inside) -> StepResult<()> {
+        let Inside { folder_id_then, folder, .. } = inside;
+        // The folder is reported. Any item in it may be one that the damaged page lists, or a copy of one.
+        if self.census.is_incomplete(self.hands, &folder.drive_id, folder_id_then).await? {
+            return Ok(());
+        }
+        let reason = match self.belongs(live, inside).await {
+            Ok(true) => return Ok(()),
+            Ok(false) if self.may_hold_unlisted_items(live, folder).await? => {
+                "it is not in the snapshot, but is left alone: it may hold items that a damaged page lists".to_owned()
+            }
+            Ok(false) => match self.set_aside(live, folder).await? {
+                Ok(()) => return Ok(()),
+                Err(setback) => format!("it is not in the snapshot, and cannot be moved aside: {}", setback.reason),
+            },
+            Err(damage) if damage.is_damage() => format!("it is left alone, since the snapshot may have it. {damage}"),
+            Err(error) => return Err(error.into()),
+        };
+        self.hands.tally.note(&live.id, &folder.path_of(&live.name), Setback::error(reason));
+        Ok(())
+    }
+
+    /// Whether a live item is the snapshot's, has been dealt with, or is the folder of an earlier rollback.
+    async fn belongs(&self, live: &Live, inside: &Inside) -> Result<bool> {
         let (Inside { folder_id_then, folder, .. }, Extent { tree, .. }) = (inside, self.extent);
-        let known = self.hands.step.repository.tree(tree.root_page).get_near(&live.id, folder_id_then).await?;
         let is_from_a_rollback =
             *folder_id_then == tree.root_id && DateTime::strptime(ASIDE_FORMAT, &live.name).is_ok();
-        let stays = known.is_some_and(|record| record.parent_id == *folder_id_then)
-            || is_from_a_rollback
-            || self.census.is_taken(self.hands, &folder.drive_id, &live.id).await?
-            || self.wanted_record(live).await?.is_some();
-        if !stays && let Err(setback) = self.set_aside(live, folder).await? {
-            let reason = format!("it is not in the snapshot, and cannot be moved aside: {}", setback.reason);
-            self.hands.tally.note(&live.id, &folder.path_of(&live.name), Setback::error(reason));
+        if is_from_a_rollback || self.census.is_taken(self.hands, &folder.drive_id, &live.id).await? {
+            return Ok(true);
         }
-        Ok(())
+        let known = self.hands.step.repository.tree(tree.root_page).get_near(&live.id, folder_id_then).await?;
+        Ok(known.is_some_and(|record| record.parent_id == *folder_id_then) || self.wanted_record(live).await?.is_some())
+    }
+
+    /// Items that were moved into a new folder are moved back before that is set aside, unless damage hides them.
+    async fn may_hold_unlisted_items(&self, live: &Live, parent: &Folder) -> Result<bool> {
+        Ok(self.census.has_incomplete_folder(self.hands, &parent.drive_id).await?
+            && self.census.next_child(self.hands, &parent.child(&live.id, &live.name), None).await?.is_some())
     }
 
     pub(super) async fn set_aside(&mut self, live: &Live, from: &Folder) -> StepResult<Result<(), Setback>> {
