@@ -61,6 +61,11 @@ impl DataKey {
         Ok(hex::encode(tag))
     }
 
+    /// Tells this key from any other, however it is wrapped, and says nothing of it.
+    pub fn id(&self) -> Result<String> {
+        self.tag("svc key id")
+    }
+
     /// Makes the stored form, with a fresh salt.
     pub fn wrap(&self, passphrase: &str, tenant: &TenantId, cost: KeyCost) -> Result<Vec<u8>> {
         let log_n = match cost {
@@ -82,8 +87,8 @@ impl DataKey {
             return Err(Error::new(
                 ErrorKind::WrongPassphrase,
                 format!(
-                    "Unable to unwrap DEK: incorrect passphrase or corrupted key blob. SVC_ENCRYPTION_PASSPHRASE must \
-                     be the passphrase that the key of tenant {tenant} was last wrapped with."
+                    "Wrong passphrase for tenant {tenant}. SVC_ENCRYPTION_PASSPHRASE must be the one that its key was \
+                     last wrapped with. (Unable to unwrap DEK: incorrect passphrase or corrupted key blob.)"
                 ),
             ));
         }

@@ -46,6 +46,11 @@ impl Admission<'_> {
         Bucket::new(self.tenant.store.clone(), key, self.services.limits.requests_at_once)
     }
 
+    /// The tenant's key, if the store has one.
+    pub async fn find_key(&self) -> Result<Option<Arc<DataKey>>> {
+        self.tenant.vault.find(&*self.tenant.store).await
+    }
+
     /// What is stored for the job's owner, or `NoBackups`.
     pub async fn open(&self) -> StepResult<Repository> {
         let bucket = self.bucket(self.tenant.vault.open(&*self.tenant.store).await?);

@@ -12,6 +12,7 @@ mod checkpoint;
 mod context;
 mod ending;
 mod halt;
+pub mod known_stores;
 mod ledger_checkpoint;
 pub mod lock;
 pub mod lookup;

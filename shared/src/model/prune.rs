@@ -121,12 +121,19 @@ pub struct PruneOptions {
     /// Work out what would go, and remove nothing.
     #[serde(default)]
     pub dry_run: bool,
+    /// If given, a snapshot is only removed if its id is among these: those of a plan that someone has agreed to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remove_only: Option<Vec<String>>,
 }
 
 impl PruneOptions {
     /// Removes whatever the policy does not keep.
     pub fn new(policy: KeepPolicy) -> Self {
-        Self { policy, dry_run: false }
+        Self { policy, dry_run: false, remove_only: None }
+    }
+
+    pub(crate) fn may_remove(&self, snapshot_id: &str) -> bool {
+        self.remove_only.as_ref().is_none_or(|ids| ids.iter().any(|id| id == snapshot_id))
     }
 }
 
@@ -199,6 +206,8 @@ pub enum KeepReason {
     Locked,
     /// An unfinished job, such as a restore, is reading it.
     InUse,
+    /// See [`PruneOptions::remove_only`].
+    NotConfirmed,
     /// Something other than svc has put a delete marker over its manifest, which can still be undone.
     Hidden,
 }
@@ -216,6 +225,7 @@ impl fmt::Display for KeepReason {
             Self::Within => "within",
             Self::Locked => "locked",
             Self::InUse => "in use",
+            Self::NotConfirmed => "not confirmed",
             Self::Hidden => "hidden",
         })
     }

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::{Mutex, Semaphore};
 
+use super::Bucket;
 use super::layout::{DATA_KEY, WORKLOAD_PREFIXES};
 use super::retention::carry_lock_over;
 use crate::crypto::{DataKey, KeyCost};
@@ -59,6 +60,16 @@ impl Vault {
     /// Whether there is no wrapper to be read.
     pub async fn is_gone(store: &dyn Store) -> Result<bool> {
         Ok(store.get_unhidden(DATA_KEY).await?.is_none())
+    }
+
+    /// Whether the store is absent, or has neither a key nor anything that needs one.
+    pub async fn holds_no_backups(store: &dyn Store) -> Result<bool> {
+        match read_wrapper(store).await {
+            Ok(wrapper) => Ok(wrapper.is_none()),
+            Err(error) if error.kind() == ErrorKind::NoBackups => Ok(true),
+            Err(error) if error.kind() == ErrorKind::Corrupt => Ok(false),
+            Err(error) => Err(error),
+        }
     }
 
     /// Whether there is a wrapper, an old version of one, or a delete marker in its place.
@@ -130,6 +141,13 @@ impl Vault {
         let (passphrase, tenant) = (self.passphrase()?, self.tenant.clone());
         let _turn = SCRYPT.acquire().await.map_err(Error::internal)?;
         crunch(usize::MAX, move || work(passphrase.expose_secret(), &tenant)).await?
+    }
+}
+
+impl Bucket {
+    /// See [`DataKey::id`].
+    pub fn key_id(&self) -> Result<String> {
+        self.key.id()
     }
 }
 

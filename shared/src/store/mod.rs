@@ -99,6 +99,11 @@ pub trait Store: Send + Sync {
     /// Where the data is, for messages: `s3://bucket`, or a directory.
     fn location(&self) -> String;
 
+    /// The location in full, which tells this store from any other: a bucket with its server, or an absolute path.
+    fn address(&self) -> String {
+        self.location()
+    }
+
     /// Creates the bucket if need be, and sees that it has versioning and svc's lifecycle rules. Safe to repeat.
     async fn provision(&self) -> Result<()>;
 

@@ -75,6 +75,13 @@ impl Store for DirectoryStore {
         self.root.path().display().to_string()
     }
 
+    fn address(&self) -> String {
+        match std::path::absolute(self.root.path()) {
+            Ok(path) => path.display().to_string(),
+            Err(_) => self.location(),
+        }
+    }
+
     async fn provision(&self) -> Result<()> {
         self.blocking(|root| {
             files::create_directories(root.path())?;

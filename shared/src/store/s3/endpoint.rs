@@ -15,9 +15,31 @@ pub fn is_aws_s3(endpoint: Option<&str>) -> bool {
         && !name.split('.').any(|label| label == "elb")
 }
 
+/// Names a bucket the same however its endpoint is spelt, and without any password in that. AWS has one namespace.
+pub(super) fn address(endpoint: Option<&str>, bucket: &str) -> String {
+    let server = endpoint.filter(|_| !is_aws_s3(endpoint)).and_then(|endpoint| Url::parse(endpoint).ok());
+    match server {
+        Some(url) => format!("{}{}/{bucket}", url.origin().ascii_serialization(), url.path().trim_end_matches('/')),
+        None => format!("s3://{bucket}"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_bucket_has_one_address_on_each_server() {
+        for (endpoint, expected) in [
+            (None, "s3://b"),
+            (Some("https://s3.eu-west-1.amazonaws.com"), "s3://b"),
+            (Some("https://s3.example"), "https://s3.example/b"),
+            (Some("https://user:secret@S3.example:443/"), "https://s3.example/b"),
+            (Some("http://127.0.0.1:9000/s3/"), "http://127.0.0.1:9000/s3/b"),
+        ] {
+            assert_eq!(address(endpoint, "b"), expected);
+        }
+    }
 
     #[test]
     fn aws_is_known_by_any_of_its_names_and_by_no_other() {

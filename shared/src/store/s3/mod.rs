@@ -55,6 +55,7 @@ pub struct S3Options {
 pub struct S3Store {
     client: Client,
     bucket: String,
+    address: String,
     owner: Option<String>,
     object_lock: bool,
     target: Target,
@@ -65,6 +66,7 @@ pub struct S3Store {
 impl S3Store {
     pub fn new(config: &SdkConfig, options: S3Options) -> Self {
         let S3Options { bucket, endpoint, region, keys, expected_owner, object_lock } = options;
+        let address = endpoint::address(endpoint.as_deref(), &bucket);
         let mut target = Target::new(config, Service::S3, format!("the bucket {bucket}"));
         target.endpoint = endpoint.or(target.endpoint);
 
@@ -84,7 +86,15 @@ impl S3Store {
             settings = settings.credentials_provider(crate::aws::credentials(keys));
         }
         let client = Client::from_conf(settings.build());
-        Self { client, bucket, owner: expected_owner, object_lock, target, bucket_seen: AtomicBool::new(false) }
+        Self {
+            client,
+            bucket,
+            address,
+            owner: expected_owner,
+            object_lock,
+            target,
+            bucket_seen: AtomicBool::new(false),
+        }
     }
 
     /// Other servers depart from S3 in places, and get the requests that make up for it.
@@ -117,6 +127,10 @@ fn range_header(range: &Range<u64>) -> String {
 impl Store for S3Store {
     fn location(&self) -> String {
         format!("s3://{}", self.bucket)
+    }
+
+    fn address(&self) -> String {
+        self.address.clone()
     }
 
     async fn provision(&self) -> Result<()> {

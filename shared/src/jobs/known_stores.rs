@@ -1,0 +1,198 @@
+//! The ledger's record of the stores that it has used, so that a lost or unmounted one is never taken for a new one.
+
+use serde::{Deserialize, Serialize};
+
+use super::{JobRecord, rows};
+use crate::crypto::{Checksum, DataKey};
+use crate::error::{Error, ErrorKind, Result};
+use crate::ledger::{Ledger, Revision, RowKey};
+use crate::model::{JobKind, JobState, TenantId};
+use crate::repository::{Bucket, Vault};
+use crate::store::Store;
+
+const JOBS_PER_PAGE: usize = 500;
+
+/// What a store is used as.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum StoreRole {
+    Primary,
+    Replica,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Row {
+    /// See [`DataKey::id`]. `None` once the store has been purged or forgotten.
+    key_id: Option<String>,
+}
+
+/// What the ledger said of one store when this was read. Read it before the store's key: [`Self::record`] then writes
+/// nothing if a purge has come in between.
+pub struct KnownStore<'a> {
+    ledger: &'a dyn Ledger,
+    tenant: &'a TenantId,
+    role: StoreRole,
+    address: String,
+    row: Option<(Row, Revision)>,
+}
+
+impl<'a> KnownStore<'a> {
+    pub async fn read(
+        ledger: &'a dyn Ledger,
+        tenant: &'a TenantId,
+        store: &dyn Store,
+        role: StoreRole,
+    ) -> Result<Self> {
+        let address = store.address();
+        let row = rows::read(ledger, &row_key(tenant, role, &address)).await?;
+        Ok(Self { ledger, tenant, role, address, row })
+    }
+
+    /// Refuses a store that has lost its backups or has another key. `key` is `None` if it holds no backups.
+    pub async fn check(&self, key: Option<&DataKey>) -> Result<()> {
+        let Some(key) = key else { return self.check_is_new().await };
+        match self.key_id() {
+            Some(known) if known != key.id()? => Err(self.has_another_key()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Notes that the store holds backups under the key of `bucket`.
+    pub async fn record(&self, bucket: &Bucket) -> Result<()> {
+        let key_id = bucket.key_id()?;
+        if self.key_id() != Some(&key_id) {
+            self.replace(&Row { key_id: Some(key_id) }).await?;
+        }
+        Ok(())
+    }
+
+    fn key_id(&self) -> Option<&str> {
+        self.row.as_ref().and_then(|(row, _)| row.key_id.as_deref())
+    }
+
+    /// Returns `false` if the row has changed since it was read.
+    async fn replace(&self, row: &Row) -> Result<bool> {
+        let key = row_key(self.tenant, self.role, &self.address);
+        let revision = self.row.as_ref().map(|(_, revision)| revision);
+        Ok(self.ledger.put(&key, rows::encode(row)?, revision, None).await?.is_some())
+    }
+
+    async fn check_is_new(&self) -> Result<()> {
+        let Self { tenant, address, .. } = self;
+        if self.key_id().is_some() || self.is_known_as_replica_only().await? {
+            return Err(self.is_gone(&format!("Tenant {tenant} had backups in {address}, and there are none now.")));
+        }
+        // The second look is for a job that has recorded its store while the jobs were being read.
+        if self.has_no_records().await? && self.has_finished_job().await? && self.has_no_records().await? {
+            let done = match self.role {
+                StoreRole::Primary => "backed up",
+                StoreRole::Replica => "replicated",
+            };
+            return Err(self.is_gone(&format!("Tenant {tenant} has been {done} before, but {address} has no backups.")));
+        }
+        Ok(())
+    }
+
+    /// A replica takes the primary's place when that is lost.
+    async fn is_known_as_replica_only(&self) -> Result<bool> {
+        if self.role == StoreRole::Replica || self.row.is_some() {
+            return Ok(false);
+        }
+        let row = rows::read::<Row>(self.ledger, &row_key(self.tenant, StoreRole::Replica, &self.address)).await?;
+        Ok(row.is_some_and(|(row, _)| row.key_id.is_some()))
+    }
+
+    async fn has_no_records(&self) -> Result<bool> {
+        Ok(self.ledger.list(&partition(self.tenant, self.role), None, 1).await?.is_empty())
+    }
+
+    /// Release 0.1 recorded no stores. Its jobs still show that the tenant has one, though not where.
+    async fn has_finished_job(&self) -> Result<bool> {
+        let kind = match self.role {
+            StoreRole::Primary => JobKind::Backup,
+            StoreRole::Replica => JobKind::Replicate,
+        };
+        let has_stored = |job: JobRecord| {
+            let status = job.status;
+            status.tenant_id == *self.tenant
+                && status.kind == kind
+                && status.state == JobState::Finished
+                && !job.is_erased
+        };
+        let mut after = None;
+        loop {
+            let mut page = self.ledger.list("jobs", after.as_deref(), JOBS_PER_PAGE).await?;
+            if page.iter().any(|row| rows::decode(row).is_ok_and(has_stored)) {
+                return Ok(true);
+            }
+            if page.len() < JOBS_PER_PAGE {
+                return Ok(false);
+            }
+            after = page.pop().map(|row| row.name);
+        }
+    }
+
+    fn is_gone(&self, finding: &str) -> Error {
+        Error::storage(match self.role {
+            StoreRole::Primary => format!(
+                "The store is gone. {finding} Nothing was created. Mount its disk, correct SVC_STORE_ENDPOINT and \
+                 SVC_STORE_BUCKET, or fill it from a replica with `svc rehydrate --all`. To start afresh without those \
+                 backups, run `svc store forget`."
+            ),
+            StoreRole::Replica => format!(
+                "The replica is gone. {finding} Nothing was created. Mount its disk, or correct its store_endpoint and \
+                 store_bucket. To start it afresh, run `svc store forget` with the same --target-config or --target."
+            ),
+        })
+    }
+
+    fn has_another_key(&self) -> Error {
+        let Self { tenant, address, .. } = self;
+        let message = format!(
+            "The store has been replaced. {address} has another data key than when tenant {tenant} last used it, so it \
+             does not hold the earlier backups. Mount the right disk, or correct SVC_STORE_ENDPOINT and \
+             SVC_STORE_BUCKET. To go on with the store as it is, run `svc store forget`."
+        );
+        Error::new(ErrorKind::KeyMismatch, message)
+    }
+}
+
+/// Refuses a replica that has been filled before and is empty now. Call it before the replica is given a key.
+pub async fn check_replica(ledger: &dyn Ledger, tenant: &TenantId, replica: &dyn Store) -> Result<()> {
+    let known = KnownStore::read(ledger, tenant, replica, StoreRole::Replica).await?;
+    if Vault::holds_no_backups(replica).await? {
+        known.check(None).await?;
+    }
+    Ok(())
+}
+
+/// Notes that a replica has been given the key.
+pub async fn record_replica(ledger: &dyn Ledger, tenant: &TenantId, replica: &Bucket) -> Result<()> {
+    KnownStore::read(ledger, tenant, replica.store(), StoreRole::Replica).await?.record(replica).await
+}
+
+/// Lets the next job take the store as it finds it, or make it anew.
+pub async fn forget(ledger: &dyn Ledger, tenant: &TenantId, store: &dyn Store, role: StoreRole) -> Result<()> {
+    for _ in 0..rows::MAX_RACES {
+        if KnownStore::read(ledger, tenant, store, role).await?.replace(&Row { key_id: None }).await? {
+            return Ok(());
+        }
+    }
+    Err(rows::contended(&row_key(tenant, role, &store.address())))
+}
+
+/// A replica is purged by making it the configured store, so a purge ends both roles.
+pub async fn forget_purged(ledger: &dyn Ledger, tenant: &TenantId, store: &dyn Store) -> Result<()> {
+    forget(ledger, tenant, store, StoreRole::Primary).await?;
+    forget(ledger, tenant, store, StoreRole::Replica).await
+}
+
+fn partition(tenant: &TenantId, role: StoreRole) -> String {
+    match role {
+        StoreRole::Primary => format!("stores/{tenant}"),
+        StoreRole::Replica => format!("replica-stores/{tenant}"),
+    }
+}
+
+fn row_key(tenant: &TenantId, role: StoreRole, address: &str) -> RowKey {
+    RowKey::new(partition(tenant, role), Checksum::of(address.as_bytes()).to_string())
+}
