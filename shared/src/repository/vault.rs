@@ -110,8 +110,9 @@ impl Vault {
     pub async fn resurface(store: &dyn Store) -> Result<()> {
         if store.size(DATA_KEY).await?.is_none()
             && let Some(wrapper) = store.get_unhidden(DATA_KEY).await?
-            && store.put(DATA_KEY, wrapper, Condition::Absent).await? != Put::Rejected
         {
+            // A rejection may come from this write's own first try.
+            let _written_or_there = store.put(DATA_KEY, wrapper, Condition::Absent).await?;
             carry_lock_over(store, DATA_KEY).await?;
         }
         Ok(())
