@@ -119,7 +119,13 @@ impl Error {
         Self { is_spent: true, ..self }
     }
 
-    /// Whether it is the fault of one stored object. One flipped bit can pass for a newer format.
+    /// Whether one stored object is damaged: it is missing, is not authentic, or is not what its name says. This is
+    /// the only error after which a writer may replace an object.
+    pub(crate) fn is_corrupt(&self) -> bool {
+        self.kind == ErrorKind::Corrupt
+    }
+
+    /// Whether a reader may pass over one stored object: it is corrupt, or is an authentic one of a newer format.
     pub(crate) fn is_damage(&self) -> bool {
         matches!(self.kind, ErrorKind::Corrupt | ErrorKind::UnsupportedVersion)
     }

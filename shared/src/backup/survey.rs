@@ -3,7 +3,7 @@
 use super::state::{Findings, Notebook, Pass, Terms};
 use crate::error::Result;
 use crate::jobs::Step;
-use crate::model::{BackupSummary, FailedItem, NextAttempt, extend_listed};
+use crate::model::{BackupSummary, FailedItem, NextAttempt, Workload, extend_listed};
 use crate::repository::{Change, ChangeType, Difference, Kind, Paths, Place, Record};
 
 pub struct Survey<'a> {
@@ -58,6 +58,7 @@ impl<'a> Survey<'a> {
                 drive_id: self.pass.tree.drive.id.clone(),
                 file_id: record.id.clone(),
                 name: record.name.clone(),
+                folder: self.folder_of(&place),
                 path: place.path,
                 reason: failure.reason,
                 attempts: failure.attempts,
@@ -151,6 +152,18 @@ impl<'a> Survey<'a> {
 
     async fn has_children(&self, id: &str) -> Result<bool> {
         Ok(self.step.repository.tree(self.pass.tree.root_page).next_child(id, None).await?.is_some())
+    }
+
+    fn folder_of(&self, place: &Place) -> String {
+        let drive = &self.pass.tree.drive;
+        let folder = place.path.rsplit_once('/').map_or("", |(folder, _)| folder);
+        if self.step.repository.owner().workload() == Workload::Site || !drive.is_primary {
+            format!("/{}{folder}", drive.name)
+        } else if folder.is_empty() {
+            "/".to_owned()
+        } else {
+            folder.to_owned()
+        }
     }
 
     fn was_fetched(&self, record: &Record) -> bool {

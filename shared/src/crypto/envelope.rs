@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::DataKey;
 use super::gcm::PREFIX_LEN;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::util::file_buffer;
 
 pub(super) const MAGIC: &[u8; 4] = b"SVCE";
@@ -58,10 +58,10 @@ pub fn open(key: &DataKey, scope: &str, mut object: Vec<u8>) -> Result<Bytes> {
         return Ok(Bytes::from(object).slice(PREFIX_LEN..));
     }
     match object.strip_prefix(MAGIC) {
-        Some([version, ..]) if *version > NEWEST_VERSION => Err(Error::new(
-            ErrorKind::UnsupportedVersion,
-            format!("An object in {scope} has envelope version {version}. Upgrade svc to read it."),
-        )),
+        // Nothing vouches for that byte, so it counts as damage. Only a document's `format` proves a newer release.
+        Some([version, ..]) if *version > NEWEST_VERSION => Err(Error::corrupt(format!(
+            "An object in {scope} has envelope version {version}: it is damaged, or needs a newer svc"
+        ))),
         _ => Err(not_authentic(scope)),
     }
 }

@@ -139,11 +139,11 @@ fn any_flipped_bit_is_noticed() {
 }
 
 #[test]
-fn a_newer_envelope_is_refused_by_name() {
+fn an_unknown_envelope_is_damage_and_is_named() {
     let mut object = sealed(PLAINTEXT);
     object[4] = 3;
     let error = open(&key(), SCOPE, object).unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::UnsupportedVersion);
+    assert_eq!(error.kind(), ErrorKind::Corrupt);
     assert!(error.to_string().contains("version 3"));
 }
 

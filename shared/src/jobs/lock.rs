@@ -20,8 +20,10 @@ const RENEW_AFTER: Duration = Duration::from_secs(5 * 60);
 
 /// Takes the lock, or halts the step to look again later. A holder that died is first settled by its own workflow.
 pub async fn take(step: &Step<'_>) -> StepResult<()> {
-    let (lease, etag) = step.repository.lease().await?;
-    if let Some(holder) = lease.holder.as_ref().filter(|holder| holder.job_id != step.job.id()) {
+    let found = step.repository.read_lease().await?;
+    let lease = found.body.unwrap_or_default();
+    let holders = if found.damage.is_some() { possible_holders(step).await? } else { Vec::from_iter(lease.holder) };
+    for holder in holders.iter().filter(|holder| holder.job_id != step.job.id()) {
         let is_alive = match JobRecord::find(step, &holder.job_id).await? {
             Some(job) if job.status.state.has_ended() => false,
             Some(job) if job.runner.is_none() || job.runner == step.runner => true,
@@ -30,9 +32,36 @@ pub async fn take(step: &Step<'_>) -> StepResult<()> {
         if is_alive {
             return Err(Halt::Poll(Some(WaitReason::Locked)));
         }
-        (step.workflows)(holder.kind).supersede(step, &holder.job_id).await?;
+        settle(step, holder).await?;
     }
-    if hold(step, lease.epoch + 1, etag).await? { Ok(()) } else { Err(Halt::Continue) }
+    if hold(step, lease.epoch + 1, found.etag).await? { Ok(()) } else { Err(Halt::Continue) }
+}
+
+/// Has a dead holder's workflow deal with what it left. If damage prevents that, its run objects are removed, without
+/// which it can never go on.
+async fn settle(step: &Step<'_>, holder: &Holder) -> StepResult<()> {
+    match (step.workflows)(holder.kind).supersede(step, &holder.job_id).await {
+        Err(Halt::Failed(error)) if error.is_corrupt() => {
+            tracing::warn!(%error, "the work of job {} is damaged, and is dropped", holder.job_id);
+            Ok(step.objects_of(&holder.job_id).remove_all().await?)
+        }
+        settled => settled,
+    }
+}
+
+/// Returns the jobs that a corrupt lease may have named: those that have a checkpoint, and have held the lock. Of a
+/// job in another ledger that is unknown, so the step waits until any lease of its would have run out.
+async fn possible_holders(step: &Step<'_>) -> StepResult<Vec<Holder>> {
+    let mut holders = Vec::new();
+    for (job_id, _) in step.repository.checkpoints().await? {
+        if let Some(job) = JobRecord::find(step, &job_id).await? {
+            let kind = job.status.kind;
+            holders.extend(job.lease_renewed_at.map(|at| Holder { job_id, kind, expires_at: at.after(LEASE) }));
+        } else if step.repository.lease_written_at().await?.is_some_and(|at| at.after(LEASE) > step.now()) {
+            return Err(Halt::Poll(Some(WaitReason::Locked)));
+        }
+    }
+    Ok(holders)
 }
 
 /// Renews the lease of a job that holds the lock, if that is due.

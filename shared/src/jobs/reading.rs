@@ -18,7 +18,11 @@ impl Reading {
         struct AnyState {
             reading: Option<Reading>,
         }
-        let found = Checkpoint::<AnyState>::find(objects, Slot::State).await?;
+        let found = match Checkpoint::<AnyState>::find(objects, Slot::State).await {
+            // The job cannot go on either.
+            Err(damage) if damage.is_corrupt() => None,
+            found => found?,
+        };
         Ok(found.and_then(|checkpoint| checkpoint.state.reading).unwrap_or_default())
     }
 }

@@ -251,6 +251,9 @@ pub struct FailedItem {
     pub name: String,
     /// Its path in that drive.
     pub path: String,
+    /// The folder that holds it, which begins with the library's name unless that is a user's OneDrive.
+    #[serde(default)]
+    pub folder: String,
     /// What went wrong the last time.
     pub reason: String,
     /// How many runs have tried. Refusals by policy do not count.
@@ -279,7 +282,9 @@ impl fmt::Display for FailedItem {
             NextAttempt::Policy => f.write_str("permanently skipped by policy (checked weekly)")?,
             NextAttempt::Malware => f.write_str("permanently skipped by policy until it is cleaned or removed")?,
         }
-        write!(f, ", first failed {:.0}", self.first_failed_at)
+        write!(f, ", first failed {:.0}", self.first_failed_at)?;
+        // A result that an earlier release stored has none.
+        if self.folder.is_empty() { Ok(()) } else { write!(f, ", in folder {}", self.folder) }
     }
 }
 

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{DriveTree, Repository, RunLog, Scope};
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 use crate::graph::Drive;
 use crate::store::{ETag, ObjectLock, Put};
 use crate::util::is_default;
@@ -62,8 +62,7 @@ impl Repository {
 
     /// The same, but one that cannot be read has an ETag too, by which it can be replaced.
     pub async fn read_cursor(&self) -> Result<Option<(Result<Cursor>, ETag)>> {
-        let key = self.layout.cursor();
-        Ok(self.store.get(&key).await?.map(|object| (self.decode(&key, object.bytes), object.etag)))
+        self.read_with_etag(&self.layout.cursor()).await
     }
 
     /// Replaces the cursor that was read as `from`, and no other.
@@ -75,7 +74,7 @@ impl Repository {
     /// One that is damaged counts too: any whole cursor is better.
     pub async fn cursor_of(&self, job_id: &str) -> Result<Option<ETag>> {
         match self.read_cursor().await? {
-            Some((Err(damage), etag)) if damage.kind() == ErrorKind::Corrupt => Ok(Some(etag)),
+            Some((Err(damage), etag)) if damage.is_corrupt() => Ok(Some(etag)),
             Some((cursor, etag)) => Ok((cursor?.job_id == job_id).then_some(etag)),
             None => Ok(None),
         }

@@ -127,17 +127,10 @@ impl Repository {
         Ok(self.read_unhidden(&self.layout.index(file_id)).await?.unwrap_or_default())
     }
 
-    /// For a backup, which one damaged index must not stop: that reads as empty, and is started again.
+    /// The current index and its ETag. A corrupt one reads as empty.
     pub async fn usable_index(&self, file_id: &str) -> Result<Option<(FileIndex, ETag)>> {
-        let key = self.layout.index(file_id);
-        let Some(object) = self.store.get(&key).await? else { return Ok(None) };
-        match self.decode(&key, object.bytes) {
-            Err(error) if error.kind() == ErrorKind::Corrupt => {
-                tracing::warn!(%error, "a damaged version index is started again");
-                Ok(Some((FileIndex::default(), object.etag)))
-            }
-            index => Ok(Some((index?, object.etag))),
-        }
+        let found = self.read_to_replace(&self.layout.index(file_id)).await?;
+        Ok(found.etag.map(|etag| (found.body.unwrap_or_default(), etag)))
     }
 
     /// What to add to, and the ETag of the current object. A new one shadows any that is locked behind a delete

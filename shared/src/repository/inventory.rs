@@ -30,7 +30,8 @@ impl Space {
     /// Whether svc could have written an object of this name here.
     fn has_room_for(self, name: &str) -> bool {
         match self {
-            Self::Manifests | Self::Indexes => name.ends_with(".json") && !name.contains('/'),
+            Self::Manifests => Self::Indexes.has_room_for(name) && snapshot_time(name).is_some(),
+            Self::Indexes => name.ends_with(".json") && !name.contains('/'),
             Self::Shipments => {
                 name.ends_with(".json") && name.split_once('/').is_some_and(|(id, _)| snapshot_time(id).is_some())
             }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Repository;
+use super::{Replaceable, Repository};
 use crate::error::Result;
 use crate::model::JobKind;
 use crate::store::{ETag, Put};
@@ -25,8 +25,21 @@ pub struct Holder {
 }
 
 impl Repository {
+    /// A corrupt lease names no holder.
     pub async fn lease(&self) -> Result<(Lease, Option<ETag>)> {
-        Ok(self.read(&self.layout.lease()).await?.map_or_else(Default::default, |(lease, etag)| (lease, Some(etag))))
+        let found = self.read_lease().await?;
+        Ok((found.body.unwrap_or_default(), found.etag))
+    }
+
+    /// The same, for a caller that has to tell a corrupt lease from a free one.
+    pub async fn read_lease(&self) -> Result<Replaceable<Lease>> {
+        self.read_to_replace(&self.layout.lease()).await
+    }
+
+    /// When the lease was last written, by the store's clock.
+    pub async fn lease_written_at(&self) -> Result<Option<Timestamp>> {
+        let versions = self.store.list_versions(&self.layout.lease(), None, 1).await?;
+        Ok(versions.first().map(|version| version.modified_at))
     }
 
     pub async fn replace_lease(&self, lease: &Lease, from: Option<ETag>) -> Result<Put> {

@@ -2,7 +2,7 @@
 
 use svc_graph_sim::{Fault, Kind, Quirks, Refusal, When};
 use svc_shared::{ErrorKind, FailedItem, NextAttempt};
-use svc_tests::world::{ADA, World, fill, in_tiny_steps};
+use svc_tests::world::{ADA, World, fill, in_tiny_steps, within_a_day};
 
 /// Backs up, and answers the one failure, and whether its file was asked for.
 async fn failure(world: &World) -> (FailedItem, bool) {
@@ -43,6 +43,23 @@ async fn a_failing_file_is_tried_by_five_runs_then_weekly_and_is_always_reported
 
     rule.remove();
     assert!(world.backup_exactly().await.snapshot.unwrap().healthy);
+}
+
+#[tokio::test]
+async fn a_failed_file_shows_its_folder_in_the_result_and_in_the_report() {
+    let world = World::new().await;
+    fill(&world.drive, &["/bad", "/2025/plans/bad"]);
+    world.graph.inject(When::content(), Fault::status(501));
+    let mut items = world.backup().await.summary.failed_items;
+    items.sort_by(|a, b| a.folder.cmp(&b.folder));
+
+    let report = world.svc.report(within_a_day(Default::default())).await.unwrap();
+    assert_eq!(items.len(), 2);
+    for (item, folder) in items.iter().zip(["/", "/2025/plans"]) {
+        assert_eq!(serde_json::to_value(item).unwrap()["folder"], folder);
+        assert!(item.to_string().ends_with(&format!(", in folder {folder}")), "{item}");
+        assert!(report.owners[0].problems.contains(&item.to_string()), "{report:#?}");
+    }
 }
 
 #[tokio::test]

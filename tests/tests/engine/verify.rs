@@ -43,7 +43,7 @@ async fn each_kind_of_damage_is_named_and_creates_no_file() {
     assert_eq!((result.total_checked, result.passed, result.is_intact()), (9, 1, false));
     for (name, expected) in [
         ("flipped", "Decryption failed"),
-        ("flipped version", "envelope version 3"),
+        ("flipped version", "envelope version 3: it is damaged"),
         ("flipped session", "Decryption failed"),
         ("truncated", "Decryption failed"),
         ("emptied", "not of the recorded size"),
