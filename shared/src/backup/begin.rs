@@ -25,8 +25,8 @@ pub async fn admit(
     options: &BackupOptions,
     found: &mut Option<Owner>,
 ) -> StepResult<Admitted> {
-    let Admission { services, tenant, graph, .. } = admission;
-    let key = tenant.vault.find(&*tenant.store).await?;
+    let Admission { services, graph, .. } = admission;
+    let key = admission.find_key().await?;
     let warnings = retain::check_store(admission, options).await?;
     let (subject, bucket) = (admission.subject()?, key.clone().map(|key| admission.bucket(key)));
     let Resolved { owner, profile } =

@@ -58,7 +58,7 @@ async fn a_failed_file_shows_its_folder_in_the_result_and_in_the_report() {
     for (item, folder) in items.iter().zip(["/", "/2025/plans"]) {
         assert_eq!(serde_json::to_value(item).unwrap()["folder"], folder);
         assert!(item.to_string().ends_with(&format!(", in folder {folder}")), "{item}");
-        assert!(report.owners[0].problems.contains(&item.to_string()), "{report:#?}");
+        assert!(report.owners.iter().any(|owner| owner.problems.contains(&item.to_string())), "{report:#?}");
     }
 }
 

@@ -40,6 +40,9 @@ async fn decide(step: &Step<'_>, run: &mut Run) -> Result<()> {
         candidate.reasons = verdict.unwrap_or_else(|| vec![KeepReason::Hidden]);
         candidate.locked_until.take_if(|_| !candidate.reasons.is_empty());
         candidate.reasons.extend(candidate.locked_until.map(|_| KeepReason::Locked));
+        if candidate.reasons.is_empty() && !run.options.may_remove(&candidate.snapshot.snapshot_id) {
+            candidate.reasons.push(KeepReason::NotConfirmed);
+        }
     }
     spare_those_in_use(step, run).await.map(drop)
 }
