@@ -424,6 +424,11 @@ Resources:
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/data/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/data/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/_meta/dek.enc
+          - Effect: Allow
+            Action: ["s3:PutObject", "s3:DeleteObject", "s3:DeleteObjectVersion"]
+            Resource:
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/damage/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/damage/*
 
   TenantsSchedule:
     Type: AWS::Scheduler::Schedule

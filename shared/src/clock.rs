@@ -8,9 +8,12 @@ use std::task::Poll;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+
+/// How far two clocks may disagree before one of them counts as wrong. S3 allows the same.
+pub const MAX_SKEW: Duration = Duration::from_secs(15 * 60);
 
 /// The source of the current time and of pauses.
 #[async_trait]
@@ -42,6 +45,12 @@ pub(crate) async fn only_until<T>(clock: &dyn Clock, until: Timestamp, work: imp
     poll_fn(|context| if clock.now() < until { work.as_mut().poll(context).map(Some) } else { Poll::Ready(None) }).await
 }
 
+/// How far our clock is ahead of a service's, which dated its reply to a request that was `sent` and then `received`.
+/// The time that the request took is not held against either.
+pub(crate) fn clock_lead(sent: Timestamp, received: Timestamp, service_time: Timestamp) -> SignedDuration {
+    service_time.max(sent).min(received).duration_since(service_time)
+}
+
 /// Arithmetic that saturates, because some of the times come from outside.
 pub(crate) trait TimeExt {
     fn after(self, duration: Duration) -> Timestamp;
@@ -50,6 +59,9 @@ pub(crate) trait TimeExt {
     fn wait_until(self, later: Timestamp) -> Duration;
 
     fn utc_date(self) -> Date;
+
+    /// Whether something that was recorded as happening at `self` can only have been dated by a wrong clock.
+    fn is_ahead_of(self, now: Timestamp) -> bool;
 }
 
 impl TimeExt for Timestamp {
@@ -63,6 +75,10 @@ impl TimeExt for Timestamp {
 
     fn utc_date(self) -> Date {
         TimeZone::UTC.to_datetime(self).date()
+    }
+
+    fn is_ahead_of(self, now: Timestamp) -> bool {
+        self > now.after(MAX_SKEW)
     }
 }
 

@@ -132,10 +132,11 @@ pub async fn begin(step: &Step<'_>, run: &mut Run) -> StepResult<()> {
     let scope_has_changed = cursor.as_ref().is_some_and(|cursor| cursor.scope != scope);
     let (last_snapshot, known, earlier_runs) =
         cursor.map(|cursor| (cursor.snapshot, cursor.drives, cursor.runs)).unwrap_or_default();
-    // Snapshots sort by time, even if this clock is behind the last run's.
-    let earliest = last_snapshot.as_ref().map(|last| last.created_at.after(Duration::from_millis(1)));
-    let started_at = earliest.unwrap_or_default().max(if answers.is_empty() { step.now() } else { run.discovered_at });
-    let snapshot_id = new_snapshot_id(step.repository.owner().workload(), started_at, step.job.id());
+    let started_at = if answers.is_empty() { step.now() } else { run.discovered_at };
+    // The cursor may be lost, or older than a snapshot that has been copied here.
+    let newest = step.repository.snapshot_ids().await?.pop();
+    let previous = newest.as_deref().max(last_snapshot.as_ref().map(|last| last.snapshot_id.as_str()));
+    let snapshot_id = new_snapshot_id(step.repository.owner().workload(), started_at, step.job.id(), previous);
     let terms = Terms { snapshot_id, started_at, scope, scope_has_changed, base, last_snapshot, earlier_runs };
 
     let mut passes = passes(step, run, &terms, known).await?;

@@ -175,6 +175,7 @@ fn publication(
         scope: terms.scope.clone(),
         drives: drives.iter().map(|drive| drive.tree.clone()).collect(),
         changes,
+        notes: Default::default(),
     });
     let snapshot = if wants_snapshot {
         Some(LastSnapshot { snapshot_id, created_at, healthy, is_outdated: false })

@@ -84,7 +84,8 @@ pub fn needs_fetching(record: &Record, force: bool, now: Timestamp) -> bool {
         Some(failure) => match failure.retry {
             NextAttempt::NextRun => true,
             NextAttempt::GaveUp | NextAttempt::Policy => {
-                force || failure.last_failed_at.after(RETRY_SKIPPED_AFTER) <= now
+                let last_tried = failure.last_failed_at;
+                force || last_tried.after(RETRY_SKIPPED_AFTER) <= now || last_tried.is_ahead_of(now)
             }
             NextAttempt::Malware => false,
         },

@@ -15,11 +15,11 @@ use crate::repository::{Difference, Extent, Manifest, Paths, Record, Repository,
 const MANIFESTS_AT_ONCE: usize = 8;
 
 pub async fn find(repository: &Repository, pattern: &Pattern) -> Result<FindResult> {
-    let mut ids = repository.snapshot_ids().await?;
+    let timeline = &repository.timeline().await?;
+    let ids: Vec<String> = timeline.0.iter().rev().map(|date| date.snapshot_id.clone()).collect();
     if ids.is_empty() {
         return Err(Error::not_found(format!("There is no snapshot of {} yet.", repository.owner())));
     }
-    ids.reverse();
     let owner = repository.owner().clone();
     let result =
         FindResult { owner, matches: Vec::new(), is_truncated: false, snapshots_searched: 0, errors: Vec::new() };
@@ -31,7 +31,7 @@ pub async fn find(repository: &Repository, pattern: &Pattern) -> Result<FindResu
         && let Some((manifest, id)) = manifests.next().await
     {
         let outcome = match manifest {
-            Ok(Some(manifest)) => search.search_snapshot(&manifest).await,
+            Ok(Some(manifest)) => search.search_snapshot(&manifest.dated_by(timeline)).await,
             deleted_or_unreadable => deleted_or_unreadable.map(drop),
         };
         match outcome {

@@ -63,7 +63,7 @@ pub(super) async fn check(graph: &Graph, settings: &Settings, now: Timestamp) ->
     if let Some(Proof::Certificate(certificate)) = graph.proof() {
         checks.push(expiry(certificate, now));
     }
-    checks.push(clock(graph.clock_lead()));
+    checks.push(clock(graph.clock_lead().await));
     if signed_in.is_err() {
         checks.extend(PERMISSIONS.map(|permission| Skipped.of(permission.name, "It takes a sign-in.")));
         return checks;

@@ -12,7 +12,6 @@ use super::retry::{self, Policy};
 use super::{Certificate, GraphError, GraphResult, headers};
 use crate::clock::TimeExt;
 use crate::error::{Error, ErrorKind};
-use crate::util::lock;
 
 const ASSERTION_TYPE: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
 
@@ -46,10 +45,20 @@ impl Graph {
             return Ok(token.value.clone());
         }
         let grant = self.sign_in().await?;
+        Ok(token.insert(self.token_of(grant)).value.clone())
+    }
+
+    fn token_of(&self, grant: Grant) -> Token {
         let lifetime = Duration::from_secs(grant.expires_in);
-        *token =
-            Some(Token { value: grant.access_token.clone(), renew_at: self.now().after(lifetime - lifetime / 10) });
-        Ok(grant.access_token)
+        Token { value: grant.access_token, renew_at: self.now().after(lifetime - lifetime / 10) }
+    }
+
+    /// Makes one attempt to sign in. The token that is in use stays if that fails.
+    pub(super) async fn try_signing_in(&self) -> GraphResult<()> {
+        let credentials = self.client.credentials.as_ref().map_err(Clone::clone)?;
+        let mut token = self.client.token.lock().await;
+        *token = Some(self.token_of(self.request_token(credentials).await?));
+        Ok(())
     }
 
     /// Signs in, even if there is a token.
@@ -90,8 +99,9 @@ impl Graph {
                 form.extend([("client_assertion_type", ASSERTION_TYPE), ("client_assertion", &assertion)]);
             }
         }
+        let sent = self.now();
         let response = self.client.http.post(url).form(&form).timeout(ANSWER_TIMEOUT).send().await?;
-        *lock(&self.client.clock_lead) = headers::date(response.headers()).map(|date| self.now().duration_since(date));
+        self.note_time(sent, &response);
         let status = response.status();
         let retry_at = headers::resume_at(response.headers(), false, self.now());
         let body = read_body(response).await?;

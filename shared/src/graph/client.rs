@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use reqwest::{Method, RequestBuilder, Response};
 use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use super::auth::{Credentials, Token};
 use super::error::Refusal;
 use super::retry::{self, Attempts, Policy};
+use super::time::ClockReading;
 use super::{Endpoints, GraphError, GraphResult, headers};
 use crate::clock::{Clock, Deadline, TimeExt};
 use crate::error::{Error, Result};
@@ -51,7 +52,7 @@ pub struct GraphClient {
     pub(super) endpoints: Endpoints,
     pub(super) credentials: Result<Credentials>,
     pub(super) token: tokio::sync::Mutex<Option<Token>>,
-    pub(super) clock_lead: Mutex<Option<SignedDuration>>,
+    pub(super) clock_reading: Mutex<Option<ClockReading>>,
     pub(super) clock: Arc<dyn Clock>,
     pacer: Arc<dyn Pacer>,
 }
@@ -73,8 +74,8 @@ impl GraphClient {
             .connect_timeout(CONNECT_TIMEOUT)
             .build()
             .map_err(|error| Error::config(format!("Cannot set up HTTPS: {}.", GraphError::from(error))))?;
-        let (token, clock_lead) = Default::default();
-        Ok(Self { http, tenant, endpoints, credentials, token, clock_lead, clock, pacer })
+        let (token, clock_reading) = Default::default();
+        Ok(Self { http, tenant, endpoints, credentials, token, clock_reading, clock, pacer })
     }
 }
 
@@ -197,8 +198,13 @@ impl Graph {
         patience: Duration,
     ) -> GraphResult<Response> {
         self.pay(price).await?;
+        let sent = self.now();
         let response = tokio::time::timeout(patience, request.send()).await;
         let response = response.map_err(|_| GraphError::broken("the request was not answered in time"))??;
+        // A download may come from a cache, with the date of its first copy.
+        if self.client.endpoints.is_graph(response.url().as_str()) {
+            self.note_time(sent, &response);
+        }
 
         let status = response.status().as_u16();
         let resume_at = headers::resume_at(response.headers(), matches!(status, 429 | 503), self.now());

@@ -16,6 +16,7 @@ mod profile;
 mod quickxor;
 mod retry;
 mod roster;
+mod time;
 mod upload;
 
 pub use auth::{Credentials, Proof};

@@ -2,14 +2,12 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use jiff::SignedDuration;
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::client::{Graph, Price};
 use super::{GraphResult, Proof};
-use crate::util::lock;
 
 /// What an application can be allowed to read.
 #[derive(Debug, Clone, Copy)]
@@ -29,11 +27,6 @@ impl Graph {
     /// What it signs in with.
     pub fn proof(&self) -> Option<&Proof> {
         self.client.credentials.as_ref().ok().map(|credentials| &credentials.proof)
-    }
-
-    /// How far this machine's clock was ahead of the sign-in service's when that last answered.
-    pub fn clock_lead(&self) -> Option<SignedDuration> {
-        *lock(&self.client.clock_lead)
     }
 
     /// The permissions that the token lists. Microsoft does not promise that a token can be read, so only advice may

@@ -43,7 +43,7 @@ impl Admission<'_> {
     }
 
     pub fn bucket(&self, key: Arc<DataKey>) -> Bucket {
-        Bucket::new(self.tenant.store.clone(), key, self.services.limits.requests_at_once)
+        Bucket::new(self.tenant.store.clone(), key, self.services.limits.requests_at_once).as_of(self.services.now())
     }
 
     /// The tenant's key, if the store has one.
@@ -142,6 +142,7 @@ async fn try_to_start(context: &Context<'_>, job: &Job, record: JobRecord) -> Re
     let mut tries = record.admission.clone();
     let outcome = async {
         let tenant = context.tenants.get(&job.tenant_id).await?;
+        tenant.check_clock(&*context.clock).await?;
         // Before a backup can make a new key.
         bar::check(context, &record, &*tenant.store, None).await?;
         let deadline = Some(context.deadline.clone());

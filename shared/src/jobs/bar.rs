@@ -61,7 +61,11 @@ pub(super) async fn check(
                 "Job {id} is erasing these backups. Wait for it, run its command again if it was interrupted, or \
                  stop it with `svc jobs cancel {id}`."
             ),
-            Some(at) if erasure.state == JobState::Finished && job.status.created_at < at => {
+            Some(at)
+                if erasure.state == JobState::Finished
+                    && job.status.created_at < at
+                    && !at.is_ahead_of(services.now()) =>
+            {
                 format!("Job {id} has erased these backups since this job was asked for. Ask again if you mean it.")
             }
             Some(_) => continue,

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::rows;
-use crate::clock::{Clock, TimeExt};
+use crate::clock::{Clock, MAX_SKEW, TimeExt};
 use crate::error::Result;
 use crate::graph::{Pacer, Priority};
 use crate::ledger::{Ledger, RowKey};
@@ -21,6 +21,8 @@ use crate::util::lock;
 
 /// Also the longest that a worker goes without hearing of a fence that another has put up.
 const BLOCK_LIFE: Duration = Duration::from_secs(2);
+/// A fence that ends later than this was put up by a clock that was ahead.
+const LONGEST_FENCE: Duration = Duration::from_secs(2 * 24 * 3600);
 const SMALLEST_BLOCK: u32 = 4;
 /// A grant counts until the last request that it can pay for has left the window.
 const MINUTE: i64 = 60 + BLOCK_LIFE.as_secs() as i64 + 1;
@@ -90,8 +92,13 @@ mod by_steps {
 impl Account {
     /// Between `least` and `most` units, or the second at which to ask again.
     fn grant(&mut self, least: u32, most: u32, per_minute: u32, priority: Priority, now: i64) -> Result<u32, i64> {
-        self.seconds.retain(|second, _| second + MINUTE > now);
-        self.hours.retain(|hour, _| hour + DAY > now);
+        // What a clock that was ahead has recorded would otherwise count until that time comes.
+        let latest = now + MAX_SKEW.as_secs() as i64;
+        self.seconds.retain(|&second, _| second + MINUTE > now && second <= latest);
+        self.hours.retain(|&hour, _| hour + DAY > now && hour <= latest);
+        if self.urgent_until > latest + DAY {
+            self.urgent_until = 0;
+        }
         let gives_way = priority == Priority::Background && self.urgent_until > now;
         let minute_limit = if gives_way { per_minute / BACKGROUND_DIVISOR } else { per_minute };
         let day_limit = per_minute.saturating_mul(MINUTES_PER_DAY);
@@ -161,6 +168,9 @@ impl Budget {
             let (before, revision) = rows::read::<Account>(&*self.ledger, &self.key).await?.unzip();
             let before = before.unwrap_or_default();
             let mut account = before.clone();
+            if account.fence > self.clock.now().after(LONGEST_FENCE) {
+                account.fence = Timestamp::default();
+            }
             let answer = change(&mut account);
             self.raise_fence(account.fence);
             if account == before
@@ -232,6 +242,13 @@ mod tests {
         // The rest is for the keys and the revision.
         assert!(row.len() < 900, "{}", row.len());
         assert!(serde_json::from_str::<Account>(&row).unwrap() == account);
+    }
+
+    #[test]
+    fn what_was_granted_by_a_clock_that_was_ahead_does_not_use_up_the_budget() {
+        let mut account = Account::default();
+        assert_eq!(account.grant(1, 1250, 1250, Priority::Urgent, 5000 * DAY), Ok(1250));
+        assert_eq!(greedy(&mut account, Priority::Background, 0..1), [1250]);
     }
 
     #[test]

@@ -15,7 +15,7 @@ use crate::graph::GraphClient;
 use crate::ledger::Ledger;
 use crate::model::{JobKind, JobStatus, Progress, TenantId, TenantPolicy};
 use crate::queue::Queue;
-use crate::repository::{STREAMING_THRESHOLD, Vault};
+use crate::repository::{PAGE_BYTES, STREAMING_THRESHOLD, Vault};
 use crate::store::Store;
 
 /// How much file content a process holds at once. One file that needs more is let through alone.
@@ -52,6 +52,8 @@ pub struct Limits {
     pub items_per_round: usize,
     /// Edits that are held before the tree is rewritten.
     pub edits_per_flush: usize,
+    /// The most JSON in one page of a tree.
+    pub page_bytes: usize,
     /// Keys that a prune holds before it puts them away among its run objects.
     pub keys_in_memory: usize,
     /// A larger object is copied in parts, so that no one request outlasts an invocation.
@@ -78,6 +80,7 @@ impl Default for Limits {
             pending_batches: 64,
             items_per_round: 1000,
             edits_per_flush: 10_000,
+            page_bytes: PAGE_BYTES,
             keys_in_memory: 200_000,
             max_single_copy: 1 << 30,
             stall_budget: Duration::from_secs(30),

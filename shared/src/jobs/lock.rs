@@ -27,7 +27,8 @@ pub async fn take(step: &Step<'_>) -> StepResult<()> {
         let is_alive = match JobRecord::find(step, &holder.job_id).await? {
             Some(job) if job.status.state.has_ended() => false,
             Some(job) if job.runner.is_none() || job.runner == step.runner => true,
-            _ => holder.expires_at > step.now(),
+            // No lease is longer, except by a clock that was ahead.
+            _ => holder.expires_at > step.now() && !holder.expires_at.is_ahead_of(step.now().after(LEASE)),
         };
         if is_alive {
             return Err(Halt::Poll(Some(WaitReason::Locked)));

@@ -100,6 +100,7 @@ impl Claimed<'_> {
             return Err(Error::new(ErrorKind::Internal, message).into());
         }
         let step = JobStep::for_task(self.context, self.job, &self.row).await?;
+        step.check_clock().await?;
         lock::keep(&step).await?;
         if self.row.due_at > step.now() {
             return Err(Halt::Wait { until: self.row.due_at, reason: WaitReason::Throttled });

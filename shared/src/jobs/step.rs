@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use async_trait::async_trait;
 
 use super::tasks::{CLAIM_MARGIN, TaskRow};
-use super::{Admission, Admitted, BatchId, Context, Halt, JobRecord, Services, StepResult, Tasks};
+use super::{Admission, Admitted, BatchId, ClockCheck, Context, Halt, JobRecord, Services, StepResult, Tasks};
 use crate::clock::{TimeExt, only_until};
 use crate::error::{Error, Result};
 use crate::graph::{Attempts, Graph, Priority};
@@ -77,7 +77,9 @@ impl<'a> JobStep<'a> {
             JobKind::Purge => tenant.vault.open_unless_gone(&*tenant.store).await?,
             _ => tenant.vault.open(&*tenant.store).await?,
         };
-        let bucket = Bucket::new(tenant.store.clone(), key, context.limits.requests_at_once);
+        let limits = &context.limits;
+        let bucket = Bucket::new(tenant.store.clone(), key, limits.requests_at_once);
+        let bucket = bucket.with_page_bytes(limits.page_bytes).as_of(context.now());
         let deadline = Some(context.deadline.clone());
         Ok(Self {
             context,
@@ -116,6 +118,11 @@ impl<'a> JobStep<'a> {
             (None, Some(sealed)) => self.objects.open_report(sealed).map(Some),
             (None, None) => self.objects.report().await,
         }
+    }
+
+    /// Fails if this machine's clock is wrong. It can have been changed since the job began.
+    pub async fn check_clock(&self) -> Result<ClockCheck> {
+        self.tenants.get(&self.job.status.tenant_id).await?.check_clock(&*self.clock).await
     }
 
     pub fn tasks(&self) -> Tasks<'a> {

@@ -28,7 +28,8 @@ const SETUP: &str = "
         expires_at INTEGER,
         PRIMARY KEY (pk, sk)
     ) WITHOUT ROWID;
-    DELETE FROM ledger WHERE expires_at < unixepoch();
+    -- Nobody has checked the clock yet. Rows are kept for 30 days, so the last to expire tells when a job last ran.
+    DELETE FROM ledger WHERE expires_at < min(unixepoch(), (SELECT max(expires_at) FROM ledger) - 30 * 24 * 3600);
 ";
 
 pub struct SqliteLedger {

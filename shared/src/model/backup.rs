@@ -166,6 +166,9 @@ pub struct Snapshot {
     pub snapshot_id: String,
     /// When its run began to list the files.
     pub created_at: Timestamp,
+    /// Whether that is an estimate, because a wrong clock gave it a time that cannot be true.
+    #[serde(default, skip_serializing_if = "crate::util::is_default")]
+    pub date_is_estimated: bool,
     /// Whether its run stored everything that existed.
     pub healthy: bool,
     /// The one folder that it holds, if it does not hold everything.

@@ -13,8 +13,9 @@ use crate::util::is_default;
 
 /// Which snapshots to keep. A snapshot stays if any rule wants it, and a count of 0 turns its rule off.
 ///
-/// Days, weeks, months and years are those of UTC, and only count if they have a snapshot. Weeks begin on Monday. A
-/// snapshot of one folder never takes the place of one that covers more.
+/// A snapshot is in force from its time until the next one's. Days, weeks, months and years are those of UTC, and only
+/// count if they have a snapshot, so the one in force at the end of each of the last so many always stays. Weeks
+/// begin on Monday. A snapshot of one folder never takes the place of one that covers more.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -34,7 +35,7 @@ pub struct KeepPolicy {
     /// The newest of each of the last so many years.
     #[serde(skip_serializing_if = "is_default")]
     pub keep_yearly: u32,
-    /// All that are no older than this.
+    /// All that were in force at any moment of this last stretch of time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keep_within: Option<Age>,
 }

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{DriveTree, Repository, RunLog, Scope};
+use crate::clock::TimeExt;
 use crate::error::Result;
 use crate::graph::Drive;
 use crate::store::{ETag, ObjectLock, Put};
@@ -25,6 +26,20 @@ pub struct Cursor {
     pub lock: Option<ObjectLock>,
     /// This run and those before it, for the report.
     pub runs: RunLog,
+}
+
+impl Cursor {
+    /// Forgets the times that are still to come, which would make it look fresh, and newer than any other, for years.
+    fn as_of(mut self, now: Timestamp) -> Self {
+        self.runs.recent.retain(|run| !run.at.is_ahead_of(now));
+        if self.runs.last_good_at.is_some_and(|at| at.is_ahead_of(now)) {
+            self.runs.last_good_at = self.runs.recent.iter().rfind(|run| run.failures == 0).map(|run| run.at);
+        }
+        if self.updated_at.is_ahead_of(now) {
+            self.updated_at = self.runs.recent.last().map(|run| run.at).unwrap_or_default();
+        }
+        self
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -56,13 +71,15 @@ impl DriveCursor {
 }
 
 impl Repository {
+    /// The cursor, without the runs that a wrong clock has dated in the future.
     pub async fn cursor(&self) -> Result<Option<(Cursor, ETag)>> {
-        self.read(&self.layout.cursor()).await
+        self.read_cursor().await?.map(|(cursor, etag)| Ok((cursor?, etag))).transpose()
     }
 
     /// The same, but one that cannot be read has an ETag too, by which it can be replaced.
     pub async fn read_cursor(&self) -> Result<Option<(Result<Cursor>, ETag)>> {
-        self.read_with_etag(&self.layout.cursor()).await
+        let found = self.read_with_etag::<Cursor>(&self.layout.cursor()).await?;
+        Ok(found.map(|(cursor, etag)| (cursor.map(|cursor| cursor.as_of(self.now)), etag)))
     }
 
     /// Replaces the cursor that was read as `from`, and no other.

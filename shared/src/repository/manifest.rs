@@ -4,12 +4,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::layout::scope_of;
-use super::{DriveTree, Record, Repository, Scope};
+use super::{DriveTree, Record, Repository, Scope, Timeline, snapshot_time};
 use crate::crypto::Checksum;
 use crate::error::{Error, Result};
 pub use crate::model::ChangeType;
-use crate::model::{Owner, Snapshot, Workload};
-use crate::store::{LIST_PAGE, Store};
+use crate::model::{Owner, Snapshot};
+use crate::store::{LIST_PAGE, Store, Version};
 use crate::util::in_parallel;
 
 const CHANGES_PER_PAGE: usize = 250;
@@ -25,6 +25,16 @@ pub struct Manifest {
     pub scope: Option<Scope>,
     pub drives: Vec<DriveTree>,
     pub changes: ChangeLog,
+    /// What other objects say of the snapshot. It is not stored, and [`Repository::find_manifest`] leaves it empty.
+    #[serde(skip)]
+    pub notes: SnapshotNotes,
+}
+
+/// What a manifest cannot know of its own snapshot.
+#[derive(Debug, Clone, Default)]
+pub struct SnapshotNotes {
+    /// Whether `created_at` is an estimate, in place of a recorded time that cannot be true.
+    pub date_is_estimated: bool,
 }
 
 impl Manifest {
@@ -33,6 +43,7 @@ impl Manifest {
         Snapshot {
             snapshot_id: self.snapshot_id.clone(),
             created_at: self.created_at,
+            date_is_estimated: self.notes.date_is_estimated,
             healthy: self.healthy,
             scope: self.scope.as_ref().map(Scope::to_string),
             total_files: totals().map(|totals| totals.files).fold(0, u64::saturating_add),
@@ -41,12 +52,28 @@ impl Manifest {
         }
     }
 
+    /// Replaces a recorded time that cannot be true.
+    pub fn dated_by(mut self, timeline: &Timeline) -> Self {
+        if let Some(estimate) = timeline.estimate(&self.snapshot_id) {
+            self.created_at = estimate;
+            self.notes.date_is_estimated = true;
+        }
+        self
+    }
+
     /// What someone who counts on this snapshot should know of it. Whoever named it by its id has seen it listed.
     pub fn caveats(&self, reference: &str) -> Vec<String> {
         let is_named = reference.trim() == self.snapshot_id;
-        let which =
-            if reference.trim().parse::<Timestamp>().is_ok() { "snapshot of that time" } else { "latest snapshot" };
+        let (id, taken) = (&self.snapshot_id, self.created_at);
         let mut caveats = Vec::new();
+        let mut which = "latest snapshot";
+        if let Ok(instant) = reference.trim().parse::<Timestamp>() {
+            which = "snapshot of that time";
+            caveats.push(format!("The last snapshot by {instant:.0} is {id}, taken {taken:.0}."));
+        }
+        if self.notes.date_is_estimated {
+            caveats.push(format!("Snapshot {id} was dated by a wrong clock. Its time, {taken:.0}, is an estimate."));
+        }
         if let Some(scope) = self.scope.as_ref().filter(|_| !is_named) {
             caveats.push(format!("The {which} only holds the folder {scope}. list-snapshots shows the others."));
         }
@@ -105,20 +132,6 @@ pub struct Change {
     pub record: Record,
 }
 
-/// Ids sort by time, and the job tells those of one time apart.
-pub fn new_snapshot_id(workload: Workload, at: Timestamp, job_id: &str) -> String {
-    let prefix = match workload {
-        Workload::Drive => "drv",
-        Workload::Site => "site",
-    };
-    format!("{prefix}-snap-{}-{:.6}", at.as_millisecond(), Checksum::of(job_id.as_bytes()).short())
-}
-
-/// When a snapshot was taken, which its id tells.
-pub fn snapshot_time(snapshot_id: &str) -> Option<Timestamp> {
-    Timestamp::from_millisecond(snapshot_id.split('-').nth(2)?.parse().ok()?).ok()
-}
-
 impl Repository {
     /// Writes a manifest, unless a twin has.
     pub async fn publish(&self, manifest: &Manifest) -> Result<()> {
@@ -127,24 +140,26 @@ impl Repository {
 
     /// Reads the manifest of a snapshot that is named by its id, as `latest`, or by an instant: the last one by then.
     pub async fn manifest(&self, reference: &str) -> Result<Manifest> {
-        let id = self.snapshot_id(reference).await?;
-        self.find_manifest(&id).await?.ok_or_else(|| self.no_snapshot(&id))
+        let timeline = self.timeline().await?;
+        let id = self.snapshot_id(&timeline, reference)?;
+        let manifest = self.find_manifest(&id).await?.ok_or_else(|| self.no_snapshot(&id))?;
+        Ok(manifest.dated_by(&timeline))
     }
 
     /// The id of a snapshot of whose manifest some version is left, readable or not.
     pub async fn stored_snapshot_id(&self, reference: &str) -> Result<String> {
-        let id = self.snapshot_id(reference).await?;
+        let id = self.snapshot_id(&self.timeline().await?, reference)?;
         if self.store.versions_of(&self.layout.manifest(&id)).await?.is_empty() {
             return Err(self.no_snapshot(&id));
         }
         Ok(id)
     }
 
-    async fn snapshot_id(&self, reference: &str) -> Result<String> {
+    fn snapshot_id(&self, timeline: &Timeline, reference: &str) -> Result<String> {
         let reference = reference.trim();
         match reference.parse::<Timestamp>() {
-            Ok(instant) => self.last_snapshot_by(instant).await,
-            Err(_) if reference.eq_ignore_ascii_case("latest") => self.last_snapshot_by(Timestamp::MAX).await,
+            Ok(instant) => self.last_snapshot_by(timeline, instant),
+            Err(_) if reference.eq_ignore_ascii_case("latest") => self.last_snapshot_by(timeline, Timestamp::MAX),
             Err(_) => Ok(reference.to_owned()),
         }
     }
@@ -156,20 +171,17 @@ impl Repository {
         ))
     }
 
-    async fn last_snapshot_by(&self, instant: Timestamp) -> Result<String> {
-        let ids = self.snapshot_ids().await?;
-        let found = ids.iter().rev().find(|id| snapshot_time(id).is_some_and(|taken| taken <= instant));
-        found.cloned().ok_or_else(|| {
-            Error::not_found(match ids.iter().find_map(|id| snapshot_time(id)) {
-                None => format!("There is no snapshot of {} yet.", self.owner),
-                Some(first) => {
-                    format!(
-                        "There is no snapshot of {} as old as {instant:.0}. The oldest is from {first:.0}.",
-                        self.owner
-                    )
-                }
-            })
-        })
+    fn last_snapshot_by(&self, timeline: &Timeline, instant: Timestamp) -> Result<String> {
+        if let Some(found) = timeline.until(instant).last() {
+            return Ok(found.snapshot_id.clone());
+        }
+        let owner = &self.owner;
+        Err(Error::not_found(match timeline.0.first().map(|first| first.taken_at) {
+            None => format!("There is no snapshot of {owner} yet."),
+            Some(first) => {
+                format!("There is no snapshot of {owner} as old as {instant:.0}. The oldest is from {first:.0}.")
+            }
+        }))
     }
 
     pub async fn has_snapshot(&self, snapshot_id: &str) -> Result<bool> {
@@ -178,17 +190,22 @@ impl Repository {
 
     /// Newest first.
     pub async fn snapshots(&self) -> Result<Vec<Snapshot>> {
-        let ids = self.snapshot_ids().await?;
-        let summaries =
-            ids.iter().rev().map(|id| async { Ok(self.find_manifest(id).await?.map(|found| found.summary())) });
+        let timeline = self.timeline().await?;
+        let summaries = timeline.0.iter().rev().map(|date| async {
+            match self.find_manifest(&date.snapshot_id).await {
+                Err(damage) if damage.is_damage() => {
+                    tracing::warn!("Snapshot {} is damaged, and is not listed. {damage}", date.snapshot_id);
+                    Ok(None)
+                }
+                found => Ok(found?.map(|found| found.dated_by(&timeline).summary())),
+            }
+        });
         Ok(in_parallel::<_, Error, _>(self.width, summaries).await?.into_iter().flatten().collect())
     }
 
     /// Oldest first. A delete marker only hides a snapshot that has never been locked.
     pub async fn snapshot_ids(&self) -> Result<Vec<String>> {
-        let (prefix, mut ids) = (self.layout.manifests(), Vec::new());
-        each_manifest(&*self.store, &prefix, |key| ids.extend(id_in(&prefix, key))).await?;
-        Ok(ids)
+        Ok(self.timeline().await?.0.into_iter().map(|date| date.snapshot_id).collect())
     }
 
     /// Those with no delete marker over them. Nothing may be built on the others, which expire once their lock ends.
@@ -204,14 +221,14 @@ impl Repository {
     }
 }
 
-/// Visits, in order, the key of every manifest under a prefix that is current, or is locked behind a delete marker.
-pub(super) async fn each_manifest(store: &dyn Store, prefix: &str, mut visit: impl FnMut(&str)) -> Result<()> {
+/// Visits, in order, the newest version of every manifest under a prefix that is current, or is locked behind a delete marker.
+pub(super) async fn each_manifest(store: &dyn Store, prefix: &str, mut visit: impl FnMut(&Version)) -> Result<()> {
     let mut after = None;
     loop {
         let (versions, next) = store.list_whole_keys(prefix, after, LIST_PAGE).await?;
         for newest in versions.iter().filter(|version| version.is_latest) {
             if !newest.is_delete_marker || store.locked_version(&newest.key).await?.is_some() {
-                visit(&newest.key);
+                visit(newest);
             }
         }
         after = next;
@@ -226,6 +243,8 @@ pub fn snapshot_id_in(key: &str) -> Option<String> {
     id_in(scope_of(key), key)
 }
 
-fn id_in(directory: &str, key: &str) -> Option<String> {
-    Some(key.strip_prefix(directory)?.strip_suffix(".json")?.to_owned())
+pub(super) fn id_in(directory: &str, key: &str) -> Option<String> {
+    let id = key.strip_prefix(directory)?.strip_suffix(".json")?;
+    let is_ours = snapshot_time(id).is_some() && !id.contains(['/', '.']);
+    is_ours.then(|| id.to_owned())
 }

@@ -25,6 +25,7 @@ mod roll;
 mod run;
 mod run_log;
 mod staging;
+mod timeline;
 mod tour;
 mod tree;
 mod vault;
@@ -32,6 +33,7 @@ mod vault;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use tokio::sync::OnceCell;
 
 pub use audit::AuditKey;
@@ -43,7 +45,7 @@ pub use extent::Extent;
 pub use index::{FileIndex, IndexRow, StoredVersion, VersionMark};
 pub use inventory::{Space, StoredObject, Stretch};
 pub use lease::{Holder, Lease};
-pub use manifest::{Change, ChangeLog, ChangeType, Manifest, new_snapshot_id, snapshot_id_in, snapshot_time};
+pub use manifest::{Change, ChangeLog, ChangeType, Manifest, snapshot_id_in};
 pub use mirror::{BlobCopy, Keyring, Mirror, Need, PartCopy, Shipment, Side, WantedBlob};
 pub use names::Names;
 pub use owners::{next_owner_with_snapshots, stored_owners};
@@ -56,10 +58,11 @@ pub use roll::Holdings;
 pub use run::{RunObjects, Slot};
 pub use run_log::{EndedRun, FailedRun, RunLog};
 pub use staging::{Promotion, Staging};
+pub use timeline::{SnapshotDate, Timeline, new_snapshot_id, snapshot_time};
 pub use tour::{Stop, Tour, first_files};
 pub use tree::{
-    Descent, Difference, DriveTree, Edit, Paths, Place, RunMap, Scope, Totals, Visit, Walk, Workspace, fold_name,
-    folded_names,
+    Descent, Difference, DriveTree, Edit, PAGE_BYTES, Paths, Place, RunMap, Scope, Totals, Visit, Walk, Workspace,
+    fold_name, folded_names,
 };
 pub use vault::Vault;
 
@@ -76,11 +79,24 @@ pub struct Bucket {
     key: Arc<DataKey>,
     /// How many store requests one operation may have in flight.
     width: usize,
+    /// When it was opened. Whatever is dated later than that was dated by a wrong clock.
+    now: Timestamp,
+    /// The most JSON in a tree page that is written.
+    page_bytes: usize,
 }
 
 impl Bucket {
     pub fn new(store: Arc<dyn Store>, key: Arc<DataKey>, width: usize) -> Self {
-        Self { store, key, width }
+        Self { store, key, width, now: Timestamp::MAX, page_bytes: PAGE_BYTES }
+    }
+
+    /// Tells it the time, without which it believes every recorded date.
+    pub fn as_of(self, now: Timestamp) -> Self {
+        Self { now, ..self }
+    }
+
+    pub fn with_page_bytes(self, page_bytes: usize) -> Self {
+        Self { page_bytes, ..self }
     }
 
     pub fn repository(&self, owner: Owner) -> Repository {

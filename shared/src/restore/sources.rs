@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::browse::{Version, find_file, passed_over, versions_of};
 use crate::clock::{Clock, TimeExt};
 use crate::error::{Error, ErrorKind, Result};
-use crate::repository::{Extent, Manifest, Repository, snapshot_time};
+use crate::repository::{Extent, Manifest, Repository};
 
 /// How far a snapshot of everything is looked for, past those of single folders.
 const MAX_SCOPED_SNAPSHOTS: usize = 100;
@@ -57,8 +57,9 @@ impl Sources {
     /// Whatever existed at the cutoff is in the snapshot before it or in the one after, even if it has been deleted
     /// since. The latest adds the files that are too new, so that they can be named.
     pub async fn around(repository: &Repository, cutoff: Timestamp, path: &[String]) -> Result<Self> {
-        let ids = repository.snapshot_ids().await?;
-        let (before, after) = ids.split_at(ids.partition_point(|id| snapshot_time(id).is_some_and(|at| at <= cutoff)));
+        let timeline = repository.timeline().await?;
+        let ids: Vec<String> = timeline.0.iter().map(|date| date.snapshot_id.clone()).collect();
+        let (before, after) = ids.split_at(timeline.until(cutoff).len());
         let (mut manifests, mut damaged) = (Vec::new(), BTreeMap::new());
         for direction in [before.iter().rev().collect(), after.iter().collect(), after.iter().rev().collect::<Vec<_>>()]
         {

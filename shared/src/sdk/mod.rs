@@ -115,6 +115,10 @@ impl Svc {
     pub async fn run(&self, job: Job) -> Result<JobReport> {
         job.validate()?;
         let job = audit::signed(job);
+        // Before the ledger is written to. Any other fault of the settings is for the job to report.
+        if let Ok(tenant) = self.0.configured.get(&job.tenant_id).await {
+            tenant.check_clock(&*self.0.configured.wiring.clock).await?;
+        }
         let presence = Presence::announce(&self.settings().state_directory()?)?;
         let embedded = self.embedded(Some(&presence))?;
         let job_id = embedded.resume(&job).await?.map_or_else(|| id_for(&job), Ok)?;
@@ -150,7 +154,8 @@ impl Svc {
     async fn bucket(&self) -> Result<Bucket> {
         let tenant = self.0.configured.get(self.tenant_id()?).await?;
         let key = tenant.vault.open(&*tenant.store).await?;
-        Ok(Bucket::new(tenant.store.clone(), key, self.0.limits.requests_at_once))
+        Ok(Bucket::new(tenant.store.clone(), key, self.0.limits.requests_at_once)
+            .as_of(self.0.configured.wiring.clock.now()))
     }
 
     fn settings(&self) -> &Settings {

@@ -112,6 +112,11 @@ pub trait Store: Send + Sync {
         self.list("", None, 1).await.map(drop)
     }
 
+    /// The time by the server's clock. `None` if the store has no clock of its own, or does not tell.
+    async fn server_time(&self) -> Result<Option<Timestamp>> {
+        Ok(None)
+    }
+
     /// Reads a whole object.
     async fn get(&self, key: &str) -> Result<Option<Object>>;
 

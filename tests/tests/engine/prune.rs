@@ -111,7 +111,10 @@ async fn the_last_snapshot_stays_however_old_it_is_and_an_empty_policy_is_refuse
     assert_eq!(world.svc.drive().prune(ADA, options.clone()).await.unwrap_err().kind(), ErrorKind::InvalidInput);
 
     options.policy.keep_within = Some("1y".parse().unwrap());
-    assert_eq!(reasons(&world.svc.drive().prune(ADA, options).await.unwrap()), [[KeepReason::Latest]]);
+    assert_eq!(
+        reasons(&world.svc.drive().prune(ADA, options).await.unwrap()),
+        [[KeepReason::Latest, KeepReason::Within]]
+    );
     assert_eq!(world.restored("latest").await, world.live());
 }
 

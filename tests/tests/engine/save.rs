@@ -191,7 +191,7 @@ async fn no_stored_name_leaves_the_archive_or_takes_another_entrys_place() {
         edits.insert(record.id.clone(), Edit::Put(record.into()));
     }
     manifest.drives[0].root_page = tree.apply(edits).await.unwrap();
-    manifest.snapshot_id = new_snapshot_id(Workload::Drive, manifest.created_at, "by hand");
+    manifest.snapshot_id = new_snapshot_id(Workload::Drive, manifest.created_at, "by hand", None);
     repository.publish(&manifest).await.unwrap();
 
     let result = save(&world, |options| options.snapshot_id = manifest.snapshot_id).await;

@@ -174,7 +174,7 @@ async fn verify_reads_every_page_of_the_tree() {
     let ids = (0..40).map(|number| format!("{number:08000}"));
     let edits = ids.map(|id| (id.clone(), Edit::Put(Record { id, ..folder.clone() }.into())));
     manifest.drives[0].root_page = tree.apply(edits.collect()).await.unwrap();
-    manifest.snapshot_id = new_snapshot_id(Workload::Drive, manifest.created_at, "by hand");
+    manifest.snapshot_id = new_snapshot_id(Workload::Drive, manifest.created_at, "by hand", None);
     repository.publish(&manifest).await.unwrap();
     assert!(world.svc.drive().verify(ADA, &manifest.snapshot_id).await.unwrap().is_intact());
 

@@ -1,9 +1,11 @@
 //! Holding snapshots against a policy.
+//!
+//! A snapshot is in force from its time until the next one's, since a backup that finds no change writes none.
 
 use jiff::Timestamp;
 use jiff::civil::Date;
-use jiff::tz::TimeZone;
 
+use crate::clock::TimeExt;
 use crate::model::{KeepPolicy, KeepReason, Snapshot};
 use crate::repository::Scope;
 
@@ -60,12 +62,17 @@ fn choose(policy: &KeepPolicy, snapshots: &[&Snapshot], rivals: &[usize], now: T
     ];
     for (count, reason, period) in rules {
         let mut newest_of_each = rivals.to_vec();
-        newest_of_each.dedup_by_key(|at| period(TimeZone::UTC.to_datetime(snapshots[*at].created_at).date()));
+        let period_of = |at: usize| period(snapshots[at].created_at.utc_date());
+        // Snapshots that were given one day by a guess may well be of different nights.
+        let is_in_doubt = |at: usize| reason == KeepReason::Daily && snapshots[at].date_is_estimated;
+        newest_of_each.dedup_by(|older, newer| period_of(*older) == period_of(*newer) && !is_in_doubt(*older));
+        // That is the one in force at the end of its period, and through any periods that have none of their own.
         keep(&newest_of_each, count, reason);
     }
     if let Some(since) = policy.keep_within.map(|age| age.before(now)) {
-        let recent = rivals.partition_point(|&at| snapshots[at].created_at >= since);
-        keep(&rivals[..recent], u32::MAX, KeepReason::Within);
+        let taken_since = rivals.partition_point(|&at| snapshots[at].created_at > since);
+        // The next older one was in force when that time began.
+        keep(rivals, taken_since as u32 + 1, KeepReason::Within);
     }
     chosen
 }
@@ -80,7 +87,16 @@ mod tests {
 
     fn snapshot(created_at: Timestamp, scope: Option<&str>, healthy: bool) -> Snapshot {
         let (snapshot_id, scope) = (created_at.to_string(), scope.map(str::to_owned));
-        Snapshot { snapshot_id, created_at, healthy, scope, total_files: 0, total_bytes: 0, total_changes: 0 }
+        Snapshot {
+            snapshot_id,
+            created_at,
+            date_is_estimated: false,
+            healthy,
+            scope,
+            total_files: 0,
+            total_bytes: 0,
+            total_changes: 0,
+        }
     }
 
     fn kept<'a>(policy: &KeepPolicy, snapshots: &[&'a Snapshot]) -> Vec<&'a Snapshot> {
@@ -109,6 +125,28 @@ mod tests {
         let found = reasons(&serde_json::from_str(policy).unwrap(), &snapshots.each_ref(), NOW.parse().unwrap());
         for ((at, expected), found) in expected.into_iter().zip(found) {
             assert_eq!(found.iter().map(KeepReason::to_string).collect::<Vec<_>>().join(", "), expected, "{at}");
+        }
+    }
+
+    #[test]
+    fn the_snapshot_that_was_in_force_at_any_moment_that_a_rule_covers_stays() {
+        let now: Timestamp = NOW.parse().unwrap();
+        let hours_ago = |hours: u32| now - Duration::from_secs(3600 * u64::from(hours));
+        for seed in 0..300 {
+            let (policy, snapshots) = random_case(&mut fastrand::Rng::with_seed(seed));
+            let whole: Vec<_> = snapshots.iter().filter(|snapshot| snapshot.scope.is_none()).collect();
+            let stay = kept(&policy, &snapshots.iter().collect::<Vec<_>>());
+
+            let since = policy.keep_within.map_or(now, |age| age.before(now));
+            let mut moments: Vec<Timestamp> = (0..).map(hours_ago).take_while(|at| *at >= since).collect();
+            // It is noon on a Tuesday.
+            let second = Duration::from_secs(1);
+            moments.extend((1..policy.keep_daily).map(|day| hours_ago(24 * day - 12) - second));
+            moments.extend((1..policy.keep_weekly).map(|week| hours_ago(168 * week - 132) - second));
+            for moment in moments {
+                let in_force = whole.iter().find(|snapshot| snapshot.created_at <= moment);
+                assert!(in_force.is_none_or(|snapshot| stay.contains(snapshot)), "seed {seed}: {moment}");
+            }
         }
     }
 

@@ -8,7 +8,7 @@ use super::policy;
 use super::state::{Candidate, Marking, Phase, Run};
 use crate::clock::TimeExt;
 use crate::error::{Error, Result};
-use crate::jobs::{JobRecord, LONGEST_JOB, Reading, Step};
+use crate::jobs::{ClockCheck, JobRecord, LONGEST_JOB, Reading, Step};
 use crate::model::KeepReason;
 use crate::repository::{Manifest, Space, StoredObject};
 use crate::util::in_parallel;
@@ -32,9 +32,17 @@ pub async fn survey(step: &Step<'_>, run: &mut Run, after: Option<&str>) -> Resu
 
 async fn decide(step: &Step<'_>, run: &mut Run) -> Result<()> {
     run.snapshots.reverse();
+    let timeline = step.repository.timeline().await?;
+    for Candidate { snapshot, .. } in &mut run.snapshots {
+        if let Some(estimate) = timeline.estimate(&snapshot.snapshot_id) {
+            snapshot.created_at = estimate;
+            snapshot.date_is_estimated = true;
+        }
+    }
+    let now = trusted_time(step, run).await?;
     let is_visible = |candidate: &Candidate| !candidate.manifest.is_hidden();
     let visible: Vec<_> = run.snapshots.iter().filter(|it| is_visible(it)).map(|it| &it.snapshot).collect();
-    let mut verdicts = policy::reasons(&run.options.policy, &visible, step.now()).into_iter();
+    let mut verdicts = policy::reasons(&run.options.policy, &visible, now).into_iter();
     for candidate in &mut run.snapshots {
         let verdict = if is_visible(candidate) { verdicts.next() } else { None };
         candidate.reasons = verdict.unwrap_or_else(|| vec![KeepReason::Hidden]);
@@ -45,6 +53,21 @@ async fn decide(step: &Step<'_>, run: &mut Run) -> Result<()> {
         }
     }
     spare_those_in_use(step, run).await.map(drop)
+}
+
+/// The time that ages count back from. A clock that nobody can confirm may be years ahead, so it is only believed as
+/// far as the last backup, whose clock was checked.
+async fn trusted_time(step: &Step<'_>, run: &mut Run) -> Result<Timestamp> {
+    if run.options.policy.keep_within.is_none() || step.check_clock().await? == ClockCheck::Confirmed {
+        return Ok(step.now());
+    }
+    let last_run = step.repository.cursor().await?.and_then(|(cursor, _)| Some(cursor.runs.recent.last()?.at));
+    let last_snapshot = run.snapshots.first().map(|newest| newest.snapshot.created_at);
+    let time = last_run.or(last_snapshot).unwrap_or(step.now()).min(step.now());
+    run.warnings.push(format!(
+        "No service could confirm this machine's clock, so ages are counted from the last backup, at {time:.0}."
+    ));
+    Ok(time)
 }
 
 /// Keeps the snapshots that were to go, and that another job is reading. Answers whether there are any.

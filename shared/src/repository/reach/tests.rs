@@ -8,14 +8,15 @@ use crate::crypto::DataKey;
 use crate::graph::Drive;
 use crate::model::{NextAttempt, Owner};
 use crate::repository::{
-    Change, ChangeLog, ChangeType, Content, Edit, Failure, Kind, StoredVersion, Tags, VersionMark,
+    Bucket, Change, ChangeLog, ChangeType, Content, Edit, Failure, Kind, StoredVersion, Tags, VersionMark,
 };
 use crate::store::{Condition, DirectoryStore};
 
 fn repository() -> (Repository, tempfile::TempDir) {
     let directory = tempfile::tempdir().unwrap();
     let store = Arc::new(DirectoryStore::new(directory.path().to_owned()));
-    (Repository::new(store, Arc::new(DataKey::generate().unwrap()), Owner::User("ada".into()), 4), directory)
+    let bucket = Bucket::new(store, Arc::new(DataKey::generate().unwrap()), 4).with_page_bytes(600);
+    (bucket.repository(Owner::User("ada".into())), directory)
 }
 
 fn file(number: u32, text: &str) -> Record {
@@ -91,6 +92,7 @@ async fn a_snapshot_reaches_all_that_was_stored_for_it_and_its_manifest_last() {
         owner: repository.owner().clone(),
         snapshot_id: "first".into(),
         created_at: Default::default(),
+        notes: Default::default(),
         healthy: true,
         scope: None,
         drives: vec![drive],

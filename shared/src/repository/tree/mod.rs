@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use self::descent::Descent;
-pub use self::page::PageCache;
+pub use self::page::{PAGE_BYTES, PageCache};
 pub use self::paths::{Paths, Place};
 pub use self::run_map::{RunMap, Workspace};
 pub use self::scope::{Scope, fold_name, folded_names};

@@ -15,8 +15,8 @@ use crate::error::{Error, Result};
 use crate::repository::Repository;
 use crate::util::{in_parallel, lock};
 
-/// The most JSON in one page. Tests use tiny pages, to get deep maps from few entries.
-const PAGE_BYTES: usize = if cfg!(test) { 600 } else { 128 << 10 };
+/// The most JSON in one page.
+pub const PAGE_BYTES: usize = 128 << 10;
 const LINK_BYTES: usize = 100;
 const CACHED_PAGES: NonZeroUsize = NonZeroUsize::new(64).expect("not zero");
 pub(super) const PAGES_AT_ONCE: usize = 8;
@@ -168,13 +168,13 @@ impl Repository {
     }
 
     async fn write_leaves(&self, entries: Vec<(String, Value)>) -> Result<Vec<Link>> {
-        let groups = split(entries, |(key, value)| key.len() + value.get().len());
+        let groups = split(entries, self.page_bytes, |(key, value)| key.len() + value.get().len());
         let writes = groups.into_iter().map(|group| self.write_linked(group[0].0.clone(), 0, Page::Leaf(group)));
         in_parallel(self.width.min(PAGES_AT_ONCE), writes).await
     }
 
     async fn write_branches(&self, links: Vec<Link>) -> Result<Vec<Link>> {
-        let groups = split(links, |link| link.first_key.len() + LINK_BYTES);
+        let groups = split(links, self.page_bytes, |link| link.first_key.len() + LINK_BYTES);
         let writes = groups.into_iter().map(|group| {
             self.write_linked(group[0].first_key.clone(), group[0].level.saturating_add(1), Page::Branch(group))
         });
@@ -197,15 +197,15 @@ fn merge(entries: &[(String, Value)], edits: Edits) -> Vec<(String, Value)> {
 
 /// Cuts into groups of about equal weight that fit a page. None is empty, and none but the last has fewer
 /// than two members, so that levels always narrow.
-fn split<T>(members: Vec<T>, weight: impl Fn(&T) -> usize) -> Vec<Vec<T>> {
+fn split<T>(members: Vec<T>, page_bytes: usize, weight: impl Fn(&T) -> usize) -> Vec<Vec<T>> {
     let total: usize = members.iter().map(&weight).sum();
-    let target = total.div_ceil(total.div_ceil(PAGE_BYTES).max(1));
+    let target = total.div_ceil(total.div_ceil(page_bytes).max(1));
     let mut groups: Vec<Vec<T>> = Vec::new();
     let mut filled = 0;
     for member in members {
         let added = weight(&member);
         match groups.last_mut() {
-            Some(group) if (filled < target && filled + added <= PAGE_BYTES) || group.len() < 2 => group.push(member),
+            Some(group) if (filled < target && filled + added <= page_bytes) || group.len() < 2 => group.push(member),
             _ => {
                 groups.push(vec![member]);
                 filled = 0;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::*;
 use crate::crypto::DataKey;
 use crate::model::{NextAttempt, Owner};
-use crate::repository::{Failure, Kind, Tags};
+use crate::repository::{Bucket, Failure, Kind, Tags};
 use crate::store::DirectoryStore;
 
 type Model = BTreeMap<String, Record>;
@@ -13,7 +13,8 @@ type Model = BTreeMap<String, Record>;
 async fn repository() -> (Repository, tempfile::TempDir) {
     let directory = tempfile::tempdir().unwrap();
     let store = Arc::new(DirectoryStore::new(directory.path().to_owned()));
-    (Repository::new(store, Arc::new(DataKey::generate().unwrap()), Owner::User("ada".into()), 4), directory)
+    let bucket = Bucket::new(store, Arc::new(DataKey::generate().unwrap()), 4).with_page_bytes(600);
+    (bucket.repository(Owner::User("ada".into())), directory)
 }
 
 fn record(id: &str, parent_id: &str, kind: Kind) -> Record {

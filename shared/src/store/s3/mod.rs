@@ -8,6 +8,7 @@ mod listing;
 mod multipart;
 mod object_lock;
 mod read;
+mod time;
 mod write;
 
 use std::ops::Range;
@@ -139,6 +140,10 @@ impl Store for S3Store {
 
     async fn head(&self) -> Result<()> {
         bucket::head(self).await
+    }
+
+    async fn server_time(&self) -> Result<Option<Timestamp>> {
+        Ok(time::server_time(self).await)
     }
 
     async fn get(&self, key: &str) -> Result<Option<Object>> {

@@ -1,0 +1,45 @@
+//! No job runs by a wrong clock, since jobs date snapshots, set locks and decide what has expired.
+
+use jiff::SignedDuration;
+
+use super::Tenant;
+use crate::clock::{Clock, MAX_SKEW, clock_lead};
+use crate::error::{Error, Result};
+use crate::graph::{Attempts, Graph, Priority};
+
+/// What is known of a clock that has not been found wrong.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ClockCheck {
+    /// A service agrees with it.
+    Confirmed,
+    /// Microsoft 365 is out of reach, and the store has no clock of its own.
+    Unconfirmed,
+}
+
+impl Tenant {
+    /// How far `clock` is ahead of the services', if any of them tells. Microsoft's is believed before the store's,
+    /// which may be on this very machine.
+    pub async fn clock_lead(&self, clock: &dyn Clock) -> Result<Option<SignedDuration>> {
+        let graph = Graph::new(self.graph.clone(), Priority::Background, None, Attempts::default());
+        if let Some(lead) = graph.clock_lead().await {
+            return Ok(Some(lead));
+        }
+        let sent = clock.now();
+        let store_time = self.store.server_time().await?;
+        Ok(store_time.map(|store_time| clock_lead(sent, clock.now(), store_time)))
+    }
+
+    /// Fails with `Config` if `clock` is wrong.
+    pub async fn check_clock(&self, clock: &dyn Clock) -> Result<ClockCheck> {
+        let Some(lead) = self.clock_lead(clock).await? else { return Ok(ClockCheck::Unconfirmed) };
+        if lead.unsigned_abs() <= MAX_SKEW {
+            return Ok(ClockCheck::Confirmed);
+        }
+        let ours = clock.now();
+        let theirs = ours.checked_sub(lead).unwrap_or_default();
+        Err(Error::config(format!(
+            "This machine's clock is wrong: it says {ours:.0}, and the services say {theirs:.0}. Snapshots, locks and \
+             retention go by the time, so set the clock, turn on time synchronisation, and run the command again."
+        )))
+    }
+}
