@@ -17,7 +17,7 @@ use svc_shared::internals::store::{
 use svc_shared::{Error, ErrorKind, Result};
 use tokio::sync::oneshot;
 
-use super::fakes::{FakeLedger, FakeQueue, FakeStore, VirtualClock};
+use super::fakes::{FakeLedger, FakeQueue, FakeStore, MachineClock};
 
 /// How a call goes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -114,16 +114,22 @@ impl Store for Gated<FakeStore> {
         self.fake.location()
     }
 
+    async fn server_time(&self) -> Result<Option<Timestamp>> {
+        self.pass(label("server_time", ""), || self.fake.server_time()).await
+    }
+
     async fn provision(&self) -> Result<()> {
         self.pass(label("provision", ""), || self.fake.provision()).await
     }
 
     async fn get(&self, key: &str) -> Result<Option<Object>> {
-        self.pass(label("get", key), || self.fake.get(key)).await
+        let object = self.pass(label("get", key), || self.fake.get(key)).await?;
+        Ok(object.map(|object| self.fake.with_damage(key, 0, object)))
     }
 
     async fn get_range(&self, key: &str, range: Range<u64>) -> Result<Option<Object>> {
-        self.pass(label("get_range", key), || self.fake.get_range(key, range.clone())).await
+        let object = self.pass(label("get_range", key), || self.fake.get_range(key, range.clone())).await?;
+        Ok(object.map(|object| self.fake.with_damage(key, range.start, object)))
     }
 
     async fn size(&self, key: &str) -> Result<Option<u64>> {
@@ -147,7 +153,9 @@ impl Store for Gated<FakeStore> {
     }
 
     async fn get_version(&self, version: &Version, range: Range<u64>) -> Result<Option<Object>> {
-        self.pass(label("get_version", &version.key), || self.fake.get_version(version, range.clone())).await
+        let key = &version.key;
+        let object = self.pass(label("get_version", key), || self.fake.get_version(version, range.clone())).await?;
+        Ok(object.map(|object| self.fake.with_damage(key, range.start, object)))
     }
 
     async fn delete_versions(&self, versions: &[Version]) -> Result<Vec<Removal>> {
@@ -234,14 +242,14 @@ impl Ledger for Gated<FakeLedger> {
 }
 
 #[async_trait]
-impl Clock for Gated<VirtualClock> {
+impl Clock for Gated<MachineClock> {
     fn now(&self) -> Timestamp {
         self.fake.now()
     }
 
     async fn sleep(&self, duration: Duration) {
-        let until = self.now() + duration;
+        let until = self.fake.truth.now() + duration;
         self.gate.wait("clock.sleep".to_owned(), until).await;
-        self.fake.advance_to(until);
+        self.fake.truth.advance_to(until);
     }
 }

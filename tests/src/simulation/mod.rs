@@ -1,12 +1,14 @@
 //! The real steps on fake AWS services, under one seeded scheduler. `docs/simulation.md` describes it.
 
 mod audit;
+mod calendar;
 pub mod fakes;
 mod gate;
 pub mod history;
 mod model;
 mod needs;
 mod removals;
+mod rest;
 mod restores;
 mod scheduler;
 mod snapshot;
@@ -16,5 +18,5 @@ mod weather;
 
 pub use gate::Reply;
 pub use scheduler::{Fault, Mishap, Simulation};
-pub use stage::{Deployment, Stage};
+pub use stage::{Account, Deployment, Stage};
 pub use trace::Trace;

@@ -1,4 +1,4 @@
-//! The drive that is backed up: random edits to it, and every state that it has been in.
+//! A drive that is backed up: random edits to it, and every state that it has been in.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use jiff::Timestamp;
-use svc_graph_sim::{Content, Drive};
+use svc_graph_sim::{Content, Drive, Quirks};
 use svc_shared::internals::clock::Clock;
 use svc_shared::internals::crypto::Checksum;
 use svc_shared::internals::repository::STREAMING_THRESHOLD;
 
-use super::Trace;
 use super::fakes::{START, VirtualClock};
+use super::{Account, Trace};
 
 /// Is in every name, so that a leak of one can be searched for.
 pub const NAME_MARK: &str = "Qz~";
@@ -33,6 +33,7 @@ pub struct Item {
 pub type State = BTreeMap<String, Item>;
 
 pub struct Model {
+    name: String,
     drive: Drive,
     clock: Arc<VirtualClock>,
     trace: Trace,
@@ -46,15 +47,41 @@ pub struct Model {
 }
 
 impl Model {
-    pub fn new(drive: Drive, clock: Arc<VirtualClock>, trace: Trace, rng: Rng) -> Self {
+    pub fn new(account: &Account, clock: Arc<VirtualClock>, trace: Trace, rng: Rng) -> Self {
         let states = vec![(Timestamp::MIN, Arc::default())];
-        Self { drive, clock, trace, rng, states, last_deleted: None, counter: 0, large: BTreeMap::new() }
+        let name = account.name.clone();
+        let drive = account.drive.clone();
+        Self { name, drive, clock, trace, rng, states, last_deleted: None, counter: 0, large: BTreeMap::new() }
     }
 
     /// Every state that the drive has been in since a time.
     pub fn states_since(&self, time: Timestamp) -> Vec<Arc<State>> {
         let first = self.states.iter().rposition(|(from, _)| *from < time).unwrap_or(0);
         self.states[first..].iter().map(|(_, state)| state.clone()).collect()
+    }
+
+    /// The drive as it is now.
+    pub fn state(&self) -> Arc<State> {
+        self.states[self.states.len() - 1].1.clone()
+    }
+
+    /// Takes note of what svc has written to the drive.
+    pub fn observe(&mut self) {
+        let drive = self.drive.clone();
+        let state = self.read(&drive);
+        self.states.push((self.clock.now(), Arc::new(state)));
+    }
+
+    /// What any drive holds.
+    pub fn read(&mut self, drive: &Drive) -> State {
+        let listing = drive.listing();
+        let mut state = State::new();
+        for (path, entry) in &listing {
+            let parent_id = path.rsplit_once('/').map(|(parent, _)| listing[parent].id.clone()).unwrap_or_default();
+            let checksum = entry.content.as_ref().map(|content| self.checksum(content));
+            state.insert(entry.id.clone(), Item { path: format!("/{path}"), parent_id, checksum });
+        }
+        state
     }
 
     pub fn checksum(&mut self, content: &Content) -> Checksum {
@@ -80,6 +107,39 @@ impl Model {
     pub fn add_large_file(&mut self) {
         let path = self.new_path();
         self.write(&path, Content::generated(STREAMING_THRESHOLD + self.counter, self.counter));
+    }
+
+    /// Files whose type shows in their names and their first bytes, in three folders. Returns their paths.
+    pub fn add_documents(&mut self, count: usize) -> Vec<String> {
+        let folders = [(); 3].map(|()| self.new_name());
+        let mut paths = Vec::new();
+        for folder in folders.iter().cycle().take(count) {
+            let path = format!("/{folder}/{}.pdf", self.new_name());
+            self.write(&path, format!("%PDF-1.7\n{}", format!("page {}\n", self.counter).repeat(60)).into());
+            paths.push(path);
+        }
+        paths
+    }
+
+    /// Replaces a file's content with noise.
+    pub fn encrypt(&mut self, path: &str) {
+        let mut noise = vec![0; 600];
+        self.rng.fill(&mut noise);
+        self.write(path, noise.into());
+    }
+
+    /// Saves a new version of some file, or a new file if there is none. Returns its path.
+    pub fn save(&mut self) -> String {
+        let path = self.pick(|item| item.checksum.is_some()).unwrap_or_else(|| self.new_path());
+        let content = self.new_content();
+        self.write(&path, content);
+        path
+    }
+
+    /// Has Microsoft 365 take a file for malware and refuse to hand it over, or no longer.
+    pub fn quarantine(&mut self, path: &str, malware: bool) {
+        let quirks = Quirks { malware, ..Quirks::default() };
+        self.apply(format!("set malware to {malware} on {path}"), |drive| drive.set_quirks(path, quirks));
     }
 
     pub fn edit_at_random(&mut self) {
@@ -125,7 +185,7 @@ impl Model {
                 self.apply(format!("make {path}"), |drive| drive.mkdir(&path).map(drop));
             }
             _ => {
-                self.trace.note(self.clock.now(), "drive: forget every delta link");
+                self.trace.note(self.clock.now(), format_args!("{}: forget every delta link", self.name));
                 self.drive.reset_delta();
             }
         }
@@ -142,26 +202,25 @@ impl Model {
         self.write(&path, content);
     }
 
-    fn relocate(&mut self, from: &str, to: &str) {
+    pub fn relocate(&mut self, from: &str, to: &str) {
         self.apply(format!("move {from} to {to}"), |drive| drive.move_to(from, to));
     }
 
     pub fn delete(&mut self, path: &str) {
         self.last_deleted = Some(path.to_owned());
+        self.delete_for_good(path);
+    }
+
+    /// Nobody takes this out of the recycle bin again.
+    pub fn delete_for_good(&mut self, path: &str) {
         self.apply(format!("delete {path}"), |drive| drive.delete(path));
     }
 
     /// The drive refuses some edits, such as moving a folder into itself, perhaps after making folders for them.
     fn apply(&mut self, what: String, edit: impl FnOnce(&Drive) -> svc_graph_sim::Result<()>) {
         let refused = if edit(&self.drive).is_ok() { "" } else { " (refused)" };
-        self.trace.note(self.clock.now(), format_args!("drive: {what}{refused}"));
-        let (listing, mut state) = (self.drive.listing(), State::new());
-        for (path, entry) in &listing {
-            let parent_id = path.rsplit_once('/').map(|(parent, _)| listing[parent].id.clone()).unwrap_or_default();
-            let checksum = entry.content.as_ref().map(|content| self.checksum(content));
-            state.insert(entry.id.clone(), Item { path: format!("/{path}"), parent_id, checksum });
-        }
-        self.states.push((self.clock.now(), Arc::new(state)));
+        self.trace.note(self.clock.now(), format_args!("{}: {what}{refused}", self.name));
+        self.observe();
     }
 
     fn any(&mut self) -> Option<String> {

@@ -1,57 +1,96 @@
-//! What the snapshots and the cursor of a bucket need, worked out without the walk that prune and replicate use.
+//! What the snapshots and the cursor of a bucket need. It reads the documents as `docs/format.md` describes them, and
+//! uses nothing of the walk that verify, prune and replicate share.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use svc_shared::internals::repository::{DriveTree, Repository};
+use serde_json::Value;
+use svc_shared::internals::crypto::{self, DataKey};
+use svc_shared::internals::store::{Object, Store};
 
-use super::snapshot::Stored;
+use super::Account;
 use crate::conformance::store::keys_under;
 
-/// The key of every manifest, and of every page, index and blob that a manifest or the cursor needs.
-async fn needs(repository: &Repository) -> BTreeSet<String> {
-    // A new value has no pages in its cache.
-    let repository = &repository.repository(repository.owner().clone());
-    let key = |purpose: &str, name: String| format!("drive/{purpose}/{}/{name}", repository.owner().id());
-    let cursor = repository.cursor().await.unwrap().map(|(cursor, _)| cursor.drives).unwrap_or_default();
-    let (mut needs, mut trees) = (BTreeSet::new(), Vec::<DriveTree>::from_iter(cursor.into_iter().map(|it| it.tree)));
-    for id in repository.snapshot_ids().await.unwrap() {
-        trees.extend(repository.manifest(&id).await.unwrap().drives);
-        needs.insert(key("manifests", format!("{id}.json")));
+pub struct Needs {
+    account: Account,
+    key: Arc<DataKey>,
+    /// The keys that each document names, by its ETag.
+    named: BTreeMap<String, Vec<String>>,
+}
+
+impl Needs {
+    pub fn new(account: Account, key: Arc<DataKey>) -> Self {
+        Self { account, key, named: BTreeMap::new() }
     }
-    let mut files = BTreeSet::new();
-    for tree in &trees {
-        // A simulated drive fits in one page.
-        needs.extend(tree.root_page.map(|page| key("tree", page.to_string())));
-        for (id, file) in Stored::read(repository, tree, None).await.files {
-            needs.extend(file.content.map(|content| key("data", content.checksum.to_string())));
-            files.insert(id);
+
+    /// Every snapshot, and the cursor, has all that it needs. Returns what that is.
+    pub async fn check_nothing_is_missing(&mut self, store: &dyn Store) -> BTreeSet<String> {
+        let mut roots = keys_under(store, &self.account.key("manifests", "")).await;
+        let cursor = self.account.key("_meta", "delta.json");
+        roots.push(cursor.clone());
+        let mut needs = self.reach(store, roots).await;
+        needs.remove(&cursor);
+        needs
+    }
+
+    pub async fn check_nothing_is_spare(&mut self, store: &dyn Store) {
+        let needs = self.check_nothing_is_missing(store).await;
+        for purpose in ["manifests", "tree", "index", "data", "runs"] {
+            for key in keys_under(store, &self.account.key(purpose, "")).await {
+                assert!(needs.contains(&key), "{key} is there, and nothing needs it");
+            }
         }
     }
-    for id in files {
-        let index = repository.index(&id).await.unwrap();
-        needs.extend((index != Default::default()).then(|| key("index", format!("files/{id}.json"))));
-        let history = index.rows.iter().map(|row| row.checksum).chain(index.versions.iter().map(|it| it.checksum));
-        needs.extend(history.flatten().map(|checksum| key("data", checksum.to_string())));
+
+    /// The keys of a snapshot's manifest, pages, indexes and blobs.
+    pub async fn of_snapshot(&mut self, store: &dyn Store, snapshot_id: &str) -> BTreeSet<String> {
+        self.reach(store, vec![self.account.key("manifests", format!("{snapshot_id}.json"))]).await
     }
-    needs
-}
 
-async fn stored(repository: &Repository) -> BTreeSet<String> {
-    let mut keys = BTreeSet::new();
-    for purpose in ["manifests", "tree", "index", "data"] {
-        keys.extend(keys_under(repository.store(), &format!("drive/{purpose}/{}/", repository.owner().id())).await);
+    async fn reach(&mut self, store: &dyn Store, mut pending: Vec<String>) -> BTreeSet<String> {
+        let mut reached = BTreeSet::new();
+        while let Some(key) = pending.pop() {
+            if reached.contains(&key) {
+                continue;
+            }
+            let purpose = key.split('/').nth(1).unwrap();
+            let Some(object) = store.get(&key).await.unwrap() else {
+                // These are written after the manifest.
+                assert!(matches!(purpose, "index" | "_meta"), "{key} is needed, and is not there");
+                continue;
+            };
+            if purpose != "data" {
+                if !self.named.contains_key(&object.etag.0) {
+                    self.named.insert(object.etag.0.clone(), self.names_in(&self.open(&key, &object)));
+                }
+                pending.extend(self.named[&object.etag.0].iter().cloned());
+            }
+            reached.insert(key);
+        }
+        reached
     }
-    keys
-}
 
-/// Every snapshot, and the cursor, has all that it needs. Answers what that is.
-pub async fn check_nothing_is_missing(repository: &Repository) -> BTreeSet<String> {
-    let (needs, stored) = (needs(repository).await, stored(repository).await);
-    assert_eq!(needs.difference(&stored).next(), None, "something is needed and not there");
-    needs
-}
+    fn open(&self, key: &str, object: &Object) -> Value {
+        let scope = &key[..=key.rfind('/').unwrap()];
+        let compressed = crypto::open(&self.key, scope, object.bytes.to_vec()).unwrap();
+        let mut document: Value = serde_json::from_slice(&zstd::decode_all(&compressed[..]).unwrap()).unwrap();
+        document["body"].take()
+    }
 
-pub async fn check_nothing_is_spare(repository: &Repository) {
-    let (needs, stored) = (needs(repository).await, stored(repository).await);
-    assert_eq!(stored.difference(&needs).next(), None, "something is there that nothing needs");
+    /// No field means one thing in one kind of document and something else in another.
+    fn names_in(&self, body: &Value) -> Vec<String> {
+        let list = |field: &str| body[field].as_array().into_iter().flatten();
+        let key = |purpose: &str, name: &Value| name.as_str().map(|name| self.account.key(purpose, name));
+        let mut names = Vec::new();
+        for drive in list("drives") {
+            names.extend(key("tree", &drive.get("tree").unwrap_or(drive)["root_page"]));
+        }
+        names.extend(list("branch").filter_map(|link| key("tree", &link["page"])));
+        for record in list("leaf").map(|entry| &entry[1]).filter(|record| record["kind"] == "file") {
+            names.extend(key("data", &record["content"]["checksum"]));
+            names.push(self.account.key("index", format!("files/{}.json", record["id"].as_str().unwrap())));
+        }
+        names.extend(list("rows").chain(list("versions")).filter_map(|entry| key("data", &entry["checksum"])));
+        names
+    }
 }

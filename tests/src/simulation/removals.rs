@@ -1,29 +1,37 @@
 //! Jobs that remove backups: what each may take, and what an erasure may leave.
 
+use jiff::Timestamp;
 use svc_shared::internals::store::Store;
-use svc_shared::{Action, DeleteOptions, JobReport};
+use svc_shared::{Action, DeleteOptions, JobKind, JobReport, Owner, PruneOptions};
 
-use super::audit::Auditor;
-use super::{Simulation, Stage};
-use crate::world::keep_last;
+use super::Simulation;
+use super::audit::Audit;
+use super::calendar::{Fate, Policy};
 
 /// Which snapshots a job may remove.
 #[derive(Debug, PartialEq)]
 pub enum Licence {
-    AllButTheLast(u32),
+    AllButThoseKeptBy(Policy),
     Only(String),
     All,
 }
 
-/// Each answers what the job of that id is to do, and lets the audits know.
+/// Each returns what the job of that id is to do to the current account, and lets the audits know.
 impl Simulation {
+    /// Keeps the newest so many.
     pub fn prune(&mut self, job_id: &str, count: u32) -> Action {
-        self.auditor.licences.insert(job_id.to_owned(), Licence::AllButTheLast(count));
-        Action::Prune(keep_last(count))
+        self.prune_by(job_id, Policy { last: count, ..Policy::default() })
+    }
+
+    pub(super) fn prune_by(&mut self, job_id: &str, policy: Policy) -> Action {
+        let audit = self.audit_mut();
+        audit.licences.insert(job_id.to_owned(), Licence::AllButThoseKeptBy(policy));
+        audit.calendar.policy = Some(policy);
+        Action::Prune(PruneOptions::new(policy.for_engine()))
     }
 
     pub fn delete_snapshot(&mut self, job_id: &str, snapshot_id: &str) -> Action {
-        self.auditor.licences.insert(job_id.to_owned(), Licence::Only(snapshot_id.to_owned()));
+        self.audit_mut().licences.insert(job_id.to_owned(), Licence::Only(snapshot_id.to_owned()));
         Action::Delete(DeleteOptions::snapshot(snapshot_id))
     }
 
@@ -33,54 +41,61 @@ impl Simulation {
     }
 
     pub fn purge(&mut self, job_id: &str) -> Action {
-        self.allow_erasure(job_id);
+        for audit in &mut self.audits {
+            audit.licences.insert(job_id.to_owned(), Licence::All);
+        }
         Action::Purge(Default::default())
     }
 
     pub fn allow_erasure(&mut self, job_id: &str) {
-        self.auditor.licences.insert(job_id.to_owned(), Licence::All);
+        self.audit_mut().licences.insert(job_id.to_owned(), Licence::All);
     }
 
-    /// No version is left whose key holds `text`, nor any upload, and only erasures' rows still name the owner.
-    pub async fn check_nothing_is_left_of(&self, text: &str) {
+    /// No version or upload is left of an owner, or of anyone, and only deletions' rows still name them.
+    pub(super) async fn check_nothing_is_left_of(&self, owner: Option<&Owner>) {
         let versions = self.store.list_versions("", None, usize::MAX).await.unwrap();
-        assert_eq!(versions.iter().find(|version| version.key.contains(text)), None, "an erasure has left something");
+        let left = versions.iter().find(|version| owner.is_none_or(|owner| version.key.contains(owner.id())));
+        assert_eq!(left, None, "an erasure has left something");
         assert_eq!(self.store.list_uploads("").await.unwrap(), [], "an erasure has left uploads");
-        for job in self.jobs_of(0).await {
-            let is_erasure =
-                self.auditor.licences.get(&job.job_id).is_some_and(|it| !matches!(it, Licence::AllButTheLast(_)));
-            assert!(is_erasure || job.owner.is_none(), "an erasure has left {job:?}");
+        for job in self.jobs_of(0).await.into_iter().filter(|job| job.kind != JobKind::Delete) {
+            let is_named = job.owner.as_ref().is_some_and(|named| owner.is_none_or(|owner| owner == named));
+            assert!(!is_named, "an erasure has left {job:?}");
         }
     }
 }
 
-impl Auditor {
-    /// Whether any job has been told to erase the owner.
+impl Audit {
+    /// Whether a job that has not been judged yet has been told to erase the owner.
     pub(super) fn has_erasure(&self) -> bool {
         self.licences.values().any(|licence| *licence == Licence::All)
     }
 
     /// A snapshot only goes under the lock, and if the job that has that was told so.
-    pub(super) async fn check_removal(&mut self, stage: &Stage, id: &str) {
-        let holder = stage.repository.lease().await.unwrap().0.holder.map(|holder| holder.job_id);
-        let licence = holder.as_ref().and_then(|job_id| self.licences.get(job_id));
-        let newer = stage.repository.snapshot_ids().await.unwrap().into_iter().filter(|other| **other > *id).count();
-        let is_allowed = licence.is_some_and(|licence| match licence {
-            Licence::AllButTheLast(count) => newer >= *count as usize,
-            Licence::Only(named) => named == id,
-            Licence::All => true,
-        });
-        assert!(is_allowed, "{id}, with {newer} after it, was removed under the lock of {holder:?}: {licence:?}");
-        self.removed.insert(id.to_owned());
+    pub(super) async fn check_licence(&mut self, id: &str, now: Timestamp) {
+        let holder = self.account.repository.lease().await.unwrap().0.holder.map(|holder| holder.job_id);
+        let fate = match holder.as_ref().and_then(|job_id| self.licences.get(job_id)) {
+            Some(Licence::AllButThoseKeptBy(policy)) => {
+                let is_clean = self.calendar.before_attack.as_deref() == Some(id);
+                assert!(!is_clean, "a prune has removed {id}, the last snapshot before an attack");
+                let is_promised = self.calendar.must_keep(id, *policy, now);
+                assert!(!is_promised, "a prune at {now} has removed {id}, which is promised: {policy:?}");
+                Fate::Pruned
+            }
+            Some(Licence::Only(named)) if named == id => Fate::Deleted,
+            Some(Licence::All) => Fate::Deleted,
+            licence => panic!("{id} was removed under the lock of {holder:?}: {licence:?}"),
+        };
+        self.calendar.set_fate(id, fate);
+        self.recent.removed.insert(id.to_owned());
     }
 
-    /// What a job says is gone, is.
-    pub(super) fn check_claims_of(&self, report: &JobReport) {
+    /// What a job says is gone, is. Only Object Lock is a reason to leave something.
+    pub(super) fn check_claims_of(&self, report: &JobReport, locked_until: Option<Timestamp>) {
+        let is_gone = |id: &String| self.recent.removed.contains(id);
         let is_true = match report {
-            JobReport::Prune(result) => result.removed.iter().all(|gone| self.removed.contains(&gone.snapshot_id)),
-            JobReport::Delete(result) => {
-                result.is_complete() && result.snapshot_id.as_ref().is_none_or(|id| self.removed.contains(id))
-            }
+            JobReport::Prune(result) => result.removed.iter().all(|gone| is_gone(&gone.snapshot_id)),
+            JobReport::Delete(result) if result.is_complete() => result.snapshot_id.as_ref().is_none_or(is_gone),
+            JobReport::Delete(result) => result.failed_objects == 0 && locked_until > Some(self.recent.since),
             _ => true,
         };
         assert!(is_true, "something is still there: {report:?}");

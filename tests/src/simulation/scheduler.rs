@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, MutexGuard};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -17,14 +17,16 @@ use svc_shared::internals::jobs::{Context, Internal, Message};
 use svc_shared::internals::queue::Function;
 use svc_shared::{JobStatus, Result};
 
-use super::audit::Auditor;
+use super::audit::{Audit, check_writes};
 use super::fakes::START;
 use super::gate::{Call, Reply};
 use super::model::Model;
+use super::rest::Judged;
 use super::{Stage, Trace};
 
 const FUNCTION_TIMEOUT: Duration = Duration::from_secs(300);
 const SWEEP_EVERY: Duration = Duration::from_secs(600);
+pub(super) const DAY: Duration = Duration::from_secs(24 * 3600);
 const CALL_TIME: Duration = Duration::from_millis(20);
 const HANDLERS_AT_ONCE: usize = 5;
 /// Far beyond what any history takes, unless it goes round in circles.
@@ -67,8 +69,11 @@ pub struct Simulation {
     pub sweeps: bool,
     /// Whether a handler is ended at its timeout, as a function is. A process that has slept is not.
     pub has_timeouts: bool,
-    pub(super) model: Arc<Mutex<Model>>,
-    pub(super) auditor: Auditor,
+    /// Whether the weather has been set since the last calm.
+    pub(super) has_faults: bool,
+    /// One for each account.
+    pub(super) audits: Vec<Audit>,
+    pub(super) judged: Judged,
     rng: Rng,
     timers: [Timers; 2],
     steps: u32,
@@ -106,12 +111,16 @@ impl Deref for Simulation {
 }
 
 impl Simulation {
-    /// Starts with an empty drive and no faults. It needs a runtime of one thread.
+    /// Starts with empty drives and no faults. It needs a runtime of one thread.
     pub async fn new(seed: u64, trace: Trace) -> Self {
         let (stage, mut rng) = (Stage::new().await, Rng::with_seed(seed));
         // The engine draws the jitter of its retries from this thread's generator.
         fastrand::seed(rng.u64(..));
-        let model = Model::new(stage.drive.clone(), stage.clock.clone(), trace.clone(), rng.fork());
+        let audits = stage.accounts.iter().map(|account| {
+            let model = Model::new(account, stage.clock.clone(), trace.clone(), rng.fork());
+            Audit::new(account.clone(), model, stage.key.clone())
+        });
+        let audits = audits.collect();
         Self {
             handlers: Vec::new(),
             stage,
@@ -120,8 +129,9 @@ impl Simulation {
             on_message: Box::new(|_| Mishap::None),
             sweeps: true,
             has_timeouts: false,
-            model: Arc::new(Mutex::new(model)),
-            auditor: Auditor::default(),
+            has_faults: false,
+            audits,
+            judged: Judged::default(),
             rng,
             timers: [Timers { suspended_until: START, swept_at: START, busy_at: START }; 2],
             steps: 0,
@@ -130,14 +140,27 @@ impl Simulation {
         }
     }
 
+    /// The current account's.
+    pub(super) fn audit(&self) -> &Audit {
+        &self.audits[self.current]
+    }
+
+    pub(super) fn audit_mut(&mut self) -> &mut Audit {
+        &mut self.audits[self.stage.current]
+    }
+
+    pub(super) fn model(&self) -> MutexGuard<'_, Model> {
+        self.audit().model()
+    }
+
     /// Writes a file, in a way that the audits know of.
     pub fn write(&self, path: &str, content: &str) {
-        self.model.lock().unwrap().write(path, content.into());
+        self.model().write(path, content.into());
     }
 
     /// Deletes a file, in a way that the audits know of.
     pub fn delete(&self, path: &str) {
-        self.model.lock().unwrap().delete(path);
+        self.model().delete(path);
     }
 
     /// Ends all faults. Whatever is frozen stays so for its time.
@@ -145,6 +168,7 @@ impl Simulation {
         self.on_call = Box::new(|_| Fault::None);
         self.on_message = Box::new(|_| Mishap::None);
         self.graph.clear_rules();
+        self.has_faults = false;
     }
 
     pub fn note(&self, event: impl std::fmt::Display) {
@@ -227,7 +251,7 @@ impl Simulation {
         let Timers { suspended_until, swept_at, busy_at } = self.timers[deployment];
         let idle = Duration::try_from(busy_at.duration_until(swept_at)).unwrap_or_default();
         let has_work = self.sweeps && self.deployments[deployment].ledger.has_rows_in(&["active", "resting"]);
-        has_work.then(|| (swept_at + SWEEP_EVERY.max(idle)).max(suspended_until))
+        has_work.then(|| (swept_at + idle.clamp(SWEEP_EVERY, DAY)).max(suspended_until))
     }
 
     fn next_event(&self) -> Option<Timestamp> {
@@ -300,7 +324,7 @@ impl Simulation {
         };
         let _unless_given_up = call.reply.send(reply);
         self.run(at).await;
-        self.auditor.check_writes(&self.stage, &self.model).await;
+        check_writes(&self.stage, &mut self.audits).await;
     }
 
     /// Runs a handler, through any requests to Graph, to its next call or its end.

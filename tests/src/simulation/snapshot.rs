@@ -1,6 +1,6 @@
 //! Holding a stored tree against the states that the drive was in while its run lasted.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use svc_shared::internals::repository::{DriveTree, Record, Repository, Scope, Walk};
@@ -39,6 +39,18 @@ impl Stored {
 
     pub fn has_failures(&self) -> bool {
         self.files.values().any(|file| file.failure.is_some())
+    }
+
+    /// A drive that is edited while it is listed can leave an item without a parent, or two at one path.
+    pub fn has_misplaced_items(&self) -> bool {
+        let paths: BTreeSet<&str> = self.items.values().map(|item| &*item.path).collect();
+        paths.len() < self.items.len() || paths.contains(LOST_AND_FOUND)
+    }
+
+    /// Without the files whose content was never stored.
+    pub fn into_restorable(mut self) -> State {
+        self.items.retain(|id, item| item.checksum.is_some() || !self.files.contains_key(id));
+        self.items
     }
 
     /// With one state, the tree must be that state. With several, no listing can promise any one of them; but every

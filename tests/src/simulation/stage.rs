@@ -1,5 +1,6 @@
 //! What a simulation runs on: Graph, a bucket and its replica, and two deployments that share nothing but those.
 
+use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -7,15 +8,15 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use svc_graph_sim::{Drive, Options, Simulator};
 use svc_shared::internals::clock::Clock;
-use svc_shared::internals::crypto::KeyCost;
+use svc_shared::internals::crypto::{DataKey, KeyCost};
 use svc_shared::internals::jobs::{self, JobRecord, Limits, Replica, Services, Tenant, Tenants};
 use svc_shared::internals::queue::{Function, Outgoing, Queue};
 use svc_shared::internals::repository::{Repository, RunObjects, Vault};
 use svc_shared::internals::store::{Condition, Store};
 use svc_shared::internals::{Wiring, workflow};
-use svc_shared::{Action, Error, ErrorKind, Job, JobReport, JobStatus, Owner, Result, Settings, TenantId, Workload};
+use svc_shared::{Action, Error, ErrorKind, Job, JobReport, JobStatus, Owner, Result, Settings, TenantId};
 
-use super::fakes::{FakeLedger, FakeQueue, FakeStore, START, VirtualClock};
+use super::fakes::{FakeLedger, FakeQueue, FakeStore, MachineClock, START, VirtualClock};
 use super::gate::{Gate, Gated};
 use crate::world::{ADA, PASSPHRASE};
 
@@ -29,20 +30,53 @@ static WARM_VAULTS: Mutex<Vec<(Vault, Bytes)>> = Mutex::new(Vec::new());
 pub struct Stage {
     pub graph: Simulator,
     pub directory: svc_graph_sim::Tenant,
-    /// Ada's OneDrive.
-    pub drive: Drive,
+    /// Ada, another user, and a site.
+    pub accounts: Vec<Account>,
+    /// Which of them edits and new jobs are for. The stage dereferences to it.
+    pub current: usize,
+    /// The true time.
     pub clock: Arc<VirtualClock>,
+    pub machine_clock: Arc<MachineClock>,
     pub store: Arc<FakeStore>,
-    /// Ada's backups, not behind the gate.
-    pub repository: Repository,
-    /// A second bucket, and Ada's backups in it.
     pub replica_store: Arc<FakeStore>,
-    pub replica: Repository,
     pub deployments: [Deployment; 2],
     pub limits: Limits,
     pub(super) gate: Arc<Gate>,
+    pub(super) key: Arc<DataKey>,
     tenant_id: TenantId,
     tenants: Arc<OneTenant>,
+}
+
+/// A user or a site, and its backups.
+#[derive(Clone)]
+pub struct Account {
+    /// Its address or URL.
+    pub name: String,
+    /// Its OneDrive or library.
+    pub drive: Drive,
+    /// Its backups, not behind the gate.
+    pub repository: Repository,
+    /// The same in the second bucket.
+    pub replica: Repository,
+}
+
+impl Account {
+    pub fn owner(&self) -> &Owner {
+        self.repository.owner()
+    }
+
+    /// The key of one of its objects, such as `key("data", checksum)`.
+    pub fn key(&self, purpose: &str, name: impl std::fmt::Display) -> String {
+        format!("{}/{purpose}/{}/{name}", self.owner().workload(), self.owner().id())
+    }
+}
+
+impl Deref for Stage {
+    type Target = Account;
+
+    fn deref(&self) -> &Account {
+        &self.accounts[self.current]
+    }
 }
 
 /// A stack's ledger and queues.
@@ -59,12 +93,13 @@ impl Stage {
         let graph_clock = clock.clone();
         graph.set_clock(move || graph_clock.now());
         let directory = graph.add_tenant("contoso");
-        let (ada, tenant_id) = (directory.add_user(ADA), TenantId::new(&directory.id()).unwrap());
+        let tenant_id = TenantId::new(&directory.id()).unwrap();
+        let machine_clock = Arc::new(MachineClock::new(clock.clone()));
         let [store, replica_store] =
             [(); 2].map(|()| Arc::new(FakeStore::new(clock.clone()).with_copy_limit(COPY_LIMIT)));
         replica_store.provision().await.unwrap();
         let deployments = [(); 2].map(|()| Deployment {
-            ledger: Arc::new(FakeLedger::new(clock.clone())),
+            ledger: Arc::new(FakeLedger::new(machine_clock.clone())),
             queue: Arc::new(FakeQueue::new(clock.clone())),
         });
 
@@ -78,7 +113,7 @@ impl Stage {
             key_cost: KeyCost::Least,
             // Not gated: the budget holds a mutex over its calls, and a handler that waited there would block the rest.
             ledger: deployments[0].ledger.clone(),
-            clock: Arc::new(Gated { gate: gate.clone(), fake: clock.clone() }),
+            clock: Arc::new(Gated { gate: gate.clone(), fake: machine_clock.clone() }),
             aws: Default::default(),
             store: Some(Arc::new(Gated { gate: gate.clone(), fake: store.clone() })),
             replica_store: None,
@@ -87,19 +122,30 @@ impl Stage {
         let wrapped_key = provide_key(&mut tenant.vault, &store).await;
         let key = tenant.vault.open(&*store).await.unwrap();
         let replica = Arc::new(Gated { gate: gate.clone(), fake: replica_store.clone() });
+        let account = |name: String, owner: Owner, drive: Drive| Account {
+            name,
+            drive,
+            repository: Repository::new(store.clone(), key.clone(), owner.clone(), 1),
+            replica: Repository::new(replica_store.clone(), key.clone(), owner, 1),
+        };
+        let users = [ADA, "ben@example.com"].map(|address| directory.add_user(address));
+        let mut accounts = Vec::from(users.map(|it| account(it.principal_name(), Owner::User(it.id()), it.drive())));
+        let site = directory.add_site("team");
+        accounts.push(account(site.url(), Owner::Site(site.id().to_lowercase()), site.drive()));
         Self {
-            replica: Repository::new(replica_store.clone(), key.clone(), Owner::User(ada.id()), 1),
-            repository: Repository::new(store.clone(), key, Owner::User(ada.id()), 1),
+            accounts,
+            current: 0,
             tenants: Arc::new(OneTenant { tenant: Some(Arc::new(tenant)), replica, wrapped_key }),
-            drive: ada.drive(),
             limits: small_limits(),
             graph,
             directory,
             clock,
+            machine_clock,
             store,
             replica_store,
             deployments,
             gate,
+            key,
             tenant_id,
         }
     }
@@ -107,7 +153,7 @@ impl Stage {
     /// What a function of a deployment is started with.
     pub fn services(&self, deployment: usize) -> Services {
         let Deployment { ledger, queue } = &self.deployments[deployment];
-        let (ledger, queue, clock) = (self.gated(ledger), self.gated(queue), self.gated(&self.clock));
+        let (ledger, queue, clock) = (self.gated(ledger), self.gated(queue), self.gated(&self.machine_clock));
         let mut services = Services::new(ledger, queue, clock, self.tenants.clone(), workflow);
         services.limits = self.limits.clone();
         services
@@ -117,17 +163,23 @@ impl Stage {
         Arc::new(Gated { gate: self.gate.clone(), fake: fake.clone() })
     }
 
-    /// A job on Ada's OneDrive, unless it is one on the whole tenant.
+    /// A job on the current account, unless it is one on the whole tenant.
     pub fn job(&self, action: Action) -> Job {
         if matches!(action, Action::Purge(_)) {
             return Job::for_tenant(self.tenant_id.clone(), action);
         }
-        Job::new(self.tenant_id.clone(), Workload::Drive, ADA, action)
+        Job::new(self.tenant_id.clone(), self.owner().workload(), &self.name, action)
     }
 
     /// Starts a job as `--queue` does.
     pub async fn publish(&self, deployment: usize, job_id: &str, action: Action) {
         jobs::publish(&self.services(deployment), job_id, &self.job(action), None).await.unwrap();
+    }
+
+    /// The same with `--all`.
+    pub async fn publish_for_tenant(&self, job_id: &str, action: Action) {
+        let job = Job::for_tenant(self.tenant_id.clone(), action);
+        jobs::publish(&self.services(0), job_id, &job, None).await.unwrap();
     }
 
     /// Sends a message as a schedule or another producer does.
@@ -140,6 +192,13 @@ impl Stage {
         let services = self.services(deployment);
         if let Some(job) = JobRecord::find(&services, job_id).await.unwrap() {
             jobs::request_stop(&services, &job, cancellation()).await.unwrap();
+        }
+    }
+
+    /// Does on each stack what `svc store forget` does. A purge only sees to its own.
+    pub(super) async fn forget_purged_store(&self) {
+        for deployment in &self.deployments {
+            jobs::known_stores::forget_purged(&*deployment.ledger, &self.tenant_id, &*self.store).await.unwrap();
         }
     }
 
@@ -166,11 +225,12 @@ impl Stage {
     }
 
     pub async fn report(&self, job_id: &str) -> Option<JobReport> {
-        let objects = RunObjects::new(&self.repository, Some(self.repository.owner()), job_id);
-        match self.record(job_id).await {
-            Some(JobRecord { report: Some(report), .. }) => Some(report),
+        let record = self.record(job_id).await?;
+        let objects = RunObjects::new(&self.repository, record.status.owner.as_ref(), job_id);
+        match record {
+            JobRecord { report: Some(report), .. } => Some(report),
             // A purge may have taken the key since.
-            Some(JobRecord { sealed_report: Some(sealed), .. }) => objects.open_report(&sealed).ok(),
+            JobRecord { sealed_report: Some(sealed), .. } => objects.open_report(&sealed).ok(),
             _ => objects.report().await.unwrap(),
         }
     }

@@ -5,17 +5,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use jiff::Timestamp;
 
-use super::fakes::START;
-
 /// Holds nothing that differs between two runs of one seed.
 #[derive(Clone, Default)]
 pub struct Trace(Arc<Mutex<Vec<String>>>);
 
 impl Trace {
     pub fn note(&self, at: Timestamp, event: impl Display) {
-        let millis = at.as_millisecond() - START.as_millisecond();
-        let (hours, minutes, seconds) = (millis / 3_600_000, millis / 60_000 % 60, millis / 1000 % 60);
-        let line = format!("{hours:3}:{minutes:02}:{seconds:02}.{:03} {event}", millis % 1000);
+        let line = format!("{} {event}", &at.to_string()[..19]);
         self.0.lock().unwrap_or_else(PoisonError::into_inner).push(line);
     }
 

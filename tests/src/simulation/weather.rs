@@ -1,4 +1,4 @@
-//! Which faults a history has, and how often. Each seed leaves some kinds out, so that the others get further.
+//! Which faults a day has, and how often. Each day leaves some kinds out, so that the others get further.
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -20,17 +20,26 @@ const DECISIVE: [&str; 8] = [
     "delete_versions data",
 ];
 const DECISIVE_WEIGHT: u32 = 25;
-/// The one write that can do harm however late it comes, so in every history it is often very late.
+/// The one write that can do harm however late it comes, so in all weathers it is often very late.
 const CURSOR: &str = "store.put _meta/delta.json";
 
-/// Sets the faults of a simulation, and of its Graph, and has the drive edited between Graph's answers.
+/// The writes that are conditional on what their writer has read, and that it must know again if it makes them twice.
+const CONDITIONAL: [&str; 3] = ["store.put runs/", "store.put _meta/", "store.put index/"];
+
+/// Replaces the faults of a simulation, and of its Graph.
 pub fn brew(simulation: &mut Simulation, rng: &mut Rng) {
+    simulation.calm();
+    simulation.has_faults = true;
+    let loses_store_replies = rng.u8(..3) == 0;
     let kinds: Vec<u8> = (0..7).filter(|_| rng.u8(..3) > 0).collect();
     let per_mille = [3, 8, 20][rng.usize(..3)];
     let mut calls = rng.fork();
     simulation.on_call = Box::new(move |label| {
         if label == CURSOR && calls.u8(..8) == 0 {
             return Fault::Freeze(Duration::from_secs(calls.u64(3600..6 * 3600)));
+        }
+        if loses_store_replies && CONDITIONAL.iter().any(|call| label.starts_with(call)) && calls.u8(..10) == 0 {
+            return Fault::Reply(Reply::Retried);
         }
         let weight = if DECISIVE.iter().any(|call| label.contains(call)) { DECISIVE_WEIGHT } else { 1 };
         let is_due = calls.u32(..1000) < (per_mille * weight).min(250);
@@ -66,10 +75,12 @@ pub fn brew(simulation: &mut Simulation, rng: &mut Rng) {
         let when = now_and_then(rng, 15).matching(move |request| writes.contains(&request.kind));
         simulation.graph.inject(when, GraphFault::OneOf(done_in_vain));
     }
-    if rng.bool() {
-        let model = simulation.model.clone();
-        simulation.graph.before(now_and_then(rng, 8), move |_| model.lock().unwrap().edit_at_random());
-    }
+}
+
+/// Has the current account's drive edited between Graph's answers, until the faults are ended or replaced.
+pub fn edit_meanwhile(simulation: &Simulation, rng: &mut Rng) {
+    let model = simulation.audit().model.clone();
+    simulation.graph.before(now_and_then(rng, 8), move |_| model.lock().unwrap().edit_at_random());
 }
 
 /// Within a claim, beyond it, or beyond the visibility timeout and the lease.

@@ -1,10 +1,10 @@
-//! A clock that stands still until it is moved.
+//! A clock that stands still until it is moved, and a machine's view of it.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use svc_shared::internals::clock::Clock;
 
 /// When every simulation begins.
@@ -35,5 +35,33 @@ impl Clock for VirtualClock {
 
     async fn sleep(&self, duration: Duration) {
         self.advance(duration);
+    }
+}
+
+/// The clock of the machines that run svc. Graph and the store always have the true time.
+pub struct MachineClock {
+    pub truth: Arc<VirtualClock>,
+    lead: Mutex<SignedDuration>,
+}
+
+impl MachineClock {
+    pub fn new(truth: Arc<VirtualClock>) -> Self {
+        Self { truth, lead: Mutex::default() }
+    }
+
+    /// Sets it ahead of the true time by this much.
+    pub fn set_lead(&self, lead: SignedDuration) {
+        *self.lead.lock().unwrap() = lead;
+    }
+}
+
+#[async_trait]
+impl Clock for MachineClock {
+    fn now(&self) -> Timestamp {
+        self.truth.now() + *self.lead.lock().unwrap()
+    }
+
+    async fn sleep(&self, duration: Duration) {
+        self.truth.advance(duration);
     }
 }

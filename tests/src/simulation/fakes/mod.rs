@@ -7,7 +7,7 @@ mod store;
 
 use svc_shared::{Error, ErrorKind};
 
-pub use self::clock::{START, VirtualClock};
+pub use self::clock::{MachineClock, START, VirtualClock};
 pub use self::ledger::FakeLedger;
 pub use self::queue::{Delivery, FakeQueue};
 pub use self::store::FakeStore;

@@ -37,6 +37,8 @@ struct Bucket {
     refuses_key_puts: bool,
     /// How many of the coming puts store a flipped bit.
     puts_to_garble: u32,
+    /// The objects that have a flipped bit for whoever reads through the gate, and in which byte.
+    flipped: BTreeMap<String, (ETag, u64)>,
     /// Oldest first.
     versions: BTreeMap<String, Vec<Stored>>,
     uploads: BTreeMap<u64, (OpenUpload, Parts)>,
@@ -68,6 +70,7 @@ impl Bucket {
 
     fn add(&mut self, key: &str, object: Option<Object>, modified_at: Timestamp) {
         self.last_id += 1;
+        self.flipped.remove(key);
         let version = Version {
             key: key.to_owned(),
             version_id: Some(format!("{:020}", self.last_id)),
@@ -135,8 +138,49 @@ impl FakeStore {
 
     /// The bucket will be created with Object Lock.
     pub fn with_object_lock(self) -> Self {
-        self.bucket.lock().unwrap().protection.object_lock = true;
+        self.enable_object_lock();
         self
+    }
+
+    pub fn enable_object_lock(&self) {
+        self.bucket.lock().unwrap().protection.object_lock = true;
+    }
+
+    /// When the last lock in the bucket ends.
+    pub fn locked_until(&self) -> Option<Timestamp> {
+        let bucket = self.bucket.lock().unwrap();
+        bucket.versions.values().flatten().filter_map(|stored| stored.lock).map(|lock| lock.until).max()
+    }
+
+    /// Damages an object until it is written again. Only the engine sees that: the audits still read what was written.
+    pub fn flip_bit(&self, key: &str, byte: u64) {
+        let mut bucket = self.bucket.lock().unwrap();
+        let object = bucket.current(key).unwrap();
+        let place = (object.etag.clone(), byte % object.size);
+        bucket.flipped.insert(key.to_owned(), place);
+    }
+
+    pub fn is_damaged(&self, key: &str) -> bool {
+        let bucket = self.bucket.lock().unwrap();
+        bucket.flipped.contains_key(key) && bucket.current(key).is_some()
+    }
+
+    /// Undoes all damage, as an administrator does who has another copy of the objects.
+    pub fn put_back_damaged(&self) {
+        self.bucket.lock().unwrap().flipped.clear();
+    }
+
+    /// The bytes from `start` on of an object, with any damage that they have.
+    pub fn with_damage(&self, key: &str, start: u64, mut object: Object) -> Object {
+        let bucket = self.bucket.lock().unwrap();
+        let byte = bucket.flipped.get(key).filter(|(etag, _)| *etag == object.etag).map(|(_, byte)| *byte);
+        let offset = byte.and_then(|byte| byte.checked_sub(start)).map(|offset| offset as usize);
+        if let Some(offset) = offset.filter(|offset| *offset < object.bytes.len()) {
+            let mut bytes = object.bytes.to_vec();
+            bytes[offset] ^= 2;
+            object.bytes = bytes.into();
+        }
+        object
     }
 
     /// Makes the bucket lock every version that is written from now on.
@@ -202,6 +246,10 @@ impl FakeStore {
 impl Store for FakeStore {
     fn location(&self) -> String {
         "s3://simulated".to_owned()
+    }
+
+    async fn server_time(&self) -> Result<Option<Timestamp>> {
+        Ok(Some(self.clock.now()))
     }
 
     async fn provision(&self) -> Result<()> {

@@ -1,0 +1,114 @@
+//! The days on which nothing is wrong but the weather: the nightly jobs, and jobs that get in each other's way.
+
+use svc_shared::internals::queue::Function;
+use svc_shared::{Action, Owner, ReplicaOptions, VerifyOptions};
+
+use super::Year;
+use crate::simulation::model::SCOPE;
+use crate::simulation::weather;
+
+pub(super) fn replica() -> ReplicaOptions {
+    ReplicaOptions::new("offsite")
+}
+
+impl Year {
+    pub(super) async fn ordinary_day(&mut self) {
+        self.edit(5);
+        if self.rng.u8(..3) > 0 {
+            return self.night().await;
+        }
+        weather::edit_meanwhile(&self.simulation, &mut self.rng);
+        let backup = self.any_backup();
+        self.run(async |_, _| backup.clone()).await;
+    }
+
+    /// What a schedule does.
+    pub(super) async fn night(&mut self) {
+        self.back_up().await;
+        if self.simulation.audit().calendar.stored().len() > 1 {
+            self.prune().await;
+        }
+        if self.habits.replicates && self.rng.u8(..4) == 0 {
+            self.replicate().await;
+        }
+    }
+
+    /// Brings the current account's replica up to date.
+    pub(super) async fn replicate(&mut self) {
+        let snapshots = self.simulation.repository.snapshot_ids().await.unwrap();
+        if !snapshots.is_empty() {
+            self.succeed(async |_, _| Action::Replicate(replica())).await;
+        }
+        let replicated = self.simulation.replica.snapshot_ids().await.unwrap();
+        assert!(snapshots.iter().all(|id| replicated.contains(id)), "the replica lacks some of {snapshots:?}");
+    }
+
+    pub(super) async fn busy_day(&mut self) {
+        if self.rng.bool() {
+            weather::edit_meanwhile(&self.simulation, &mut self.rng);
+        }
+        let account = self.simulation.current;
+        for _ in 0..self.rng.u32(4..=6) {
+            self.simulation.stage.current = account;
+            if self.rng.u8(..4) == 0 {
+                self.choose_account();
+            }
+            self.round().await;
+        }
+    }
+
+    /// Starts a job, and leaves it to overlap with the next, cancels it, or sees it to its end.
+    async fn round(&mut self) {
+        let job_id = &self.next_job_id();
+        let deployment = self.rng.usize(..self.habits.deployments);
+        let action = self.any_action(job_id).await;
+        if matches!(action, Action::Backup(_)) && self.rng.u8(..5) == 0 {
+            let mut job = self.simulation.job(action);
+            job.scheduled_time = self.rng.bool().then(|| job_id.to_owned());
+            // Without an id of its own, the same message on both stacks would give two jobs one id.
+            self.simulation.send(0, Function::Plan, job.to_json()).await;
+            return self.run_a_little().await;
+        }
+        self.simulation.publish(deployment, job_id, action).await;
+        match self.rng.u8(..6) {
+            0 | 1 => self.run_a_little().await,
+            2 => {
+                self.run_a_little().await;
+                self.simulation.note(format_args!("cancel {job_id}"));
+                self.simulation.cancel(deployment, job_id).await;
+            }
+            _ => drop(self.simulation.run_to_end_of(job_id).await),
+        }
+        self.edit(4);
+    }
+
+    async fn any_action(&mut self, job_id: &str) -> Action {
+        let snapshots = self.simulation.repository.snapshot_ids().await.unwrap();
+        let Some(snapshot) = self.rng.choice(snapshots) else { return self.any_backup() };
+        self.snapshots_read.insert(job_id.to_owned(), snapshot.clone());
+        match self.rng.u8(..24) {
+            0 => Action::Verify(VerifyOptions::new(snapshot)),
+            1..3 => self.simulation.restore(job_id, &snapshot).await,
+            3..7 => self.simulation.prune_by(job_id, self.habits.policy),
+            7..9 => self.simulation.delete_snapshot(job_id, &snapshot),
+            9 => self.simulation.erase(job_id),
+            10..13 => Action::Replicate(replica()),
+            _ => self.any_backup(),
+        }
+    }
+
+    fn any_backup(&mut self) -> Action {
+        let can_be_scoped = self.habits.has_scopes && matches!(self.simulation.owner(), Owner::User(_));
+        let mut options = self.backup_options();
+        options.folder = (can_be_scoped && self.rng.u8(..3) > 0).then(|| SCOPE.to_owned());
+        options.force_full = self.habits.has_full_runs && self.rng.bool();
+        Action::Backup(options)
+    }
+
+    /// Up to 300 steps, unless all comes to rest first.
+    pub(super) async fn run_a_little(&mut self) {
+        for _ in 0..self.rng.u32(..300) {
+            self.simulation.step().await;
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! The days on which something is wrong with the drive, the machine or the store.
+
+use std::collections::BTreeSet;
+
+use jiff::SignedDuration;
+use svc_shared::internals::store::Store;
+use svc_shared::{Action, ErrorKind, FileProblem, JobReport, JobState, JobStatus, VerifyOptions};
+
+use super::Year;
+
+/// Enough for an attack on them to count as one.
+const DOCUMENTS: usize = 12;
+/// In hours: a time zone, a day, a month, a year and 16 years.
+const CLOCK_ERRORS: [i64; 5] = [2, 24, 31 * 24, 365 * 24, 16 * 365 * 24];
+
+impl Year {
+    /// The attack goes on for a second night, and weeks pass before anyone rolls it back.
+    pub(super) async fn attack(&mut self) {
+        let documents = self.simulation.model().add_documents(DOCUMENTS);
+        self.back_up().await;
+        self.rest().await;
+        let clean = self.simulation.audit().newest.clone().unwrap();
+        self.simulation.audit_mut().calendar.before_attack = Some(clean.clone());
+        let kind = self.rng.u8(..3);
+        for victims in documents.chunks(DOCUMENTS - 1) {
+            self.pass_time();
+            for path in victims {
+                let mut model = self.simulation.model();
+                match kind {
+                    0 => model.encrypt(path),
+                    1 => {
+                        model.encrypt(path);
+                        model.relocate(path, &format!("{path}.locked"));
+                    }
+                    _ => model.delete_for_good(path),
+                }
+            }
+            self.back_up().await;
+            self.rest().await;
+        }
+        self.pass_time();
+        self.prune().await;
+        self.roll_back_to(&clean).await;
+        self.simulation.audit_mut().calendar.before_attack = None;
+        self.back_up().await;
+    }
+
+    /// The job is refused and changes nothing, or else the audits find all that it dates, locks and removes right.
+    pub(super) async fn wrong_clock(&mut self) {
+        self.edit(3);
+        let hours = self.rng.choice(CLOCK_ERRORS).unwrap() * self.rng.choice([-1, 1]).unwrap();
+        let policy = self.habits.policy;
+        let backup = Action::Backup(self.backup_options());
+        let is_prune = self.rng.u8(..3) == 0 && !self.simulation.audit().calendar.stored().is_empty();
+        let before = self.simulation.store.list_versions("", None, usize::MAX).await.unwrap();
+
+        self.simulation.note(format_args!("the machine's clock is {hours} hours ahead"));
+        self.simulation.machine_clock.set_lead(SignedDuration::from_hours(hours));
+        let job =
+            self.run(async |it, job_id| if is_prune { it.prune_by(job_id, policy) } else { backup.clone() }).await;
+        let is_refused = job.error.is_some_and(|error| error.kind() == ErrorKind::Config);
+        self.excused.extend(is_refused.then_some(job.job_id));
+        self.rest().await;
+        self.simulation.machine_clock.set_lead(SignedDuration::ZERO);
+
+        let after = self.simulation.store.list_versions("", None, usize::MAX).await.unwrap();
+        let new: Vec<_> = after.iter().filter(|version| !before.contains(version)).collect();
+        assert!(!is_refused || before == after, "a job that was refused has changed the store: {new:?}");
+        self.night().await;
+    }
+
+    /// A file that Microsoft 365 does not hand over is named by every backup, until it does.
+    pub(super) async fn quarantine(&mut self) {
+        let path = self.simulation.model().save();
+        self.simulation.model().quarantine(&path, true);
+        let file_id = self.simulation.drive.entry(&path).unwrap().id;
+        let backup = Action::Backup(self.backup_options());
+        for _ in 0..2 {
+            let job = self.run(async |_, _| backup.clone()).await;
+            if let Some(JobReport::Backup(results)) = self.simulation.report(&job.job_id).await {
+                let summary = &results[0].summary;
+                let is_named = summary.failed_items.iter().any(|item| item.file_id == file_id);
+                assert!(is_named || !summary.problems.is_empty(), "{} does not name {path}: {summary:?}", job.job_id);
+                assert_eq!(job.exit_code, Some(2), "{} has not stored {path}", job.job_id);
+            }
+            self.rest().await;
+            self.pass_time();
+        }
+        self.simulation.model().quarantine(&path, false);
+        self.night().await;
+    }
+
+    /// One bit flips in one object. It is found and named, costs only what depends on it, and blocks no backup.
+    pub(super) async fn damage(&mut self) {
+        self.simulation.model().save();
+        self.back_up().await;
+        self.rest().await;
+        let snapshot = self.simulation.audit().newest.clone().unwrap();
+        let store = self.simulation.store.clone();
+        let needed = self.simulation.audit_mut().needs.of_snapshot(&*store, &snapshot).await;
+        let purpose = self.rng.choice(["data", "data", "data", "index", "tree", "manifests", "_meta"]).unwrap();
+        let purpose = if super::is_left_out("Metadata") { "data" } else { purpose };
+        let mut keys = Vec::from(["delta.json", "lease.json"].map(|name| self.simulation.key("_meta", name)));
+        keys.extend(needed.iter().cloned());
+        keys.retain(|key| key.starts_with(&self.simulation.key(purpose, "")));
+        let key = self.rng.choice(keys).unwrap();
+        self.simulation.note(format_args!("a bit flips in {purpose}"));
+        // The version byte is a case of its own, since it could pass for a newer release's.
+        store.flip_bit(&key, if self.rng.u8(..4) == 0 { 4 } else { self.rng.u64(..) });
+
+        if self.rng.bool() {
+            let job = self.run(async |simulation, job_id| simulation.restore(job_id, &snapshot).await).await;
+            self.check_damage_is_contained(&job, &key).await;
+        }
+        let job = self.run(async |_, _| Action::Verify(VerifyOptions::new(&snapshot))).await;
+        let has_passed = job.exit_code == Some(0);
+        assert!(!has_passed || !needed.contains(&key), "{} has not found the damage in {key}", job.job_id);
+        let problems = self.check_damage_is_contained(&job, &key).await;
+        let is_found = purpose == "data" && problems.iter().any(|problem| !super::is_from_crashes(problem));
+
+        self.repair(&key, is_found).await;
+        self.rest().await;
+        store.put_back_damaged();
+        self.succeed(async |_, _| Action::Verify(VerifyOptions::new(&snapshot))).await;
+        self.night().await;
+    }
+
+    /// The next backup ends, and has written a blob anew if the drive still has its content.
+    async fn repair(&mut self, key: &str, is_found: bool) {
+        let backup = Action::Backup(self.backup_options());
+        if self.rng.bool() {
+            self.simulation.model().save();
+        }
+        let can_be_repaired = is_found && !self.files_with(key).is_empty();
+        if can_be_repaired {
+            self.back_up().await;
+            return assert!(!self.simulation.store.is_damaged(key), "a healthy backup has not repaired {key}");
+        }
+        let job = self.run(async |_, _| backup.clone()).await;
+        assert!(job.state != JobState::Failed, "damage in {key} has stopped {job:?}");
+    }
+
+    /// The ids of the drive's files that have a blob's content, or had it in a version that is still there.
+    fn files_with(&self, key: &str) -> BTreeSet<String> {
+        let drive = &self.simulation.drive;
+        let mut files = drive.listing();
+        files.retain(|path, _| {
+            let mut versions = drive.versions(path).unwrap_or_default().into_iter();
+            versions.any(|version| key.ends_with(&self.simulation.model().checksum(&version.content).to_string()))
+        });
+        files.into_values().map(|entry| entry.id).collect()
+    }
+
+    /// Only a damaged manifest stops a job, and a blob or an index costs only its own files. Returns the job's problems.
+    async fn check_damage_is_contained(&mut self, job: &JobStatus, key: &str) -> Vec<FileProblem> {
+        self.excused.insert(job.job_id.clone());
+        let problems = match self.simulation.report(&job.job_id).await {
+            Some(JobReport::Verify(result)) => result.errors,
+            Some(JobReport::Restore(result)) => result.errors,
+            _ => {
+                let is_told = job.error.as_ref().is_some_and(|error| error.kind() == ErrorKind::Corrupt);
+                assert!(is_told && key.contains("/manifests/"), "damage in {key} has stopped {job:?}");
+                Vec::new()
+            }
+        };
+        let files = self.files_with(key);
+        for problem in problems.iter().filter(|problem| !super::is_from_crashes(problem)) {
+            let is_hit = match key.split('/').nth(1) {
+                Some("data") => files.contains(&problem.file_id),
+                Some("index") => key.contains(&problem.file_id),
+                purpose => purpose != Some("_meta"),
+            };
+            assert!(is_hit, "{} blames {key} for {problem:?}", job.job_id);
+        }
+        problems
+    }
+}

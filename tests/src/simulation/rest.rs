@@ -1,0 +1,164 @@
+//! The invariants that hold once everything has come to rest. Each job is judged once, since the ledger forgets it.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use svc_shared::internals::clock::Clock;
+use svc_shared::internals::jobs::Message;
+use svc_shared::internals::store::Store;
+use svc_shared::{JobKind, JobReport, JobState, JobStatus};
+
+use super::Simulation;
+use super::audit::{Audit, Recent};
+use super::model::NAME_MARK;
+use crate::world::PASSPHRASE;
+
+/// The partitions of the ledger that outlast a job.
+const LASTING_ROWS: [&str; 7] = ["jobs", "budget", "stores/", "replica-stores/", "bars/", "erasures/", "deletions/"];
+/// What an unfinished backup keeps for the next one, and the document by which restores take turns.
+const LASTING_RUN_OBJECTS: [&str; 2] = ["/_kept/", "/restore.destinations/"];
+
+/// What earlier audits have looked at.
+#[derive(Default)]
+pub struct Judged {
+    jobs: BTreeSet<String>,
+    /// For each deployment, how many messages and how many writes to the ledger.
+    texts: [(usize, usize); 2],
+}
+
+/// A job that has ended, and what went on beside it.
+pub struct Ended {
+    pub status: JobStatus,
+    pub report: Option<JobReport>,
+    /// Whether its account may have been erased meanwhile.
+    pub was_beside_erasure: bool,
+}
+
+impl Simulation {
+    /// Lets everything come to rest, and checks what must hold then. Returns the jobs since the last time.
+    pub async fn settle_and_audit(&mut self) -> Vec<Ended> {
+        self.settle().await;
+        let jobs = self.check_verdicts().await;
+        self.check_nothing_is_left().await;
+        self.check_nothing_has_leaked();
+        let now = self.clock.now();
+        for audit in &mut self.audits {
+            audit.check_restores(&jobs);
+            if audit.recent.has_news {
+                audit.check_promises(now).await;
+            }
+            audit.needs.check_nothing_is_missing(&*self.stage.store).await;
+            audit.needs.check_nothing_is_missing(&*self.stage.replica_store).await;
+            audit.licences.retain(|job_id, _| !self.judged.jobs.contains(job_id));
+            audit.recent = Recent { since: now, ..Recent::default() };
+        }
+        jobs
+    }
+
+    /// Lets time pass while everything is at rest.
+    pub(super) fn rest_for(&mut self, duration: Duration) {
+        self.clock.advance(duration);
+        for audit in &mut self.audits {
+            audit.recent.since = self.stage.clock.now();
+        }
+    }
+
+    /// The current account's newest snapshot is its drive as it is now, with every older version of its files.
+    pub async fn check_backup_is_exact(&self) {
+        self.audit().check_backup_is_exact(self.clock.now()).await;
+    }
+
+    /// Every job has ended, and says truly whether it took effect.
+    async fn check_verdicts(&mut self) -> Vec<Ended> {
+        let mut jobs = Vec::new();
+        for status in self.jobs().await {
+            if !self.judged.jobs.insert(status.job_id.clone()) {
+                continue;
+            }
+            assert!(status.state.has_ended(), "{status:?} has not ended");
+            // An erasure takes reports with it, and what the ledger knows of a job.
+            let is_its_own = |audit: &&Audit| status.owner.as_ref().is_none_or(|owner| owner == audit.account.owner());
+            let audits: Vec<&Audit> = self.audits.iter().filter(is_its_own).collect();
+            let was_beside_erasure = audits.iter().any(|audit| audit.has_erasure());
+            let is_finished = status.state == JobState::Finished;
+            let report = self.report(&status.job_id).await;
+            assert!(!is_finished || report.is_some() || was_beside_erasure, "{status:?} has no report");
+            if status.kind == JobKind::Backup {
+                let record = self.record(&status.job_id).await.unwrap();
+                let found_no_change = record.sealed_report.is_some() || (record.is_erased && is_finished);
+                let has_committed = audits.iter().map(|audit| &audit.recent).any(|recent| {
+                    let has_renewed = found_no_change && recent.renewals.iter().any(|at| *at >= status.created_at);
+                    has_renewed || recent.committed.contains(&status.job_id)
+                });
+                let is_true = has_committed == is_finished || (has_committed && was_beside_erasure);
+                assert!(is_true, "the commit of {status:?}");
+            }
+            if let Some(report) = &report {
+                audits.iter().for_each(|audit| audit.check_claims_of(report, self.store.locked_until()));
+            }
+            jobs.push(Ended { status, report, was_beside_erasure });
+        }
+        self.audits.iter().for_each(|audit| audit.check_snapshots_are_reported(&jobs));
+        jobs
+    }
+
+    async fn check_nothing_is_left(&self) {
+        for account in &self.accounts {
+            let (lease, _) = account.repository.lease().await.unwrap();
+            assert!(lease.holder.is_none(), "the lock is left with {:?}", lease.holder);
+        }
+        assert_eq!(self.store.list_uploads("").await.unwrap(), [], "uploads are left");
+        for prefix in ["drive/runs/", "drive/staging/", "site/runs/", "site/staging/", "_meta/runs/"] {
+            let mut versions = self.store.list_versions(prefix, None, usize::MAX).await.unwrap();
+            versions.retain(|version| !LASTING_RUN_OBJECTS.iter().any(|part| version.key.contains(part)));
+            assert_eq!(versions, [], "objects are left");
+        }
+        for deployment in &self.deployments {
+            let mut rows = deployment.ledger.keys();
+            rows.retain(|row| !LASTING_ROWS.iter().any(|prefix| row.partition.starts_with(prefix)));
+            assert_eq!(rows, [], "rows are left");
+        }
+    }
+
+    /// A job message is its sender's own words, and may name a folder.
+    fn check_nothing_has_leaked(&mut self) {
+        let client_secret = self.directory.client_secret();
+        for (deployment, judged) in self.stage.deployments.iter().zip(&mut self.judged.texts) {
+            let messages = deployment.queue.sent();
+            let rows = deployment.ledger.written();
+            let internal = messages[judged.0..].iter().filter(|it| !matches!(Message::parse(it), Ok(Message::Job(_))));
+            for text in rows[judged.1..].iter().chain(internal) {
+                for secret in [NAME_MARK, "http://", "token=", PASSPHRASE, &client_secret] {
+                    assert!(!text.contains(secret), "{secret:?} has leaked into {text}");
+                }
+            }
+            *judged = (messages.len(), rows.len());
+        }
+    }
+}
+
+impl Audit {
+    fn check_snapshots_are_reported(&self, jobs: &[Ended]) {
+        let is_its_backup =
+            |job: &&JobStatus| job.kind == JobKind::Backup && job.owner.as_ref() == Some(self.account.owner());
+        let backups = jobs.iter().map(|job| &job.status).filter(is_its_backup);
+        let claimed: BTreeSet<String> = backups.filter_map(|job| job.snapshot_id.clone()).collect();
+        let written = &self.recent.written;
+        let is_true = if self.has_erasure() { claimed.is_subset(written) } else { claimed == *written };
+        assert!(is_true, "jobs name the snapshots {claimed:?}, and have written {written:?}");
+    }
+
+    /// `--at` gives the files of every moment that the policy covers. Of the moments that one snapshot holds, the
+    /// first and the last are asked for.
+    async fn check_promises(&self, now: Timestamp) {
+        let promises = self.calendar.promises(now);
+        for span in promises.chunk_by(|(_, one), (_, next)| one.snapshot_id == next.snapshot_id) {
+            for (moment, point) in [span[0], span[span.len() - 1]] {
+                let found = self.account.repository.manifest(&moment.to_string()).await;
+                let found = found.map(|manifest| manifest.snapshot_id);
+                assert_eq!(found.as_ref(), Ok(&point.snapshot_id), "--at {moment} does not give that day's files");
+            }
+        }
+    }
+}
