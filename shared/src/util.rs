@@ -43,6 +43,17 @@ pub(crate) fn file_buffer(capacity: usize) -> Vec<u8> {
     Vec::with_capacity(if capacity > 1 << 20 { capacity.max(33 << 20) } else { capacity })
 }
 
+/// Spells out the characters that could move the cursor, forge a line or reverse the text around them.
+pub fn escape(text: impl std::fmt::Display) -> String {
+    let mut escaped = String::new();
+    for c in text.to_string().chars() {
+        let reorders =
+            matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if c.is_control() || reorders { escaped.extend(c.escape_default()) } else { escaped.push(c) }
+    }
+    escaped
+}
+
 /// For `skip_serializing_if`.
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

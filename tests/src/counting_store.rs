@@ -1,4 +1,4 @@
-//! A store that counts the requests made of it.
+//! A store that counts the requests made of it, and can make its writes go wrong.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -7,20 +7,36 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
-use svc_shared::Result;
 use svc_shared::internals::store::{
     Completion, Condition, ETag, Entry, Object, ObjectLock, OpenUpload, Position, Protection, Put, Removal, Store,
     Upload, Version,
 };
+use svc_shared::{Error, Result};
+
+/// How a put or a delete goes.
+pub enum WriteFault {
+    None,
+    /// The reply to a put is lost, and the client library sends the request again.
+    Retried,
+    Refused(Error),
+}
+
+/// Is given `put` or `delete`, and a key.
+type WriteFaults = Box<dyn Fn(&str, &str) -> WriteFault + Send + Sync>;
 
 pub struct CountingStore {
     inner: Arc<dyn Store>,
     requests: AtomicU64,
+    faults: WriteFaults,
 }
 
 impl CountingStore {
     pub fn new(inner: Arc<dyn Store>) -> Self {
-        Self { inner, requests: AtomicU64::new(0) }
+        Self { inner, requests: AtomicU64::new(0), faults: Box::new(|_, _| WriteFault::None) }
+    }
+
+    pub fn with_faults(self, faults: impl Fn(&str, &str) -> WriteFault + Send + Sync + 'static) -> Self {
+        Self { faults: Box::new(faults), ..self }
     }
 
     pub fn requests(&self) -> u64 {
@@ -56,6 +72,11 @@ impl Store for CountingStore {
     }
 
     async fn put(&self, key: &str, bytes: Bytes, condition: Condition) -> Result<Put> {
+        match (self.faults)("put", key) {
+            WriteFault::None => {}
+            WriteFault::Retried => _ = self.counted().put(key, bytes.clone(), condition.clone()).await?,
+            WriteFault::Refused(error) => return Err(error),
+        }
         self.counted().put(key, bytes, condition).await
     }
 
@@ -76,6 +97,11 @@ impl Store for CountingStore {
     }
 
     async fn delete_versions(&self, versions: &[Version]) -> Result<Vec<Removal>> {
+        if let Some(first) = versions.first()
+            && let WriteFault::Refused(error) = (self.faults)("delete", &first.key)
+        {
+            return Err(error);
+        }
         self.counted().delete_versions(versions).await
     }
 

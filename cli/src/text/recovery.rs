@@ -34,6 +34,10 @@ pub(super) fn restore(text: &mut Text, result: &RestoreResult) {
     let (files, bytes) = (count(result.files_restored, "file"), size(result.bytes_restored));
     let restored = tense.of("Restored", "Would restore");
     text.line(mark, format!("{restored} {files} ({bytes}) from snapshot {}.", result.snapshot_id));
+    if result.files_unchanged > 0 {
+        let files = count(result.files_unchanged, "file");
+        text.success(format!("{files} unchanged: already there with the snapshot's content, and left alone."));
+    }
     let place = match result.owner.workload() {
         Workload::Site => "in each library of site",
         _ => "in the drive of owner",

@@ -27,7 +27,8 @@ fn the_conflict_mode_decides_what_happens_to_a_file_in_the_way() {
     refused.says("[x] Not restored: /Welcome.txt -- ").ends_with_status("UNHEALTHY");
     assert_eq!(drive.read("Back/Welcome.txt").unwrap(), "in the way".into());
 
-    assert_eq!(bench.json(&format!("{restore} replace"), 0)["files_restored"], 32);
+    let replaced = bench.json(&format!("{restore} replace"), 0);
+    assert_eq!([&replaced["files_restored"], &replaced["files_unchanged"]], [1, 31]);
     assert_eq!(drive.read("Back/Welcome.txt").unwrap(), original);
 }
 
@@ -64,16 +65,19 @@ fn a_damaged_file_fails_verification_and_is_not_restored() {
 fn a_dry_run_shows_the_plan_for_the_files_that_are_picked() {
     let bench = Bench::backed_up();
     let (drive, stored) = (bench.sample.ada.drive(), bench.stored());
+    let original = drive.read("Welcome.txt").unwrap();
+    drive.edit("Welcome.txt", "edited").unwrap();
     let (before, restore) = (drive.listing(), format!("{RESTORE} --in-place --file-filter welcome.txt"));
 
     let plan = bench.svc(&restore).args(["\\videos", "--dry-run"]).exits(0);
-    plan.says("/Welcome.txt -> /Welcome 1.txt").says("Would restore 2 files").says("Graph cost of doing it: ");
+    plan.says("/Welcome.txt -> /Welcome 1.txt").says("Would restore 1 file ").says("1 file unchanged");
+    plan.says("Graph cost of doing it: ");
     assert_eq!((drive.listing(), bench.stored()), (before, stored));
 
     bench.svc(&restore).args(["Videos", "--name", "Hello.txt"]).exits(1).only_complains("exactly one file");
     bench.svc(&restore).arg("nothing.txt").exits(1).only_complains("matches nothing");
     bench.svc(&restore).args(["--name", "Hello.txt"]).exits(0);
-    assert_eq!(drive.read("Hello.txt").unwrap(), drive.read("Welcome.txt").unwrap());
+    assert_eq!(drive.read("Hello.txt").unwrap(), original);
 }
 
 #[test]

@@ -3,6 +3,23 @@
 pub(crate) const NAME_RULE: &str = "OneDrive allows no empty name, none of \" * : < > ? / \\ | or _vti_ in one, no space \
     at either end, no final dot, no ~$ in front, and not .lock, desktop.ini or a Windows device such as CON";
 
+pub(crate) const LENGTH_RULE: &str = "Microsoft 365 allows 255 characters in a name, and 400 in a file's whole path";
+const MAX_NAME_CHARS: usize = 255;
+const MAX_PATH_CHARS: usize = 400;
+
+/// Whether a path of these names is within [`LENGTH_RULE`].
+pub(crate) fn is_short_enough<'a>(names: impl Iterator<Item = &'a str>) -> bool {
+    let mut path_chars = 0;
+    for name in names {
+        let name_chars = name.chars().count();
+        path_chars += 1 + name_chars;
+        if name_chars > MAX_NAME_CHARS || path_chars > MAX_PATH_CHARS {
+            return false;
+        }
+    }
+    true
+}
+
 pub(crate) fn is_allowed_name(name: &str) -> bool {
     allowed_name(name) == name
 }

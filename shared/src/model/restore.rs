@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::item_name::{NAME_RULE, is_allowed_name};
+use super::item_name::{LENGTH_RULE, NAME_RULE, is_allowed_name, is_short_enough};
 use super::{GraphCost, JobUsage, Owner, PoolCost};
 use crate::error::{Error, Result};
 use crate::util::is_default;
@@ -30,7 +30,7 @@ pub struct RestoreOptions {
     /// Another name for the file, where exactly one is restored.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
-    /// What to do when a file of the same name is already there.
+    /// What to do when a file of the same name and other content is already there.
     #[serde(default, alias = "conflict")]
     pub conflict_behavior: Conflict,
     /// Changes nothing, and reports what would be done.
@@ -62,7 +62,13 @@ impl RestoreOptions {
             return Err(Error::invalid("The destination is empty. Name a folder, or ask for a restore in place."));
         }
         let folders = self.destination.iter().flat_map(|path| path.split(['/', '\\'])).map(str::trim);
-        if !folders.filter(|name| !name.is_empty()).all(is_allowed_name) {
+        let mut folders = folders.filter(|name| !name.is_empty());
+        // A file in the destination has a name of one character at the least.
+        if !is_short_enough(folders.clone().chain([self.name.as_deref().unwrap_or("a")])) {
+            let what = if self.name.is_some() { "The destination or the new name" } else { "The destination" };
+            return Err(Error::invalid(format!("{what} is too long: {LENGTH_RULE}. Choose a shorter one.")));
+        }
+        if !folders.all(is_allowed_name) {
             return Err(Error::invalid(format!("The destination cannot be made: {NAME_RULE}.")));
         }
         if self.name.as_deref().is_some_and(|name| !is_allowed_name(name)) {
@@ -94,7 +100,7 @@ fn no_match(number: usize, filters: &[String]) -> String {
     format!("{which} matches nothing")
 }
 
-/// What a restore does when a file's name is taken.
+/// What a restore does when a file's name is taken by one with other content.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -172,7 +178,10 @@ pub struct RestoreResult {
     pub files_restored: u64,
     /// Their size.
     pub bytes_restored: u64,
-    /// How many of them have a number after their name, because that was taken.
+    /// Files that were there already with the snapshot's content, and were left alone.
+    #[serde(default)]
+    pub files_unchanged: u64,
+    /// How many of the uploaded files have a number after their name, because that was taken.
     pub files_renamed: u64,
     /// Folders that were made, the destination included.
     pub folders_created: u64,

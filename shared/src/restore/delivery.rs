@@ -1,5 +1,6 @@
 //! One file on its way into a drive.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::hands::{Folder, Hands};
@@ -12,7 +13,7 @@ use crate::crypto::Checksum;
 use crate::graph::FileSystemInfo;
 use crate::jobs::{BatchId, Step, StepResult, Weighed, run_batch};
 use crate::model::{Conflict, DriveAction, DriveChange, JobKind};
-use crate::repository::{Extent, Record, fold_name};
+use crate::repository::{Extent, Record, Tags, fold_name};
 
 /// Content as it is stored, and the times that go with it.
 #[derive(Clone, Serialize, Deserialize)]
@@ -59,12 +60,6 @@ pub struct Origin {
     pub folder_id: String,
 }
 
-impl Origin {
-    pub fn of(extent: &Extent, record: &Record) -> Self {
-        Self { root_page: extent.tree.root_page, folder_id: record.parent_id.clone() }
-    }
-}
-
 #[derive(Serialize, Deserialize)]
 pub struct Delivery {
     /// The file's id and path in the snapshot.
@@ -77,6 +72,12 @@ pub struct Delivery {
     pub conflict: Conflict,
     /// Whether the planner has seen a file of that name, if it has looked.
     pub is_taken: Option<bool>,
+    /// How the snapshot saw the file, where the planner has not held that against the live one.
+    pub seen: Option<Tags>,
+    /// The id of the item that the job made of the file before it was interrupted.
+    pub earlier_upload: Option<String>,
+    /// When a run began that may have uploaded the file, and has left no record of it.
+    pub first_run_at: Option<Timestamp>,
 }
 
 impl Weighed for Delivery {
@@ -86,6 +87,41 @@ impl Weighed for Delivery {
 }
 
 impl Delivery {
+    /// A file that goes into `folder` under its own name, with a number if that is taken.
+    pub fn new(extent: &Extent, record: &Record, path: String, parcel: Parcel, folder: Folder) -> Self {
+        Self {
+            file_id: record.id.clone(),
+            path,
+            origin: Origin { root_page: extent.tree.root_page, folder_id: record.parent_id.clone() },
+            parcel,
+            folder,
+            name: record.name.clone(),
+            conflict: Conflict::Rename,
+            is_taken: None,
+            seen: None,
+            earlier_upload: None,
+            first_run_at: None,
+        }
+    }
+
+    /// Tells the file from every other of its job. Files of one folder have neighbouring keys.
+    pub fn key(&self) -> String {
+        format!("{}/{}", self.path, self.file_id)
+    }
+
+    /// Whether the file may be there already, so that its name is looked at before anything is uploaded.
+    pub fn may_be_there(&self) -> bool {
+        !self.folder.is_new && (self.is_taken.is_none() || self.earlier_upload.is_some())
+    }
+
+    /// Leaves the file's name to another file of the same path, and returns a warning that says so.
+    pub fn give_way(&mut self, name: String) -> String {
+        self.name = name;
+        self.conflict = Conflict::Rename;
+        self.is_taken = None;
+        format!("There are two files for {}. The older one is restored as {}.", self.path, self.name)
+    }
+
     /// `report.txt`, then `report 1.txt` and so on, as OneDrive itself numbers them.
     pub fn numbered_name(&self, number: u32) -> String {
         if number == 0 { self.name.clone() } else { with_suffix(&self.name, &number.to_string()) }
@@ -109,6 +145,17 @@ impl Delivery {
         tally
     }
 
+    /// The tally of a file whose content is there already, under its own name or with a `number` after it.
+    pub fn unchanged(&self, number: u32) -> Tally {
+        let mut tally = Tally::default();
+        tally.count(Count::Unchanged, 1);
+        if number > 0 {
+            let (path, copy) = (self.folder.path_of(&self.name), self.numbered_name(number));
+            tally.warnings.push(format!("{path} differs from the stored file, which is already beside it as {copy}."));
+        }
+        tally
+    }
+
     pub fn missed(&self, setback: Setback) -> Tally {
         let mut tally = Tally::default();
         tally.miss(&self.file_id, &self.path, setback);
@@ -116,7 +163,7 @@ impl Delivery {
     }
 }
 
-/// Two ids can share a path: Graph never told of a deletion, or one file has followed the other. The newer file gets
+/// Two deleted files can share a path, where one has followed the other. The newer file gets
 /// the name, and the older one must not overwrite it.
 pub fn keep_apart(file: &mut Delivery, hands: &mut Hands<'_>) {
     let (name, folder) = (fold_name(&file.name), &file.folder);
@@ -130,8 +177,7 @@ pub fn keep_apart(file: &mut Delivery, hands: &mut Hands<'_>) {
     // The first to come has seen what holds the name.
     (file.conflict, file.is_taken) = (twin.conflict, twin.is_taken);
     let older = if twin.parcel.times.modified_at < file.parcel.times.modified_at { twin } else { file };
-    (older.name, older.conflict, older.is_taken) = (with_suffix(&older.name, "(duplicate)"), Conflict::Rename, None);
-    let warning = format!("There are two files for {}. The older one is restored as {}.", older.path, older.name);
+    let warning = older.give_way(with_suffix(&older.name, "(duplicate)"));
     hands.tally.warnings.push(warning);
 }
 

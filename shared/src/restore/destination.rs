@@ -1,12 +1,16 @@
 //! Choosing where each drive of a snapshot is restored to.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::reservations::{TargetFolder, reserve_unused};
+use crate::clock::TimeExt;
 use crate::error::Error;
 use crate::graph::Drive;
-use crate::jobs::{Admission, StepResult, lookup};
+use crate::jobs::{Admission, Step, StepResult, lookup};
 use crate::model::{Owner, RestoreOptions, allowed_name};
 use crate::repository::{Bucket, Extent, Manifest, Scope, fold_name};
 
@@ -15,6 +19,8 @@ pub struct Destination {
     pub target_id: String,
     /// The path of the folder that is restored into. Empty for the root.
     pub folder: String,
+    /// The time that a new folder is named after, until that name is known to be this job's alone.
+    named_after: Option<Timestamp>,
     /// For each drive that is restored, where it goes, or why it can go nowhere.
     pub drives: Vec<Result<DriveTarget, String>>,
 }
@@ -42,10 +48,11 @@ impl Destination {
         manifest: &Manifest,
         extents: &[Extent],
     ) -> StepResult<Self> {
-        let folder = match &options.destination {
-            Some(path) => Scope::parse(path).map(|folder| folder.to_string()).unwrap_or_default(),
-            None if options.in_place => String::new(),
-            None => admission.services.now().strftime("/Restore-%Y-%m-%dT%H-%M-%S").to_string(),
+        let now = admission.services.now();
+        let (folder, named_after) = match &options.destination {
+            Some(path) => (Scope::parse(path).map(|folder| folder.to_string()).unwrap_or_default(), None),
+            None if options.in_place => (String::new(), None),
+            None => (new_folder(now), Some(now)),
         };
         let target = match &options.target {
             Some(target) => lookup::target_owner(bucket, admission.graph, manifest.owner.workload(), target).await?,
@@ -73,8 +80,31 @@ impl Destination {
                 (0..matches.len()).map(|source| unless_outranked(source, &matches, extents)).collect()
             }
         };
-        Ok(Self { target_id: target.id().to_owned(), folder, drives })
+        Ok(Self { target_id: target.id().to_owned(), folder, named_after, drives })
     }
+
+    pub fn target_folder(&self) -> TargetFolder {
+        TargetFolder::new(&self.target_id, &self.folder)
+    }
+
+    /// Gives a new folder the name of the first second that no other restore to the target has taken.
+    pub async fn make_unique(&mut self, step: &Step<'_>) -> StepResult<()> {
+        let Some(mut time) = self.named_after else { return Ok(()) };
+        while !reserve_unused(step, TargetFolder::new(&self.target_id, &new_folder(time))).await? {
+            time = time.after(Duration::from_secs(1));
+        }
+        self.folder = new_folder(time);
+        self.named_after = None;
+        Ok(())
+    }
+
+    pub fn has_several_drives(&self) -> bool {
+        self.drives.iter().flatten().map(|target| &target.drive_id).collect::<HashSet<_>>().len() > 1
+    }
+}
+
+fn new_folder(time: Timestamp) -> String {
+    time.strftime("/Restore-%Y-%m-%dT%H-%M-%S").to_string()
 }
 
 /// A user's other drives go back into themselves if they are among `own`, and otherwise into folders of the primary one.

@@ -7,6 +7,7 @@ use super::delivery::{Delivery, lists_every_change};
 use super::journey::Leg;
 use super::setback::{Setback, outcome_of};
 use super::tally::Count;
+use crate::error::Error;
 use crate::graph::{GraphResult, Placement};
 use crate::jobs::StepResult;
 use crate::model::DriveAction;
@@ -47,6 +48,13 @@ pub type Hands<'a> = Leg<'a, Delivery>;
 impl Hands<'_> {
     fn is_dry_run(&self) -> bool {
         self.step.job.is_read_only
+    }
+
+    /// Adds a file to the page's work.
+    pub async fn hand_out(&mut self, mut file: Delivery) -> Result<(), Error> {
+        file.earlier_upload = self.receipts.get(self.workspace, &file.key()).await?;
+        self.work.push(file);
+        Ok(())
     }
 
     /// The folder of that name, made if need be.

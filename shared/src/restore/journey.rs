@@ -6,7 +6,8 @@ use async_trait::async_trait;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
-use super::tally::{Tally, check_write_access};
+use super::reservations::{self, TargetFolder};
+use super::tally::{Count, Tally, check_write_access};
 use super::upload::Uploader;
 use crate::error::{Error, Result};
 use crate::jobs::{
@@ -14,9 +15,9 @@ use crate::jobs::{
     Weighed, Workflow,
 };
 use crate::model::{GraphCost, JobReport, JobState, Owner, PoolCost};
-use crate::repository::{Repository, Slot, Workspace};
+use crate::repository::{Repository, RunMap, Slot, Workspace};
 
-/// So many denied writes, with none allowed, end a job that still has others to try.
+/// So many denied writes, with none allowed, end a job that still has others to try in the same drive.
 const DENIALS_TO_STOP_EARLY: u64 = 10;
 
 /// What one kind of job does on its way through a snapshot. The value holds what was settled at admission.
@@ -31,6 +32,26 @@ pub trait Route: Serialize + DeserializeOwned + Send + Sync + 'static {
 
     /// The ids of the snapshots that it reads.
     fn snapshots(&self) -> &[String];
+
+    /// The folder that it writes to, if no other job may write there meanwhile.
+    fn target_folder(&self, _owner: &Owner) -> Option<TargetFolder> {
+        None
+    }
+
+    /// Whether it writes to several drives, of which some may be read-only.
+    fn has_several_targets(&self) -> bool {
+        false
+    }
+
+    /// Settles what depends on other jobs, before anything is planned. Safe to repeat.
+    async fn prepare(&mut self, _step: &Step<'_>) -> StepResult<()> {
+        Ok(())
+    }
+
+    /// What the user should know when the job is resumed after an interruption.
+    async fn warning_on_resuming(&self, _repository: &Repository) -> Result<Option<String>> {
+        Ok(None)
+    }
 
     /// Deals with one item, or answers `false` at the end. After a wait or a crash the item is dealt with again, so
     /// whatever this does to a drive has to be safe to repeat.
@@ -50,6 +71,8 @@ pub trait Route: Serialize + DeserializeOwned + Send + Sync + 'static {
 pub struct Leg<'a, F> {
     pub step: &'a Step<'a>,
     pub workspace: &'a Workspace,
+    /// By file: the id of the item that the job made of it before it was interrupted.
+    pub receipts: &'a RunMap,
     pub work: Vec<F>,
     pub tally: Tally,
 }
@@ -76,6 +99,16 @@ struct Journey<R: Route> {
     pages: u32,
     tallied: u32,
     tally: Tally,
+    /// The warnings from admission.
+    #[serde(default)]
+    caveats: Vec<String>,
+    /// The embedded runner under which the route was last begun.
+    runner: Option<String>,
+    #[serde(default)]
+    receipts: RunMap,
+    /// How many pages have had their receipts collected.
+    #[serde(default)]
+    receipted: u32,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -100,7 +133,18 @@ impl<R: Route> Workflow for Journeys<R> {
         let repository = admission.open().await?;
         let (route, warnings) = R::choose(admission, &repository).await?;
         let (reading, position) = (Reading { snapshot_ids: route.snapshots().to_vec() }, Some(Default::default()));
-        let mut journey = Journey { reading, route, position, pages: 0, tallied: 0, tally: Tally::default() };
+        let mut journey = Journey {
+            reading,
+            route,
+            position,
+            pages: 0,
+            tallied: 0,
+            tally: Tally::default(),
+            caveats: warnings.clone(),
+            runner: admission.services.runner.clone(),
+            receipts: RunMap::default(),
+            receipted: 0,
+        };
         journey.tally.warnings = warnings;
         Ok(Admitted::new(&repository, Some(repository.owner()), &journey)?)
     }
@@ -108,17 +152,36 @@ impl<R: Route> Workflow for Journeys<R> {
     async fn plan(&self, step: &JobStep<'_>) -> StepResult<()> {
         let step = &step.of_owner()?;
         let mut journey = Checkpoint::<Journey<R>>::load(step).await?;
+        if journey.state.is_resumed(step) {
+            // The last task begins the route again, once the batches that were under way are done.
+            return Ok(());
+        }
+        if !step.job.is_read_only {
+            journey.state.route.prepare(step).await?;
+            journey.save(step).await?;
+            journey.state.wait_for_turn(step).await?;
+        }
         let planned = journey.state.plan(step, &mut journey.cost).await;
         journey.save_after(step, planned).await
     }
 
     async fn work(&self, step: &JobStep<'_>, batch: BatchId) -> StepResult<()> {
-        R::work(&step.of_owner()?, batch).await
+        let step = &step.of_owner()?;
+        if !step.job.is_read_only && !reservations::is_fresh(step).await? {
+            Checkpoint::<Journey<R>>::load(step).await?.state.wait_for_turn(step).await?;
+        }
+        R::work(step, batch).await
     }
 
     async fn finish(&self, step: &JobStep<'_>) -> StepResult<Option<JobReport>> {
         let step = &step.of_owner()?;
         let mut journey = Checkpoint::<Journey<R>>::load(step).await?;
+        if journey.state.is_resumed(step) {
+            let begun = journey.state.begin_again(step, &mut journey.cost).await;
+            if !journey.save_after(step, begun).await? {
+                return Ok(None);
+            }
+        }
         match journey.state.add_up(step, &mut journey.cost).await {
             Ok(true) => {
                 let Checkpoint { state: Journey { route, tally, .. }, cost, .. } = journey;
@@ -134,16 +197,74 @@ impl<R: Route> Workflow for Journeys<R> {
         if !step.job.is_read_only && step.job.status.state != JobState::Finished {
             Uploader { step: &step.of_owner()? }.release_all().await?;
         }
+        if !step.job.is_read_only {
+            reservations::release(step).await?;
+        }
         step.objects.remove_all().await
     }
 }
 
 impl<R: Route> Journey<R> {
+    async fn wait_for_turn(&self, step: &Step<'_>) -> StepResult<()> {
+        match self.route.target_folder(step.repository.owner()) {
+            Some(folder) => reservations::wait_for_turn(step, folder).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Whether another process has taken the job over. Days may have passed, and what it had restored may be gone.
+    fn is_resumed(&self, step: &Step<'_>) -> bool {
+        !step.job.is_read_only && step.job.runner != self.runner
+    }
+
+    /// Goes back to the start of the route, keeping only which items the job has made. Each file is then counted
+    /// if it is still there, and uploaded if not. Returns `false` if a batch is not done yet.
+    async fn begin_again(&mut self, step: &Step<'_>, cost: &mut GraphCost) -> StepResult<bool> {
+        // The planner may have stored pages beyond its checkpoint.
+        while step.objects.exists(Slot::Page(self.pages)).await? {
+            self.pages += 1;
+        }
+        if !self.add_pages(step, cost).await? {
+            return Ok(false);
+        }
+        let workspace = step.objects.workspace(step.repository.owner());
+        while self.receipted < self.pages {
+            self.collect_receipts(step).await?;
+            let is_late = step.yield_if_late();
+            if is_late.is_err() || self.receipts.unflushed() >= step.limits.edits_per_flush {
+                self.receipts.flush(&workspace).await?;
+            }
+            is_late?;
+        }
+        self.receipts.flush(&workspace).await?;
+        let mut tally = Tally::default();
+        tally.count(Count::Folders, self.tally.get(Count::Folders));
+        tally.warnings.extend(self.route.warning_on_resuming(&step.repository).await?);
+        tally.warnings.extend(self.caveats.iter().cloned());
+        self.tally = tally;
+        self.position = Some(Default::default());
+        self.runner.clone_from(&step.job.runner);
+        Ok(true)
+    }
+
+    /// Takes the receipts of one more page, whose batches are all done.
+    async fn collect_receipts(&mut self, step: &Step<'_>) -> Result<()> {
+        let (page, _) = step.objects.require::<PlannedPage>(Slot::Page(self.receipted)).await?;
+        let batches = Outcomes::<Tally>::collect(step, page.batch_ids(self.receipted).collect()).await?;
+        for receipt in batches.into_iter().flatten().flat_map(|batch| batch.files).filter_map(|file| file.receipt) {
+            self.receipts.put(receipt.file_key, &receipt.item_id)?;
+        }
+        self.receipted += 1;
+        Ok(())
+    }
+
     async fn plan(&mut self, step: &Step<'_>, cost: &mut GraphCost) -> StepResult<()> {
         let (mut pager, workspace) = (Pager::new(step), &step.objects.workspace(step.repository.owner()));
         while let Some(position) = self.position.clone() {
-            self.watch_first_writes(step, cost).await?;
-            let leg = Leg { step, workspace, work: Vec::new(), tally: Tally::default() };
+            if !self.route.has_several_targets() {
+                self.watch_first_writes(step, cost).await?;
+            }
+            let leg = Leg { step, workspace, receipts: &self.receipts, work: Vec::new(), tally: Tally::default() };
             self.position = pager.page(self.pages, self.travel(leg, position)).await?.notes.then;
             self.pages += 1;
             step.yield_if_late()?;
@@ -197,15 +318,22 @@ impl<R: Route> Journey<R> {
             step.tasks().start(&[TaskId::Plan]).await?;
             return Ok(false);
         }
+        if !self.add_pages(step, cost).await? {
+            return Ok(false);
+        }
+        if !step.job.is_read_only {
+            check_write_access(&self.tally, 1)?;
+        }
+        Ok(true)
+    }
+
+    async fn add_pages(&mut self, step: &Step<'_>, cost: &mut GraphCost) -> StepResult<bool> {
         while self.tallied < self.pages {
             let page = self.untallied_page(step).await?;
             if !self.add_page(step, page, cost).await? {
                 return Ok(false);
             }
             step.yield_if_late()?;
-        }
-        if !step.job.is_read_only {
-            check_write_access(&self.tally, 1)?;
         }
         Ok(true)
     }

@@ -7,19 +7,24 @@ mod census;
 mod delivery;
 mod destination;
 mod hands;
+mod holder;
 mod journey;
+mod namesakes;
 mod recognition;
 mod rehearsal;
+mod reservations;
 mod rollback;
 mod setback;
 mod snapshot;
 mod sources;
 mod tally;
+mod unreported;
 mod upload;
 mod verify;
 mod versions;
 
 use self::journey::{Journeys, Route};
+pub use self::unreported::{RESUMABLE_FOR, makes_copies, mark_reported, mark_unreported};
 use crate::jobs::Workflow;
 
 pub const RESTORE: &dyn Workflow = &Journeys::<snapshot::Restore>::NEW;

@@ -25,6 +25,10 @@ pub fn has_same_content(item: &Item, file: &Delivery) -> bool {
     item.is_file() && item.size.is_some_and(|size| file.parcel.matches(size, item.quick_xor_hash()))
 }
 
+pub fn is_written_since(item: &Item, job_began_at: Timestamp) -> bool {
+    item.created_at.max(item.last_modified_at).is_some_and(|time| time.after(CLOCK_SKEW) >= job_began_at)
+}
+
 /// Where the content cannot tell, the service's own clock does: the file was made since the job began. A file's other
 /// times can only rule it out, since whatever damaged it may have kept them.
 pub fn is_new_and_alike(item: &Item, file: &Delivery, job_began_at: Timestamp) -> bool {
@@ -42,7 +46,12 @@ pub async fn has_rival(repository: &Repository, item: &Item, name: &str, file: &
     let unnumbered = (file.conflict == Conflict::Rename).then(|| fold_name(&without_number(name)));
     let (tree, names) = (repository.tree(file.origin.root_page), [Some(fold_name(name)), unnumbered]);
     let mut after = None;
-    while let Some(other) = tree.next_child(&file.origin.folder_id, after.as_deref()).await? {
+    loop {
+        let next = match tree.next_child(&file.origin.folder_id, after.as_deref()).await {
+            Err(damage) if damage.is_damage() => return Ok(true),
+            next => next?,
+        };
+        let Some(other) = next else { return Ok(false) };
         if other.id != file.file_id
             && names.contains(&Some(fold_name(&other.name)))
             && other.stored_size().is_some_and(|size| may_come_of(item, &other.name, size))
@@ -51,17 +60,21 @@ pub async fn has_rival(repository: &Repository, item: &Item, name: &str, file: &
         }
         after = Some(other.id);
     }
-    Ok(false)
 }
 
 /// Whether an upload of this name and size may have become the item, although no hash says so.
-fn may_come_of(item: &Item, name: &str, size: u64) -> bool {
-    let extension = name.rsplit('.').next().unwrap_or_default().to_ascii_lowercase();
-    if REWRITTEN.contains(&extension.as_str()) {
+pub fn may_come_of(item: &Item, name: &str, size: u64) -> bool {
+    if is_rewritten(name) {
         item.size.is_some_and(|stored| stored.abs_diff(size) <= ROOM_FOR_PROPERTIES + size / 20)
     } else {
         item.quick_xor_hash().is_none() && item.size == Some(size)
     }
+}
+
+/// Whether SharePoint changes a file of this name as it stores it.
+pub fn is_rewritten(name: &str) -> bool {
+    let extension = name.rsplit('.').next().unwrap_or_default().to_ascii_lowercase();
+    REWRITTEN.contains(&extension.as_str())
 }
 
 /// `a 1.docx` as `a.docx`.

@@ -3,12 +3,12 @@
 use async_trait::async_trait;
 
 use super::delivery::Delivery;
-use super::setback::{Setback, setback_of};
+use super::holder::{NameHolder, NameSearch};
+use super::setback::Setback;
 use super::tally::{Count, Tally};
-use super::upload::{MAX_NAMES, MAX_SIMPLE_UPLOAD};
+use super::upload::MAX_SIMPLE_UPLOAD;
 use crate::graph::UPLOAD_CHUNK;
 use crate::jobs::{Saver, Step, StepResult, Worker};
-use crate::model::Conflict;
 
 pub struct Rehearser<'a> {
     pub step: &'a Step<'a>,
@@ -17,40 +17,24 @@ pub struct Rehearser<'a> {
 #[async_trait]
 impl Worker for Rehearser<'_> {
     type File = Delivery;
-    /// How many names have been found taken.
-    type Progress = u32;
+    type Progress = NameSearch;
     type Outcome = Tally;
 
-    async fn work(&self, file: &Delivery, taken: &mut u32, _: &Saver<'_, Self>) -> StepResult<Tally> {
-        let known = file.is_taken.or(file.folder.is_new.then_some(false));
-        let (mut probes, folder) = (0, &file.folder);
-        let is_taken = loop {
-            let is_taken = match known.filter(|_| *taken == 0) {
-                Some(is_taken) => is_taken,
-                None => match self.step.graph.child(&folder.drive_id, &folder.id, &file.numbered_name(*taken)).await {
-                    Ok(holder) => {
-                        probes += 1;
-                        holder.is_some()
-                    }
-                    Err(error) => return Ok(file.missed(setback_of(error)?)),
-                },
-            };
-            if !is_taken || file.conflict != Conflict::Rename || *taken >= MAX_NAMES {
-                break is_taken;
+    async fn work(&self, file: &Delivery, search: &mut NameSearch, _: &Saver<'_, Self>) -> StepResult<Tally> {
+        let mut overwrites = file.is_taken == Some(true);
+        if file.may_be_there() {
+            match search.find(self.step, file, false).await? {
+                Ok(NameHolder::SameContent) => return Ok(file.unchanged(search.number)),
+                Ok(holder) => overwrites = matches!(holder, NameHolder::OtherFile),
+                Err(setback) => return Ok(file.missed(setback)),
             }
-            *taken += 1;
-        };
-        let (mut tally, writes) = if is_taken && file.conflict != Conflict::Replace {
-            (file.missed(Setback::error("its name is taken")), 1)
-        } else {
-            (file.arrived(self.step, *taken, is_taken), writes_for(file.parcel.size))
-        };
-        tally.count(Count::ForeseenWrites, u64::from(*taken) + writes);
-        tally.count(Count::Probes, probes);
+        }
+        let mut tally = file.arrived(self.step, search.number, overwrites);
+        tally.count(Count::ForeseenWrites, writes_for(file.parcel.size));
         Ok(tally)
     }
 
-    async fn give_up(&self, file: &Delivery, _: u32, reason: &str) -> StepResult<Tally> {
+    async fn give_up(&self, file: &Delivery, _: NameSearch, reason: &str) -> StepResult<Tally> {
         Ok(file.missed(Setback::error(reason)))
     }
 }

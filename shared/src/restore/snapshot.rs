@@ -1,19 +1,23 @@
 //! Restoring a snapshot: making its folders on the way, and handing out its files.
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Route;
-use super::delivery::{Delivery, Origin, Parcel, deliver, keep_apart};
+use super::delivery::{Delivery, Parcel, deliver};
 use super::destination::Destination;
 use super::hands::{Folder, Hands, Landing};
 use super::journey::{Ending, wrong_action};
+use super::namesakes::Namesakes;
+use super::reservations::TargetFolder;
 use super::setback::{Setback, WRITE_GRANTS, outcome_of, setback_of};
 use super::tally::{Count, Tally};
-use crate::error::Error;
+use super::unreported::repeated_run;
+use crate::error::{Error, Result};
 use crate::jobs::{Admission, BatchId, Step, StepResult};
-use crate::model::{Action, Conflict, JobReport, RestoreResult};
-use crate::repository::{Extent, Record, Repository, Stop, Tour, Walk, first_files};
+use crate::model::{Action, Conflict, JobReport, Owner, RestoreResult};
+use crate::repository::{Extent, Repository, Stop, Tour, Visit, Walk, Workspace, first_files};
 
 #[derive(Serialize, Deserialize)]
 pub struct Restore {
@@ -23,34 +27,95 @@ pub struct Restore {
     conflict: Conflict,
     /// For the only file.
     name: Option<String>,
+    /// How the snapshot was asked for: by its id, as `latest`, or by a time.
+    #[serde(default)]
+    reference: String,
+    /// When the run began that this one repeats, because its result never reached the user.
+    first_run_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Position {
+    #[serde(flatten)]
+    tour: Tour<Landing>,
+    #[serde(default)]
+    namesakes: Namesakes,
 }
 
 #[async_trait]
 impl Route for Restore {
-    type Position = Tour<Landing>;
+    type Position = Position;
     type File = Delivery;
 
     async fn choose(admission: &Admission<'_>, repository: &Repository) -> StepResult<(Self, Vec<String>)> {
         let Action::Restore(options) = &admission.job.action else { return Err(wrong_action()) };
+        let mut options = options.clone();
+        let reference = options.snapshot_id.clone();
+        let mut first_run_at = None;
+        if let Some((run, JobReport::Restore(result))) = repeated_run(admission, repository).await?
+            && repository.find_manifest(&result.snapshot_id).await?.is_some()
+        {
+            first_run_at = Some(run.status.created_at);
+            options.snapshot_id = result.snapshot_id;
+            if !options.in_place {
+                options.destination = Some(result.destination);
+            }
+        }
         let manifest = repository.manifest(&options.snapshot_id).await?;
         let extents = manifest.select(repository, &options.file_filter).await?;
         if options.name.is_some() && first_files(repository, &extents, 2).await?.len() != 1 {
             let message = "A new name can only be given to a restore of exactly one file. Pick it with a file filter.";
             return Err(Error::invalid(message).into());
         }
-        let destination = Destination::choose(admission, repository, options, &manifest, &extents).await?;
-        let (caveats, conflict) = (manifest.caveats(&options.snapshot_id), options.conflict_behavior);
-        Ok((
-            Self { snapshot_id: manifest.snapshot_id, extents, destination, conflict, name: options.name.clone() },
-            caveats,
-        ))
+        let destination = Destination::choose(admission, repository, &options, &manifest, &extents).await?;
+        let mut caveats = manifest.caveats(&options.snapshot_id);
+        let restore = Self {
+            snapshot_id: manifest.snapshot_id,
+            extents,
+            destination,
+            conflict: options.conflict_behavior,
+            name: options.name,
+            reference,
+            first_run_at,
+        };
+        if first_run_at.is_some() {
+            caveats.extend(restore.warning_on_resuming(repository).await?);
+        }
+        Ok((restore, caveats))
     }
 
     fn snapshots(&self) -> &[String] {
         std::slice::from_ref(&self.snapshot_id)
     }
 
-    async fn advance(&self, hands: &mut Hands<'_>, tour: &mut Tour<Landing>) -> StepResult<bool> {
+    fn target_folder(&self, _: &Owner) -> Option<TargetFolder> {
+        Some(self.destination.target_folder())
+    }
+
+    fn has_several_targets(&self) -> bool {
+        self.destination.has_several_drives()
+    }
+
+    async fn prepare(&mut self, step: &Step<'_>) -> StepResult<()> {
+        self.destination.make_unique(step).await
+    }
+
+    async fn warning_on_resuming(&self, repository: &Repository) -> Result<Option<String>> {
+        let (ours, reference) = (&self.snapshot_id, self.reference.trim());
+        match repository.stored_snapshot_id(reference).await {
+            Ok(now) if now != *ours => Ok(Some(format!(
+                "This went on with an interrupted restore of snapshot {ours}. `{reference}` is now {now}; to restore \
+                 that, run the command again."
+            ))),
+            Err(error) if error.is_transient() => Err(error),
+            _ => Ok(None),
+        }
+    }
+
+    async fn advance(&self, hands: &mut Hands<'_>, Position { tour, namesakes }: &mut Position) -> StepResult<bool> {
+        if self.conflict == Conflict::Replace && namesakes.survey(hands, &self.extents, &self.destination).await? {
+            return Ok(true);
+        }
         let repository = &hands.step.repository;
         match tour.next_readable(repository, &self.extents, |folder| hands.tally.note_error(folder)).await? {
             Stop::End => return Ok(false),
@@ -72,9 +137,9 @@ impl Route for Restore {
                     tour.skip_drive();
                 }
             },
-            Stop::Item(extent, mut visit, landing) => match visit.file.take() {
-                Some(record) => {
-                    self.hand_out(hands, extent, record, extent.path(&visit.path), landing);
+            Stop::Item(extent, visit, landing) => match visit.file {
+                Some(_) => {
+                    self.hand_out(hands, namesakes, tour.index(), &visit, landing).await?;
                     tour.pass(&visit);
                 }
                 None => {
@@ -92,6 +157,10 @@ impl Route for Restore {
         Ok(true)
     }
 
+    async fn pause(workspace: &Workspace, position: &mut Position) -> Result<()> {
+        position.namesakes.flush(workspace).await
+    }
+
     async fn work(step: &Step<'_>, batch: BatchId) -> StepResult<()> {
         deliver(step, batch).await
     }
@@ -106,6 +175,7 @@ impl Route for Restore {
             destination: if folder.is_empty() { "/".to_owned() } else { folder.clone() },
             files_restored: tally.get(Count::Files),
             bytes_restored: tally.get(Count::Bytes),
+            files_unchanged: tally.get(Count::Unchanged),
             files_renamed: tally.get(Count::Renamed),
             folders_created: tally.get(Count::Folders),
             files_not_restored: tally.get(Count::Missed),
@@ -145,27 +215,33 @@ impl Restore {
         Ok(Ok(folder))
     }
 
-    fn hand_out(&self, hands: &mut Hands<'_>, extent: &Extent, record: Record, path: String, landing: Landing) {
-        let (parcel, folder) =
-            match Parcel::of(&record, &path, &mut hands.tally).and_then(|parcel| Ok((parcel, landing?))) {
-                Ok(both) => both,
-                Err(setback) => return hands.tally.miss(&record.id, &path, setback),
-            };
-        let origin = Origin::of(extent, &record);
-        let name = self.name.clone().unwrap_or(record.name);
-        let mut file = Delivery {
-            file_id: record.id,
-            path,
-            origin,
-            parcel,
-            folder,
-            name,
-            conflict: self.conflict,
-            is_taken: None,
+    async fn hand_out(
+        &self,
+        hands: &mut Hands<'_>,
+        namesakes: &mut Namesakes,
+        index: usize,
+        visit: &Visit,
+        landing: Landing,
+    ) -> Result<()> {
+        let Some(record) = &visit.file else { return Ok(()) };
+        let extent = &self.extents[index];
+        let path = extent.path(&visit.path);
+        let mut file = match (Parcel::of(record, &path, &mut hands.tally), landing) {
+            (Ok(parcel), Ok(folder)) => Delivery::new(extent, record, path, parcel, folder),
+            (Err(setback), _) | (_, Err(setback)) => {
+                hands.tally.miss(&record.id, &path, setback);
+                return Ok(());
+            }
         };
-        if file.conflict == Conflict::Replace {
-            keep_apart(&mut file, hands);
+        if let Some(name) = &self.name {
+            file.name.clone_from(name);
         }
-        hands.work.push(file);
+        file.conflict = self.conflict;
+        file.seen = Some(record.seen.clone());
+        file.first_run_at = self.first_run_at;
+        if let (Conflict::Replace, Ok(target)) = (self.conflict, &self.destination.drives[index]) {
+            namesakes.keep_apart(hands, (index, target), &visit.path, &mut file).await?;
+        }
+        hands.hand_out(file).await
     }
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::browse::{Version, find_file, passed_over, versions_of};
 use crate::clock::{Clock, TimeExt};
 use crate::error::{Error, ErrorKind, Result};
+use crate::model::FileProblem;
 use crate::repository::{Extent, Manifest, Repository};
 
 /// How far a snapshot of everything is looked for, past those of single folders.
@@ -38,6 +39,8 @@ pub struct Sources {
     pub snapshot_ids: Vec<String>,
     pub extents: Vec<Extent>,
     pub caveats: Vec<String>,
+    /// The path, for each snapshot in which damage hides it.
+    pub unreadable: Vec<FileProblem>,
 }
 
 impl Sources {
@@ -51,7 +54,7 @@ impl Sources {
                 return Err(Error::not_found(message));
             }
         }
-        Ok(Self { snapshot_ids: vec![found.snapshot_id], extents: vec![found.extent], caveats })
+        Ok(Self { snapshot_ids: vec![found.snapshot_id], extents: vec![found.extent], caveats, ..Self::default() })
     }
 
     /// Whatever existed at the cutoff is in the snapshot before it or in the one after, even if it has been deleted
@@ -73,6 +76,12 @@ impl Sources {
             }
             match manifest.select(repository, path).await {
                 Err(error) if error.kind() == ErrorKind::NotFound => miss = error,
+                Err(damage) if damage.is_damage() => {
+                    let reason =
+                        format!("what it held in snapshot {} cannot be listed. {damage}", manifest.snapshot_id);
+                    sources.unreadable.push(FileProblem { file_id: String::new(), path: path.concat(), reason });
+                    damaged.insert(manifest.snapshot_id.clone(), damage);
+                }
                 selected => sources.extents.extend(selected?),
             }
             sources.snapshot_ids.push(manifest.snapshot_id.clone());

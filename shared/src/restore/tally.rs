@@ -49,6 +49,16 @@ pub struct Tally {
     /// Left out, and no failure.
     pub passed_over: Vec<FileProblem>,
     pub warnings: Vec<String>,
+    /// Only in the tally of one file that has arrived.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub receipt: Option<Receipt>,
+}
+
+/// Which item a file has become, so that a job that is resumed knows its own uploads.
+#[derive(Serialize, Deserialize)]
+pub struct Receipt {
+    pub file_key: String,
+    pub item_id: String,
 }
 
 impl Tally {

@@ -6,18 +6,18 @@ use futures::future::{OptionFuture, join};
 use serde::{Deserialize, Serialize};
 
 use super::delivery::Delivery;
-use super::recognition::{has_rival, has_same_content, is_new_and_alike, misplacement};
+use super::holder::{MAX_NAMES, NameHolder, NameSearch};
+use super::recognition::misplacement;
 use super::setback::{Setback, setback_of};
-use super::tally::Tally;
+use super::tally::{Receipt, Tally};
 use crate::clock::TimeExt;
 use crate::error::Error;
-use crate::graph::{ChunkReply, GraphError, Item, Placement, UPLOAD_CHUNK};
+use crate::graph::{ChunkReply, GraphError, Placement, UPLOAD_CHUNK};
 use crate::jobs::{Halt, Saver, Step, StepResult, Worker, unfinished_files};
 use crate::model::Conflict;
 use crate::repository::{BlobReader, ReadPosition};
 
 pub const MAX_SIMPLE_UPLOAD: u64 = 4 << 20;
-pub const MAX_NAMES: u32 = 1000;
 const MAX_SESSIONS: u32 = 3;
 const HELD_NAME: &str = "an unfinished upload holds its name, for up to a day";
 
@@ -26,9 +26,15 @@ pub struct Uploader<'a> {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Progress {
-    /// The number after the name, where the name itself is taken.
-    suffix: u32,
+    search: NameSearch,
+    /// Whether the name has been looked at, and can be uploaded to.
+    has_looked: bool,
+    /// Whether the content has been found there, so that nothing is uploaded.
+    is_unchanged: bool,
+    /// The id of the item that the file has become.
+    item_id: Option<String>,
     sessions: u32,
     session: Option<String>,
     position: ReadPosition,
@@ -41,6 +47,35 @@ pub struct Progress {
     is_presumed: bool,
     /// What became of a file that has not arrived where it was sent.
     misplacement: Option<String>,
+}
+
+impl Progress {
+    /// Takes note of what holds the file's name. Returns whether that leaves nothing to upload.
+    fn accept(&mut self, holder: &NameHolder, file: &Delivery) -> bool {
+        let item = match holder {
+            NameHolder::Nobody | NameHolder::OtherFile | NameHolder::Folder => return false,
+            NameHolder::SameContent => {
+                self.is_unchanged = true;
+                return true;
+            }
+            NameHolder::EarlierUpload(item) => item,
+            NameHolder::LostUpload(item) => {
+                if file.parcel.size <= MAX_SIMPLE_UPLOAD && item.file_system_info != Some(file.parcel.times) {
+                    self.uploaded = Some(item.id.clone());
+                }
+                item
+            }
+            // If the guess is wrong, the file is someone else's, and must not get our times.
+            NameHolder::PresumedUpload(item) => {
+                self.is_presumed = true;
+                item
+            }
+        };
+        let name = file.numbered_name(self.search.number);
+        self.misplacement = misplacement(item, &file.folder.placement(&name, false));
+        self.item_id = Some(item.id.clone());
+        true
+    }
 }
 
 /// An upload that met a taken name or lost its session. Dealing with that takes requests, which may have to wait.
@@ -110,14 +145,18 @@ impl Worker for Uploader<'_> {
         if let Err(setback) = progress.misplacement.as_ref().map_or(outcome, |what| Err(Setback::error(what))) {
             return Ok(file.missed(setback));
         }
+        if progress.is_unchanged {
+            return Ok(file.unchanged(progress.search.number));
+        }
         let overwrites = file.conflict == Conflict::Replace && file.is_taken == Some(true);
-        let mut tally = file.arrived(self.step, progress.suffix, overwrites);
+        let mut tally = file.arrived(self.step, progress.search.number, overwrites);
+        tally.receipt = progress.item_id.clone().map(|item_id| Receipt { file_key: file.key(), item_id });
         if progress.is_presumed {
             let why = "the answer was lost, and the new file of that name cannot be compared with it";
             tally.warnings.push(format!("{} is taken to have arrived, and may lack its times: {why}.", file.path));
         }
         if progress.is_name_held {
-            let (path, name) = (&file.path, file.numbered_name(progress.suffix));
+            let (path, name) = (&file.path, file.numbered_name(progress.search.number));
             tally.warnings.push(format!("{path} was restored as {name}: {HELD_NAME}."));
         }
         Ok(tally)
@@ -148,7 +187,14 @@ impl Uploader<'_> {
         saver: &Saver<'_, Self>,
     ) -> StepResult<Result<(), Setback>> {
         while progress.uploaded.is_none() {
-            let name = file.numbered_name(progress.suffix);
+            if file.may_be_there() && !progress.has_looked {
+                match progress.search.find(self.step, file, saver.may_have_a_twin()).await? {
+                    Ok(holder) if progress.accept(&holder, file) => break,
+                    Ok(_) => progress.has_looked = true,
+                    Err(setback) => return Ok(Err(setback)),
+                }
+            }
+            let name = file.numbered_name(progress.search.number);
             let overwrite = file.conflict == Conflict::Replace;
             let placement = file.folder.placement(&name, overwrite);
             let snag = match progress.snag.clone() {
@@ -162,22 +208,16 @@ impl Uploader<'_> {
                     },
                 },
             };
-            if snag.is_in_doubt {
-                match self.step.graph.child(placement.drive, placement.parent, &name).await {
-                    Ok(Some(item)) if self.is_ours(&item, file, &placement).await? => {
-                        progress.is_presumed = !has_same_content(&item, file);
-                        progress.misplacement = misplacement(&item, &placement);
-                        // If the guess is wrong, the file is someone else's, and must not get our times.
-                        let lacks_times = file.parcel.size <= MAX_SIMPLE_UPLOAD && !progress.is_presumed;
-                        progress.uploaded = lacks_times.then_some(item.id);
+            // In a folder that the job has made, a name can only be held by another file of the same restore.
+            if snag.is_in_doubt || !file.folder.is_new {
+                match progress.search.examine(self.step, file, snag.is_in_doubt).await? {
+                    Ok(holder) if progress.accept(&holder, file) => {
                         progress.session.take_if(|_| snag.is_session_gone);
                         break;
                     }
-                    Ok(item) => progress.is_name_held |= item.is_none() && !snag.is_session_gone,
-                    Err(error) if error.is_local() => {
-                        return Ok(Err(Setback::error(format!("it is not known whether it arrived ({error})"))));
-                    }
-                    Err(error) => return Err(error.into()),
+                    Ok(NameHolder::Nobody) => progress.is_name_held |= !snag.is_session_gone,
+                    Ok(_) => {}
+                    Err(setback) => return Ok(Err(setback)),
                 }
             }
             self.release(progress).await?;
@@ -188,8 +228,10 @@ impl Uploader<'_> {
                 }
                 // A job that has ended releases its sessions. Then this cannot be saved, and no new one is begun.
                 _ if snag.is_session_gone => saver.checkpoint(progress, 0).await?,
-                Conflict::Rename if progress.suffix < MAX_NAMES => {
-                    (progress.suffix, progress.sessions) = (progress.suffix + 1, 0)
+                Conflict::Rename if progress.search.number < MAX_NAMES => {
+                    progress.search.number += 1;
+                    progress.has_looked = false;
+                    progress.sessions = 0;
                 }
                 _ if progress.is_name_held => return Ok(Err(Setback::error(HELD_NAME))),
                 // No file stands in the way of overwriting.
@@ -201,14 +243,6 @@ impl Uploader<'_> {
             }
         }
         Ok(Ok(()))
-    }
-
-    /// Overwriting can safely be done again, so then nothing short of the same content will do.
-    async fn is_ours(&self, item: &Item, file: &Delivery, placement: &Placement<'_>) -> Result<bool, Error> {
-        Ok(has_same_content(item, file)
-            || (!placement.overwrite
-                && is_new_and_alike(item, file, self.step.job.status.created_at)
-                && !has_rival(&self.step.repository, item, placement.name, file).await?))
     }
 
     async fn upload(
@@ -225,6 +259,7 @@ impl Uploader<'_> {
         if size <= MAX_SIMPLE_UPLOAD {
             let content = blob.next(UPLOAD_CHUNK).await?.unwrap_or_default();
             let item = graph.put_file(placement, content).await?;
+            progress.item_id = Some(item.id.clone());
             (progress.misplacement, progress.uploaded) = (misplacement(&item, placement), Some(item.id));
             return Ok(());
         }
@@ -250,6 +285,7 @@ impl Uploader<'_> {
             let (sent, ahead) = join(self.send(&session, progress.position.offset, chunk, size), ahead).await;
             if let ChunkReply::Committed(item) = sent? {
                 (progress.misplacement, progress.session) = (misplacement(&item, placement), None);
+                progress.item_id = Some(item.id);
                 return Ok(());
             }
             progress.position = reached;

@@ -1,21 +1,24 @@
 //! Putting older versions back, beside their files or over them.
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Route;
 use super::census::{Census, Live};
-use super::delivery::{Delivery, Origin, Parcel, deliver, keep_apart, with_suffix};
+use super::delivery::{Delivery, Parcel, deliver, keep_apart, with_suffix};
 use super::hands::{Folder, Hands, Landing};
 use super::journey::{Ending, wrong_action};
+use super::reservations::TargetFolder;
 use super::setback::{Setback, containing_damage, setback_of};
 use super::sources::{Choice, Sources};
 use super::tally::{Count, Tally};
+use super::unreported::repeated_run;
 use crate::browse::{Version, versions_of};
 use crate::error::Result;
 use crate::graph::GraphResult;
-use crate::jobs::{Admission, BatchId, Step, StepResult};
-use crate::model::{Action, Conflict, FileProblem, JobReport, RestoreVersionResult, extend_listed};
+use crate::jobs::{Admission, BatchId, JobRecord, Step, StepResult};
+use crate::model::{Action, Conflict, FileProblem, JobReport, Owner, RestoreVersionResult, extend_listed};
 use crate::repository::{Extent, Record, Repository, Stop, Tour, Workspace};
 
 #[derive(Serialize, Deserialize)]
@@ -29,6 +32,11 @@ pub struct VersionRestore {
     in_place: bool,
     /// What a copy has after its name.
     copy_suffix: String,
+    /// When the run began that this one repeats, because its result never reached the user.
+    first_run_at: Option<Timestamp>,
+    /// The path, for each snapshot in which damage hides it.
+    #[serde(default)]
+    unreadable: Vec<FileProblem>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -48,18 +56,36 @@ impl Route for VersionRestore {
             (Some(label), _) => Choice::Labelled(label.trim().to_owned()),
             (None, cutoff) => Choice::LastBy(cutoff.ok_or_else(wrong_action)?),
         };
-        let Sources { snapshot_ids, extents, caveats } = match (&options.file, &choice) {
+        let Sources { snapshot_ids, extents, caveats, unreadable } = match (&options.file, &choice) {
             (Some(file), _) => Sources::of_file(repository, file, &choice, &*admission.services.clock).await?,
             (None, Choice::LastBy(cutoff)) => Sources::around(repository, *cutoff, options.path.as_slice()).await?,
             (None, Choice::Labelled(_)) => return Err(wrong_action()),
         };
-        let copy_suffix = admission.services.now().strftime("(restored %Y-%m-%dT%H-%M-%SZ)").to_string();
+        let first_run_at = repeated_run(admission, repository).await?.map(|(run, _)| run.status.created_at);
+        // Copies are named after the time in the job's row, where a run that repeats this one finds it.
+        let began_at = match (first_run_at, &admission.job.job_id) {
+            (Some(time), _) => time,
+            (None, Some(job_id)) => JobRecord::load(admission.services, job_id).await?.status.created_at,
+            (None, None) => admission.services.now(),
+        };
+        let copy_suffix = began_at.strftime("(restored %Y-%m-%dT%H-%M-%SZ)").to_string();
         let (is_one_file, in_place) = (options.file.is_some(), options.in_place);
-        Ok((Self { snapshot_ids, extents, choice, is_one_file, in_place, copy_suffix }, caveats))
+        Ok((
+            Self { snapshot_ids, extents, choice, is_one_file, in_place, copy_suffix, first_run_at, unreadable },
+            caveats,
+        ))
     }
 
     fn snapshots(&self) -> &[String] {
         &self.snapshot_ids
+    }
+
+    fn target_folder(&self, owner: &Owner) -> Option<TargetFolder> {
+        self.in_place.then(|| TargetFolder::new(owner.id(), ""))
+    }
+
+    fn has_several_targets(&self) -> bool {
+        self.extents.windows(2).any(|pair| pair[0].tree.drive.id != pair[1].tree.drive.id)
     }
 
     async fn advance(&self, hands: &mut Hands<'_>, Position { census, tour }: &mut Position) -> StepResult<bool> {
@@ -102,6 +128,9 @@ impl Route for VersionRestore {
     }
 
     fn report(&self, mut tally: Tally, ending: Ending) -> JobReport {
+        for path in &self.unreadable {
+            tally.miss(&path.file_id, &path.path, Setback::error(&path.reason));
+        }
         // A path that is too long is a failure here, where no other destination can be chosen.
         extend_listed(&mut tally.errors, tally.skipped.drain(..));
         JobReport::RestoreVersion(RestoreVersionResult {
@@ -279,13 +308,15 @@ impl VersionRestore {
             }
             None => (record.name.clone(), false),
         };
-        let conflict = if is_taken { Conflict::Replace } else { Conflict::Rename };
-        let (file_id, origin) = (record.id.clone(), Origin::of(extent, record));
-        let mut file = Delivery { file_id, path, origin, parcel, folder, name, conflict, is_taken: Some(is_taken) };
+        let mut file = Delivery::new(extent, record, path, parcel, folder);
+        file.name = name;
+        file.conflict = if is_taken { Conflict::Replace } else { Conflict::Rename };
+        file.is_taken = Some(is_taken);
+        file.first_run_at = self.first_run_at;
         if is_gone && self.in_place {
             keep_apart(&mut file, hands);
         }
-        hands.work.push(file);
+        hands.hand_out(file).await?;
         Ok(Ok(()))
     }
 }

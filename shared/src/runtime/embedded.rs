@@ -14,6 +14,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::jobs::{self, Context, JobRecord, Services, Tasks};
 use crate::model::{Action, Job, JobState};
 use crate::queue::{Function, MemoryQueue};
+use crate::restore;
 
 /// How soon a delayed message, or an interruption, is noticed.
 const TICK: Duration = Duration::from_millis(50);
@@ -50,6 +51,16 @@ impl Embedded {
 
     /// Runs a job and its children to their end. Answers the interrupted backups that were finished on the way.
     pub async fn run(&self, job_id: &str, job: &Job) -> Result<Vec<String>> {
+        if !restore::makes_copies(job) {
+            return self.run_to_end(job_id, job).await;
+        }
+        restore::mark_unreported(&self.services, job_id).await?;
+        let resumed = self.run_to_end(job_id, job).await?;
+        restore::mark_reported(&self.context(), job_id, job).await?;
+        Ok(resumed)
+    }
+
+    async fn run_to_end(&self, job_id: &str, job: &Job) -> Result<Vec<String>> {
         jobs::publish(&self.services, job_id, job, None).await?;
         // A copy finishes nobody's backup, and may have thousands of children, so it looks for orphans only once.
         let is_a_copy = matches!(job.action, Action::Replicate(_) | Action::Rehydrate(_));

@@ -1,7 +1,5 @@
 //! The jobs of runners that have died on this machine: which are resumed, and which are cancelled.
 
-use std::time::Duration;
-
 use super::{Embedded, Presence};
 use crate::backup::is_worth_resuming;
 use crate::clock::TimeExt;
@@ -9,24 +7,35 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::jobs::{self, JobRecord, JobStep, LedgerCheckpoint, Tasks, lock};
 use crate::model::{Action, Job, JobKind, JobState, Progress};
 use crate::repository::Slot;
+use crate::restore::{RESUMABLE_FOR, makes_copies};
 
 const MAX_ACTIVE_JOBS: usize = 10_000;
-/// After this, running a command again no longer means going on with it. Backups have no such limit.
-const RESUMABLE_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 
 impl Embedded {
     /// Takes over an interrupted job that was asked exactly the same, and answers its id. A backup is never that
     /// job's equal, since it must also hold what has changed since.
     pub async fn resume(&self, job: &Job) -> Result<Option<String>> {
-        if job.action.kind() == JobKind::Backup || job.job_id.is_some() || job.scheduled_time.is_some() {
+        let has_fixed_id = job.job_id.is_some() || job.scheduled_time.is_some();
+        if job.action.kind() == JobKind::Backup || (has_fixed_id && !makes_copies(job)) {
             return Ok(None);
         }
         for orphan in self.active(job).await? {
+            if has_fixed_id && orphan.id() != jobs::job_id(job, "") {
+                continue;
+            }
             if [orphan.status.kind, job.action.kind()] == [JobKind::Rollback; 2] && !job.action.is_read_only() {
                 self.call_off(&orphan).await?;
             }
             let is_same = orphan.request == job.fingerprint() && self.is_orphan(&orphan) && self.can_resume(&orphan);
-            if !is_same || !self.is_in_our_store(&orphan).await? || !self.adopt(&orphan).await? {
+            if !is_same || !self.is_in_our_store(&orphan).await? {
+                continue;
+            }
+            // Its report cannot be changed any more. It ends with that, and a new job checks what it has restored.
+            if makes_copies(job) && JobStep::open(&self.context(), &orphan).await?.report().await?.is_some() {
+                self.call_off(&orphan).await?;
+                continue;
+            }
+            if !self.adopt(&orphan).await? {
                 continue;
             }
             self.revive(&orphan).await?;

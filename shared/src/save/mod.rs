@@ -16,7 +16,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::jobs::Observer;
 use crate::model::{FileProblem, Progress, RenamedEntry, SaveOptions, SaveResult, extend_listed};
 use crate::repository::{BlobReader, Content, ReadPosition, Record, Repository};
-use crate::util::in_parallel;
+use crate::util::{escape, in_parallel};
 
 const PIECE: usize = 8 << 20;
 /// The small files among this many entries are fetched side by side, or a save would mostly wait for the store.
@@ -216,7 +216,8 @@ async fn fetch_if_small<'a>(repository: &'a Repository, entry: &Entry) -> Result
 
 fn missing_files_note(result: &SaveResult) -> String {
     let (count, snapshot) = (result.files_not_saved, &result.snapshot_id);
-    let files = result.errors.iter().chain(&result.skipped).map(|file| format!("{} -- {}\r\n", file.path, file.reason));
+    let line = |file: &FileProblem| format!("{} -- {}\r\n", escape(&file.path), escape(&file.reason));
+    let files = result.errors.iter().chain(&result.skipped).map(line);
     format!(
         "This archive lacks {count} file(s) or folder(s) of snapshot {snapshot}.\r\n\r\n{}",
         files.collect::<String>()

@@ -11,6 +11,8 @@ use crate::error::{Error, ErrorKind, Result};
 /// Tells Windows that a file came from the internet, so that Office opens what is in it in Protected View.
 const ZONE_MARKER: &str = "[ZoneTransfer]\r\nZoneId=3\r\n";
 
+const MAX_EXTENSION_BYTES: usize = 8;
+
 /// Dropping it removes what has been written.
 pub struct Output {
     path: PathBuf,
@@ -32,6 +34,14 @@ impl Output {
             return Err(Error::invalid(message));
         }
         ensure_free(&path)?;
+        if has_another_type(&path) {
+            let zip = path.with_extension("zip");
+            return Err(Error::invalid(format!(
+                "`save` writes a zip archive, also of a single file, so it cannot be called {shown}. Save to {}, and \
+                 extract what you need.",
+                zip.display()
+            )));
+        }
         let directory = path.parent().unwrap_or(Path::new(""));
         let partial = tempfile::Builder::new().prefix("svc-").suffix(".partial").tempfile_in(directory);
         let (file, partial) = partial
@@ -66,11 +76,23 @@ fn free_name(directory: &Path, snapshot_id: &str) -> PathBuf {
     path
 }
 
+/// Whether the name ends as another type of file does. A date does not, nor do the ten characters that `mktemp` adds.
+fn has_another_type(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default().as_encoded_bytes();
+    extension.len() <= MAX_EXTENSION_BYTES
+        && extension.iter().all(u8::is_ascii_alphanumeric)
+        && extension.iter().any(u8::is_ascii_alphabetic)
+        && !extension.eq_ignore_ascii_case(b"zip")
+}
+
 /// An empty file, such as `mktemp` makes, has nothing to lose.
 fn ensure_free(path: &Path) -> Result<()> {
     match path.symlink_metadata() {
         Ok(found) if !found.is_file() || found.len() > 0 => {
             Err(Error::invalid(format!("{} already exists. Remove it, or choose another name.", path.display())))
+        }
+        Err(error) if error.kind() == io::ErrorKind::InvalidFilename => {
+            Err(Error::invalid("The archive's name or path is too long for this file system. Choose a shorter one."))
         }
         _ => Ok(()),
     }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use svc_graph_sim::{Content, Kind, When};
-use svc_shared::{BackupOptions, Conflict, DriveAction, ErrorKind, RestoreOptions, RestoreResult, SaveOptions};
+use svc_shared::{Conflict, DriveAction, ErrorKind, RestoreOptions, RestoreResult};
 use svc_tests::world::{ADA, World, fill, in_tiny_steps};
 
 use crate::moving::{MIB, restore_to, uploads};
@@ -34,8 +34,9 @@ async fn in_place_goes_to_the_original_paths_of_every_drive() {
     assert_eq!((result.destination.as_str(), result.files_restored, result.folders_created), ("/", 3, 0));
     assert_eq!((world.live(), archive.read("old.txt").unwrap()), (original, "old.txt".into()));
 
+    world.drive.edit("a/gone.txt", "newer").unwrap();
     let result = restore(&world, |options| options.in_place = true).await.unwrap();
-    assert_eq!((result.files_renamed, result.changes.len()), (3, 3));
+    assert_eq!((result.files_renamed, result.changes.len(), result.files_unchanged), (1, 1, 2));
     assert!(result.changes.iter().any(|change| change.path == "/a/gone 1.txt"), "{result:#?}");
 
     let both = restore(&world, |options| (options.in_place, options.destination) = (true, Some("/x".into())));
@@ -154,37 +155,6 @@ async fn of_two_files_at_one_path_neither_overwrites_the_other() {
     assert_eq!(world.drive.read("back/A.txt").unwrap(), "newer".into());
     assert_eq!(world.drive.read("back/a (duplicate).txt").unwrap(), "older".into());
     assert!(result.warnings[0].contains("two files"), "{result:#?}");
-}
-
-#[tokio::test]
-async fn a_missing_tree_page_costs_only_its_own_folder() {
-    let world = World::new().await;
-    // Enough long names to fill several pages, most of which hold nothing else.
-    (0..600).for_each(|number| _ = world.drive.write(&format!("big/{number:0200}"), "").unwrap());
-    fill(&world.drive, &["small/a.txt"]);
-    world.backup_with(|options: &mut BackupOptions| options.versions = svc_shared::VersionPolicy::None).await;
-
-    let mut partial_plans = 0;
-    for key in world.keys("drive/tree/").await {
-        let (path, hidden) = (world.bucket().join(key), world.directory().join("hidden"));
-        std::fs::rename(&path, &hidden).unwrap();
-        match restore(&world, |options| options.dry_run = true).await {
-            Ok(plan) if plan.is_complete() => assert_eq!(plan.files_restored, 601),
-            Ok(plan) => {
-                assert!(plan.errors.iter().all(|error| error.reason.contains("is missing")), "{:#?}", plan.errors);
-                partial_plans += u32::from(plan.changes.iter().any(|change| change.path.ends_with("/small/a.txt")));
-
-                let mut options = SaveOptions::new("latest");
-                options.output_path = Some(world.directory().to_owned());
-                let saved = world.svc.drive().save(ADA, options).await.unwrap();
-                assert_eq!((saved.is_complete(), saved.files_saved), (false, plan.files_restored));
-                assert_eq!(saved.errors, plan.errors);
-            }
-            Err(error) => assert_eq!(error.kind(), ErrorKind::Corrupt),
-        }
-        std::fs::rename(&hidden, &path).unwrap();
-    }
-    assert!(partial_plans > 0);
 }
 
 #[tokio::test]

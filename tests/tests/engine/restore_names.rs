@@ -59,3 +59,27 @@ async fn a_file_that_lands_elsewhere_is_not_counted_as_restored() {
         assert!(result.errors.iter().any(|error| error.path == path && error.reason.contains(fate)), "{result:#?}");
     }
 }
+
+#[tokio::test]
+async fn a_path_past_the_limits_is_an_error_before_any_request() {
+    let world = World::new().await;
+    fill(&world.drive, &["a"]);
+    world.backup().await;
+    world.graph.reset_traffic();
+    let deep = "/d".repeat(199);
+    for (destination, name) in [
+        (Some("/d".repeat(100_000)), None),
+        (Some(format!("{deep}d")), None),
+        (Some("d".repeat(256)), None),
+        (Some(deep.clone()), Some("ab".to_owned())),
+        (None, Some("_vti_".repeat(100_000))),
+    ] {
+        let mut options = RestoreOptions::new("latest");
+        options.destination = destination;
+        options.name = name;
+        let error = world.svc.drive().restore(ADA, options).await.unwrap_err();
+        assert!(error.kind() == ErrorKind::InvalidInput && error.to_string().contains("is too long"), "{error}");
+    }
+    assert!(world.graph.requests().is_empty());
+    assert!(restore_to(&world, &"語".repeat(255), |_| {}).await.is_complete());
+}

@@ -178,6 +178,7 @@ async fn no_stored_name_leaves_the_archive_or_takes_another_entrys_place() {
         ("/6", "SAME"),
         ("/folder", "Same"),
         ("/7", &long),
+        ("/folder/8", "\x1b[2J\r\nforged\u{7}"),
     ];
     fill(&world.drive, &["/up/1", "/2", "/3", "/4", "/5", "/6", "/7", "/folder/8"]);
     // The simulator refuses such names, as OneDrive does, so they are put into a snapshot directly.
@@ -194,12 +195,20 @@ async fn no_stored_name_leaves_the_archive_or_takes_another_entrys_place() {
     manifest.snapshot_id = new_snapshot_id(Workload::Drive, manifest.created_at, "by hand", None);
     repository.publish(&manifest).await.unwrap();
 
-    let result = save(&world, |options| options.snapshot_id = manifest.snapshot_id).await;
+    let result = save(&world, |options| options.snapshot_id = manifest.snapshot_id.clone()).await;
     let (found, live) = (extracted(&result.output_path), world.live());
     assert_eq!((found.len(), result.renamed.len()), (live.len(), renames.len() - 1), "{result:#?}");
     assert!(live.values().all(|content| found.values().any(|other| other == content)));
     assert_eq!(found["_/.._.._evil"], live["up/1"]);
     assert!(result.renamed.iter().all(|renamed| found.contains_key(renamed.entry.trim_end_matches('/'))));
+
+    world.erase("drive/data/").await;
+    let result = save(&world, |options| options.snapshot_id = manifest.snapshot_id).await;
+    let note = extracted(&result.output_path).remove("INCOMPLETE.txt").flatten().unwrap();
+    let note = String::from_utf8(note.bytes().unwrap().to_vec()).unwrap();
+    assert!(result.errors.iter().any(|error| error.path.contains(char::is_control)), "{result:#?}");
+    assert!(!note.replace("\r\n", "").contains(char::is_control), "{note:?}");
+    assert_eq!(note.lines().count(), 2 + result.errors.len(), "{note:?}");
 }
 
 #[tokio::test]
@@ -291,8 +300,6 @@ async fn a_save_that_fails_or_is_stopped_leaves_nothing() {
     });
     assert_eq!(save_into(&directory, *stopped.drive(), ADA, |_| {}).await.unwrap_err().kind(), ErrorKind::Interrupted);
 
-    world.erase("drive/tree/").await;
-    assert_eq!(save_into(&directory, *world.svc.drive(), ADA, |_| {}).await.unwrap_err().kind(), ErrorKind::Corrupt);
     assert_eq!(fs::read_dir(directory).unwrap().count(), 0);
 }
 
@@ -312,5 +319,24 @@ async fn nothing_on_this_machine_is_overwritten() {
     assert_eq!(names(&save_as("empty").await.unwrap()), ["file"]);
     for expected in [format!("{id}.zip"), format!("{id}-2.zip")] {
         assert_eq!(save_as("").await.unwrap().output_path, directory.join(expected));
+    }
+}
+
+#[tokio::test]
+async fn an_archive_does_not_get_the_name_of_another_type_of_file_or_one_that_is_too_long() {
+    let world = World::new().await;
+    fill(&world.drive, &["/plan.docx"]);
+    world.backup().await;
+    let directory = place(&world);
+    let save_as =
+        async |name: &str| save_into(&directory.join(name), *world.svc.drive(), ADA, only(&["/plan.docx"])).await;
+    for (name, complaint) in [("plan.docx", "plan.zip"), ("plan.tar.gz", "zip archive"), (&"a".repeat(300), "too long")]
+    {
+        let error = save_as(name).await.unwrap_err();
+        assert!(error.kind() == ErrorKind::InvalidInput && error.to_string().contains(complaint), "{error}");
+    }
+    assert_eq!(fs::read_dir(&directory).unwrap().count(), 0);
+    for name in ["plan.docx.ZIP", "plan", "plan.2026", "tmp.Xq3ZkP81Lm"] {
+        assert_eq!(save_as(name).await.unwrap().files_saved, 1, "{name}");
     }
 }

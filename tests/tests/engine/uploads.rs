@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use svc_graph_sim::{Content, Fault, Kind, Refusal, When};
 use svc_shared::{Conflict, RestoreOptions};
 use svc_tests::world::{ADA, World};
@@ -13,6 +14,14 @@ const TWO_CHUNKS: u64 = 10 * MIB + 1000;
 
 fn names_in(world: &World, folder: &str) -> Vec<String> {
     world.drive.contents(folder).unwrap().into_keys().collect()
+}
+
+/// Has someone else write a file into `back` after the restore has looked there, and before its upload arrives.
+fn take_name_at_the_last_moment(world: &World, name: &str, content: Content, modified: Timestamp) {
+    let (drive, path) = (world.drive.clone(), format!("back/{name}"));
+    world.graph.before(When::kinds([Kind::Upload, Kind::CreateSession]).name(name).once(), move |_| {
+        drive.write_at(&path, content.clone(), modified).unwrap();
+    });
 }
 
 #[tokio::test]
@@ -57,8 +66,8 @@ async fn someone_elses_file_is_not_taken_for_a_lost_upload() {
     world.clock.skip(Duration::from_secs(600));
     world.drive.write("back/old.docx", "them").unwrap();
     world.clock.skip(Duration::from_secs(600));
-    for name in ["back/a.txt", "back/new.docx"] {
-        world.drive.write(name, "them").unwrap();
+    for name in ["a.txt", "new.docx"] {
+        take_name_at_the_last_moment(&world, name, "them".into(), world.graph.now());
     }
 
     assert_eq!(restore_to(&world, "/back", |_| {}).await.files_restored, 3);
@@ -121,9 +130,10 @@ async fn a_pause_while_a_clashing_session_is_cancelled_still_ends_in_a_rename() 
     world.drive.write("a.bin", Content::generated(ONE_CHUNK, 1)).unwrap();
     world.backup().await;
     world.graph.inject(When::kind(Kind::CancelSession).once(), Fault::throttle(429, 30));
+    take_name_at_the_last_moment(&world, "a.bin", "theirs".into(), world.graph.now());
 
-    assert_eq!(restore_to(&world, "/", |_| {}).await.errors, []);
-    assert_eq!(names_in(&world, "/"), ["a 1.bin", "a.bin"]);
+    assert_eq!(restore_to(&world, "/back", |_| {}).await.errors, []);
+    assert_eq!(names_in(&world, "back"), ["a 1.bin", "a.bin"]);
 }
 
 #[tokio::test]
@@ -187,10 +197,10 @@ async fn a_new_document_is_only_taken_for_a_lost_upload_if_nothing_speaks_agains
     }
     world.drive.write("a.docx", "could have become a 1.docx").unwrap();
     world.backup().await;
-    world.drive.write("back/larger.docx", Content::generated(200_000, 1)).unwrap();
-    world.drive.write_at("back/dated.docx", "them", jiff::Timestamp::UNIX_EPOCH).unwrap();
-    for name in ["back/a 1.docx", "back/alike.docx"] {
-        world.drive.write(name, "them").unwrap();
+    take_name_at_the_last_moment(&world, "larger.docx", Content::generated(200_000, 1), world.graph.now());
+    take_name_at_the_last_moment(&world, "dated.docx", "them".into(), Timestamp::UNIX_EPOCH);
+    for name in ["a 1.docx", "alike.docx"] {
+        take_name_at_the_last_moment(&world, name, "them".into(), world.graph.now());
     }
 
     let result = restore_to(&world, "/back", |_| {}).await;

@@ -16,11 +16,12 @@ use super::census::{Census, Live};
 use super::delivery::{Delivery, deliver};
 use super::hands::{Hands, Landing};
 use super::journey::{Ending, wrong_action};
+use super::reservations::TargetFolder;
 use super::setback::Setback;
 use super::tally::{Count, Tally};
 use crate::error::Result;
 use crate::jobs::{Admission, BatchId, Step, StepResult};
-use crate::model::{Action, JobReport, RollbackResult};
+use crate::model::{Action, JobReport, Owner, RollbackResult};
 use crate::repository::{Extent, Record, Repository, Tour, Workspace};
 
 const ASIDE_FORMAT: &str = "Rollback-%Y-%m-%dT%H-%M-%S";
@@ -72,6 +73,14 @@ impl Route for Rollback {
 
     fn snapshots(&self) -> &[String] {
         std::slice::from_ref(&self.snapshot_id)
+    }
+
+    fn target_folder(&self, owner: &Owner) -> Option<TargetFolder> {
+        Some(TargetFolder::new(owner.id(), ""))
+    }
+
+    fn has_several_targets(&self) -> bool {
+        self.extents.len() > 1
     }
 
     async fn advance(&self, hands: &mut Hands<'_>, Position { census, stage }: &mut Position) -> StepResult<bool> {

@@ -7,7 +7,7 @@ use crate::jobs::StepResult;
 use crate::model::{Conflict, DriveAction};
 use crate::repository::{Paths, Record, Stop, Tour, Visit, fold_name};
 use crate::restore::census::{Census, Live};
-use crate::restore::delivery::{Delivery, Origin, Parcel};
+use crate::restore::delivery::{Delivery, Parcel};
 use crate::restore::hands::{Folder, Hands, Landing};
 use crate::restore::setback::{Setback, containing_damage, outcome_of, setback_of};
 use crate::restore::tally::{Count, Tally};
@@ -91,18 +91,10 @@ impl Scene<'_, '_> {
         };
         let path = self.extent.path(&visit.path);
         Ok(Parcel::of(record, &path, &mut self.hands.tally).map(|parcel| {
-            let conflict = if is_there { Conflict::Replace } else { Conflict::Rename };
-            let (file_id, name, origin) = (record.id.clone(), record.name.clone(), Origin::of(self.extent, record));
-            self.hands.work.push(Delivery {
-                file_id,
-                path,
-                origin,
-                parcel,
-                folder,
-                name,
-                conflict,
-                is_taken: Some(is_there),
-            });
+            let mut file = Delivery::new(self.extent, record, path, parcel, folder);
+            file.conflict = if is_there { Conflict::Replace } else { Conflict::Rename };
+            file.is_taken = Some(is_there);
+            self.hands.work.push(file);
         }))
     }
 

@@ -1,0 +1,211 @@
+//! Finding out what has a file's name in the live drive: the same content, an upload of ours, or something else.
+
+use serde::{Deserialize, Serialize};
+
+use super::delivery::Delivery;
+use super::recognition::{has_rival, has_same_content, is_new_and_alike, is_rewritten, is_written_since, may_come_of};
+use super::setback::{Setback, setback_of};
+use crate::crypto::Hasher;
+use crate::error::Result;
+use crate::graph::{Download, Interruption, Item, Revision, Source};
+use crate::jobs::{Step, StepResult};
+use crate::model::Conflict;
+use crate::repository::Tags;
+
+pub const MAX_NAMES: u32 = 1000;
+
+pub enum NameHolder {
+    Nobody,
+    /// A file that has the content already, and that this job has not written.
+    SameContent,
+    /// The file that the job uploaded before it was interrupted.
+    EarlierUpload(Box<Item>),
+    /// An upload of this job's whose reply was lost, or was not recorded.
+    LostUpload(Box<Item>),
+    /// The same, although nothing proves it: SharePoint has rewritten the file.
+    PresumedUpload(Box<Item>),
+    OtherFile,
+    Folder,
+}
+
+/// How far the search for a file's name has got.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct NameSearch {
+    /// The number after the name, where the name itself is taken.
+    pub number: u32,
+    reading: Option<LiveReading>,
+}
+
+/// A live file that is being hashed.
+#[derive(Clone, Serialize, Deserialize)]
+struct LiveReading {
+    item_id: String,
+    revision: Revision,
+    offset: u64,
+    hasher: Hasher,
+}
+
+#[derive(PartialEq)]
+enum Likeness {
+    Same,
+    Different,
+    Unknown,
+}
+
+impl NameSearch {
+    /// Goes on to the first name that the conflict mode can use, and returns its holder. With `is_in_doubt`, an earlier
+    /// attempt may have uploaded the file.
+    pub async fn find(
+        &mut self,
+        step: &Step<'_>,
+        file: &Delivery,
+        is_in_doubt: bool,
+    ) -> StepResult<Result<NameHolder, Setback>> {
+        loop {
+            match (self.examine(step, file, is_in_doubt).await?, file.conflict) {
+                (Ok(NameHolder::OtherFile | NameHolder::Folder), Conflict::Rename) if self.number < MAX_NAMES => {
+                    self.number += 1;
+                }
+                (Ok(NameHolder::Folder), _) => return Ok(Err(Setback::error("a folder has its name"))),
+                (Ok(NameHolder::OtherFile), Conflict::Rename | Conflict::Fail) => {
+                    return Ok(Err(Setback::error("its name is taken")));
+                }
+                (found, _) => return Ok(found),
+            }
+        }
+    }
+
+    /// What holds the name that the search has come to.
+    pub async fn examine(
+        &mut self,
+        step: &Step<'_>,
+        file: &Delivery,
+        is_in_doubt: bool,
+    ) -> StepResult<Result<NameHolder, Setback>> {
+        let is_in_doubt = is_in_doubt || file.first_run_at.is_some();
+        match step.graph.child(&file.folder.drive_id, &file.folder.id, &file.numbered_name(self.number)).await {
+            Ok(None) => Ok(Ok(NameHolder::Nobody)),
+            Ok(Some(item)) if !item.is_file() => Ok(Ok(NameHolder::Folder)),
+            Ok(Some(item)) => self.recognise(step, file, Box::new(item), is_in_doubt).await.map(Ok),
+            Err(error) if error.is_local() && is_in_doubt => {
+                Ok(Err(Setback::error(format!("it is not known whether it arrived ({error})"))))
+            }
+            Err(error) => setback_of(error).map(Err),
+        }
+    }
+
+    async fn recognise(
+        &mut self,
+        step: &Step<'_>,
+        file: &Delivery,
+        item: Box<Item>,
+        is_in_doubt: bool,
+    ) -> StepResult<NameHolder> {
+        if is_untouched(&item, file) {
+            return Ok(NameHolder::SameContent);
+        }
+        if file.earlier_upload.as_ref() == Some(&item.id)
+            && (has_same_content(&item, file) || may_come_of(&item, &file.name, file.parcel.size))
+        {
+            return Ok(NameHolder::EarlierUpload(item));
+        }
+        let began_at = file.first_run_at.unwrap_or(step.job.status.created_at);
+        // A planner that has looked at the name has seen that the content was not there.
+        let may_be_ours = is_in_doubt && (file.is_taken.is_some() || is_written_since(&item, began_at));
+        if may_be_ours && has_same_content(&item, file) {
+            return Ok(NameHolder::LostUpload(item));
+        }
+        if self.number > 0 && is_another_file_of_the_snapshot(step, file, &item).await? {
+            return Ok(NameHolder::OtherFile);
+        }
+        let likeness = self.compare(step, file, &item).await?;
+        if likeness == Likeness::Same {
+            return Ok(if may_be_ours { NameHolder::LostUpload(item) } else { NameHolder::SameContent });
+        }
+        // Overwriting can safely be done again, so then nothing short of the same content will do.
+        let is_presumed = is_in_doubt
+            && file.conflict != Conflict::Replace
+            && (likeness == Likeness::Unknown || is_rewritten(&file.name))
+            && is_new_and_alike(&item, file, began_at)
+            && !has_rival(&step.repository, &item, &file.numbered_name(self.number), file).await?;
+        Ok(if is_presumed { NameHolder::PresumedUpload(item) } else { NameHolder::OtherFile })
+    }
+
+    /// Graph's hash can rule a file out. It is too easily fooled to vouch for one, so then the file is read.
+    async fn compare(&mut self, step: &Step<'_>, file: &Delivery, item: &Item) -> StepResult<Likeness> {
+        let hashes = item.quick_xor_hash().zip(file.parcel.quick_xor_hash.as_deref());
+        if item.size != Some(file.parcel.size) || hashes.is_some_and(|(live, stored)| live != stored) {
+            return Ok(Likeness::Different);
+        }
+        if file.parcel.size == 0 {
+            return Ok(Likeness::Same);
+        }
+        let source = Source {
+            drive: file.folder.drive_id.clone(),
+            item: item.id.clone(),
+            version: None,
+            listed_size: file.parcel.size,
+            url: item.download_url().map(str::to_owned),
+        };
+        self.reading.take_if(|reading| reading.item_id != item.id);
+        let known = self.reading.as_ref().map(|reading| (reading.revision.clone(), reading.offset));
+        let mut download = Download::new(&step.graph, source, known, step.limits.stall_budget);
+        let revision = match download.open().await {
+            Ok(revision) => revision,
+            Err(interruption) => return self.give_up_reading(interruption),
+        };
+        let mut reading = match self.reading.take() {
+            Some(reading) => reading,
+            None => LiveReading { item_id: item.id.clone(), revision, offset: 0, hasher: Hasher::default() },
+        };
+        while reading.offset <= file.parcel.size {
+            match download.next().await {
+                Ok(Some(bytes)) => {
+                    reading.hasher.update(&bytes);
+                    reading.offset += bytes.len() as u64;
+                }
+                Ok(None) => break,
+                Err(interruption) => {
+                    self.reading = Some(reading);
+                    return self.give_up_reading(interruption);
+                }
+            }
+            if reading.offset < file.parcel.size
+                && let Err(halt) = step.yield_if_late()
+            {
+                self.reading = Some(reading);
+                return Err(halt);
+            }
+        }
+        Ok(if reading.hasher.checksum() == file.parcel.checksum { Likeness::Same } else { Likeness::Different })
+    }
+
+    /// A wait is passed on, and the reading goes on after it.
+    fn give_up_reading(&mut self, interruption: Interruption) -> StepResult<Likeness> {
+        match interruption {
+            Interruption::Failed(error) if !error.is_local() => Err(error.into()),
+            _ => {
+                self.reading = None;
+                Ok(Likeness::Unknown)
+            }
+        }
+    }
+}
+
+/// Whether the item is the very file that the snapshot saw, by its tags.
+fn is_untouched(item: &Item, file: &Delivery) -> bool {
+    let Some(seen) = file.seen.as_ref().filter(|_| item.id == file.file_id) else { return false };
+    let live = Tags::of(item);
+    let has_same_tag =
+        (seen.etag.is_some() && seen.etag == live.etag) || (seen.ctag.is_some() && seen.ctag == live.ctag);
+    // Size, hash and time only have to do where the listing does not describe the stored bytes, so reading cannot tell.
+    has_same_tag || (seen.is_same_content(&live) && !has_same_content(item, file))
+}
+
+/// A live `a 1.txt` that the snapshot has too is no copy of `a.txt`, whatever it holds.
+async fn is_another_file_of_the_snapshot(step: &Step<'_>, file: &Delivery, item: &Item) -> Result<bool> {
+    match step.repository.tree(file.origin.root_page).get_near(&item.id, &file.origin.folder_id).await {
+        Err(damage) if damage.is_damage() => Ok(true),
+        record => Ok(record?.is_some_and(|record| record.id != file.file_id)),
+    }
+}

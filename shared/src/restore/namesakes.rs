@@ -1,0 +1,97 @@
+//! Files of a snapshot that would be restored to one path. Graph never told of a deletion, say, or a drive is restored
+//! into a folder that another has too. A restore that overwrites finds them all before it hands out the first file.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::delivery::{Delivery, with_suffix};
+use super::destination::{Destination, DriveTarget};
+use super::hands::Hands;
+use crate::error::Result;
+use crate::repository::{Extent, RunMap, Stop, Tour, Workspace, fold_name};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Namesakes {
+    /// By target drive and folded path: the file that gets it.
+    winners: RunMap,
+    tour: Tour<()>,
+}
+
+/// Of several files for one path, the greatest gets it.
+#[derive(PartialEq, PartialOrd, Serialize, Deserialize)]
+struct Candidate {
+    is_in_its_own_drive: bool,
+    modified_at: Option<Timestamp>,
+    extent: usize,
+    file_id: String,
+}
+
+impl Namesakes {
+    /// Goes through a few more items of the snapshot. Returns `false` once it has seen them all.
+    pub async fn survey(&mut self, hands: &Hands<'_>, extents: &[Extent], destination: &Destination) -> Result<bool> {
+        let limits = &hands.step.limits;
+        // So many that a round fills one flush of the map.
+        for _ in 0..limits.edits_per_flush.div_ceil(limits.items_per_round) {
+            // Damage is reported when the files are handed out.
+            match self.tour.next_readable(&hands.step.repository, extents, drop).await? {
+                Stop::End => return Ok(false),
+                Stop::Drive(extent) => self.tour.begin(extent, ()),
+                Stop::Item(_, visit, ()) if visit.file.is_none() => self.tour.enter(*visit, ()),
+                Stop::Item(_, visit, ()) => {
+                    let extent = self.tour.index();
+                    if let (Some(record), Ok(target)) = (&visit.file, &destination.drives[extent]) {
+                        let candidate = Candidate {
+                            is_in_its_own_drive: target.subfolder.is_none(),
+                            modified_at: record.file_system_info.modified_at,
+                            extent,
+                            file_id: record.id.clone(),
+                        };
+                        let key = key(target, &visit.path);
+                        if self.winner(hands.workspace, &key).await?.is_none_or(|winner| winner < candidate) {
+                            self.winners.put(key, &candidate)?;
+                        }
+                    }
+                    self.tour.pass(&visit);
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    /// If another file gets this one's path, gives it a name that no file of the restore has.
+    pub async fn keep_apart(
+        &mut self,
+        hands: &mut Hands<'_>,
+        (extent, target): (usize, &DriveTarget),
+        path_in_drive: &str,
+        file: &mut Delivery,
+    ) -> Result<()> {
+        let Some(winner) = self.winner(hands.workspace, &key(target, path_in_drive)).await? else { return Ok(()) };
+        if winner.extent == extent && winner.file_id == file.file_id {
+            return Ok(());
+        }
+        let folder = path_in_drive.rsplit_once('/').unwrap_or_default().0;
+        let mut name = with_suffix(&file.name, "(duplicate)");
+        let mut number = 1;
+        while self.winner(hands.workspace, &key(target, &format!("{folder}/{name}"))).await?.is_some() {
+            number += 1;
+            name = with_suffix(&file.name, &format!("(duplicate {number})"));
+        }
+        self.winners.put(key(target, &format!("{folder}/{name}")), &winner)?;
+        hands.tally.warnings.push(file.give_way(name));
+        Ok(())
+    }
+
+    pub async fn flush(&mut self, workspace: &Workspace) -> Result<()> {
+        self.winners.flush(workspace).await
+    }
+
+    async fn winner(&self, workspace: &Workspace, key: &str) -> Result<Option<Candidate>> {
+        self.winners.get(workspace, key).await
+    }
+}
+
+fn key(target: &DriveTarget, path_in_drive: &str) -> String {
+    let subfolder = target.subfolder.as_ref().map(|name| format!("/{name}")).unwrap_or_default();
+    format!("{}{}", target.drive_id, fold_name(&format!("{subfolder}{path_in_drive}")))
+}

@@ -1,0 +1,140 @@
+//! Which job is writing to which folder. Two that wrote to one at once would each upload what is missing there.
+//!
+//! The list is one document in the store, so that it holds between machines too. It is apart from the owner lock: the
+//! target of a restore need not have backups, and getting files back must not wait for a backup that takes days.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::crypto::Checksum;
+use crate::error::Result;
+use crate::jobs::{Halt, JobRecord, JobStep, StepResult};
+use crate::model::WaitReason;
+use crate::repository::{RunObjects, Slot, fold_name};
+use crate::store::{ETag, Put};
+
+/// Stands in for a job id in the document's key.
+const DIRECTORY: &str = "restore.destinations";
+/// Longer than the longest delay of a message, whose handler renews the reservation.
+const LASTS: Duration = Duration::from_secs(45 * 60);
+const RENEW_AFTER: Duration = Duration::from_secs(5 * 60);
+
+/// A folder of a user or site. It is a hash, so that the list holds nothing of an owner who is erased.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct TargetFolder(Checksum);
+
+impl TargetFolder {
+    /// `path` is empty for the root.
+    pub fn new(target_id: &str, path: &str) -> Self {
+        Self(Checksum::of(fold_name(&format!("{target_id}{path}")).as_bytes()))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Reservation {
+    job_id: String,
+    folder: TargetFolder,
+    renewed_at: Timestamp,
+    /// It stays listed for a while, so that the folder's name is not taken for an unused one.
+    is_released: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Requirement {
+    NotInUse,
+    NeverUsed,
+}
+
+impl Reservation {
+    /// A time far ahead comes from a wrong clock, and must not hold for ever.
+    fn is_within(&self, age: Duration, now: Timestamp) -> bool {
+        self.renewed_at.duration_until(now).unsigned_abs() < age
+    }
+
+    fn is_fresh_for(&self, step: &JobStep<'_>) -> bool {
+        self.job_id == step.job.id() && !self.is_released && self.is_within(RENEW_AFTER, step.now())
+    }
+
+    async fn is_held(&self, step: &JobStep<'_>) -> Result<bool> {
+        if self.is_released {
+            return Ok(false);
+        }
+        Ok(match JobRecord::find(step, &self.job_id).await? {
+            Some(job) if job.wound_up || job.runner.as_deref().is_some_and(&step.is_dead) => false,
+            Some(job) if job.runner.is_none() => true,
+            _ => self.is_within(LASTS, step.now()),
+        })
+    }
+}
+
+/// Reserves a folder or renews its reservation. While another job is writing there, the step waits.
+pub async fn wait_for_turn(step: &JobStep<'_>, folder: TargetFolder) -> StepResult<()> {
+    if reserve(step, folder, Requirement::NotInUse).await? { Ok(()) } else { Err(Halt::Poll(Some(WaitReason::Locked))) }
+}
+
+/// Reserves a folder unless another job has lately done so. Returns whether it is now this job's.
+pub async fn reserve_unused(step: &JobStep<'_>, folder: TargetFolder) -> StepResult<bool> {
+    reserve(step, folder, Requirement::NeverUsed).await
+}
+
+/// Whether the job has a reservation that is not due for renewal.
+pub async fn is_fresh(step: &JobStep<'_>) -> Result<bool> {
+    Ok(read(step).await?.0.iter().any(|reservation| reservation.is_fresh_for(step)))
+}
+
+pub async fn release(step: &JobStep<'_>) -> Result<()> {
+    loop {
+        let (mut all, etag) = read(step).await?;
+        let Some(ours) = all.iter_mut().find(|it| it.job_id == step.job.id() && !it.is_released) else { return Ok(()) };
+        ours.is_released = true;
+        if objects(step).write(Slot::State, &all, etag).await? != Put::Rejected {
+            return Ok(());
+        }
+    }
+}
+
+async fn reserve(step: &JobStep<'_>, folder: TargetFolder, requirement: Requirement) -> StepResult<bool> {
+    // Every lost race is another job's progress.
+    loop {
+        let (all, etag) = read(step).await?;
+        if all.iter().any(|reservation| reservation.folder == folder && reservation.is_fresh_for(step)) {
+            return Ok(true);
+        }
+        let mut kept = Vec::new();
+        for other in all.into_iter().filter(|other| other.job_id != step.job.id()) {
+            let is_recent = other.is_within(LASTS, step.now());
+            if other.folder == folder {
+                if (is_recent && requirement == Requirement::NeverUsed) || other.is_held(step).await? {
+                    return Ok(false);
+                }
+            } else if is_recent || other.is_held(step).await? {
+                kept.push(other);
+            }
+        }
+        kept.push(Reservation { job_id: step.job.id().to_owned(), folder, renewed_at: step.now(), is_released: false });
+        // A late write could bring the list back after a purge.
+        let write = async { Ok(objects(step).write(Slot::State, &kept, etag).await?) };
+        if step.while_claimed(write).await? != Put::Rejected {
+            return Ok(true);
+        }
+    }
+}
+
+async fn read(step: &JobStep<'_>) -> Result<(Vec<Reservation>, Option<ETag>)> {
+    match objects(step).read(Slot::State).await {
+        Ok(Some((all, etag))) => Ok((all, Some(etag))),
+        Ok(None) => Ok((Vec::new(), None)),
+        // Each job that is still going enters itself again at its next step.
+        Err(damage) if damage.is_damage() => {
+            objects(step).remove_all().await?;
+            Ok((Vec::new(), None))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+fn objects(step: &JobStep<'_>) -> RunObjects {
+    RunObjects::new(&step.bucket, None, DIRECTORY)
+}

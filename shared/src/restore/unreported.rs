@@ -1,0 +1,80 @@
+//! Restores that finished, but whose process ended before it could say so.
+//!
+//! Whoever runs that command again means the same restore. The job cannot be resumed, since its checkpoints may be
+//! gone, so a new one goes over the same destination. A ledger row marks each run until its result is returned.
+
+use std::time::Duration;
+
+use crate::clock::TimeExt;
+use crate::error::Result;
+use crate::jobs::{self, Admission, Context, JobRecord, JobStep, Services};
+use crate::ledger::RowKey;
+use crate::model::{Job, JobKind, JobReport, JobState};
+use crate::repository::{Repository, RunObjects};
+
+const PARTITION: &str = "unreported";
+const MAX_ROWS: usize = 10_000;
+/// After this, running a command again no longer means going on with it. Backups have no such limit.
+pub const RESUMABLE_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// Whether a second run of the job would make second copies.
+pub fn makes_copies(job: &Job) -> bool {
+    matches!(job.action.kind(), JobKind::Restore | JobKind::RestoreVersion) && !job.action.is_read_only()
+}
+
+pub async fn mark_unreported(services: &Services, job_id: &str) -> Result<()> {
+    let expires_at = services.now().after(RESUMABLE_FOR);
+    services.ledger.put(&RowKey::new(PARTITION, job_id), "{}".to_owned(), None, Some(expires_at)).await.map(drop)
+}
+
+/// Called when a job has ended and its result is about to be returned. That also speaks for the runs that it repeats.
+pub async fn mark_reported(context: &Context<'_>, job_id: &str, job: &Job) -> Result<()> {
+    let record = JobRecord::load(context, job_id).await?;
+    if record.status.state == JobState::Finished {
+        // If the store has stopped answering, the caller will get an error in place of the result.
+        JobStep::open(context, &record).await?.report().await?;
+        for earlier in unreported_runs(context, job).await? {
+            if !earlier.wound_up {
+                jobs::wind_up(context, &earlier).await?;
+            }
+            context.ledger.delete(&RowKey::new(PARTITION, earlier.id())).await?;
+        }
+    }
+    context.ledger.delete(&RowKey::new(PARTITION, job_id)).await
+}
+
+/// The first unreported run in this store that was asked the same as the job being admitted, with its report.
+pub async fn repeated_run(
+    admission: &Admission<'_>,
+    repository: &Repository,
+) -> Result<Option<(JobRecord, JobReport)>> {
+    if admission.services.runner.is_none() || !makes_copies(admission.job) {
+        return Ok(None);
+    }
+    for run in unreported_runs(admission.services, admission.job).await? {
+        match RunObjects::new(repository, Some(repository.owner()), run.id()).report().await {
+            Ok(Some(report)) => return Ok(Some((run, report))),
+            Err(error) if !error.is_damage() => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(None)
+}
+
+/// Oldest first.
+async fn unreported_runs(services: &Services, job: &Job) -> Result<Vec<JobRecord>> {
+    let mut runs = Vec::new();
+    for row in services.ledger.list(PARTITION, None, MAX_ROWS).await? {
+        let Some(run) = JobRecord::find(services, &row.name).await? else { continue };
+        let is_unattended = run.runner == services.runner || run.runner.as_deref().is_some_and(&services.is_dead);
+        if is_unattended
+            && run.request == job.fingerprint()
+            && run.status.state == JobState::Finished
+            && services.now() < run.status.created_at.after(RESUMABLE_FOR)
+        {
+            runs.push(run);
+        }
+    }
+    runs.sort_by_key(|run| run.status.created_at);
+    Ok(runs)
+}
