@@ -64,6 +64,7 @@ impl<T: Clone> Tour<T> {
     ) -> Result<FileProblem> {
         let (Some(walk), Some(extent)) = (&mut self.walk, extents.get(self.extent)) else { return Err(damage) };
         let (file_id, path) = walk.skip_damage(repository, &extent.tree).await?;
+        walk.salvage_folders();
         let path = extent.path(if path.is_empty() { "/" } else { &path });
         Ok(FileProblem { file_id, path, reason: format!("some of what it holds cannot be listed. {damage}") })
     }

@@ -13,6 +13,8 @@ use crate::model::Conflict;
 use crate::repository::Tags;
 
 pub const MAX_NAMES: u32 = 1000;
+/// Reading a live file stops for the deadline only after so many bytes, since going on costs a request.
+const PIECE: u64 = 4 << 20;
 
 pub enum NameHolder {
     Nobody,
@@ -159,6 +161,7 @@ impl NameSearch {
             None => LiveReading { item_id: item.id.clone(), revision, offset: 0, hasher: Hasher::default() },
         };
         while reading.offset <= file.parcel.size {
+            let piece = reading.offset / PIECE;
             match download.next().await {
                 Ok(Some(bytes)) => {
                     reading.hasher.update(&bytes);
@@ -170,7 +173,8 @@ impl NameSearch {
                     return self.give_up_reading(interruption);
                 }
             }
-            if reading.offset < file.parcel.size
+            if reading.offset / PIECE > piece
+                && reading.offset < file.parcel.size
                 && let Err(halt) = step.yield_if_late()
             {
                 self.reading = Some(reading);

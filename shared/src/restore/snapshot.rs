@@ -15,6 +15,7 @@ use super::setback::{Setback, WRITE_GRANTS, outcome_of, setback_of};
 use super::tally::{Count, Tally};
 use super::unreported::repeated_run;
 use crate::error::{Error, Result};
+use crate::graph::GraphResult;
 use crate::jobs::{Admission, BatchId, Step, StepResult};
 use crate::model::{Action, Conflict, JobReport, Owner, RestoreResult};
 use crate::repository::{Extent, Repository, Stop, Tour, Visit, Walk, Workspace, first_files};
@@ -144,6 +145,9 @@ impl Route for Restore {
                 }
                 None => {
                     let inner = match landing {
+                        Ok(parent) if visit.is_salvaged => {
+                            outcome_of(self.salvage(hands, extent, &visit, &parent).await)?
+                        }
                         Ok(parent) => outcome_of(hands.make_folder(&parent, &visit.name).await)?,
                         refused => refused,
                     };
@@ -213,6 +217,23 @@ impl Restore {
             };
         }
         Ok(Ok(folder))
+    }
+
+    /// Where the contents of a folder go whose name is on a damaged page. In place, that is the folder itself.
+    async fn salvage(
+        &self,
+        hands: &mut Hands<'_>,
+        extent: &Extent,
+        visit: &Visit,
+        parent: &Folder,
+    ) -> GraphResult<Folder> {
+        let is_in_place = self.destination.folder.is_empty() && parent.drive_id == extent.tree.drive.id;
+        if is_in_place && let Some(live) = hands.step.graph.item(&parent.drive_id, &visit.id).await? {
+            return Ok(parent.child(&live.id, live.name.as_deref().unwrap_or(&visit.name)));
+        }
+        let folder = hands.make_folder(parent, &visit.name).await?;
+        hands.tally.warnings.push(format!("{} stands for a folder whose name is on a damaged page.", folder.path));
+        Ok(folder)
     }
 
     async fn hand_out(

@@ -5,6 +5,7 @@ mod descent;
 mod page;
 mod paths;
 mod run_map;
+mod salvage;
 mod scope;
 #[cfg(test)]
 mod tests;
@@ -188,14 +189,6 @@ impl Tree<'_> {
             Some(value) => decode_child(folder, &key, &value).map(Some),
             None => self.next_child(folder, Some(id)).await,
         }
-    }
-
-    /// The id of a folder's first child beyond the next damaged page, looking from the id `from` on.
-    async fn child_after_damage(&self, folder: &str, from: &str) -> Result<Option<String>> {
-        let Some(root) = self.root else { return Ok(None) };
-        let prefix = record_key(folder, "");
-        let key = self.repository.key_after_damage(root, &prefix, &record_key(folder, from)).await?;
-        Ok(key.map(|key| key[prefix.len()..].to_owned()))
     }
 
     /// Up to `limit` records with a failure, whose ids come after `after`.

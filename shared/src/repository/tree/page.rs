@@ -99,30 +99,30 @@ impl Repository {
         Ok(None)
     }
 
-    /// Finds the first damaged page among those for the keys with `prefix`, from the key `from` on. Returns the first
-    /// key after that page, or `None` if no later page has such keys.
-    pub(super) async fn key_after_damage(&self, root: Checksum, prefix: &str, from: &str) -> Result<Option<String>> {
-        let mut key = from.to_owned();
+    /// The leaf that would hold `key`, or `None` if it or a page above it is damaged. Also returns the first key
+    /// beyond that page, if that has the `prefix`.
+    pub(super) async fn leaf_for(
+        &self,
+        root: Checksum,
+        prefix: &str,
+        key: &str,
+    ) -> Result<(Option<Arc<Page>>, Option<String>)> {
         let mut hash = root;
-        let mut next_key: Option<String> = None;
+        let mut next_key = None;
         loop {
             let page = match self.page(&hash).await {
-                Err(error) if error.is_damage() => return Ok(next_key),
+                Err(error) if error.is_damage() => return Ok((None, next_key)),
                 page => page?,
             };
-            if let Page::Branch(links) = &*page
-                && !links.is_empty()
-            {
-                let index = links.partition_point(|link| link.first_key <= key).saturating_sub(1);
-                if let Some(next) = links.get(index + 1) {
-                    next_key = next.first_key.starts_with(prefix).then(|| next.first_key.clone());
-                }
-                hash = links[index].page;
-            } else {
-                let Some(next) = next_key.take() else { return Ok(None) };
-                key = next;
-                hash = root;
+            let links = match &*page {
+                Page::Branch(links) if !links.is_empty() => links,
+                _ => return Ok((Some(page), next_key)),
+            };
+            let index = links.partition_point(|link| link.first_key.as_str() <= key).saturating_sub(1);
+            if let Some(next) = links.get(index + 1) {
+                next_key = next.first_key.starts_with(prefix).then(|| next.first_key.clone());
             }
+            hash = links[index].page;
         }
     }
 

@@ -21,6 +21,9 @@ struct Level<T> {
     after: Option<String>,
     /// Set from when a damaged page is skipped until the next child is dealt with.
     beyond_damage: Option<BeyondDamage>,
+    /// Whether the subfolders that the skipped page lists are looked for first.
+    #[serde(default)]
+    is_salvaging: bool,
     data: T,
 }
 
@@ -52,12 +55,23 @@ pub struct Visit {
     pub path: String,
     /// `None` for a folder.
     pub file: Option<Record>,
+    /// Whether it is a folder whose record is on a damaged page. Its name is then made of its id.
+    pub is_salvaged: bool,
 }
 
 impl<T: Clone> Walk<T> {
     pub fn new(drive: &DriveTree, data: T) -> Self {
         let folder = Folder::Item { id: drive.root_id.clone(), lost_and_found_left: !drive.lost.is_empty() };
-        Self { levels: vec![Level { folder, path: String::new(), after: None, beyond_damage: None, data }] }
+        Self {
+            levels: vec![Level {
+                folder,
+                path: String::new(),
+                after: None,
+                beyond_damage: None,
+                is_salvaging: false,
+                data,
+            }],
+        }
     }
 
     /// The next item within the scope, with the data of its folder. The walk stays there until it is told to
@@ -103,7 +117,10 @@ impl<T: Clone> Walk<T> {
             }
             Some(level) => {
                 level.after = Some(visit.id.clone());
-                level.beyond_damage = None;
+                if !visit.is_salvaged {
+                    level.beyond_damage = None;
+                    level.is_salvaging = false;
+                }
             }
             None => {}
         }
@@ -128,6 +145,13 @@ impl<T: Clone> Walk<T> {
         Ok((id.clone(), path))
     }
 
+    /// After [`Self::skip_damage`]: also visits the folders that the damaged page lists. What they hold is on other pages.
+    pub fn salvage_folders(&mut self) {
+        if let Some(level) = self.levels.last_mut() {
+            level.is_salvaging = level.beyond_damage.is_some();
+        }
+    }
+
     /// Moves into a folder.
     pub fn enter(&mut self, visit: Visit, data: T) {
         self.pass(&visit);
@@ -136,7 +160,14 @@ impl<T: Clone> Walk<T> {
         } else {
             Folder::Item { id: visit.id, lost_and_found_left: false }
         };
-        self.levels.push(Level { folder, path: visit.path, after: None, beyond_damage: None, data });
+        self.levels.push(Level {
+            folder,
+            path: visit.path,
+            after: None,
+            beyond_damage: None,
+            is_salvaging: false,
+            data,
+        });
     }
 }
 
@@ -147,12 +178,29 @@ impl<T> Level<T> {
             name: name.to_owned(),
             path: join(&self.path, name),
             file,
+            is_salvaged: false,
         };
         let Folder::Item { id, lost_and_found_left } = &self.folder else {
             let next = drive.lost.iter().find(|id| Some(*id) > self.after.as_ref());
             return Ok(next.map(|id| visit(id, id, None)));
         };
         let tree = repository.tree(drive.root_page);
+        if self.is_salvaging {
+            let until = match &self.beyond_damage {
+                Some(BeyondDamage::From(first)) => Some(first.as_str()),
+                _ => None,
+            };
+            let mut after = self.after.clone().unwrap_or_default();
+            while let Some(found) = tree.subfolder_between(id, &after, until).await? {
+                if !drive.lost.contains(&found) {
+                    return Ok(Some(Visit {
+                        is_salvaged: true,
+                        ..visit(&found, &format!("{LOST_AND_FOUND} {found}"), None)
+                    }));
+                }
+                after = found;
+            }
+        }
         let mut child = match &self.beyond_damage {
             None => tree.next_child(id, self.after.as_deref()).await?,
             Some(BeyondDamage::From(first)) => tree.child_from(id, first).await?,

@@ -49,6 +49,7 @@ impl Rollback {
             (Err(setback), _) => Err(setback),
             _ if visit.id.is_empty() => Err(Setback::skip("the snapshot does not know where it belongs")),
             (Ok(folder), Some(record)) => scene.put_file_back(&visit, record, folder).await?.map(|()| None),
+            (Ok(folder), None) if visit.is_salvaged => scene.live_or_new_folder(&visit, &folder).await?.map(Some),
             (Ok(folder), None) if tour.wants(extent, &visit) => scene.put_folder_back(&visit, &folder).await?.map(Some),
             (Ok(folder), None) => containing_damage(scene.find_folder(&visit, &folder).await)?.map(Some),
         };
@@ -117,6 +118,11 @@ impl Scene<'_, '_> {
             let reason = "a folder above the path is now inside it; roll back a path that is higher up";
             return Ok(Err(Setback::error(reason)));
         }
+        self.live_or_new_folder(visit, parent).await
+    }
+
+    /// The folder, wherever it is now and whatever it is called, or else a new one.
+    async fn live_or_new_folder(&mut self, visit: &Visit, parent: &Folder) -> StepResult<Landing> {
         match self.census.find(self.hands, &parent.drive_id, &visit.id, &parent.id).await? {
             Some(live) => Ok(Ok(Folder { path: self.listed_path(&live).await?, ..parent.child(&live.id, "") })),
             None => outcome_of(self.hands.make_folder(parent, &visit.name).await),

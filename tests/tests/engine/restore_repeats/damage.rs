@@ -5,17 +5,17 @@ use std::collections::BTreeSet;
 use svc_shared::{DriveAction, ErrorKind, RestoreVersionOptions, RollbackOptions, SaveOptions, VersionPolicy};
 use svc_tests::world::{ADA, World};
 
-use super::latest;
+use super::{in_place, latest};
 
-const FILES: u64 = 700;
+const FILES: u64 = 70;
 
-/// Half of the files are in the root. Their names are long, so that they fill several pages.
+/// A third of the files are in the root, and the others two folders down.
 fn path(number: u64) -> String {
-    format!("{}{number:0200}", if number.is_multiple_of(2) { "" } else { "folder/" })
+    format!("{}{number}.txt", ["", "a/b/", "c/d/"][number as usize % 3])
 }
 
 async fn world_of_several_pages() -> World {
-    let world = World::new().await;
+    let world = World::with(|overrides| overrides.limits.page_bytes = 6000).await;
     (0..FILES).for_each(|number| _ = world.drive.write(&path(number), "").unwrap());
     world.backup_with(|options| options.versions = VersionPolicy::None).await;
     world
@@ -35,16 +35,23 @@ async fn with_each_page_damaged(world: &World, mut check: impl AsyncFnMut()) {
 #[tokio::test]
 async fn restore_save_and_restore_version_go_on_beyond_a_damaged_page() {
     let world = world_of_several_pages().await;
-    let (drive, mut losses, mut filters_found) = (world.svc.drive(), Vec::new(), 0);
+    let drive = world.svc.drive();
+    let mut losses = Vec::new();
+    let mut salvages = 0;
+    let mut filters_found = 0;
     with_each_page_damaged(&world, async || {
         let mut options = latest();
         options.dry_run = true;
         let plan = drive.restore(ADA, options.clone()).await.unwrap();
         assert!(!plan.is_complete() || plan.files_restored == FILES);
         assert!(plan.errors.iter().all(|error| error.reason.contains("drive/tree/")), "{:#?}", plan.errors);
-        if plan.changes.iter().any(|change| change.path.ends_with("/folder")) {
-            losses.push(FILES - plan.files_restored);
-        }
+        losses.push(FILES - plan.files_restored);
+        salvages += usize::from(plan.changes.iter().any(|change| change.path.contains("/lost+found ")));
+
+        let mut going_home = in_place();
+        going_home.dry_run = true;
+        let at_home = drive.restore(ADA, going_home).await.unwrap();
+        assert_eq!((at_home.files_unchanged, at_home.changes), (plan.files_restored, vec![]));
 
         let mut saving = SaveOptions::new("latest");
         saving.output_path = Some(world.directory().to_owned());
@@ -55,7 +62,7 @@ async fn restore_save_and_restore_version_go_on_beyond_a_damaged_page() {
         assert_eq!((versions.files_unchanged, &versions.errors), (plan.files_restored, &plan.errors));
 
         options.file_filter = vec![path(0)];
-        let is_listed = plan.changes.iter().any(|change| change.path.ends_with(&path(0)));
+        let is_listed = plan.changes.iter().any(|change| change.path.ends_with("/0.txt"));
         match drive.restore(ADA, options).await {
             Ok(one) => assert!(is_listed && one.is_complete() && one.files_restored == 1, "{one:#?}"),
             Err(error) => assert!(!is_listed && error.kind() == ErrorKind::Corrupt, "{error}"),
@@ -64,16 +71,17 @@ async fn restore_save_and_restore_version_go_on_beyond_a_damaged_page() {
     })
     .await;
 
-    // No file is lost with two different leaves, and no leaf costs a whole folder.
-    assert!(losses.iter().filter(|lost| **lost > 0).count() >= 3, "{losses:?}");
-    assert!(losses.iter().sum::<u64>() <= FILES && losses.iter().all(|lost| *lost < FILES / 2), "{losses:?}");
-    assert!(filters_found >= 2);
+    // The top page costs everything. Below it, a leaf costs its own files, and not what its folders hold.
+    losses.sort();
+    assert_eq!(losses.pop(), Some(FILES));
+    assert!(losses.iter().sum::<u64>() >= FILES && losses.iter().all(|lost| *lost < FILES / 4), "{losses:?}");
+    assert!(salvages >= 2 && filters_found >= 2, "{salvages} {filters_found}");
 }
 
 #[tokio::test]
 async fn a_rollback_does_the_rest_and_moves_nothing_that_a_damaged_page_may_list() {
     let world = world_of_several_pages().await;
-    let changed = |kind: u64| (0..FILES).filter(move |number| number % 35 == kind);
+    let changed = |kind: u64| (0..FILES).filter(move |number| number % 7 == kind);
     changed(0).for_each(|number| world.drive.edit(&path(number), "encrypted").unwrap());
     changed(1).for_each(|number| world.drive.move_to(&path(number), &format!("new/{number}")).unwrap());
     // Copied back by hand, so that it has a new id.
@@ -91,15 +99,15 @@ async fn a_rollback_does_the_rest_and_moves_nothing_that_a_damaged_page_may_list
         (steps.collect::<BTreeSet<_>>(), plan)
     };
     let (all_steps, _) = steps().await;
-    assert_eq!(all_steps.len(), 20 + 20 + 1);
+    assert_eq!(all_steps.len(), 10 + 10 + 1);
 
     let mut partial_plans = 0;
     with_each_page_damaged(&world, async || {
         let (steps, plan) = steps().await;
         assert!(steps.is_subset(&all_steps), "{:#?}", steps.difference(&all_steps));
         assert!(!plan.is_complete() || steps == all_steps);
-        assert!(!steps.contains("SetAside /new") || plan.items_moved_back == 20, "{steps:#?}");
-        partial_plans += u32::from(!plan.is_complete() && plan.files_reverted > 10);
+        assert!(!steps.contains("SetAside /new") || plan.items_moved_back == 10, "{steps:#?}");
+        partial_plans += u32::from(!plan.is_complete() && plan.files_reverted > 5);
     })
     .await;
     assert!(partial_plans >= 3);
