@@ -1,7 +1,7 @@
 //! What an erasure has left, what a store can lock, and what became of the key.
 
 use jiff::Timestamp;
-use svc_shared::{DeleteResult, RewrapResult, StorageCheck};
+use svc_shared::{DeleteResult, RewrapResult, StorageCheck, Workload};
 
 use super::{Mark, Text, Verdict, count, size, time};
 
@@ -23,11 +23,34 @@ pub(super) fn deletion(text: &mut Text, result: &DeleteResult) {
     if result.aborted_uploads > 0 {
         text.success(format!("Aborted {}.", count(result.aborted_uploads, "unfinished upload")));
     }
+    if let Some(job_id) = &result.finishes_job {
+        text.warning(format!("Job {job_id} had chosen this snapshot and had not finished. No other was deleted."));
+    }
     remains(text, result);
+    if let (Some(owner), None) = (&result.owner, &result.snapshot_id) {
+        text.warning(format!(
+            "`backup --all`, the schedule, `replicate --all` and `rehydrate --all` leave this {} out from now on, \
+             until a backup or a copy names it.",
+            if owner.workload() == Workload::Site { "site" } else { "owner" }
+        ));
+    }
+    replicas(text, result);
     match result.key_deleted {
         Some(true) => text.success("The bucket is empty, and the data key is gone."),
         Some(false) => text.warning("The data key stays while anything else does."),
         None => {}
+    }
+}
+
+fn replicas(text: &mut Text, result: &DeleteResult) {
+    for replica in &result.replicas {
+        let place = replica.location.as_ref().map(|location| format!(" ({location})")).unwrap_or_default();
+        let holds = if replica.was_told { "still holds" } else { "may still hold" };
+        text.warning(format!("The replica {}{place} {holds} these backups. To erase them there:", replica.name));
+        text.plain(format!("    {}", replica.command));
+    }
+    if result.owner.is_some() && result.replicas.iter().any(|replica| !replica.was_told) {
+        text.plain("A replica that is left as it is hears of this erasure with the next `svc replicate`.");
     }
 }
 

@@ -9,6 +9,7 @@ pub(super) fn copy(text: &mut Text, result: &ReplicaResult) {
     let mark = if result.is_complete() { Mark::Success } else { Mark::Warning };
     text.line(mark, format!("Copied {} from {source} to {target}.", count(copied.snapshots_copied, "snapshot")));
     match &result.owners[..] {
+        [] => {}
         [one] => text.list(Mark::Success, one.snapshot_ids.iter().map(|id| format!("Snapshot {id}."))),
         many => text.table(["Owner or site", "Copied", "Already there", "Size"], many.iter().map(row)),
     }

@@ -14,7 +14,11 @@ pub(super) fn backup_all(text: &mut Text, result: &BackupAllResult) {
     }
     let summary = &result.summary;
     text.success(format!("Found {} and {}.", count(summary.users_found, "user"), count(summary.sites_found, "site")));
-    let skipped = [(summary.excluded, "left out by the patterns"), (summary.without_drive, "without a OneDrive")];
+    let skipped = [
+        (summary.excluded, "left out by the patterns"),
+        (summary.without_drive, "without a OneDrive"),
+        (summary.erased, "erased"),
+    ];
     let skipped = skipped.iter().filter(|(number, _)| *number > 0);
     let skipped = joined(skipped.map(|(number, why)| format!("{} {why}", grouped(*number))));
     text.list(Mark::Success, skipped.iter().map(|skipped| format!("Skipped {skipped}.")));

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Context, JobRecord, JobStep};
 use crate::error::Result;
-use crate::model::{AuditOutcome, AuditRecord, Job, fields_of};
+use crate::model::{Action, AuditOutcome, AuditRecord, DeleteOptions, Job, fields_of};
 use crate::repository::{AuditKey, Bucket, Vault};
 
 const MAX_REQUESTER_CHARS: usize = 500;
@@ -29,7 +29,12 @@ pub(super) async fn begin(bucket: &Bucket, record: &JobRecord, job: &Job) -> Res
     }
     let mut request = fields_of(json!(job.action));
     request.remove("type");
-    request.extend(job.subject.iter().map(|subject| (subject.workload.owner_noun().to_owned(), json!(subject.owner))));
+    // An erasure's own record goes by id from the start, since a bucket may lock it.
+    if let Some(subject) = &job.subject
+        && job.action != Action::Delete(DeleteOptions::everything())
+    {
+        request.insert(subject.workload.owner_noun().to_owned(), json!(subject.owner));
+    }
     // The end is kept, since that is where SQS's word stands.
     let requested_by = job
         .requested_by

@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 
 use super::Owner;
 use crate::error::Error;
+use crate::util::is_default;
 
 /// Which records to list. The default is the newest 100.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -50,6 +51,9 @@ pub struct AuditRecord {
     /// Why some or all of the record cannot be read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub damage: Option<String>,
+    /// Whether an erasure has removed addresses and paths from it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub redacted: bool,
 }
 
 impl AuditRecord {

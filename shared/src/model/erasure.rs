@@ -76,6 +76,12 @@ pub struct DeleteResult {
     pub errors: Vec<String>,
     /// What else has to be done before a later run can finish.
     pub warnings: Vec<String>,
+    /// The replicas that were given these backups, and may still hold them. An erasure never deletes from a replica.
+    #[serde(default)]
+    pub replicas: Vec<RemainingReplica>,
+    /// The earlier job that had chosen this snapshot, and had not finished. This one has done the rest, and no more.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finishes_job: Option<String>,
     /// For a purge, whether the data key is gone. It stays while anything else does.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key_deleted: Option<bool>,
@@ -87,6 +93,42 @@ impl DeleteResult {
     /// Whether nothing is left of what was to go.
     pub fn is_complete(&self) -> bool {
         self.retained_manifests + self.retained_objects + self.spared_objects + self.failed_objects == 0
+    }
+}
+
+/// A replica that may still hold what has been erased.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RemainingReplica {
+    /// The name that it was copied to under.
+    pub name: String,
+    /// Its bucket or directory, unless the note of that is damaged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub location: Option<String>,
+    /// The command that erases the same there.
+    pub command: String,
+    /// Whether it has been given the record of this erasure. If not, the next replication gives it that.
+    pub was_told: bool,
+}
+
+impl RemainingReplica {
+    /// The command that erases an owner in a replica, or purges that. A replica is named after its file.
+    pub(crate) fn command(name: &str, owner: Option<&Owner>) -> String {
+        let what = match owner {
+            Some(owner) => format!("{} delete {}", owner.workload(), owner.command_flag()),
+            None => "delete --purge".to_owned(),
+        };
+        format!("svc {what} --target-config {name}.json")
+    }
+}
+
+impl Owner {
+    /// How a command names it by id.
+    pub(crate) fn command_flag(&self) -> String {
+        match self {
+            Self::User(id) => format!("-o {id}"),
+            Self::Site(id) => format!("--site {id}"),
+        }
     }
 }
 

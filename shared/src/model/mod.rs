@@ -46,7 +46,7 @@ pub use checkup::{Check, CheckState, Checkup};
 pub use cloud::Cloud;
 pub use cost::{GraphCost, JobUsage, PoolCost};
 pub use directory::{DirectorySite, DirectoryUser};
-pub use erasure::{DeleteOptions, DeleteResult, PurgeOptions, RetainedSnapshot};
+pub use erasure::{DeleteOptions, DeleteResult, PurgeOptions, RemainingReplica, RetainedSnapshot};
 pub use health::{DayHealth, HealthReport, OwnerHealth, ReportOptions, Standing, StoredOwner};
 pub(crate) use health::{REPORTED_DAYS, days_until};
 pub(crate) use item_name::allowed_name;

@@ -1,4 +1,4 @@
-//! The audit trail. An operation writes one object as it begins and one as it ends, and neither is ever replaced.
+//! The audit trail. An operation writes one object as it begins and one as it ends, and only an erasure replaces either.
 
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
@@ -22,12 +22,12 @@ pub struct AuditKey {
 }
 
 impl AuditKey {
-    fn object(&self, part: &str) -> String {
+    pub(super) fn object(&self, part: &str) -> String {
         let countdown = END_OF_TIME_MS - self.began_at.as_millisecond();
         format!("{AUDIT}{countdown:013}-{}-{}.{part}", self.operation, self.id)
     }
 
-    fn parse(object: &str) -> Option<Self> {
+    pub(super) fn parse(object: &str) -> Option<Self> {
         let (countdown, rest) = object.strip_prefix(AUDIT)?.rsplit_once('.')?.0.split_once('-')?;
         let (operation, id) = rest.split_once('-')?;
         let began_at = Timestamp::from_millisecond(END_OF_TIME_MS.checked_sub(countdown.parse().ok()?)?).ok()?;
@@ -38,7 +38,7 @@ impl AuditKey {
     pub fn bare_record(&self) -> AuditRecord {
         let Self { began_at, operation, id } = self.clone();
         let (requested_by, owner, request, outcome, damage) = Default::default();
-        AuditRecord { id, operation, began_at, requested_by, owner, request, outcome, damage }
+        AuditRecord { id, operation, began_at, requested_by, owner, request, outcome, damage, redacted: false }
     }
 }
 

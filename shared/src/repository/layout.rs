@@ -7,6 +7,9 @@ use crate::crypto::Checksum;
 use crate::model::{Owner, Workload};
 
 pub(super) const AUDIT: &str = "_meta/audit/";
+/// Within the audit trail, which a purge keeps to the last and every function may write to.
+pub(super) const ERASURES: &str = "_meta/audit/erasures/";
+pub(super) const TENANT_REPORTS: &str = "_meta/reports/";
 pub(super) const DATA_KEY: &str = "_meta/dek.enc";
 pub(super) const REPLICATION: &str = "_meta/replication/";
 pub(super) const REPLICA_MARKER: &str = "_meta/replica.marker";
@@ -95,6 +98,14 @@ impl Layout {
 
     pub fn shipment(&self, snapshot_id: &str, replica: &str) -> String {
         format!("{}{}/{}.json", self.replication(), segment(snapshot_id), segment(replica))
+    }
+
+    pub fn replica_notes(&self) -> String {
+        self.replication() + "replicas/"
+    }
+
+    pub fn replica_note(&self, location_hash: &str, replica: &str) -> String {
+        format!("{}{location_hash}/{}.json", self.replica_notes(), segment(replica))
     }
 
     pub fn gaps(&self) -> String {

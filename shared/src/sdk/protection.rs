@@ -5,7 +5,7 @@ use secrecy::SecretString;
 use super::files::wrong_report;
 use super::{Drive, Files, Site, Svc};
 use crate::error::Result;
-use crate::jobs::Tenants;
+use crate::jobs::{Tenants, deletions};
 use crate::model::{
     Action, DeleteOptions, DeleteResult, Job, JobReport, PurgeOptions, Retention, RewrapResult, StorageCheck,
 };
@@ -43,12 +43,22 @@ impl Svc {
 
 impl Files<'_> {
     /// Erases every version of all that is stored for an owner or site, stopping its other jobs first. What Object Lock
-    /// retains is no error: see [`DeleteResult::is_complete`].
+    /// retains is no error: see [`DeleteResult::is_complete`]. Jobs for the whole tenant then leave the owner out,
+    /// until a backup or a copy names it. [`DeleteResult::replicas`] says where it may remain.
     pub async fn delete_data(&self, owner: &str) -> Result<DeleteResult> {
         deletion(self.run(owner, Action::Delete(DeleteOptions::everything())).await?)
     }
 
-    /// Deletes a snapshot's manifest. Its blobs stay until a prune.
+    /// The id of the snapshot that [`Self::delete_snapshot`] would take now. Writes nothing.
+    pub async fn snapshot_to_delete(&self, owner: &str, snapshot: &str) -> Result<String> {
+        let repository = self.open(owner).await?;
+        let services = self.svc.embedded(None)?.services;
+        let choice = deletions::choose(&services, self.svc.tenant_id()?, &repository, snapshot, services.now()).await?;
+        Ok(choice.snapshot_id)
+    }
+
+    /// Deletes a snapshot's manifest. Its blobs stay until a prune. If an earlier call has not finished, this finishes
+    /// it, whatever `latest` or an instant has come to mean since.
     pub async fn delete_snapshot(&self, owner: &str, snapshot: &str) -> Result<DeleteResult> {
         deletion(self.run(owner, Action::Delete(DeleteOptions::snapshot(snapshot))).await?)
     }

@@ -29,7 +29,7 @@ pub async fn an_erase_leaves_nothing_of_the_owner_and_all_of_the_neighbours(worl
 
     let (audit, left): (Vec<_>, Vec<_>) =
         world.versions("").await.into_iter().partition(|it| it.key.starts_with(AUDIT));
-    assert_eq!((left, audit.len()), (others, 2));
+    assert_eq!((left, audit.len()), (others, 3), "the erasure's two audit objects and its event stay");
     assert_eq!(world.uploads().await, [neighbours_upload]);
     let data = hers.iter().filter(|version| !version.is_delete_marker && !version.key.ends_with("/lease.json"));
     let (count, bytes) = data.fold((0, 0), |(count, bytes), version| (count + 1, bytes + version.size));

@@ -39,6 +39,8 @@ async fn whatever_hands_out_changes_or_removes_data_is_recorded_in_secret_and_ou
     policy.keep_last = 1;
     drive.prune(ADA, PruneOptions::new(policy)).await.unwrap();
     world.svc.rewrap_key(None).await.unwrap();
+    let restore = trail(&world, |_| {}).await.pop().unwrap();
+    assert_eq!((&restore.request["file_filter"][0], &restore.request["owner"]), (&"Payroll".into(), &ADA.into()));
     drive.delete_data(ADA).await.unwrap();
 
     let records = trail(&world, |_| {}).await;
@@ -56,7 +58,7 @@ async fn whatever_hands_out_changes_or_removes_data_is_recorded_in_secret_and_ou
         );
     }
     let restore = &records[6];
-    assert_eq!((&restore.request["file_filter"][0], &restore.request["owner"]), (&"Payroll".into(), &ADA.into()));
+    assert!(restore.redacted);
     assert_eq!(restore.outcome.as_ref().unwrap().result["files_restored"], 1);
     for key in world.keys("").await {
         let object = String::from_utf8_lossy(&std::fs::read(world.bucket().join(&key)).unwrap()).into_owned() + &key;

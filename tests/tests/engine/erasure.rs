@@ -16,7 +16,8 @@ async fn neither_a_directory_nor_the_ledger_remembers_an_erased_owner() {
 
     assert!(world.svc.drive().delete_data(ADA).await.unwrap().is_complete());
 
-    assert_eq!(world.keys("").await, [world.keys(AUDIT).await, vec![KEY.to_owned()]].concat());
+    let restore_destinations = "_meta/runs/restore.destinations/state".to_owned();
+    assert_eq!(world.keys("").await, [world.keys(AUDIT).await, vec![KEY.to_owned(), restore_destinations]].concat());
     assert!(!world.bucket().join("drive").exists() && !world.directory().join("state/scratch/drive").exists());
     let jobs = world.svc.jobs().list().await.unwrap();
     assert_eq!(jobs.iter().map(|job| job.kind).collect::<Vec<_>>(), [JobKind::Delete]);

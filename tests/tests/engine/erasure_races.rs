@@ -58,7 +58,11 @@ async fn leaves_only(simulation: &mut Simulation, keys: &[&str]) {
         assert!(job.id() == "erase" || job.status.owner.is_none(), "{job:#?}");
     }
     let mut rows = simulation.deployments[0].ledger.keys();
-    rows.retain(|row| !["jobs", "budget", "bars/"].iter().any(|kept| row.partition.starts_with(kept)));
+    rows.retain(|row| {
+        !["jobs", "budget", "bars/", "erasures/", "stores/", "replica-stores/"]
+            .iter()
+            .any(|kept| row.partition.starts_with(kept))
+    });
     assert_eq!(rows, []);
 }
 

@@ -5,6 +5,7 @@
 
 mod clear;
 mod pass;
+mod record;
 mod state;
 
 use async_trait::async_trait;
@@ -14,10 +15,11 @@ use self::state::{Erasure, Phase};
 use super::deleting;
 use crate::error::{Error, ErrorKind, Result};
 use crate::jobs::{
-    Admission, Admitted, BatchId, Halt, JobStep, LedgerCheckpoint, Step, StepResult, TaskId, Workflow, lock,
+    Admission, Admitted, BatchId, Halt, JobRecord, JobStep, LedgerCheckpoint, Step, StepResult, TaskId, Workflow,
+    deletions, known_stores, lock,
 };
 use crate::model::{Action, JobReport, WaitReason};
-use crate::repository::{Bucket, Vault};
+use crate::repository::{Bucket, Repository, Vault};
 
 type Run = LedgerCheckpoint<Erasure>;
 
@@ -30,12 +32,14 @@ impl Workflow for Erase {
             return Ok(Admitted::new(&bucket_to_purge(admission).await?, None, &Erasure::new(None, None))?);
         };
         let repository = admission.open().await?;
-        let snapshot_id = match &options.snapshot_id {
-            Some(reference) => Some(repository.stored_snapshot_id(reference).await?),
-            None => None,
+        let erasure = match &options.snapshot_id {
+            Some(reference) => of_snapshot(admission, &repository, reference).await?,
+            None => {
+                let names = repository.name_tags(&admission.subject()?.owner).await?;
+                Erasure { names, ..Erasure::new(Some(repository.owner().clone()), None) }
+            }
         };
-        let owner = repository.owner();
-        Ok(Admitted::new(&repository, Some(owner), &Erasure::new(Some(owner.clone()), snapshot_id))?)
+        Ok(Admitted::new(&repository, Some(repository.owner()), &erasure)?)
     }
 
     async fn plan(&self, step: &JobStep<'_>) -> StepResult<()> {
@@ -57,12 +61,18 @@ impl Workflow for Erase {
     }
 
     async fn finish(&self, step: &JobStep<'_>) -> StepResult<Option<JobReport>> {
-        let Erasure { mut result, phase, .. } = Run::load(step).await?.state;
+        let Erasure { mut result, phase, replicas, .. } = Run::load(step).await?.state;
         if !matches!(phase, Phase::Done) {
             step.tasks().start(&[TaskId::Plan]).await?;
             return Ok(None);
         }
         result.key_deleted = result.owner.is_none().then(|| result.is_complete());
+        if result.owner.is_none() {
+            result.replicas = replicas.iter().map(|note| record::remaining_replica(note, None)).collect();
+        }
+        if result.key_deleted == Some(true) {
+            known_stores::forget_purged(&*step.ledger, &step.job.status.tenant_id, step.bucket.store()).await?;
+        }
         if result.snapshot_id.is_none() && result.retained_objects > 0 {
             result.warnings.extend(warn_of_default_retention(step).await?);
         }
@@ -89,6 +99,20 @@ impl Workflow for Erase {
             None => Ok(()),
         }
     }
+}
+
+async fn of_snapshot(admission: &Admission<'_>, repository: &Repository, reference: &str) -> Result<Erasure> {
+    let Admission { services, job, .. } = admission;
+    // A queued job may have been asked for while an earlier one was still deleting.
+    let asked_at = match &job.job_id {
+        Some(job_id) => JobRecord::load(services, job_id).await?.status.created_at,
+        None => services.now(),
+    };
+    let choice = deletions::choose(services, &job.tenant_id, repository, reference, asked_at).await?;
+    let mut erasure = Erasure::new(Some(repository.owner().clone()), Some(choice.snapshot_id));
+    erasure.reference = reference.to_owned();
+    erasure.result.finishes_job = choice.repeats;
+    Ok(erasure)
 }
 
 /// A purge empties the whole bucket, so it wants proof that the bucket is this tenant's: a key that the passphrase

@@ -1,12 +1,12 @@
 //! An erasure's checkpoint.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{DeleteResult, Owner};
-use crate::repository::{Area, Role};
+use crate::repository::{Area, NameTags, ReplicaNote, Role, SharedRecords};
 
 /// The result rests in a ledger row, which has to stay small.
 const MAX_FAILURES_LISTED: usize = 20;
@@ -24,6 +24,15 @@ pub struct Erasure {
     pub deleting_until: Option<Timestamp>,
     /// Set once the job has been stopped, or has lost its lock.
     pub is_barred: bool,
+    /// How the snapshot was named, if only one is to go.
+    #[serde(default)]
+    pub reference: String,
+    /// What the owner is called, which is taken before the record of that is erased.
+    #[serde(default)]
+    pub names: NameTags,
+    /// Those that have been given any of what is erased.
+    #[serde(default)]
+    pub replicas: BTreeSet<ReplicaNote>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -39,6 +48,12 @@ pub enum Phase {
     },
     Locking(Owner),
     Clearing(Clearing),
+    /// This phase and the next follow the last pass over one owner.
+    TellingReplicas,
+    Redacting {
+        records: SharedRecords,
+        after: Option<String>,
+    },
     Done,
 }
 
@@ -85,7 +100,26 @@ impl Erasure {
         let phase =
             if snapshot_id.is_some() { Phase::Seeking { after: None } } else { Phase::Stopping { after: None } };
         let result = DeleteResult { owner, snapshot_id, ..DeleteResult::default() };
-        Self { result, phase, passes: 0, has_removed: false, deleting_until: None, is_barred: false }
+        Self {
+            result,
+            phase,
+            passes: 0,
+            has_removed: false,
+            deleting_until: None,
+            is_barred: false,
+            reference: String::new(),
+            names: NameTags::default(),
+            replicas: BTreeSet::new(),
+        }
+    }
+
+    /// What follows the last pass.
+    pub fn after_passes(&self) -> Phase {
+        if self.result.owner.is_some() && self.result.snapshot_id.is_none() {
+            Phase::TellingReplicas
+        } else {
+            Phase::Done
+        }
     }
 
     /// The owner whose lock the job may hold.

@@ -27,7 +27,8 @@ impl Copier<'_> {
         if file_ids.is_empty() {
             return Ok(Phase::Choosing);
         }
-        let round = self.mirror.source.history_of(&file_ids).await?;
+        let mut round = self.mirror.source.history_of(&file_ids).await?;
+        self.withhold_erased_history(&run.state.work, &mut round).await?;
         self.copy_blobs(run, &round).await?;
         let work = &mut run.state.work;
         self.copy_indexes(work, &round).await?;

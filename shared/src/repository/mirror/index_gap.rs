@@ -15,9 +15,11 @@ impl Mirror {
     pub async fn index_gaps(&self, after: Option<&str>, limit: usize) -> Result<Vec<String>> {
         let layout = &self.target.layout;
         let (directory, after) = (layout.index_gaps(), after.map(|file_id| layout.index_gap(file_id)));
-        let notes = self.target.store.list(&directory, after.as_deref(), limit).await?;
-        let names = notes.iter().filter_map(|note| note.key.strip_prefix(&directory)?.strip_suffix(".json"));
-        Ok(names.map(|name| percent_decode_str(name).decode_utf8_lossy().into_owned()).collect())
+        let file_id = |key: &str| {
+            let name = key.strip_prefix(&directory)?.strip_suffix(".json")?;
+            Some(percent_decode_str(name).decode_utf8_lossy().into_owned()).filter(|id| layout.index_gap(id) == key)
+        };
+        self.list_notes(&directory, after, limit, file_id).await
     }
 
     pub async fn close_index_gap(&self, file_id: &str) -> Result<()> {

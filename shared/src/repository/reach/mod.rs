@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::tree::Descent;
 use super::{Cursor, DriveTree, FileIndex, Manifest, Record, Repository};
 use crate::crypto::Checksum;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::util::in_parallel;
 
 /// What is left of a walk. It can be checkpointed between any two rounds, and is worthless after an error.
@@ -194,7 +194,7 @@ impl Repository {
             let key = self.layout.index(file_id);
             let Some(sealed) = self.store.get_unhidden(&key).await? else { return Ok(Ok(None)) };
             match self.decode(&key, sealed.clone()) {
-                Err(error) if error.kind() != ErrorKind::Corrupt => Err(error),
+                Err(error) if !error.is_damage() => Err(error),
                 read => Ok(read.map(|index| Some(ReachedIndex { key, file_id: file_id.clone(), index, sealed }))),
             }
         });

@@ -9,6 +9,12 @@ use svc_tests::world::{ADA, fill, in_tiny_steps, snapshot_id};
 
 use super::*;
 
+async fn sidecars_in(pair: &Pair) -> Vec<String> {
+    let mut keys = pair.keys("_meta/replication/").await;
+    keys.retain(|key| !key.contains("/replicas/"));
+    keys
+}
+
 #[tokio::test]
 async fn a_replica_has_the_same_bytes_and_restores_by_itself() {
     let (pair, first) = Pair::backed_up(&["/a.txt", "/Docs/b.txt", "/Docs/gone.txt"]).await;
@@ -25,7 +31,7 @@ async fn a_replica_has_the_same_bytes_and_restores_by_itself() {
     pair.assert_stores_are_alike().await;
     assert!(pair.replica().join("_meta/replica.marker").is_file());
     let sidecars = [&first, &second].map(|id| format!("_meta/replication/{}/{id}/offsite.json", pair.ada.id()));
-    assert_eq!(pair.keys("_meta/replication/").await, sidecars);
+    assert_eq!(sidecars_in(&pair).await, sidecars);
     assert_eq!(pair.replicate().await.copied.objects_copied, 0);
     pair.destroy_primary();
     assert_eq!(pair.restored_from_replica(&first).await, at_first);
@@ -207,7 +213,7 @@ async fn a_prune_removes_the_sidecars_of_snapshots_that_are_gone() {
     pair.with(|_, overrides| in_tiny_steps(overrides)).await.drive().prune(ADA, keep_last()).await.unwrap();
 
     let sidecar = format!("_meta/replication/{}/{kept}/offsite.json", pair.ada.id());
-    assert_eq!(pair.keys("_meta/replication/").await, [sidecar]);
+    assert_eq!(sidecars_in(&pair).await, [sidecar]);
 }
 
 #[tokio::test]

@@ -9,37 +9,85 @@ use svc_tests::world::in_tiny_steps;
 use super::*;
 use crate::moving::{MIB, blob_path};
 
-/// Marks a blob as a verification does. Only the mark's name counts here.
-fn mark(bucket: &Path, blob: &str) -> PathBuf {
-    let mark = bucket.join(blob.replace("/data/", "/damage/"));
-    std::fs::create_dir_all(mark.parent().unwrap()).unwrap();
-    std::fs::write(&mark, "").unwrap();
-    mark
+#[tokio::test]
+async fn a_blob_that_was_marked_and_put_back_is_copied_though_its_file_is_gone() {
+    let (pair, first) = Pair::backed_up(&["/a.txt", "/b.txt"]).await;
+    let before = pair.live();
+    let blob = pair.bucket().join(pair.blob("/a.txt"));
+    flip_a_bit(&blob);
+    assert!(!pair.svc.drive().verify(ADA, &first).await.unwrap().is_intact());
+    flip_a_bit(&blob);
+    pair.drive.delete("/a.txt").unwrap();
+    assert_eq!(pair.keys("drive/damage/").await.len(), 1);
+
+    let result = pair.replicate().await;
+
+    assert!(result.is_complete(), "{result:#?}");
+    assert_eq!(pair.restored_from_replica(&first).await, before);
+}
+
+#[tokio::test]
+async fn rehydrating_replaces_a_damaged_cursor_and_never_a_readable_one() {
+    let (pair, _) = Pair::backed_up(&["/a.txt"]).await;
+    pair.replicate().await;
+    // A run without changes renews the cursor, so the two differ.
+    pair.backup().await;
+    let cursor = pair.bucket().join(pair.cursor());
+    let readable = std::fs::read(&cursor).unwrap();
+    assert!(!pair.rehydrate().await.owners[0].cursor_copied);
+    assert_eq!(std::fs::read(&cursor).unwrap(), readable);
+
+    let mut other_version = readable.clone();
+    other_version[4] ^= 0x40;
+    for damaged in [other_version, readable[..readable.len() - 1].to_vec(), Vec::new()] {
+        std::fs::write(&cursor, damaged).unwrap();
+        assert!(pair.rehydrate().await.owners[0].cursor_copied);
+        pair.assert_stores_are_alike().await;
+    }
+    pair.drive.write("/b.txt", "b").unwrap();
+    assert_eq!(pair.count_downloads(pair.backup_exactly()).await.1, 1);
+}
+
+#[tokio::test]
+async fn foreign_objects_among_the_notes_hide_no_gap() {
+    let (pair, _) = Pair::backed_up(&["/a.txt", "/b.txt", "/c.txt"]).await;
+    let blobs = ["/a.txt", "/b.txt", "/c.txt"].map(|content| pair.bucket().join(pair.blob(content)));
+    blobs.iter().for_each(|blob| flip_a_bit(blob));
+    assert!(!pair.replicate().await.is_complete());
+    blobs.iter().for_each(|blob| flip_a_bit(blob));
+    for name in [".DS_Store", "-1", "-2"] {
+        let key = format!("_meta/replication/{}/gaps/{name}", pair.ada.id());
+        svc_tests::conformance::store::write(&*pair.replica_store(), &key, "foreign").await;
+    }
+
+    let svc = pair.with(|_, overrides| in_tiny_steps(overrides)).await;
+    let result = svc.drive().replicate(ADA, offsite()).await.unwrap();
+
+    assert_eq!((result.is_complete(), result.copied.blobs_mended), (true, 3));
+    assert_eq!(pair.restored_from_replica("latest").await, pair.live());
 }
 
 #[tokio::test]
 async fn a_bad_blob_is_left_out_and_named_until_the_source_is_mended() {
-    let (pair, snapshot) = Pair::backed_up(&["/good.txt", "/rotten.txt", "/marked.txt", "/lost.txt"]).await;
-    let bad = ["/rotten.txt", "/marked.txt", "/lost.txt"].map(|content| pair.blob(content));
-    let [rotten, _, lost] = bad.clone().map(|key| pair.bucket().join(key));
+    let (pair, snapshot) = Pair::backed_up(&["/good.txt", "/rotten.txt", "/lost.txt"]).await;
+    let bad = ["/rotten.txt", "/lost.txt"].map(|content| pair.blob(content));
+    let [rotten, lost] = bad.clone().map(|key| pair.bucket().join(key));
     let kept = std::fs::read(&lost).unwrap();
     flip_a_bit(&rotten);
-    let mark = mark(&pair.bucket(), &bad[1]);
     std::fs::remove_file(&lost).unwrap();
 
     for _ in 0..2 {
         let result = pair.replicate().await;
-        assert_eq!((result.is_complete(), result.owners[0].errors.len()), (false, 3), "{result:#?}");
+        assert_eq!((result.is_complete(), result.owners[0].errors.len()), (false, 2), "{result:#?}");
         assert!(bad.iter().chain([&pair.cursor()]).all(|key| !pair.replica().join(key).exists()));
         assert!(pair.replica().join(pair.blob("/good.txt")).exists());
         assert_eq!(pair.at_replica().await.drive().list_snapshots(ADA).await.unwrap().len(), 1);
     }
     flip_a_bit(&rotten);
-    std::fs::remove_file(mark).unwrap();
     std::fs::write(lost, kept).unwrap();
     let result = pair.replicate().await;
 
-    assert_eq!((result.is_complete(), result.copied.blobs_mended), (true, 3));
+    assert_eq!((result.is_complete(), result.copied.blobs_mended), (true, 2));
     assert_eq!(keys_under(&*pair.replica_store(), "_meta/replication/").await, [""; 0]);
     pair.assert_stores_are_alike().await;
     assert_eq!(pair.restored_from_replica(&snapshot).await, pair.live());
@@ -122,7 +170,9 @@ async fn an_owner_that_fails_does_not_stop_the_tenant() {
     fill(&bob.drive(), &["/b.txt"]);
     pair.svc.drive().backup(&bob.id(), Default::default()).await.unwrap();
     pair.svc.replicate(offsite()).await.unwrap();
-    flip_a_bit(&pair.replica().join(format!("drive/_meta/{}/lease.json", bob.id())));
+    fill(&bob.drive(), &["/later.txt"]);
+    let his = snapshot_id(&pair.svc.drive().backup(&bob.id(), Default::default()).await.unwrap());
+    flip_a_bit(&pair.bucket().join(format!("drive/manifests/{}/{his}.json", bob.id())));
     pair.change("/c.txt", "c").await;
 
     let result = pair.svc.replicate(offsite()).await.unwrap();

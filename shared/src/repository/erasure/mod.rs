@@ -1,7 +1,14 @@
 //! The bucket as an erasure sees it: by the shape of its keys, old versions included, and without the data key.
 
+mod history;
+mod redaction;
+mod replicas;
+
 use serde::{Deserialize, Serialize};
 
+pub use self::history::{ErasureDetails, ErasureEventKind, ErasureHistory, SealedErasureEvent};
+pub use self::redaction::{NameTags, RedactedBatch, SharedRecords};
+pub use self::replicas::ReplicaNote;
 use super::layout::{self, AUDIT, DATA_KEY, Layout};
 use super::{Bucket, Repository};
 use crate::error::{ErrorKind, Result};
@@ -112,11 +119,6 @@ impl Repository {
 
     pub fn snapshot_area(&self, snapshot_id: &str) -> Area {
         Area::new(self.layout.manifest(snapshot_id), Role::Manifest)
-    }
-
-    /// Makes way for a new lease where the old one cannot be read.
-    pub async fn discard_lease(&self) -> Result<()> {
-        self.erase(&self.layout.lease()).await
     }
 
     /// Removes the run objects and reports of the owner's jobs from a store that holds nothing else.
