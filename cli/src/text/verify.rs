@@ -6,16 +6,24 @@ use super::recovery::{older_copies, problems};
 use super::{Mark, Text, count, grouped, size};
 
 pub(super) fn verify(text: &mut Text, result: &VerifyResult) {
-    let (id, files, bytes) = (&result.snapshot_id, count(result.total_checked, "file"), size(result.bytes_checked));
+    let id = &result.snapshot_id;
+    let files = count(result.total_checked, "file");
+    let bytes = size(result.bytes_checked);
+    let failed = result.total_checked.saturating_sub(result.passed);
     problems(text, &result.warnings, &[], "Failed", &result.errors);
     older_copies(text, result.files_stale);
     if result.files_never_stored > 0 {
         text.warning(format!("{} never stored.", count(result.files_never_stored, "file")));
     }
-    if !result.is_intact() {
-        let failed = grouped(result.total_checked.saturating_sub(result.passed));
-        text.line(Mark::Failure, format!("Snapshot {id} is damaged: {failed} of {files} failed."));
+    if result.versions_checked > 0 {
+        text.success(format!("{} checked and intact.", count(result.versions_checked, "older version")));
+    }
+    if failed > 0 {
+        text.line(Mark::Failure, format!("Snapshot {id} is damaged: {} of {files} failed.", grouped(failed)));
         text.warning("Run a backup: it rewrites damaged content that Microsoft 365 still has.");
+    } else if !result.is_intact() {
+        text.line(Mark::Failure, format!("Snapshot {id} is damaged: some of its pages cannot be read."));
+        text.warning("Run a backup: it writes a snapshot that does without them.");
     } else if result.files_not_sampled > 0 {
         let rest = grouped(result.files_not_sampled);
         text.success(format!("A sample of snapshot {id} is intact: {files} ({bytes}) checked, {rest} not."));

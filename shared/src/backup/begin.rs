@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::glance::glance;
-use super::groundwork::advising_full;
+use super::groundwork::{FIRST_PAGE_OF_SECOND_ATTEMPT, damaged_snapshots, usable_cursor};
 use super::retain;
 use super::state::{BaseCursor, Churn, Fate, Findings, Pass, Phase, Run, Stage, Terms, Underway, can_go_on_from};
 use crate::clock::TimeExt;
@@ -35,7 +35,8 @@ pub async fn admit(
     let discovered_at = services.now();
     let discovery = match (graph.drives(&owner).await, &bucket) {
         (Err(GraphError::Fatal(error)), Some(bucket))
-            if error.kind() == ErrorKind::NotFound && bucket.repository(owner.clone()).cursor().await?.is_some() =>
+            if error.kind() == ErrorKind::NotFound
+                && bucket.repository(owner.clone()).read_cursor().await?.is_some() =>
         {
             let message = format!(
                 "{error} This {} has been backed up before; its snapshots are kept.",
@@ -64,7 +65,18 @@ pub async fn admit(
     };
     let profile = if profile.is_some() { profile } else { profile_of(graph, &owner).await? };
     let (options, phase) = (options.clone(), Phase::Waiting);
-    let mut run = Run { options, profile, discovery, discovered_at, subsites, summary, glance: None, phase };
+    let mut run = Run {
+        options,
+        profile,
+        discovery,
+        discovered_at,
+        subsites,
+        summary,
+        glance: None,
+        phase,
+        first_summary: None,
+        is_second_attempt: false,
+    };
     if let Some(bucket) = &bucket
         && let Some(done) = glance(admission, &bucket.repository(owner.clone()), &mut run).await?
     {
@@ -109,14 +121,11 @@ pub async fn begin(step: &Step<'_>, run: &mut Run) -> StepResult<()> {
         step.repository.record_names(profile, run.discovered_at).await?;
     }
     let (cursor, cursor_etag) = step.repository.read_cursor().await?.unzip();
-    let cursor = match cursor.transpose() {
-        Err(damage) if damage.kind() == ErrorKind::Corrupt && run.options.force_full => {
-            run.summary.warn(format!("{damage} The backup has started from nothing."));
-            None
-        }
-        cursor => cursor.map_err(|error| advising_full(error.into()))?,
+    let has_lost_base = cursor.as_ref().is_some_and(Result::is_err);
+    let cursor = match cursor {
+        Some(read) => usable_cursor(step, read, &mut run.summary).await?,
+        None => None,
     };
-    let has_lost_base = cursor.is_none() && cursor_etag.is_some();
     // After a wait for the lock, the list of drives may be older than the cursor, and would then lack some.
     let is_outdated = cursor.as_ref().is_some_and(|cursor| cursor.updated_at > run.discovered_at);
     if is_outdated || run.discovered_at.after(DISCOVERY_LIFE) < step.now() {
@@ -151,9 +160,19 @@ pub async fn begin(step: &Step<'_>, run: &mut Run) -> StepResult<()> {
     start_subsites(step, run).await?;
     let undated = step.repository.clear_stale_staging(step.now()).await?;
 
-    run.warn_of_what_is_left_out(undated);
-    let findings = Findings { has_lost_base, ..Findings::default() };
-    run.phase = Phase::Underway(Box::new(Underway { terms, passes, next_page: 0, batches: 0, findings }));
+    if !run.is_second_attempt {
+        run.warn_of_what_is_left_out(undated);
+    }
+    run.first_summary = Some(run.summary.clone());
+    let damaged_snapshots = damaged_snapshots(step, &mut run.summary).await?;
+    if run.options.force_full || run.is_second_attempt || !damaged_snapshots.is_empty() {
+        for pass in &mut passes {
+            pass.unchecked = Some(Descent::of(pass.base.tree.root_page));
+        }
+    }
+    let findings = Findings { has_lost_base, damaged_snapshots, ..Findings::default() };
+    let next_page = if run.is_second_attempt { FIRST_PAGE_OF_SECOND_ATTEMPT } else { 0 };
+    run.phase = Phase::Underway(Box::new(Underway { terms, passes, next_page, batches: 0, findings }));
     Ok(())
 }
 
@@ -180,7 +199,8 @@ fn pass(drive: Drive, base: Option<DriveCursor>, run: &Run, terms: &Terms) -> Pa
     let is_incremental = can_go_on_from(&base, terms.started_at) && !run.options.force_full && !terms.scope_has_changed;
     let mut pass = Pass {
         tree: DriveTree { drive, stale: None, scope_totals: None, ..base.tree.clone() },
-        unchecked: run.options.force_full.then(|| Descent::of(base.tree.root_page)),
+        unchecked: None,
+        damaged_base: None,
         base,
         is_new,
         stage: Stage::Retrying { after: None },

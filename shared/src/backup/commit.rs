@@ -1,6 +1,7 @@
 //! Committing, up to the point of no return: building each drive's tree, and deciding what to publish.
 
 use super::fold::fold;
+use super::repair::replace_in_tree;
 use super::state::{Churn, Fate, Findings, Locking, Pass, Phase, Publication, Run, Stage, Terms, Underway};
 use super::survey::Survey;
 use crate::error::Result;
@@ -29,7 +30,15 @@ pub async fn prepare(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<b
         loop {
             pass.stage = match pass.stage.clone() {
                 Stage::Planned if !fold(step, pass, findings, summary, &mut run.cost).await? => return Ok(false),
-                Stage::Planned => Stage::Surveying { position: None },
+                Stage::Planned if findings.batches_with_repairs.is_empty() => Stage::Surveying { position: None },
+                Stage::Planned => Stage::Replacing { done: 0 },
+                Stage::Replacing { done } => match findings.batches_with_repairs.get(done) {
+                    Some(batch) => {
+                        replace_in_tree(step, pass, &terms.snapshot_id, *batch).await?;
+                        Stage::Replacing { done: done + 1 }
+                    }
+                    None => Stage::Surveying { position: None },
+                },
                 Stage::Surveying { position } => {
                     match Survey::new(step, terms, pass, findings, summary).changes(position.as_deref()).await? {
                         None => Stage::Reporting { after: None },
@@ -124,7 +133,7 @@ async fn wants_snapshot(
     summary: &mut BackupSummary,
 ) -> Result<bool> {
     let Underway { terms, passes, findings, .. } = underway;
-    if findings.changes.count > 0 {
+    if findings.changes.count > 0 || !findings.damaged_snapshots.is_empty() {
         return Ok(true);
     }
     let is_healthy = summary.errors == 0;
@@ -137,7 +146,7 @@ async fn wants_snapshot(
             let has_new_scope =
                 (terms.scope_has_changed || last.is_outdated) && (terms.scope.is_none() || findings.scope_was_found);
             let is_outdated = is_full || drives_differ || has_new_scope || (is_healthy && !last.healthy);
-            (is_outdated || !step.repository.has_snapshot(&last.snapshot_id).await?, NoSnapshotReason::NoChanges)
+            (is_outdated || !step.repository.has_sound_manifest(&last.snapshot_id).await?, NoSnapshotReason::NoChanges)
         }
         None => (is_healthy && has_anything_to_show(step, passes).await?, NoSnapshotReason::NoContent),
     };
@@ -164,7 +173,8 @@ fn publication(
     healthy: bool,
 ) -> Publication {
     let Underway { terms, passes, findings, .. } = underway;
-    let Findings { changes, batches_with_versions, has_lost_base, .. } = std::mem::take(findings);
+    let Findings { changes, batches_with_versions, has_lost_base, batches_with_repairs, damaged_snapshots, .. } =
+        std::mem::take(findings);
     let drives: Vec<DriveCursor> = passes.iter().filter_map(|pass| drive_cursor(pass, terms)).collect();
     let (snapshot_id, created_at) = (terms.snapshot_id.clone(), terms.started_at);
     let manifest = wants_snapshot.then(|| Manifest {
@@ -200,6 +210,8 @@ fn publication(
         cursor,
         base: terms.base.clone(),
         has_lost_base,
+        batches_with_repairs,
+        damaged_snapshots,
     }
 }
 

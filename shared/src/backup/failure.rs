@@ -21,7 +21,7 @@ pub async fn note_refusal(admission: &Admission<'_>, owner: Option<Owner>, error
         };
         let Some(repository) = owner.map(|owner| bucket.repository(owner)) else { return Ok(()) };
         // A mistyped id, a user without a drive and a leaver who has been erased all leave no trace.
-        if error.kind() == ErrorKind::NotFound && repository.cursor().await?.is_none() {
+        if error.kind() == ErrorKind::NotFound && repository.read_cursor().await?.is_none() {
             return Ok(());
         }
         let error = admission.job.explain(error.clone());

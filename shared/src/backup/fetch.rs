@@ -8,13 +8,14 @@ use serde::{Deserialize, Serialize};
 
 use super::history::History;
 use super::listing::{fail, relist};
+use super::mend::Repair;
 use super::transfer::{Blob, Connection, Transfer};
 use crate::clock::TimeExt;
 use crate::error::{Error, ErrorKind};
 use crate::graph::{GraphError, GraphResult, Interruption, Item, Source};
 use crate::jobs::{Halt, Saver, Step, StepResult, Weighed, Worker};
 use crate::model::{MAX_ITEM_ATTEMPTS, NextAttempt, VersionPolicy};
-use crate::repository::{Content, Edit, Novelty, Record, StoredVersion, Tags};
+use crate::repository::{Content, Edit, IndexDamage, Novelty, ReadPosition, Record, StoredVersion, Tags};
 
 /// How often a file may change under its download before it is left to the next run.
 const MAX_RESTARTS: u32 = 3;
@@ -36,8 +37,10 @@ pub struct Fetch {
     /// Whether to download content that is stored already.
     pub force: bool,
     pub versions: VersionPolicy,
-    /// Whether the work is only to write the record's content anew, whose blob is damaged.
+    /// Whether the work is only a repair: of the record's content, whose blob is damaged, or else of `lost_index`.
     pub mend: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lost_index: Option<Box<IndexDamage>>,
 }
 
 impl Weighed for Fetch {
@@ -48,6 +51,8 @@ impl Weighed for Fetch {
 
 #[derive(Serialize, Deserialize)]
 pub struct Fetched {
+    #[serde(default)]
+    pub drive_id: String,
     /// `None` after mending, which changes no record.
     pub edit: Option<Edit>,
     /// The size of the content that the file had before.
@@ -66,6 +71,7 @@ pub struct Haul {
     pub is_mended: bool,
     /// Why a damaged blob that the drive still needs could not be mended.
     pub unmended: Option<String>,
+    pub repair: Option<Repair>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -74,7 +80,9 @@ pub struct Progress {
     url: Option<String>,
     must_relist: bool,
     restarts: u32,
-    history: Option<History>,
+    pub(super) history: Option<History>,
+    /// How far a marked blob has been read again. `None` once it has proved to be damaged still.
+    pub(super) recheck: Option<ReadPosition>,
     /// Of the content, or else of the last pending version.
     transfer: Option<Transfer>,
     pub(super) haul: Haul,
@@ -84,13 +92,19 @@ impl Progress {
     fn new(fetch: &Fetch, now: Timestamp) -> Self {
         let url = fetch.url.clone().filter(|_| now < fetch.listed_at.after(URL_LIFE));
         let (record, haul) = (fetch.record.clone(), Haul::default());
-        Self { record, url, must_relist: fetch.relist, restarts: 0, history: None, transfer: None, haul }
+        let recheck = fetch.mend.then(ReadPosition::default);
+        Self { record, url, must_relist: fetch.relist, restarts: 0, history: None, recheck, transfer: None, haul }
     }
 
     fn into_outcome(self, fetch: &Fetch, exists: bool) -> Fetched {
         let id = self.record.id.clone();
         let edit = if exists { Edit::Put(Box::new(self.record)) } else { Edit::Remove { id, is_folder: false } };
-        Fetched { edit: Some(edit).filter(|_| !fetch.mend), replaced_size: fetch.record.stored_size(), haul: self.haul }
+        Fetched {
+            drive_id: fetch.drive_id.clone(),
+            edit: Some(edit).filter(|_| !fetch.mend),
+            replaced_size: fetch.record.stored_size(),
+            haul: self.haul,
+        }
     }
 }
 
@@ -225,7 +239,12 @@ impl Fetcher<'_> {
         Ok(())
     }
 
-    async fn fetch_versions(&self, fetch: &Fetch, progress: &mut Progress, saver: &Saver<'_, Self>) -> StepResult<()> {
+    pub(super) async fn fetch_versions(
+        &self,
+        fetch: &Fetch,
+        progress: &mut Progress,
+        saver: &Saver<'_, Self>,
+    ) -> StepResult<()> {
         while let Some(history) = progress.history.as_ref().filter(|history| history.slow_errors < MAX_VERSION_ERRORS)
             && let Some(older) = history.pending.last().cloned()
         {

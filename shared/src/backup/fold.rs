@@ -61,12 +61,16 @@ async fn gather(
     batches.iter().for_each(|batch| cost.add(&batch.cost));
     let is_valid = pass.folded >= pass.valid_from;
     pass.folded += 1;
-    if !is_valid {
-        return Ok(true);
+    if is_valid {
+        edits.extend(page.notes.edits.into_iter().map(|edit| (edit.id().to_owned(), edit)));
     }
-    edits.extend(page.notes.edits.into_iter().map(|edit| (edit.id().to_owned(), edit)));
-    for (id, batch) in ids.into_iter().zip(batches) {
-        if batch.files.iter().any(|file| !file.haul.versions.is_empty()) {
+    for (id, mut batch) in ids.into_iter().zip(batches) {
+        // Repairs stand whatever has become of the listing.
+        batch.files.retain(|file| is_valid || file.edit.is_none());
+        if batch.files.iter().any(|file| file.haul.repair.is_some()) {
+            findings.batches_with_repairs.push(id);
+        }
+        if batch.files.iter().any(|file| file.edit.is_some() && !file.haul.versions.is_empty()) {
             findings.batches_with_versions.push(id);
         }
         for file in batch.files {

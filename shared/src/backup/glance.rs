@@ -94,11 +94,15 @@ fn is_a_repeat_of(cursor: &Cursor, run: &Run, now: Timestamp) -> bool {
 
 /// Whether the store is as the cursor says, and nobody else is at work on it.
 async fn is_in_order(repository: &Repository, cursor: &Cursor, run: &Run) -> Result<bool> {
-    if repository.lease().await?.0.holder.is_some() || repository.has_damage().await? {
+    let lease = repository.read_lease().await?;
+    if lease.damage.is_some()
+        || lease.body.is_some_and(|lease| lease.holder.is_some())
+        || repository.has_damage().await?
+    {
         return Ok(false);
     }
     let has_the_snapshot = match (&cursor.snapshot, cursor.lock) {
-        (Some(last), None) => repository.has_snapshot(&last.snapshot_id).await?,
+        (Some(last), None) => repository.has_sound_manifest(&last.snapshot_id).await?,
         (Some(last), Some(lock)) => repository.is_locked_with_its_key(&last.snapshot_id, lock).await?,
         (None, _) => repository.snapshot_ids().await?.is_empty(),
     };

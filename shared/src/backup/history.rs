@@ -60,7 +60,11 @@ impl History {
         let stored = committed.and_then(|content| content.version.as_ref());
         let mut pending: Vec<Older> = listed.take(wanted).filter(|older| Some(&older.mark) != stored).collect();
         if !pending.is_empty() {
-            let index = step.repository.usable_index(&fetch.record.id).await?.unzip().0.unwrap_or_default();
+            let index = match step.repository.usable_index(&fetch.record.id).await {
+                // Nothing can be added to an index of a newer format, and publishing says so.
+                Err(error) if error.is_damage() => return Ok(Self { current, ..Self::default() }),
+                index => index?.unzip().0.unwrap_or_default(),
+            };
             pending.retain(|older| !index.has_captured(&fetch.drive_id, &older.mark));
         }
         Ok(Self { current, pending, ..Self::default() })

@@ -3,10 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::fetch::Fetched;
+use super::repair::rebuild_index;
 use super::state::Publication;
 use crate::error::Result;
 use crate::jobs::{BatchId, Outcomes, Step, StepResult};
-use crate::repository::{Change, ChangeType, FileIndex, IndexRow, RunObjects, Slot, StoredVersion};
+use crate::model::BackupSummary;
+use crate::repository::{
+    Change, ChangeType, Expected, FileIndex, IndexDamage, IndexRow, RunObjects, Slot, StoredVersion,
+};
 use crate::util::in_parallel;
 
 /// Older versions by file id.
@@ -16,7 +20,12 @@ type Versions = BTreeMap<String, Vec<StoredVersion>>;
 const BATCHES_AT_HAND: usize = 64;
 const VERSIONS_AT_HAND: usize = 20_000;
 
-pub async fn index(step: &Step<'_>, objects: &RunObjects, publication: &mut Publication) -> StepResult<()> {
+pub async fn index(
+    step: &Step<'_>,
+    objects: &RunObjects,
+    publication: &mut Publication,
+    summary: &mut BackupSummary,
+) -> StepResult<()> {
     let Publication { manifest, next_change_page, batches_with_versions: batches, base, has_lost_base, .. } =
         publication;
     if let Some(manifest) = manifest {
@@ -30,9 +39,9 @@ pub async fn index(step: &Step<'_>, objects: &RunObjects, publication: &mut Publ
             let writes = changes.iter().filter(|change| change.record.is_file()).map(|change| {
                 let rows = vec![IndexRow::new(&manifest.snapshot_id, change)];
                 let more = FileIndex { rows, versions: versions.remove(&change.record.id).unwrap_or_default() };
-                add(step, change, more, has_forgotten)
+                add_change(step, &manifest.snapshot_id, change, more, has_forgotten)
             });
-            in_parallel(step.limits.requests_at_once, writes).await?;
+            report(in_parallel(step.limits.requests_at_once, writes).await?, summary);
             *next_change_page += 1;
             step.yield_if_late()?;
         }
@@ -41,36 +50,95 @@ pub async fn index(step: &Step<'_>, objects: &RunObjects, publication: &mut Publ
         }
     }
     while let Some(batch) = batches.last() {
-        let writes = versions_of(objects, *batch).await?.into_iter().map(|(id, versions)| async move {
-            step.repository.add_to_index(&id, &FileIndex { versions, ..FileIndex::default() }, false).await
+        let writes = versions_of(objects, *batch).await?.into_iter().map(|(file, versions)| async move {
+            add(step, &file, FileIndex { versions, ..FileIndex::default() }, Expected::Unknown).await
         });
-        in_parallel(step.limits.requests_at_once, writes).await?;
+        report(in_parallel(step.limits.requests_at_once, writes).await?, summary);
         batches.pop();
         step.yield_if_late()?;
     }
     Ok(())
 }
 
-async fn add(step: &Step<'_>, change: &Change, more: FileIndex, has_forgotten: bool) -> Result<()> {
-    let likely_new = change.change_type == ChangeType::Created && !has_forgotten;
-    step.repository.add_to_index(&change.record.id, &more, likely_new).await
+/// What came of adding to one index.
+enum Indexed {
+    Added,
+    /// It was lost. The warning says what has been recovered.
+    Rebuilt(String),
+    /// It is of a newer format, and has been left alone.
+    Refused(String),
+}
+
+fn report(outcomes: Vec<Indexed>, summary: &mut BackupSummary) {
+    for outcome in outcomes {
+        match outcome {
+            Indexed::Added => {}
+            Indexed::Rebuilt(warning) => summary.warn(warning),
+            Indexed::Refused(problem) => summary.fail(problem),
+        }
+    }
+}
+
+async fn add_change(
+    step: &Step<'_>,
+    snapshot_id: &str,
+    change: &Change,
+    more: FileIndex,
+    has_forgotten: bool,
+) -> Result<Indexed> {
+    let expected = match change.change_type {
+        ChangeType::Created if has_forgotten => Expected::Unknown,
+        ChangeType::Created => Expected::New,
+        _ => Expected::Existing,
+    };
+    let file = IndexDamage {
+        snapshot_id: snapshot_id.to_owned(),
+        drive_id: change.drive_id.clone(),
+        path: change.path.clone(),
+        record: change.record.clone(),
+    };
+    add(step, &file, more, expected).await
+}
+
+/// `file` describes the file in case its index turns out to be lost.
+async fn add(step: &Step<'_>, file: &IndexDamage, more: FileIndex, expected: Expected) -> Result<Indexed> {
+    match step.repository.update_index(&file.record.id, expected, |index| index.merge(&more)).await {
+        Ok(true) => return Ok(Indexed::Added),
+        Ok(false) => {}
+        Err(error) if error.is_damage() => {
+            return Ok(Indexed::Refused(format!("The version index of {} was not updated. {error}", file.path)));
+        }
+        Err(error) => return Err(error),
+    }
+    // A file that this run has fetched came with all its versions, and a deleted one has none left.
+    if file.record.content.is_none() || file.record.was_fetched_for(&file.snapshot_id) {
+        return Ok(Indexed::Rebuilt(rebuild_index(step, file, more).await?));
+    }
+    step.repository.mark_index_damaged(file).await?;
+    let warning = rebuild_index(step, file, more).await?;
+    Ok(Indexed::Rebuilt(format!("{warning} The next backup fetches those that it has.")))
 }
 
 /// The versions of the first few batches, and how many batches that is.
 async fn read_ahead(objects: &RunObjects, batches: &[BatchId]) -> Result<(Versions, usize)> {
     let (mut at_hand, mut count, mut read) = (Versions::new(), 0, 0);
     while let Some(batch) = batches.get(read).filter(|_| read < BATCHES_AT_HAND && count < VERSIONS_AT_HAND) {
-        for (id, versions) in versions_of(objects, *batch).await? {
+        for (file, versions) in versions_of(objects, *batch).await? {
             count += versions.len();
-            at_hand.entry(id).or_default().extend(versions);
+            at_hand.entry(file.record.id).or_default().extend(versions);
         }
         read += 1;
     }
     Ok((at_hand, read))
 }
 
-async fn versions_of(objects: &RunObjects, id: BatchId) -> Result<Vec<(String, Vec<StoredVersion>)>> {
+async fn versions_of(objects: &RunObjects, id: BatchId) -> Result<Vec<(IndexDamage, Vec<StoredVersion>)>> {
     let (outcomes, _) = objects.require::<Outcomes<Fetched>>(Slot::Outcomes(id.page, id.batch)).await?;
-    let files = outcomes.files.into_iter().filter(|file| !file.haul.versions.is_empty());
-    Ok(files.filter_map(|file| Some((file.edit?.id().to_owned(), file.haul.versions))).collect())
+    let described = |file: Fetched| {
+        let drive_id = file.haul.versions.first()?.drive_id.clone();
+        let record = file.edit?.record()?.clone();
+        let snapshot_id = record.content.as_ref().map(|content| content.snapshot_id.clone()).unwrap_or_default();
+        Some((IndexDamage { snapshot_id, drive_id, path: record.name.clone(), record }, file.haul.versions))
+    };
+    Ok(outcomes.files.into_iter().filter_map(described).collect())
 }

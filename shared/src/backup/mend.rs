@@ -1,12 +1,29 @@
-//! Writing a damaged blob anew: from its file if that is unchanged, and otherwise from the file's version history.
+//! A worker's part in repairs. A damaged blob is fetched from its file if that is unchanged, and otherwise from the
+//! file's version history. What changes a tree or an index is left to `repair`, at the end of the run.
+
+use serde::{Deserialize, Serialize};
 
 use super::fetch::{Fetch, Fetcher, Progress, Setback};
-use super::transfer::Transfer;
+use super::history::History;
+use super::transfer::{Blob, Transfer};
+use crate::crypto::Checksum;
 use crate::jobs::{Saver, StepResult};
-use crate::repository::{Content, Tags};
+use crate::repository::{BlobReader, Content, IndexDamage, Tags};
+
+/// What a worker leaves to be done.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Repair {
+    /// An index is to be rebuilt, with the older versions that the worker has fetched.
+    Index { damage: Box<IndexDamage>, has_all_versions: bool },
+    /// The same version has come as other bytes, which are to take the place of the damaged ones.
+    Replace { file_id: String, damaged: Checksum, content: Box<Content> },
+}
 
 enum Mending {
     Done,
+    /// The version is there, and is encrypted anew for each download.
+    Replaced(Blob),
     /// Microsoft 365 no longer has the content.
     Impossible,
     /// Worth trying again. `is_current` says whether the drive is known to still hold the content.
@@ -18,10 +35,34 @@ enum Mending {
 
 impl Fetcher<'_> {
     pub(super) async fn mend(&self, fetch: &Fetch, progress: &mut Progress, saver: &Saver<'_, Self>) -> StepResult<()> {
+        if let Some(damage) = &fetch.lost_index {
+            return self.fetch_history(fetch, damage, progress, saver).await;
+        }
         let Some(content) = &fetch.record.content else { return Ok(()) };
-        let lead = format!("The damaged copy of {} from {}", fetch.record.name, content.snapshot_id);
+        if self.is_sound(content, progress, saver).await? {
+            return Ok(self.step.repository.clear_damage(&content.checksum).await?);
+        }
+        let version = content.version.as_ref().map(|mark| format!(" (version {})", mark.version_id));
+        let lead = format!(
+            "The damaged copy of {}{} from {}",
+            fetch.record.name,
+            version.unwrap_or_default(),
+            content.snapshot_id
+        );
         match self.fetch_again(fetch, content, progress, saver).await? {
             Mending::Done => progress.haul.is_mended = true,
+            Mending::Replaced(Blob { checksum, size, quick_xor_hash, .. }) => {
+                progress.haul.is_mended = true;
+                progress.haul.repair = Some(Repair::Replace {
+                    file_id: fetch.record.id.clone(),
+                    damaged: content.checksum,
+                    content: Box::new(Content { checksum, size, quick_xor_hash, ..content.clone() }),
+                });
+                progress.haul.warnings.push(format!(
+                    "{lead} has been replaced by a new download, since Microsoft 365 serves other bytes each time. \
+                     An earlier snapshot that holds the damaged copy cannot restore it, but restore-version can."
+                ));
+            }
             Mending::Impossible if self.step.repository.rule_out(&content.checksum, &fetch.record.id).await? => {
                 let next = "The next backup tries another file that had the same content";
                 progress.haul.unmended = Some(format!("{lead} was not rewritten. {next}."));
@@ -34,6 +75,41 @@ impl Fetcher<'_> {
                 if is_current { progress.haul.unmended = Some(problem) } else { progress.haul.warnings.push(problem) }
             }
         }
+        Ok(())
+    }
+
+    /// Whether the blob has been put back since it was marked.
+    async fn is_sound(&self, content: &Content, progress: &mut Progress, saver: &Saver<'_, Self>) -> StepResult<bool> {
+        while let Some(position) = &mut progress.recheck {
+            let _memory = self.step.reserve_memory(BlobReader::memory_to_check(content.size)).await?;
+            match self.step.repository.check_blob(content, position, || self.step.yield_if_late().is_err()).await {
+                Ok(true) => return Ok(true),
+                Ok(false) => saver.checkpoint(&Some(progress.clone()), 0).await?,
+                Err(damage) if damage.is_damage() => progress.recheck = None,
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(false)
+    }
+
+    /// Fetches the older versions that a lost index may have named.
+    async fn fetch_history(
+        &self,
+        fetch: &Fetch,
+        damage: &IndexDamage,
+        progress: &mut Progress,
+        saver: &Saver<'_, Self>,
+    ) -> StepResult<()> {
+        if progress.history.is_none() {
+            progress.history = Some(History::read(self.step, fetch).await?);
+        }
+        self.fetch_versions(fetch, progress, saver).await?;
+        let failure = progress.history.take().and_then(History::into_failure);
+        progress.haul.repair =
+            Some(Repair::Index { damage: Box::new(damage.clone()), has_all_versions: failure.is_none() });
+        progress.haul.unmended = failure.map(|reason| {
+            format!("The version index of {} is not whole yet. {reason}. The next backup tries again.", damage.path)
+        });
         Ok(())
     }
 
@@ -53,14 +129,17 @@ impl Fetcher<'_> {
             Err(error) => return Err(error.into()),
         };
         let (listed, size) = (Tags::of(&item), content.tags.size);
-        let is_current = content.tags.is_same_content(&listed);
+        let is_unchanged = content.tags.is_same_content(&listed);
+        let is_current = is_unchanged || listed.quick_xor_hash.as_ref() == Some(&content.quick_xor_hash);
         let (source, listed) = match &content.version {
-            _ if is_current => (fetch.source(None, size, item.download_url().map(str::to_owned)), listed),
+            _ if is_current => (fetch.source(None, listed.size, item.download_url().map(str::to_owned)), listed),
             Some(mark) => (fetch.source(Some(mark.version_id.clone()), size, None), Tags { size, ..Tags::default() }),
             None => return Ok(Mending::Impossible),
         };
         Ok(match self.transfer(Transfer::new(source, Some(listed), &fetch.record.name), progress, saver).await {
             Ok(blob) if blob.checksum == content.checksum => Mending::Done,
+            // A version's id can have been saved over, so other bytes only count if they misfit as the first ones did.
+            Ok(blob) if is_unchanged || (blob.is_misreported && blob.size == content.size) => Mending::Replaced(blob),
             Ok(_) => Mending::Impossible,
             // 400 is the answer for a version that is still the current one, and has been saved over.
             Err(Setback::Failed(error)) if !is_current && matches!(error.status(), Some(400 | 404 | 410)) => {

@@ -16,6 +16,7 @@ mod mend;
 mod plan;
 mod publish;
 mod relay;
+mod repair;
 mod retain;
 mod state;
 mod status;
@@ -27,7 +28,7 @@ use async_trait::async_trait;
 pub use self::all::BackupAll;
 pub use self::status::check_status;
 
-use self::groundwork::advising_full;
+use self::groundwork::restart_after_damage;
 use self::state::{Phase, Run};
 use crate::error::{Error, Result};
 use crate::jobs::{
@@ -59,8 +60,8 @@ impl Workflow for Backup {
             let begun = begin::begin(step, &mut run.state).await;
             run.save_after(step, begun).await?;
         }
-        let planned = plan::plan(step, &mut run).await.map_err(advising_full);
-        run.save_after(step, planned).await
+        let planned = plan::plan(step, &mut run).await;
+        restart_after_damage(step, run.save_after(step, planned).await).await
     }
 
     async fn work(&self, step: &JobStep<'_>, batch: BatchId) -> StepResult<()> {
@@ -70,9 +71,9 @@ impl Workflow for Backup {
     async fn finish(&self, step: &JobStep<'_>) -> StepResult<Option<JobReport>> {
         let step = &step.of_owner()?;
         let mut run = Checkpoint::<Run>::load(step).await?;
-        let prepared = commit::prepare(step, &mut run).await.map_err(advising_full);
+        let prepared = commit::prepare(step, &mut run).await;
         // Saving a publication is the point of no return: nothing is published before it, and everything is after it.
-        if !run.save_after(step, prepared).await? {
+        if !restart_after_damage(step, run.save_after(step, prepared).await).await? {
             return Ok(None);
         }
         publish::publish(step, &mut run).await.map(Some)
@@ -125,7 +126,10 @@ impl Workflow for Backup {
 /// Whether an interrupted backup is doing what `options` ask for, if there are any, so that it is worth finishing.
 pub async fn is_worth_resuming(objects: &RunObjects, options: Option<&BackupOptions>) -> Result<bool> {
     let scope = |options: &BackupOptions| options.folder.as_deref().and_then(Scope::parse);
-    let run = Checkpoint::<Run>::find(objects, Slot::State).await?;
+    let run = match Checkpoint::<Run>::find(objects, Slot::State).await {
+        Err(damage) if damage.is_corrupt() => None,
+        run => run?,
+    };
     Ok(run.is_some_and(|run| match &run.state.phase {
         Phase::Waiting | Phase::Abandoned => false,
         Phase::Underway(_) => options.is_none_or(|options| {

@@ -1,6 +1,7 @@
 //! Publishing a run: manifest, index, locks, cursor. Every write can be repeated, by the run or by its successor.
 
 use super::indexing::index;
+use super::repair::publish_repairs;
 use super::retain::retain;
 use super::state::{BaseCursor, Phase, Publication, Run};
 use crate::error::{Error, Result};
@@ -52,7 +53,8 @@ async fn write(
         if let Some(manifest) = publication.manifest.as_ref().filter(|_| publication.next_change_page == 0) {
             step.repository.publish(manifest).await?;
         }
-        index(step, objects, publication).await
+        publish_repairs(step, objects, publication, summary).await?;
+        index(step, objects, publication, summary).await
     };
     step.while_claimed(snapshot).await?;
     retain(step, publication, summary).await?;

@@ -31,6 +31,11 @@ pub struct Run {
     pub summary: BackupSummary,
     pub glance: Option<Glance>,
     pub phase: Phase,
+    /// The summary as it was when the run had begun, in case damage makes it begin again.
+    pub first_summary: Option<BackupSummary>,
+    /// Whether that has happened.
+    #[serde(default)]
+    pub is_second_attempt: bool,
 }
 
 impl Run {
@@ -119,8 +124,10 @@ pub struct Pass {
     /// The drive as the last run left it.
     pub base: DriveCursor,
     pub is_new: bool,
-    /// With `--full`: the pages of `base` that have yet to be found readable.
+    /// With `--full`, or after damage: the pages of `base` that have yet to be found readable.
     pub unchecked: Option<Descent>,
+    /// The tree that `base` had until it proved damaged. What can be read of it still saves downloads.
+    pub damaged_base: Option<Checksum>,
     /// The drive with every page before `folded` in it.
     pub tree: DriveTree,
     pub stage: Stage,
@@ -185,6 +192,10 @@ pub enum Stage {
         found: bool,
     },
     Planned,
+    /// Putting new downloads in the place of damaged content, from this many of the batches with repairs on.
+    Replacing {
+        done: usize,
+    },
     Surveying {
         position: Option<String>,
     },
@@ -196,7 +207,10 @@ pub enum Stage {
 
 impl Pass {
     pub fn is_planned(&self) -> bool {
-        matches!(self.stage, Stage::Planned | Stage::Surveying { .. } | Stage::Reporting { .. } | Stage::Done)
+        matches!(
+            self.stage,
+            Stage::Planned | Stage::Replacing { .. } | Stage::Surveying { .. } | Stage::Reporting { .. } | Stage::Done
+        )
     }
 
     /// Goes on from nothing, listing the whole drive.
@@ -216,6 +230,11 @@ pub struct Findings {
     pub scope_was_found: bool,
     /// Whether damage has made the run start from nothing, in some drive or in all.
     pub has_lost_base: bool,
+    #[serde(default)]
+    pub batches_with_repairs: Vec<BatchId>,
+    /// Those that were marked when the run began. Its own snapshot must do without their damaged pages.
+    #[serde(default)]
+    pub damaged_snapshots: Vec<String>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -235,6 +254,11 @@ pub struct Publication {
     pub cursor: Cursor,
     pub base: Option<BaseCursor>,
     pub has_lost_base: bool,
+    #[serde(default)]
+    pub batches_with_repairs: Vec<BatchId>,
+    /// Those whose marks are still to be cleared.
+    #[serde(default)]
+    pub damaged_snapshots: Vec<String>,
 }
 
 impl Publication {
@@ -259,6 +283,7 @@ impl BackupSummary {
     /// Notes a failure that is not one file's.
     pub(super) fn fail(&mut self, what: String) {
         self.errors += 1;
+        self.no_snapshot_reason = None;
         extend_listed(&mut self.problems, [what]);
     }
 }

@@ -84,10 +84,13 @@ pub struct VerifyResult {
     pub snapshot_id: String,
     /// Files whose content was read, authenticated and hashed, or should have been.
     pub total_checked: u64,
-    /// How many of them are intact and in the version index.
+    /// How many of them are intact, with their version index and their older versions.
     pub passed: u64,
     /// The size of those.
     pub bytes_checked: u64,
+    /// Older versions of the checked files that were read and are intact.
+    #[serde(default)]
+    pub versions_checked: u64,
     /// Files that a sample left out.
     pub files_not_sampled: u64,
     /// Files whose stored copy is older than the snapshot, whether or not they fit in `warnings`.
@@ -98,7 +101,7 @@ pub struct VerifyResult {
     pub drives_never_read: u64,
     /// The ids of the files that were checked and did not pass.
     pub failed_file_ids: Vec<String>,
-    /// The same files, with paths and reasons.
+    /// What is damaged, with paths and reasons: files, older versions, and pages that list files or changes.
     pub errors: Vec<FileProblem>,
     /// Notes, such as files that the backup could not store.
     pub warnings: Vec<String>,
@@ -109,8 +112,8 @@ pub struct VerifyResult {
 }
 
 impl VerifyResult {
-    /// Whether every file that was checked is intact.
+    /// Whether everything that was checked is intact.
     pub fn is_intact(&self) -> bool {
-        self.passed == self.total_checked
+        self.passed == self.total_checked && self.errors.is_empty()
     }
 }

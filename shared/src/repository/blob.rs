@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::Repository;
+use super::{Content, Repository};
 use crate::crypto::{self, Checksum, FRAME_SIZE, FrameCipher, FrameHeader, Hasher, Unsealed};
 use crate::error::{Error, Result};
 use crate::store::{Condition, Put};
@@ -16,6 +16,8 @@ pub const STREAMING_THRESHOLD: u64 = 64 << 20;
 /// From this size up, asking whether a blob exists is cheaper than sending it in vain.
 const ASK_FIRST_SIZE: usize = 256 << 10;
 pub(super) const READ_RANGE: u64 = 4 << 20;
+const CHECK_PIECE: usize = 8 << 20;
+const CHECKED_PER_PAUSE: u64 = 256 << 20;
 
 /// Whether the store had the content already.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,13 +46,31 @@ impl Repository {
         Ok(Novelty::New)
     }
 
+    /// Reads and checks a blob from `position` on. Returns `false` if it has paused for a checkpoint, and `true` once
+    /// the whole blob has proved sound. Damage is a `Corrupt` error.
+    pub async fn check_blob(
+        &self,
+        content: &Content,
+        position: &mut ReadPosition,
+        is_late: impl Fn() -> bool,
+    ) -> Result<bool> {
+        let mut blob = BlobReader::open(self, content.checksum, content.size, position.clone()).await?;
+        while blob.next(CHECK_PIECE).await?.is_some() && blob.has_more_to_fetch() {
+            *position = blob.position().clone();
+            if position.offset.is_multiple_of(CHECKED_PER_PAUSE) || is_late() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     /// Only a damaged blob is written over. A second copy would be billed, and would change under whoever is reading it.
     pub(super) async fn condition_for(&self, checksum: &Checksum) -> Result<Condition> {
         Ok(if self.is_marked_damaged(checksum).await? { Condition::Always } else { Condition::Absent })
     }
 
     /// Whether a blob exists, and is not known to be damaged.
-    pub(super) async fn has_blob(&self, checksum: &Checksum) -> Result<bool> {
+    pub async fn has_blob(&self, checksum: &Checksum) -> Result<bool> {
         Ok(self.store.size(&self.layout.blob(checksum)).await?.is_some() && !self.is_marked_damaged(checksum).await?)
     }
 }
@@ -83,6 +103,11 @@ impl<'a> BlobReader<'a> {
     /// How much memory reading a blob of `size` bytes in pieces of `piece` takes.
     pub fn memory_for(size: u64, piece: usize) -> u64 {
         if size < STREAMING_THRESHOLD { size + size.min(READ_RANGE) } else { 2 * piece as u64 }
+    }
+
+    /// How much memory [`Repository::check_blob`] takes.
+    pub fn memory_to_check(size: u64) -> u64 {
+        Self::memory_for(size, CHECK_PIECE)
     }
 
     /// Damage is a `Corrupt` error, here or from [`Self::next`].

@@ -1,9 +1,10 @@
 //! The cursor: where the next backup starts. It is the last thing that a run writes.
 
 use jiff::Timestamp;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::{DriveTree, Repository, RunLog, Scope};
+use super::{DriveTree, Manifest, Repository, RunLog, Scope};
 use crate::clock::TimeExt;
 use crate::error::Result;
 use crate::graph::Drive;
@@ -80,6 +81,41 @@ impl Repository {
     pub async fn read_cursor(&self) -> Result<Option<(Result<Cursor>, ETag)>> {
         let found = self.read_with_etag::<Cursor>(&self.layout.cursor()).await?;
         Ok(found.map(|(cursor, etag)| (cursor.map(|cursor| cursor.as_of(self.now)), etag)))
+    }
+
+    /// Stands in for a corrupt cursor: the trees of the newest readable snapshot, without links. The next run then
+    /// lists everything, and only downloads what differs.
+    pub async fn cursor_from_snapshots(&self) -> Result<Option<Cursor>> {
+        // A copy has left blobs out, so a snapshot here does not prove that its files are stored.
+        if !self.store.list(&self.layout.gaps(), None, 1).await?.is_empty() {
+            return Ok(None);
+        }
+        for snapshot_id in self.visible_snapshot_ids().await?.into_iter().rev() {
+            let manifest = match self.find_manifest(&snapshot_id).await {
+                Err(damage) if damage.is_corrupt() => None,
+                manifest => manifest?,
+            };
+            let Some(Manifest { created_at, healthy, scope, drives, .. }) = manifest else { continue };
+            let unlinked = |tree| DriveCursor { tree, delta_link: None, enumerated_at: None };
+            return Ok(Some(Cursor {
+                job_id: String::new(),
+                updated_at: created_at,
+                scope,
+                snapshot: Some(LastSnapshot { snapshot_id, created_at, healthy, is_outdated: true }),
+                drives: drives.into_iter().map(unlinked).collect(),
+                lock: None,
+                runs: RunLog::default(),
+            }));
+        }
+        Ok(None)
+    }
+
+    /// Whether a snapshot's manifest is there, with no delete marker over it, and is not corrupt.
+    pub async fn has_sound_manifest(&self, snapshot_id: &str) -> Result<bool> {
+        match self.read::<IgnoredAny>(&self.layout.manifest(snapshot_id)).await {
+            Err(error) if error.is_damage() => Ok(!error.is_corrupt()),
+            manifest => Ok(manifest?.is_some()),
+        }
     }
 
     /// Replaces the cursor that was read as `from`, and no other.

@@ -1,11 +1,13 @@
-//! Marks on blobs that verify has found damaged. A marked blob is written anew instead of being deduplicated against.
+//! Marks on the blobs, indexes and snapshots that have been found damaged, which tell the next backup what to repair.
+//! A marked blob is written anew instead of being deduplicated against.
 
 use serde::{Deserialize, Serialize};
 
+use super::layout::segment;
 use super::retention::carry_lock_over;
 use super::{Record, Repository};
 use crate::crypto::Checksum;
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 use crate::store::{ETag, Put};
 use crate::util::in_parallel;
 
@@ -18,6 +20,25 @@ pub struct Damage {
     pub is_beyond_repair: bool,
 }
 
+/// The mark on a version index that is corrupt or missing, or that lacks a row.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct IndexDamage {
+    /// The snapshot that has this record of the file.
+    pub snapshot_id: String,
+    pub drive_id: String,
+    pub path: String,
+    pub record: Record,
+}
+
+/// One round of the marks that a backup has work on.
+#[derive(Default)]
+pub struct Repairs {
+    pub blobs: Vec<Damage>,
+    pub indexes: Vec<IndexDamage>,
+    /// Where the next round starts, if there may be one.
+    pub next: Option<String>,
+}
+
 /// Any of the files that share a blob may be the last to still have its content.
 #[derive(Serialize, Deserialize)]
 struct Mark {
@@ -25,9 +46,16 @@ struct Mark {
     damage: Damage,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     others: Vec<Damage>,
+    /// Of the object that was found beyond repair. Any other may be a sound one that has been put back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    blob_etag: Option<ETag>,
 }
 
 const MAX_OTHERS: usize = 15;
+const MAX_SNAPSHOT_MARKS: usize = 1000;
+/// These sort after every checksum, so the marks of blobs are listed first.
+const INDEX_MARK: &str = "index-";
+const SNAPSHOT_MARK: &str = "snapshot-";
 
 impl Repository {
     /// Marks a blob, or adds one more file to its mark.
@@ -37,7 +65,7 @@ impl Repository {
         for _ in 0..=MAX_OTHERS {
             let (earlier, etag) = self.mark(&key).await?;
             let mark = match earlier.filter(|mark| !mark.damage.is_beyond_repair) {
-                None => Mark { damage: damage.clone(), others: Vec::new() },
+                None => Mark { damage: damage.clone(), others: Vec::new(), blob_etag: None },
                 Some(mut mark) => {
                     let is_known = mark.others.iter().chain([&mark.damage]).any(|it| it.record.id == damage.record.id);
                     if is_known || mark.others.len() >= MAX_OTHERS {
@@ -61,28 +89,87 @@ impl Repository {
         if mark.damage.record.id == file_id {
             let last = || Damage { is_beyond_repair: true, ..mark.damage.clone() };
             mark.damage = mark.others.pop().unwrap_or_else(last);
+            mark.blob_etag = self.etag_of(&self.layout.blob(checksum)).await?;
             let _ours_or_a_twins = self.write(&key, &mark, etag).await?;
         }
         Ok(!mark.damage.is_beyond_repair)
     }
 
-    /// One that cannot be read counts as none, and can be written over.
     async fn mark(&self, key: &str) -> Result<(Option<Mark>, Option<ETag>)> {
-        Ok(self.store.get(key).await?.map_or((None, None), |it| (self.decode(key, it.bytes).ok(), Some(it.etag))))
+        let found = self.read_to_replace(key).await?;
+        Ok((found.body, found.etag))
     }
 
-    /// Up to `limit` marks that come after the position `after`, and the position after them if there may be more.
-    pub async fn damage(&self, after: Option<&str>, limit: usize) -> Result<(Vec<Damage>, Option<String>)> {
+    /// Marks a file's version index.
+    pub async fn mark_index_damaged(&self, damage: &IndexDamage) -> Result<()> {
+        let key = self.named_mark(INDEX_MARK, &damage.record.id);
+        let earlier = self.read_to_replace::<IndexDamage>(&key).await?;
+        self.write(&key, damage, earlier.etag).await.map(drop)
+    }
+
+    pub async fn clear_index_damage(&self, file_id: &str) -> Result<()> {
+        self.erase(&self.named_mark(INDEX_MARK, file_id)).await
+    }
+
+    /// Marks a snapshot whose manifest, or one of whose pages, is damaged.
+    pub async fn mark_snapshot_damaged(&self, snapshot_id: &str) -> Result<()> {
+        self.write(&self.named_mark(SNAPSHOT_MARK, snapshot_id), &(), None).await.map(drop)
+    }
+
+    /// The ids of the marked snapshots.
+    pub async fn damaged_snapshots(&self) -> Result<Vec<String>> {
+        if !self.has_damage().await? {
+            return Ok(Vec::new());
+        }
+        let prefix = self.layout.damages() + SNAPSHOT_MARK;
+        let marks = self.store.list(&prefix, None, MAX_SNAPSHOT_MARKS).await?;
+        let ids = marks.iter().filter_map(|mark| mark.key.strip_prefix(&prefix)?.strip_suffix(".json"));
+        Ok(ids.filter(|id| segment(id) == *id).map(str::to_owned).collect())
+    }
+
+    pub async fn clear_snapshot_damage(&self, snapshot_id: &str) -> Result<()> {
+        self.erase(&self.named_mark(SNAPSHOT_MARK, snapshot_id)).await
+    }
+
+    fn named_mark(&self, kind: &str, id: &str) -> String {
+        format!("{}{kind}{}.json", self.layout.damages(), segment(id))
+    }
+
+    /// What up to `limit` marks after the position `after` ask a backup to repair.
+    pub async fn repairs(&self, after: Option<&str>, limit: usize) -> Result<Repairs> {
         let marks = self.store.list(&self.layout.damages(), after, limit).await?;
-        let reads = marks.iter().map(|mark| async {
-            match self.read::<Damage>(&mark.key).await {
-                // The next verification writes it again.
-                Err(error) if error.kind() == ErrorKind::Corrupt => Ok(None),
-                found => found,
-            }
-        });
-        let found = in_parallel(self.width, reads).await?.into_iter().flatten().map(|(damage, _)| damage).collect();
-        Ok((found, marks.last().filter(|_| marks.len() == limit).map(|last| last.key.clone())))
+        let index_prefix = self.layout.damages() + INDEX_MARK;
+        let (indexes, blobs): (Vec<_>, Vec<_>) = marks.iter().partition(|mark| mark.key.starts_with(&index_prefix));
+        let blobs = in_parallel(self.width, blobs.iter().map(|mark| self.blob_to_repair(&mark.key))).await?;
+        let indexes = in_parallel(self.width, indexes.iter().map(|mark| self.index_to_repair(&mark.key))).await?;
+        Ok(Repairs {
+            blobs: blobs.into_iter().flatten().collect(),
+            indexes: indexes.into_iter().flatten().collect(),
+            next: if marks.len() == limit { marks.last().map(|last| last.key.clone()) } else { None },
+        })
+    }
+
+    async fn blob_to_repair(&self, key: &str) -> Result<Option<Damage>> {
+        let Some(checksum) = Checksum::named_by(key) else { return Ok(None) };
+        let mark = match self.read::<Mark>(key).await {
+            // It still keeps backups from counting on the blob. The next verification rewrites or clears it.
+            Err(error) if error.is_damage() => None,
+            mark => mark?,
+        };
+        let Some((mark, _)) = mark else { return Ok(None) };
+        if mark.damage.is_beyond_repair && mark.blob_etag == self.etag_of(&self.layout.blob(&checksum)).await? {
+            return Ok(None);
+        }
+        Ok(Some(mark.damage))
+    }
+
+    async fn index_to_repair(&self, key: &str) -> Result<Option<IndexDamage>> {
+        match self.read(key).await {
+            // It serves no other purpose, and the next verification writes it again.
+            Err(error) if error.is_corrupt() => self.erase(key).await.map(|()| None),
+            Err(error) if error.is_damage() => Ok(None),
+            mark => Ok(mark?.map(|(damage, _)| damage)),
+        }
     }
 
     /// Asks the store once in this value's life. Damage is rare, and this spares a request for each blob.
@@ -95,8 +182,8 @@ impl Repository {
         Ok(self.has_damage().await? && self.store.size(&self.layout.damage(checksum)).await?.is_some())
     }
 
-    /// For a blob that has just been written.
-    pub(super) async fn clear_damage(&self, checksum: &Checksum) -> Result<()> {
+    /// For a blob that has just been written, or read and found sound.
+    pub async fn clear_damage(&self, checksum: &Checksum) -> Result<()> {
         if !self.has_damage().await? {
             return Ok(());
         }

@@ -5,9 +5,9 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Change, ChangeType, Repository};
+use super::{Change, ChangeType, Content, Replaceable, Repository};
 use crate::crypto::Checksum;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::graph::Identity;
 use crate::model::JobKind;
 use crate::store::{ETag, Put};
@@ -43,6 +43,22 @@ pub struct IndexRow {
     pub last_modified_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_modified_by: Option<Identity>,
+    /// The checksum that the snapshot has, if that blob was damaged and the same version came again as other bytes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<Checksum>,
+}
+
+/// What a writer knows of an index before it reads it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Expected {
+    /// There is probably none, which saves the first read. Not for one that may be behind a delete marker.
+    New,
+    /// There has to be one, so its absence is damage.
+    Existing,
+    /// There may be one or not.
+    Unknown,
+    /// It is known to be lost, and is written over.
+    Lost,
 }
 
 impl IndexRow {
@@ -59,6 +75,7 @@ impl IndexRow {
             version: content.and_then(|content| content.version.clone()),
             last_modified_at: change.record.last_modified_at,
             last_modified_by: change.record.last_modified_by.clone(),
+            replaces: None,
         }
     }
 }
@@ -103,8 +120,25 @@ impl FileIndex {
         self.versions.iter().any(|stored| stored.drive_id == drive_id && stored.version.version_id == version_id)
     }
 
+    /// Puts a new download of a version in the place of a damaged one. Returns whether anything named that.
+    pub fn replace_blob(&mut self, drive_id: &str, damaged: Checksum, new: &Content) -> bool {
+        let before = self.clone();
+        for row in self.rows.iter_mut().filter(|row| row.drive_id == drive_id && row.checksum == Some(damaged)) {
+            row.replaces.get_or_insert(damaged);
+            row.checksum = Some(new.checksum);
+            row.size = Some(new.size);
+            row.quick_xor_hash = Some(new.quick_xor_hash.clone());
+        }
+        for stored in self.versions.iter_mut().filter(|it| it.drive_id == drive_id && it.checksum == Some(damaged)) {
+            stored.checksum = Some(new.checksum);
+            stored.size = Some(new.size);
+            stored.quick_xor_hash = Some(new.quick_xor_hash.clone());
+        }
+        *self != before
+    }
+
     /// Answers whether anything was new.
-    pub(super) fn merge(&mut self, more: &Self) -> bool {
+    pub fn merge(&mut self, more: &Self) -> bool {
         let before = self.rows.len() + self.versions.len();
         for row in &more.rows {
             if self.row(&row.drive_id, &row.snapshot_id).is_none() {
@@ -136,36 +170,55 @@ impl Repository {
     /// What to add to, and the ETag of the current object. A new one shadows any that is locked behind a delete
     /// marker, so it has to start from that.
     pub(super) async fn index_to_extend(&self, file_id: &str) -> Result<(FileIndex, Option<ETag>)> {
-        if let Some((index, etag)) = self.usable_index(file_id).await? {
-            return Ok((index, Some(etag)));
+        let found = self.index_to_replace(file_id).await?;
+        Ok((found.body.unwrap_or_default(), found.etag))
+    }
+
+    async fn index_to_replace(&self, file_id: &str) -> Result<Replaceable<FileIndex>> {
+        let key = self.layout.index(file_id);
+        let mut found = self.read_to_replace(&key).await?;
+        if found.etag.is_none() && self.has_locks().await? {
+            match self.read_unhidden(&key).await {
+                Err(damage) if damage.is_corrupt() => found.damage = Some(damage),
+                hidden => found.body = hidden?,
+            }
         }
-        if !self.has_locks().await? {
-            return Ok(Default::default());
-        }
-        match self.index(file_id).await {
-            Err(error) if error.kind() == ErrorKind::Corrupt => Ok(Default::default()),
-            hidden => Ok((hidden?, None)),
-        }
+        Ok(found)
     }
 
     /// Whether a snapshot's manifest is written, and its run has yet to finish with the index.
     pub async fn is_being_indexed(&self, snapshot_id: &str) -> Result<bool> {
-        let last = self.cursor().await?.and_then(|(cursor, _)| cursor.snapshot);
+        let last = self.read_cursor().await?.and_then(|(cursor, _)| cursor.ok()?.snapshot);
         Ok(last.is_none_or(|last| *last.snapshot_id < *snapshot_id)
             && self.lease().await?.0.holder.is_some_and(|holder| holder.kind == JobKind::Backup))
     }
 
-    /// Adds what an index lacks. Safe to repeat. `likely_new` saves the first read when the guess is right, and
-    /// must not be given where the index may be behind a delete marker.
-    pub async fn add_to_index(&self, file_id: &str, more: &FileIndex, likely_new: bool) -> Result<()> {
+    /// Applies `change`, which returns whether it has changed anything, and must be safe to repeat. Returns `false`,
+    /// and writes nothing, if the index turns out to be lost.
+    pub async fn update_index(
+        &self,
+        file_id: &str,
+        expected: Expected,
+        change: impl Fn(&mut FileIndex) -> bool,
+    ) -> Result<bool> {
         let key = self.layout.index(file_id);
-        let mut current = if likely_new { Default::default() } else { self.index_to_extend(file_id).await? };
-        for _ in 0..MAX_RACES {
-            let (mut index, etag) = current;
-            if !index.merge(more) || self.write(&key, &index, etag).await? != Put::Rejected {
-                return Ok(());
+        for attempt in 0..MAX_RACES {
+            let found = if expected == Expected::New && attempt == 0 {
+                Replaceable { body: None, etag: None, damage: None }
+            } else {
+                self.index_to_replace(file_id).await?
+            };
+            let is_lost = found.damage.is_some() || (found.body.is_none() && expected == Expected::Existing);
+            if is_lost && expected != Expected::Lost {
+                return Ok(false);
             }
-            current = self.index_to_extend(file_id).await?;
+            let mut index = found.body.unwrap_or_default();
+            if !change(&mut index) || self.write(&key, &index, found.etag).await? != Put::Rejected {
+                if expected == Expected::Lost {
+                    self.keep_locked(&key).await?;
+                }
+                return Ok(true);
+            }
         }
         Err(Error::unavailable(format!("{key} keeps being changed by another writer.")))
     }

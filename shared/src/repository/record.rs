@@ -134,6 +134,13 @@ pub struct Content {
     pub snapshot_id: String,
 }
 
+impl Content {
+    /// What `list-versions` calls it.
+    pub fn label(&self) -> &str {
+        self.version.as_ref().map_or(&self.snapshot_id, |version| &version.version_id)
+    }
+}
+
 /// Why a file is not fully stored.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Failure {

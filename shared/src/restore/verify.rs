@@ -1,4 +1,6 @@
-//! Verifying a snapshot: each file's blob is authentic and has the recorded hash, and its index knows of it.
+//! Verifying a snapshot: its pages can be read, and so can the content, the index and the older versions of its files.
+
+use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -10,18 +12,20 @@ use super::setback::Setback;
 use super::tally::{Count, Tally};
 use crate::crypto::random;
 use crate::error::{Error, Result};
-use crate::jobs::{Admission, BatchId, Halt, Saver, Step, StepResult, Weighed, Worker, run_batch};
+use crate::jobs::{Admission, BatchId, Saver, Step, StepResult, Weighed, Worker, run_batch};
 use crate::model::{Action, JobReport, Percent, VerifyResult};
-use crate::repository::{BlobReader, Content, Damage, Descent, Extent, ReadPosition, Record, Repository, Stop, Tour};
+use crate::repository::{
+    BlobReader, ChangeLog, Content, Damage, Descent, Extent, FileIndex, IndexDamage, Manifest, ReadPosition, Record,
+    Repository, Stop, Tags, Tour, VersionMark,
+};
 
-const PIECE: usize = 8 << 20;
-const BYTES_PER_CHECKPOINT: u64 = 256 << 20;
-const RECORDS_PER_ROUND: usize = 1000;
+const PAGES_PER_ROUND: usize = 64;
 
 #[derive(Serialize, Deserialize)]
 pub struct Verify {
     snapshot_id: String,
     extents: Vec<Extent>,
+    changes: ChangeLog,
     sample: Option<Sample>,
 }
 
@@ -33,26 +37,59 @@ pub struct Position {
     pages: Pages,
 }
 
-/// Goes through every page of each tree. The tour leaves out those that only serve to find a record by its id, without
-/// which a snapshot cannot be built on, pruned or copied.
+/// Goes through every page of each tree, and then of the changes. The tour leaves out those that only serve to find a
+/// record by its id, without which a snapshot cannot be built on, pruned or copied.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Pages {
     drives_begun: usize,
     descent: Descent,
+    next_change_page: usize,
 }
 
-impl Pages {
-    /// `false` at the end.
-    async fn read_more(&mut self, repository: &Repository, extents: &[Extent]) -> Result<bool> {
-        let nothing = repository.tree(None);
-        if self.descent.is_over() {
-            let Some(extent) = extents.get(self.drives_begun) else { return Ok(false) };
-            self.descent = Descent::of(extent.tree.root_page);
-            self.drives_begun += 1;
+impl Verify {
+    /// Reads the next few pages. Returns why any of them is unreadable, or `None` at the end.
+    async fn read_pages(&self, repository: &Repository, pages: &mut Pages) -> Result<Option<Vec<Error>>> {
+        if !pages.descent.is_over() {
+            return pages.descent.find_unreadable(repository, PAGES_PER_ROUND).await.map(Some);
         }
-        self.descent.advance(repository, nothing, RECORDS_PER_ROUND).await?;
-        Ok(!self.descent.is_over() || self.drives_begun < extents.len())
+        if let Some(extent) = self.extents.get(pages.drives_begun) {
+            pages.descent = Descent::of(extent.tree.root_page);
+            pages.drives_begun += 1;
+            return Ok(Some(Vec::new()));
+        }
+        let changes = self.changes.page(repository, pages.next_change_page).await;
+        pages.next_change_page += 1;
+        match changes {
+            Err(damage) if damage.is_damage() => Ok(Some(vec![damage])),
+            changes => Ok(changes?.map(|_| Vec::new())),
+        }
     }
+
+    /// Returns `false` at the end.
+    async fn check_pages(&self, leg: &mut Leg<'_, Inspection>, pages: &mut Pages) -> Result<bool> {
+        let repository = &leg.step.repository;
+        let Some(unreadable) = self.read_pages(repository, pages).await? else { return Ok(false) };
+        if unreadable.iter().any(Error::is_corrupt) {
+            let marked = repository.mark_snapshot_damaged(&self.snapshot_id).await;
+            leg.tally.warnings.extend(warn_if_unmarked(marked, &self.snapshot_id)?);
+        }
+        for damage in unreadable {
+            leg.tally.note("", "/", Setback::error(damage));
+        }
+        Ok(true)
+    }
+}
+
+/// A corrupt manifest is an error, and is marked like any other damage.
+async fn read_manifest(repository: &Repository, reference: &str) -> Result<Manifest> {
+    let manifest = repository.manifest(reference).await;
+    if manifest.as_ref().is_err_and(Error::is_corrupt) {
+        let snapshot_id = repository.stored_snapshot_id(reference).await?;
+        if let Some(warning) = warn_if_unmarked(repository.mark_snapshot_damaged(&snapshot_id).await, &snapshot_id)? {
+            tracing::warn!("{warning}");
+        }
+    }
+    manifest
 }
 
 /// Takes `size` of `total` files at even steps from a random start, so that each is as likely to be taken as any other.
@@ -74,19 +111,6 @@ impl Sample {
     }
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct Inspection {
-    drive_id: String,
-    path: String,
-    record: Record,
-}
-
-impl Weighed for Inspection {
-    fn bytes(&self) -> u64 {
-        self.record.stored_size().unwrap_or_default()
-    }
-}
-
 #[async_trait]
 impl Route for Verify {
     type Position = Position;
@@ -94,10 +118,10 @@ impl Route for Verify {
 
     async fn choose(admission: &Admission<'_>, repository: &Repository) -> StepResult<(Self, Vec<String>)> {
         let Action::Verify(options) = &admission.job.action else { return Err(wrong_action()) };
-        let manifest = repository.manifest(&options.snapshot_id).await?;
+        let manifest = read_manifest(repository, &options.snapshot_id).await?;
         let sample = options.sample.map(|share| Sample::new(share, manifest.summary().total_files)).transpose()?;
         let (extents, caveats) = (manifest.extents(), manifest.caveats(&options.snapshot_id));
-        Ok((Self { snapshot_id: manifest.snapshot_id, extents, sample }, caveats))
+        Ok((Self { snapshot_id: manifest.snapshot_id, extents, changes: manifest.changes, sample }, caveats))
     }
 
     fn snapshots(&self) -> &[String] {
@@ -106,13 +130,14 @@ impl Route for Verify {
 
     async fn advance(&self, leg: &mut Leg<'_, Inspection>, position: &mut Position) -> StepResult<bool> {
         let Position { tour, files, pages } = position;
-        let (extent, mut visit) = match tour.next(&leg.step.repository, &self.extents).await? {
+        let stop = tour.next_readable(&leg.step.repository, &self.extents, |folder| leg.tally.note_error(folder));
+        let (extent, mut visit) = match stop.await? {
             Stop::Item(extent, visit, ()) => (extent, visit),
             Stop::Drive(extent) => {
                 tour.begin(extent, ());
                 return Ok(true);
             }
-            Stop::End => return Ok(pages.read_more(&leg.step.repository, &self.extents).await?),
+            Stop::End => return Ok(self.check_pages(leg, pages).await?),
         };
         let Some(record) = visit.file.take() else {
             tour.enter(*visit, ());
@@ -125,7 +150,8 @@ impl Route for Verify {
             return Ok(true);
         }
         if self.sample.as_ref().is_none_or(|sample| sample.takes(*files)) {
-            leg.work.push(Inspection { drive_id: extent.tree.drive.id.clone(), path, record });
+            let snapshot_id = self.snapshot_id.clone();
+            leg.work.push(Inspection { snapshot_id, drive_id: extent.tree.drive.id.clone(), path, record });
         } else {
             leg.tally.count(Count::PassedOver, 1);
         }
@@ -138,23 +164,53 @@ impl Route for Verify {
     }
 
     fn report(&self, tally: Tally, ending: Ending) -> JobReport {
+        let mut failed_file_ids: Vec<String> = tally.errors.iter().map(|problem| problem.file_id.clone()).collect();
+        failed_file_ids.retain(|id| !id.is_empty());
+        failed_file_ids.dedup();
         JobReport::Verify(VerifyResult {
             owner: ending.owner,
             snapshot_id: self.snapshot_id.clone(),
             total_checked: tally.get(Count::Files) + tally.get(Count::Missed),
             passed: tally.get(Count::Files),
             bytes_checked: tally.get(Count::Bytes),
+            versions_checked: tally.get(Count::OlderVersions),
             files_not_sampled: tally.get(Count::PassedOver),
             files_stale: tally.get(Count::Stale),
             files_never_stored: tally.get(Count::NeverStored),
             drives_never_read: self.extents.iter().filter_map(Extent::never_read).count() as u64,
-            failed_file_ids: tally.errors.iter().map(|problem| problem.file_id.clone()).collect(),
+            failed_file_ids,
             errors: tally.errors,
             warnings: tally.warnings,
             graph_cost: ending.graph_cost,
             usage: Default::default(),
         })
     }
+}
+
+/// One file's work.
+#[derive(Serialize, Deserialize)]
+pub struct Inspection {
+    snapshot_id: String,
+    drive_id: String,
+    path: String,
+    record: Record,
+}
+
+impl Weighed for Inspection {
+    fn bytes(&self) -> u64 {
+        self.record.stored_size().unwrap_or_default()
+    }
+}
+
+/// How far one file has got.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Progress {
+    /// The blobs that are still to be read, the next one last. `None` until the index has been read.
+    pending: Option<Vec<Content>>,
+    position: ReadPosition,
+    sound_versions: u64,
+    errors: Vec<String>,
+    warnings: Vec<String>,
 }
 
 struct Inspector<'a> {
@@ -164,32 +220,44 @@ struct Inspector<'a> {
 #[async_trait]
 impl Worker for Inspector<'_> {
     type File = Inspection;
-    type Progress = ReadPosition;
+    type Progress = Progress;
     type Outcome = Tally;
 
-    async fn work(&self, file: &Inspection, position: &mut ReadPosition, saver: &Saver<'_, Self>) -> StepResult<Tally> {
+    async fn work(&self, file: &Inspection, progress: &mut Progress, saver: &Saver<'_, Self>) -> StepResult<Tally> {
         let content = file.record.content.as_ref().ok_or_else(|| Error::internal("there is nothing to verify"))?;
+        if progress.pending.is_none() {
+            let index = self.check_index(file, content, progress).await?;
+            let mut pending = older_versions(file, content, &index);
+            pending.push(content.clone());
+            progress.pending = Some(pending);
+        }
+        while let Some(blob) = progress.pending.as_ref().and_then(|pending| pending.last()).cloned() {
+            let damage = self.read(&blob, progress, saver).await?;
+            self.record(file, blob, damage, progress).await?;
+            progress.position = ReadPosition::default();
+            let pending = progress.pending.get_or_insert_default();
+            pending.pop();
+            if !pending.is_empty() {
+                self.step.yield_if_late()?;
+            }
+        }
+
         let mut tally = Tally::default();
-        let checked = match self.read(content, position, saver).await {
-            Ok(()) => self.check_index(file, content).await,
-            Err(Halt::Failed(damage)) if damage.is_damage() => {
-                self.mark(file, content, &mut tally).await?;
-                Err(damage)
-            }
-            Err(halt) => return Err(halt),
-        };
-        match checked {
-            Ok(()) => {
-                tally.count(Count::Files, 1);
-                tally.count(Count::Bytes, content.size);
-            }
-            Err(damage) if damage.is_damage() => tally.miss(&file.record.id, &file.path, Setback::error(damage)),
-            Err(error) => return Err(error.into()),
+        tally.count(Count::OlderVersions, progress.sound_versions);
+        tally.warnings.clone_from(&progress.warnings);
+        for reason in &progress.errors {
+            tally.note(&file.record.id, &file.path, Setback::error(reason));
+        }
+        if progress.errors.is_empty() {
+            tally.count(Count::Files, 1);
+            tally.count(Count::Bytes, content.size);
+        } else {
+            tally.count(Count::Missed, 1);
         }
         Ok(tally)
     }
 
-    async fn give_up(&self, file: &Inspection, _: ReadPosition, reason: &str) -> StepResult<Tally> {
+    async fn give_up(&self, file: &Inspection, _: Progress, reason: &str) -> StepResult<Tally> {
         let mut tally = Tally::default();
         tally.miss(&file.record.id, &file.path, Setback::error(reason));
         Ok(tally)
@@ -197,45 +265,127 @@ impl Worker for Inspector<'_> {
 }
 
 impl Inspector<'_> {
-    async fn read(&self, content: &Content, position: &mut ReadPosition, saver: &Saver<'_, Self>) -> StepResult<()> {
-        let _memory = self.step.reserve_memory(BlobReader::memory_for(content.size, PIECE)).await?;
-        let mut blob =
-            BlobReader::open(&self.step.repository, content.checksum, content.size, position.clone()).await?;
-        while blob.next(PIECE).await?.is_some() && blob.has_more_to_fetch() {
-            *position = blob.position().clone();
-            if position.offset.is_multiple_of(BYTES_PER_CHECKPOINT) {
-                saver.checkpoint(position, position.offset).await?;
+    /// Returns what is wrong with a blob, if anything is.
+    async fn read(
+        &self,
+        blob: &Content,
+        progress: &mut Progress,
+        saver: &Saver<'_, Self>,
+    ) -> StepResult<Option<Error>> {
+        let _memory = self.step.reserve_memory(BlobReader::memory_to_check(blob.size)).await?;
+        let is_late = || self.step.yield_if_late().is_err();
+        loop {
+            match self.step.repository.check_blob(blob, &mut progress.position, is_late).await {
+                Ok(true) => return Ok(None),
+                Ok(false) => saver.checkpoint(progress, progress.position.offset).await?,
+                Err(damage) if damage.is_damage() => return Ok(Some(damage)),
+                Err(error) => return Err(error.into()),
             }
-            self.step.yield_if_late()?;
         }
+    }
+
+    /// Notes what came of reading a blob, in the result and in its mark.
+    async fn record(
+        &self,
+        file: &Inspection,
+        blob: Content,
+        damage: Option<Error>,
+        progress: &mut Progress,
+    ) -> Result<()> {
+        let repository = &self.step.repository;
+        let checksum = blob.checksum;
+        let is_older = file.record.content.as_ref().is_some_and(|content| content.checksum != checksum);
+        let Some(damage) = damage else {
+            if repository.is_marked_damaged(&checksum).await? {
+                // It has been put back. Where verifying may not clear the mark, the next backup does.
+                warn_if_unmarked(repository.clear_damage(&checksum).await, &file.path)?;
+            }
+            progress.sound_versions += u64::from(is_older);
+            return Ok(());
+        };
+        let reason =
+            if is_older { format!("its older version {}: {damage}", blob.label()) } else { damage.to_string() };
+        let record = Record { content: Some(blob), ..file.record.clone() };
+        let mark = Damage { drive_id: file.drive_id.clone(), record, is_beyond_repair: false };
+        progress.warnings.extend(warn_if_unmarked(repository.mark_damaged(&checksum, &mark).await, &file.path)?);
+        progress.errors.push(reason);
         Ok(())
     }
 
-    async fn check_index(&self, file: &Inspection, content: &Content) -> Result<()> {
-        let repository = &self.step.repository;
-        let has_row = || async {
-            let index = repository.index(&file.record.id).await?;
-            let row = index.row(&file.drive_id, &content.snapshot_id);
-            Ok::<_, Error>(row.is_some_and(|row| row.checksum == Some(content.checksum)))
+    /// Returns the file's index, or an empty one if that is unreadable.
+    async fn check_index(&self, file: &Inspection, content: &Content, progress: &mut Progress) -> Result<FileIndex> {
+        let (index, damage) = match self.read_index(file, content).await {
+            Ok((index, true)) => return Ok(index),
+            Ok((index, false)) => {
+                (index, Error::corrupt(format!("its version index has no row for {}", content.snapshot_id)))
+            }
+            Err(damage) if damage.is_damage() => (FileIndex::default(), damage),
+            Err(error) => return Err(error),
         };
-        // A manifest is written ahead of its rows, and its run may finish while we ask.
-        if has_row().await? || repository.is_being_indexed(&content.snapshot_id).await? || has_row().await? {
-            return Ok(());
+        if damage.is_corrupt() {
+            let mark = IndexDamage {
+                snapshot_id: file.snapshot_id.clone(),
+                drive_id: file.drive_id.clone(),
+                path: file.path.clone(),
+                record: file.record.clone(),
+            };
+            let marked = self.step.repository.mark_index_damaged(&mark).await;
+            progress.warnings.extend(warn_if_unmarked(marked, &file.path)?);
         }
-        Err(Error::corrupt(format!("its version index has no row for {}", content.snapshot_id)))
+        progress.errors.push(damage.to_string());
+        Ok(index)
     }
 
-    /// Tells the next backup to write the blob anew. Verifying has to work with nothing but read access, too.
-    async fn mark(&self, file: &Inspection, content: &Content, tally: &mut Tally) -> Result<()> {
-        let damage = Damage { drive_id: file.drive_id.clone(), record: file.record.clone(), is_beyond_repair: false };
-        match self.step.repository.mark_damaged(&content.checksum, &damage).await {
-            Err(error) if !error.is_transient() => {
-                let path = &file.path;
-                tally.warnings.push(format!("No backup will mend {path}, since it could not be marked. {error}"));
-                Ok(())
-            }
-            marked => marked,
+    /// Also returns whether the index has the row that it should have by now.
+    async fn read_index(&self, file: &Inspection, content: &Content) -> Result<(FileIndex, bool)> {
+        let repository = &self.step.repository;
+        let has_row = |index: &FileIndex| {
+            let row = index.row(&file.drive_id, &content.snapshot_id);
+            row.is_some_and(|row| [row.checksum, row.replaces].contains(&Some(content.checksum)))
+        };
+        let index = repository.index(&file.record.id).await?;
+        // A manifest is written ahead of its rows, and its run may finish while we ask.
+        if has_row(&index) || repository.is_being_indexed(&content.snapshot_id).await? {
+            return Ok((index, true));
         }
+        let index = repository.index(&file.record.id).await?;
+        let is_there = has_row(&index);
+        Ok((index, is_there))
+    }
+}
+
+/// Each other blob in the file's history, once, but for the content that later snapshots have stored.
+fn older_versions(file: &Inspection, content: &Content, index: &FileIndex) -> Vec<Content> {
+    let mut blobs = BTreeMap::new();
+    let mut add = |checksum, size, hash: &Option<String>, version: Option<&VersionMark>, snapshot_id: &str| {
+        let (Some(checksum), Some(size)) = (checksum, size) else { return };
+        let listed_size = version.and_then(|version| version.listed_size).unwrap_or(size);
+        let blob = Content {
+            checksum,
+            size,
+            quick_xor_hash: hash.clone().unwrap_or_default(),
+            tags: Tags { size: listed_size, ..Tags::default() },
+            version: version.cloned(),
+            snapshot_id: snapshot_id.to_owned(),
+        };
+        blobs.insert(blob.checksum.to_string(), blob);
+    };
+    for row in index.rows.iter().filter(|row| row.drive_id == file.drive_id && row.snapshot_id <= file.snapshot_id) {
+        add(row.checksum, row.size, &row.quick_xor_hash, row.version.as_ref(), &row.snapshot_id);
+    }
+    for stored in index.versions.iter().filter(|stored| stored.drive_id == file.drive_id) {
+        add(stored.checksum, stored.size, &stored.quick_xor_hash, Some(&stored.version), &content.snapshot_id);
+    }
+    blobs.remove(&content.checksum.to_string());
+    blobs.into_values().collect()
+}
+
+/// Verifying has to work with nothing but read access, too. Returns a warning if a mark was refused.
+fn warn_if_unmarked(marked: Result<()>, what: &str) -> Result<Option<String>> {
+    match marked {
+        Ok(()) => Ok(None),
+        Err(error) if error.is_transient() => Err(error),
+        Err(error) => Ok(Some(format!("No backup will mend {what}, since it could not be marked. {error}"))),
     }
 }
 

@@ -80,18 +80,25 @@ impl Planner<'_> {
             force: self.options.force_full,
             versions: self.options.versions,
             mend: false,
+            lost_index: None,
             record,
         }
     }
 
     async fn damage(&self, after: Option<&str>, then: &Stage) -> StepResult<PlanPage> {
-        let (marks, after) = self.step.repository.damage(after, self.step.limits.items_per_round).await?;
-        let work = marks.into_iter().filter(|damage| !damage.is_beyond_repair).map(|damage| Fetch {
+        let repairs = self.step.repository.repairs(after, self.step.limits.items_per_round).await?;
+        let blobs = repairs.blobs.into_iter().map(|damage| Fetch {
             drive_id: damage.drive_id,
             versions: VersionPolicy::None,
             mend: true,
             ..self.fetch(damage.record, None)
         });
+        let indexes = repairs.indexes.into_iter().map(|damage| {
+            let fetch = self.fetch(damage.record.clone(), None);
+            Fetch { drive_id: damage.drive_id.clone(), mend: true, lost_index: Some(Box::new(damage)), ..fetch }
+        });
+        let work = blobs.chain(indexes);
+        let after = repairs.next;
         let next = if after.is_some() { Stage::Mending { after, then: Box::new(then.clone()) } } else { then.clone() };
         Ok(self.page(work.collect(), Vec::new(), None, Next::Stage(next)))
     }
@@ -184,6 +191,12 @@ impl Planner<'_> {
         match repository.tree(self.pass.salvaged).get_near(&item.id, parent).await? {
             Some(record) if record.failure.is_none() && record.was_fetched_for(&self.terms.snapshot_id) => {
                 Ok(Some(record))
+            }
+            _ if self.pass.damaged_base.is_some() => {
+                match repository.tree(self.pass.damaged_base).get_near(&item.id, parent).await {
+                    Err(damage) if damage.is_corrupt() => Ok(None),
+                    record => record,
+                }
             }
             _ => repository.tree(self.pass.base.tree.root_page).get_near(&item.id, parent).await,
         }

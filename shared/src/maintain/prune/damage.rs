@@ -31,8 +31,11 @@ impl Markers {
             plan.missing += u64::from(!is_there);
             return Ok(());
         }
-        let damage = match marker {
-            Some(marker) => step.repository.read_listed::<Damage>(&marker).await?,
+        let damage = match &marker {
+            Some(marker) => match step.repository.read_listed::<Damage>(marker).await {
+                Err(error) if error.is_damage() => None,
+                damage => damage?,
+            },
             None => None,
         };
         let what = match damage {
@@ -41,8 +44,8 @@ impl Markers {
                 return Ok(());
             }
             _ if !is_there => "is missing",
-            Some(_) => "has failed verification",
-            None => return Ok(()),
+            _ if marker.is_some() => "has failed verification",
+            _ => return Ok(()),
         };
         let directory = step.repository.directory_of(Space::Blobs);
         Err(Error::corrupt(format!("The blob {directory}{name}, which a restore needs, {what}.")))

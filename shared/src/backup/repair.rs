@@ -1,0 +1,114 @@
+//! The repairs that change a tree or an index, and that therefore wait for the end of the run.
+
+use std::collections::BTreeMap;
+
+use super::fetch::Fetched;
+use super::mend::Repair;
+use super::state::{Pass, Publication};
+use crate::error::Result;
+use crate::jobs::{BatchId, Outcomes, Step, StepResult};
+use crate::model::BackupSummary;
+use crate::repository::{Content, Edit, Expected, FileIndex, IndexDamage, RunObjects, Slot};
+use crate::util::in_parallel;
+
+const MAX_VERSIONS_NAMED: usize = 20;
+
+/// Gives the files of one batch their new downloads, if the drive's tree still has the damaged ones.
+pub async fn replace_in_tree(step: &Step<'_>, pass: &mut Pass, snapshot_id: &str, batch: BatchId) -> Result<()> {
+    let tree = step.repository.tree(pass.tree.root_page);
+    let mut edits = BTreeMap::new();
+    for file in outcomes(&step.objects, batch).await? {
+        if let Some(Repair::Replace { file_id, damaged, content }) = file.haul.repair
+            && file.drive_id == pass.tree.drive.id
+            && let Some(mut record) = tree.get(&file_id).await?
+            && let Some(old) = record.content.take_if(|old| old.checksum == damaged)
+        {
+            record.content = Some(Content { snapshot_id: snapshot_id.to_owned(), tags: old.tags, ..*content });
+            edits.insert(file_id, Edit::Put(Box::new(record)));
+        }
+    }
+    pass.tree.root_page = tree.apply(edits).await?;
+    Ok(())
+}
+
+/// Brings the indexes and the marks up to date with the run's repairs. Safe to repeat.
+pub async fn publish_repairs(
+    step: &Step<'_>,
+    objects: &RunObjects,
+    publication: &mut Publication,
+    summary: &mut BackupSummary,
+) -> StepResult<()> {
+    while let Some(batch) = publication.batches_with_repairs.last() {
+        let repairs = outcomes(objects, *batch).await?.into_iter().map(|file| publish_repair(step, file));
+        for warning in in_parallel(step.limits.requests_at_once, repairs).await?.into_iter().flatten() {
+            summary.warn(warning);
+        }
+        publication.batches_with_repairs.pop();
+        step.yield_if_late()?;
+    }
+    while let Some(snapshot_id) = publication.damaged_snapshots.last() {
+        step.repository.clear_snapshot_damage(snapshot_id).await?;
+        publication.damaged_snapshots.pop();
+    }
+    Ok(())
+}
+
+/// Returns what the result should say of it.
+async fn publish_repair(step: &Step<'_>, file: Fetched) -> Result<Option<String>> {
+    let repository = &step.repository;
+    let published = async {
+        match file.haul.repair {
+            None => Ok(None),
+            Some(Repair::Replace { file_id, damaged, content }) => {
+                let replace = |index: &mut FileIndex| index.replace_blob(&file.drive_id, damaged, &content);
+                repository.update_index(&file_id, Expected::Unknown, replace).await?;
+                repository.rule_out(&damaged, &file_id).await?;
+                Ok(None)
+            }
+            Some(Repair::Index { damage, has_all_versions }) => {
+                let fetched = FileIndex { versions: file.haul.versions, ..FileIndex::default() };
+                let warning = rebuild_index(step, &damage, fetched).await?;
+                if has_all_versions {
+                    repository.clear_index_damage(&damage.record.id).await?;
+                }
+                Ok(Some(warning))
+            }
+        }
+    };
+    let published: Result<Option<String>> = published.await;
+    match published {
+        Err(error) if error.is_damage() => Ok(Some(format!("A version index was not repaired. {error}"))),
+        published => published,
+    }
+}
+
+/// Writes a lost index anew, from `known` and what can be recovered. Returns the warning that names what it holds.
+pub async fn rebuild_index(step: &Step<'_>, damage: &IndexDamage, mut known: FileIndex) -> Result<String> {
+    known.merge(&step.repository.recover_index(damage).await?);
+    step.repository.update_index(&damage.record.id, Expected::Lost, |index| index.merge(&known)).await?;
+
+    let rows = known.rows.iter().filter(|row| row.checksum.is_some());
+    let versions = known.versions.iter().filter(|stored| stored.checksum.is_some());
+    let mut labels: Vec<&str> = rows
+        .map(|row| row.version.as_ref().map_or(row.snapshot_id.as_str(), |mark| &mark.version_id))
+        .chain(versions.map(|stored| stored.version.version_id.as_str()))
+        .collect();
+    labels.sort_by_key(|label| (label.len(), *label));
+    labels.dedup();
+    let count = labels.len();
+    if count > MAX_VERSIONS_NAMED {
+        labels.truncate(MAX_VERSIONS_NAMED);
+        labels.push("...");
+    }
+    Ok(format!(
+        "The version index of {} was damaged, and has been rebuilt with {count} version(s): {}. Any other version of \
+         it that Microsoft 365 no longer has is lost.",
+        damage.path,
+        labels.join(", ")
+    ))
+}
+
+async fn outcomes(objects: &RunObjects, id: BatchId) -> Result<Vec<Fetched>> {
+    let (outcomes, _) = objects.require::<Outcomes<Fetched>>(Slot::Outcomes(id.page, id.batch)).await?;
+    Ok(outcomes.files)
+}
