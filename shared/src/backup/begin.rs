@@ -76,6 +76,7 @@ pub async fn admit(
         phase,
         first_summary: None,
         is_second_attempt: false,
+        has_kept_downloads: false,
     };
     if let Some(bucket) = &bucket
         && let Some(done) = glance(admission, &bucket.repository(owner.clone()), &mut run).await?
@@ -172,7 +173,14 @@ pub async fn begin(step: &Step<'_>, run: &mut Run) -> StepResult<()> {
     }
     let findings = Findings { has_lost_base, damaged_snapshots, ..Findings::default() };
     let next_page = if run.is_second_attempt { FIRST_PAGE_OF_SECOND_ATTEMPT } else { 0 };
-    run.phase = Phase::Underway(Box::new(Underway { terms, passes, next_page, batches: 0, findings }));
+    run.phase = Phase::Underway(Box::new(Underway {
+        terms,
+        passes,
+        next_page,
+        batches: 0,
+        findings,
+        kept: Default::default(),
+    }));
     Ok(())
 }
 

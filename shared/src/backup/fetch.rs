@@ -7,15 +7,19 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::history::History;
+use super::kept::{find_kept, has_all_versions};
 use super::listing::{fail, relist};
 use super::mend::Repair;
 use super::transfer::{Blob, Connection, Transfer};
 use crate::clock::TimeExt;
+use crate::crypto::Checksum;
 use crate::error::{Error, ErrorKind};
 use crate::graph::{GraphError, GraphResult, Interruption, Item, Source};
 use crate::jobs::{Halt, Saver, Step, StepResult, Weighed, Worker};
 use crate::model::{MAX_ITEM_ATTEMPTS, NextAttempt, VersionPolicy};
-use crate::repository::{Content, Edit, IndexDamage, Novelty, ReadPosition, Record, StoredVersion, Tags};
+use crate::repository::{
+    Content, Edit, IndexDamage, Novelty, ReadPosition, Record, RunMap, StoredVersion, Tags, Workspace,
+};
 
 /// How often a file may change under its download before it is left to the next run.
 const MAX_RESTARTS: u32 = 3;
@@ -41,6 +45,9 @@ pub struct Fetch {
     pub mend: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lost_index: Option<Box<IndexDamage>>,
+    /// What unfinished runs have downloaded, if anything.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept: Option<RunMap>,
 }
 
 impl Weighed for Fetch {
@@ -83,6 +90,8 @@ pub struct Progress {
     pub(super) history: Option<History>,
     /// How far a marked blob has been read again. `None` once it has proved to be damaged still.
     pub(super) recheck: Option<ReadPosition>,
+    /// What a repair's first download gave in place of the damaged content.
+    pub(super) other_bytes: Option<Checksum>,
     /// Of the content, or else of the last pending version.
     transfer: Option<Transfer>,
     pub(super) haul: Haul,
@@ -93,7 +102,17 @@ impl Progress {
         let url = fetch.url.clone().filter(|_| now < fetch.listed_at.after(URL_LIFE));
         let (record, haul) = (fetch.record.clone(), Haul::default());
         let recheck = fetch.mend.then(ReadPosition::default);
-        Self { record, url, must_relist: fetch.relist, restarts: 0, history: None, recheck, transfer: None, haul }
+        Self {
+            record,
+            url,
+            must_relist: fetch.relist,
+            restarts: 0,
+            history: None,
+            recheck,
+            other_bytes: None,
+            transfer: None,
+            haul,
+        }
     }
 
     fn into_outcome(self, fetch: &Fetch, exists: bool) -> Fetched {
@@ -110,6 +129,7 @@ impl Progress {
 
 pub struct Fetcher<'a> {
     pub step: &'a Step<'a>,
+    pub workspace: Workspace,
 }
 
 /// How fetching something ends other than well.
@@ -170,6 +190,9 @@ impl Worker for Fetcher<'_> {
 
     async fn give_up(&self, fetch: &Fetch, progress: Option<Progress>, reason: &str) -> StepResult<Fetched> {
         let mut progress = progress.unwrap_or_else(|| Progress::new(fetch, self.step.now()));
+        if fetch.mend {
+            progress.haul.unmended = Some(format!("The damage to {} was not repaired: {reason}.", fetch.record.name));
+        }
         self.note_failure(fetch, &mut progress.record, &GraphError::Broken(reason.to_owned())).await?;
         Ok(progress.into_outcome(fetch, true))
     }
@@ -187,7 +210,13 @@ impl Fetcher<'_> {
             }
         }
         if progress.history.is_none() {
-            progress.history = Some(History::read(self.step, fetch).await?);
+            if self.use_kept_downloads(fetch, progress).await? {
+                progress.record.failure = None;
+                return Ok(true);
+            }
+            let mut history = History::read(self.step, fetch).await?;
+            history.pending.retain(|older| progress.haul.versions.iter().all(|stored| stored.version != older.mark));
+            progress.history = Some(history);
         }
         if progress.haul.content.is_none() && (fetch.force || !progress.record.is_current()) {
             self.fetch_content(fetch, progress, saver).await?;
@@ -201,6 +230,24 @@ impl Fetcher<'_> {
             None => progress.record.failure = None,
         }
         Ok(true)
+    }
+
+    /// Takes over what an unfinished run has downloaded of the file. Returns whether that leaves nothing to fetch.
+    async fn use_kept_downloads(&self, fetch: &Fetch, progress: &mut Progress) -> StepResult<bool> {
+        let Progress { record, haul, .. } = progress;
+        if haul.content.is_some() || !haul.versions.is_empty() {
+            return Ok(false);
+        }
+        let Some(kept) = find_kept(self.step, &self.workspace, fetch).await? else { return Ok(false) };
+        // An older version cannot change, whatever has become of the file.
+        haul.versions.clone_from(&kept.versions);
+        if !kept.content.tags.is_same_content(&record.seen) {
+            return Ok(false);
+        }
+        haul.content = Some(kept.novelty);
+        haul.new_bytes = kept.new_bytes;
+        record.content = Some(Content { snapshot_id: fetch.snapshot_id.clone(), ..kept.content.clone() });
+        Ok(has_all_versions(&kept, fetch.versions))
     }
 
     /// A file that is out of reach with its folder gets no word of its own in delta, either as it goes or if it returns.

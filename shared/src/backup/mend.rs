@@ -136,10 +136,20 @@ impl Fetcher<'_> {
             Some(mark) => (fetch.source(Some(mark.version_id.clone()), size, None), Tags { size, ..Tags::default() }),
             None => return Ok(Mending::Impossible),
         };
-        Ok(match self.transfer(Transfer::new(source, Some(listed), &fetch.record.name), progress, saver).await {
+        let transfer = Transfer::new(source, Some(listed), &fetch.record.name);
+        let outcome = loop {
+            match self.transfer(transfer.clone(), progress, saver).await {
+                // A version can have been saved over. Only a second download tells that from bytes that vary.
+                Ok(blob) if blob.checksum != content.checksum && !is_unchanged && progress.other_bytes.is_none() => {
+                    progress.other_bytes = Some(blob.checksum);
+                }
+                outcome => break outcome,
+            }
+        };
+        let varies = |blob: &Blob| blob.size == content.size && progress.other_bytes != Some(blob.checksum);
+        Ok(match outcome {
             Ok(blob) if blob.checksum == content.checksum => Mending::Done,
-            // A version's id can have been saved over, so other bytes only count if they misfit as the first ones did.
-            Ok(blob) if is_unchanged || (blob.is_misreported && blob.size == content.size) => Mending::Replaced(blob),
+            Ok(blob) if is_unchanged || varies(&blob) => Mending::Replaced(blob),
             Ok(_) => Mending::Impossible,
             // 400 is the answer for a version that is still the current one, and has been saved over.
             Err(Setback::Failed(error)) if !is_current && matches!(error.status(), Some(400 | 404 | 410)) => {

@@ -11,6 +11,7 @@ mod glance;
 mod groundwork;
 mod history;
 mod indexing;
+mod kept;
 mod listing;
 mod mend;
 mod plan;
@@ -65,7 +66,9 @@ impl Workflow for Backup {
     }
 
     async fn work(&self, step: &JobStep<'_>, batch: BatchId) -> StepResult<()> {
-        run_batch(step, batch, &fetch::Fetcher { step: &step.of_owner()? }).await
+        let step = &step.of_owner()?;
+        let workspace = step.objects.workspace(step.repository.owner());
+        run_batch(step, batch, &fetch::Fetcher { step, workspace }).await
     }
 
     async fn finish(&self, step: &JobStep<'_>) -> StepResult<Option<JobReport>> {
@@ -98,6 +101,9 @@ impl Workflow for Backup {
             step.repository.abort_promotions().await?;
         }
         if holder.as_deref() == Some(step.job.id()) {
+            if !is_unfinished && !step.job.is_erased {
+                kept::hand_over(step, &step.objects).await?;
+            }
             lock::release(step, is_unfinished).await?;
             if is_unfinished {
                 return Ok(());
@@ -118,6 +124,7 @@ impl Workflow for Backup {
                 report => objects.write_report(&report?).await?,
             }
         }
+        kept::hand_over(successor, &objects).await?;
         successor.repository.clear_staging(job_id).await?;
         Ok(objects.remove_all().await?)
     }

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::answer::{Answer, DriveFailure};
+use super::kept::KeptDownloads;
 use crate::clock::TimeExt;
 use crate::crypto::Checksum;
 use crate::graph::{Discovery, PagePosition, Profile};
@@ -36,6 +37,9 @@ pub struct Run {
     /// Whether that has happened.
     #[serde(default)]
     pub is_second_attempt: bool,
+    /// Whether it has found downloads that earlier runs had kept.
+    #[serde(default)]
+    pub has_kept_downloads: bool,
 }
 
 impl Run {
@@ -97,6 +101,8 @@ pub struct Underway {
     /// How many batches have been handed out.
     pub batches: usize,
     pub findings: Findings,
+    #[serde(default)]
+    pub kept: KeptDownloads,
 }
 
 /// What is fixed when the run gets the lock.

@@ -20,6 +20,16 @@ pub async fn check_status(repository: &Repository, graph: &Graph, now: Timestamp
         cursor.map(|(cursor, _)| (cursor.scope, cursor.snapshot, cursor.drives)).unwrap_or_default();
     let mut snapshot_ids = repository.snapshot_ids().await?;
     let is_snapshot_gone = snapshot.is_some_and(|snapshot| !snapshot_ids.contains(&snapshot.snapshot_id));
+    let mut fault = is_snapshot_gone.then_some("the snapshot of its last backup has been deleted");
+    let mut last = None;
+    while last.is_none()
+        && let Some(id) = snapshot_ids.pop()
+    {
+        match repository.manifest(&id).await {
+            Err(damage) if damage.is_corrupt() => fault = Some("the snapshot of its last backup is damaged"),
+            manifest => last = Some(manifest?),
+        }
+    }
     let mut drives = Vec::new();
     for drive in graph.drives(repository.owner()).await?.covered {
         let base = known.iter().position(|base| base.tree.drive.id == drive.id).map(|index| known.remove(index));
@@ -33,8 +43,8 @@ pub async fn check_status(repository: &Repository, graph: &Graph, now: Timestamp
                 Err(error) if error.is_local() => status.error = Some(error.to_string()),
                 count => status.pending_changes = count?,
             }
-            if is_snapshot_gone {
-                status.error.get_or_insert_with(|| "the snapshot of its last backup has been deleted".to_owned());
+            if let Some(fault) = fault {
+                status.error.get_or_insert_with(|| fault.to_owned());
             }
         }
         drives.push(status);
@@ -46,10 +56,6 @@ pub async fn check_status(repository: &Repository, graph: &Graph, now: Timestamp
         pending_changes: 0,
         error: Some("Graph no longer lists it".to_owned()),
     }));
-    let last = match snapshot_ids.pop() {
-        Some(id) => Some(repository.manifest(&id).await?),
-        None => None,
-    };
     let (last_backup_at, last_snapshot_id) = last.map(|last| (last.created_at, last.snapshot_id)).unzip();
     Ok(BackupStatus {
         owner: repository.owner().clone(),

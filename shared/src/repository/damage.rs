@@ -57,6 +57,12 @@ const MAX_SNAPSHOT_MARKS: usize = 1000;
 const INDEX_MARK: &str = "index-";
 const SNAPSHOT_MARK: &str = "snapshot-";
 
+/// Whether svc could have written a mark of this name.
+pub(super) fn is_mark(name: &str) -> bool {
+    let is_named = name.ends_with(".json") && (name.starts_with(INDEX_MARK) || name.starts_with(SNAPSHOT_MARK));
+    !name.contains('/') && (is_named || Checksum::named_by(name).is_some())
+}
+
 impl Repository {
     /// Marks a blob, or adds one more file to its mark.
     pub async fn mark_damaged(&self, checksum: &Checksum, damage: &Damage) -> Result<()> {

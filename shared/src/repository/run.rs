@@ -63,12 +63,26 @@ impl RunObjects {
 
     /// The checkpoint of every batch that has one.
     pub async fn progress_slots(&self) -> Result<Vec<Slot>> {
-        let prefix = format!("{}progress-", self.directory);
+        self.batch_slots("progress-", Slot::Progress).await
+    }
+
+    /// The outcomes of every batch that is done.
+    pub async fn outcome_slots(&self) -> Result<Vec<Slot>> {
+        self.batch_slots("outcomes-", Slot::Outcomes).await
+    }
+
+    async fn batch_slots(&self, name: &str, slot_of: fn(u32, u32) -> Slot) -> Result<Vec<Slot>> {
+        let prefix = format!("{}{name}", self.directory);
         let slot = |entry: &Entry| {
             let (page, batch) = entry.key.strip_prefix(&prefix)?.split_once('-')?;
-            Some(Slot::Progress(page.parse().ok()?, batch.parse().ok()?))
+            Some(slot_of(page.parse().ok()?, batch.parse().ok()?))
         };
         Ok(self.bucket.store.list(&prefix, None, MAX_BATCHES).await?.iter().filter_map(slot).collect())
+    }
+
+    pub async fn remove(&self, slot: Slot) -> Result<()> {
+        let store = &self.bucket.store;
+        store.discard(&store.versions_of(&self.key(slot)).await?).await.map(drop)
     }
 
     /// Holds the pages of the run's maps, which go with its other objects.

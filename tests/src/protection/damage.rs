@@ -88,7 +88,7 @@ pub async fn a_swapped_manifest_stops_a_prune_whether_it_is_to_stay_or_to_go(wor
 pub async fn a_missing_tree_page_or_blob_stops_a_prune(world: Versioned<impl Store + 'static>) {
     let backups = Backups::new(world).await;
     let (world, missing) = (&backups.world, "which a restore needs, is missing");
-    backups.refuse(&backups.page, None, "SVC_CORRUPT: The page drive/tree/", "is missing").await;
+    backups.refuse(&backups.page, None, "The page drive/tree/", "is missing").await;
     backups.refuse(&backups.blob, None, "missing", missing).await;
 
     world.store.delete_versions(&world.versions(&backups.blob).await).await.unwrap();

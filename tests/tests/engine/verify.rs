@@ -76,7 +76,7 @@ async fn a_swapped_manifest_or_a_missing_tree_page_is_corrupt_and_never_an_empty
     assert_eq!((refusal.kind(), world.live().len()), (ErrorKind::Corrupt, 1));
 
     world.keys("drive/tree/").await.iter().for_each(|key| fs::remove_file(world.bucket().join(key)).unwrap());
-    assert!(!world.svc.drive().verify(ADA, &second).await.is_ok_and(|result| result.is_intact()));
+    assert!(!world.svc.drive().verify(ADA, &second).await.unwrap().is_intact());
     let restored = world.svc.drive().restore(ADA, RestoreOptions::new(&second)).await.unwrap();
     assert!(restored.errors[0].reason.contains("is missing"), "{restored:#?}");
 }
@@ -140,7 +140,8 @@ async fn a_damaged_index_does_not_stop_the_next_backup() {
         world.drive.edit("a.txt", text).unwrap();
     }
 
-    assert_eq!(world.backup_exactly().await.summary.versions_stored, 1);
+    world.backup_exactly().await;
+    assert_eq!(world.svc.drive().list_versions(ADA, "/a.txt").await.unwrap().len(), 3);
 }
 
 #[tokio::test]
@@ -183,7 +184,8 @@ async fn verify_reads_every_page_of_the_tree() {
     for key in pages {
         let flip = || rewrite(&world.bucket().join(&key), |bytes| *bytes.last_mut().unwrap() ^= 1);
         flip();
-        assert_eq!(world.svc.drive().verify(ADA, &manifest.snapshot_id).await.unwrap_err().kind(), ErrorKind::Corrupt);
+        let result = world.svc.drive().verify(ADA, &manifest.snapshot_id).await.unwrap();
+        assert!(!result.is_intact() && result.errors.iter().any(|it| it.reason.contains(&key)), "{result:#?}");
         flip();
     }
 }

@@ -45,8 +45,12 @@ enum Next {
 }
 
 pub async fn plan(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<()> {
-    let Run { options, summary, phase: Phase::Underway(underway), .. } = &mut run.state else { return Ok(()) };
-    let Underway { terms, passes, next_page, batches, findings } = &mut **underway;
+    let Run { options, summary, has_kept_downloads, phase: Phase::Underway(underway), .. } = &mut run.state else {
+        return Ok(());
+    };
+    let Underway { terms, passes, next_page, batches, findings, kept } = &mut **underway;
+    kept.gather(step).await?;
+    *has_kept_downloads = kept.map.is_some();
     for pass in passes.iter_mut() {
         check_base(step, pass, findings, summary).await?;
     }
@@ -69,7 +73,7 @@ pub async fn plan(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<()> 
                 pass.salvaged = pass.tree.root_page;
                 pass.enumerate();
             }
-            let planner = Planner { step, options, terms, pass, told: &told };
+            let planner = Planner { step, options, terms, pass, told: &told, kept: kept.map.as_ref() };
             if let Some(stage) = planner.shortcut().await? {
                 pass.stage = stage;
                 continue;

@@ -16,7 +16,7 @@ use crate::error::Error;
 use crate::graph::{GraphError, Item, PagePosition};
 use crate::jobs::{Page, Step, StepResult};
 use crate::model::{BackupOptions, VersionPolicy};
-use crate::repository::{DriveCursor, Edit, Record, Totals, Walk};
+use crate::repository::{DriveCursor, Edit, Record, RunMap, Totals, Walk};
 
 const MAX_RESTARTS: u32 = 3;
 /// How far Graph's times may lie behind ours.
@@ -28,6 +28,7 @@ pub struct Planner<'a> {
     pub terms: &'a Terms,
     pub pass: &'a Pass,
     pub told: &'a Told,
+    pub kept: Option<&'a RunMap>,
 }
 
 impl Planner<'_> {
@@ -81,6 +82,7 @@ impl Planner<'_> {
             versions: self.options.versions,
             mend: false,
             lost_index: None,
+            kept: self.kept.cloned(),
             record,
         }
     }

@@ -4,7 +4,7 @@ use super::marks::FreshMarks;
 use super::state::{Marking, Phase, Run};
 use crate::error::{Error, Result};
 use crate::jobs::Step;
-use crate::repository::{DriveTree, Manifest, Reach, Reached, Space};
+use crate::repository::{DriveTree, KeptDownload, KeptRound, Manifest, Reach, Reached, Space};
 
 /// Marks until memory or time is used up, and puts the marks on the shelf.
 pub async fn mark(step: &Step<'_>, run: &mut Run, mut marking: Marking) -> Result<Phase> {
@@ -16,7 +16,14 @@ pub async fn mark(step: &Step<'_>, run: &mut Run, mut marking: Marking) -> Resul
                 None => marking.reach = None,
             }
         } else if marking.begun > run.snapshots.len() {
-            break Phase::Sifting { space: Space::Manifests, after: None };
+            let KeptRound { files, next, .. } = step.repository.kept_downloads(marking.kept_after.as_deref()).await?;
+            for checksum in files.iter().flat_map(KeptDownload::blobs) {
+                fresh.add(Space::Blobs, &checksum.to_string(), false);
+            }
+            if next.is_none() {
+                break Phase::Sifting { space: Space::Manifests, after: None };
+            }
+            marking.kept_after = next;
         } else {
             let found = root(step, run, marking.begun).await?;
             marking.begun += 1;

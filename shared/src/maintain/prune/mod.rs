@@ -110,7 +110,7 @@ async fn advance(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<Phase
 }
 
 /// Taking the lock finishes a dead backup that had begun to publish, and bars any other. So every backup's work is
-/// then either under a root, or of no use to anyone.
+/// then under a root, or among the kept downloads, or of no use to anyone.
 async fn begin(step: &Step<'_>, run: &mut Run) -> StepResult<Phase> {
     if !run.options.dry_run {
         lock::take(step).await?;

@@ -58,6 +58,8 @@ pub struct Marking {
     pub reach: Option<Reach>,
     /// The trees of the root that is being walked, which are the base of the next.
     pub trees: Vec<DriveTree>,
+    /// How far the downloads of unfinished backups, which come last, have been marked.
+    pub kept_after: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
