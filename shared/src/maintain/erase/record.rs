@@ -29,7 +29,7 @@ pub async fn put_on_record(step: &Step<'_>, erasure: &mut Erasure) -> Result<()>
     let snapshot_ids: BTreeSet<String> = snapshots.collect();
     let is_on_record = history.erased_since().is_some()
         && replicas.is_subset(&history.replicas())
-        && snapshot_ids.iter().all(|id| history.covers(id, None));
+        && snapshot_ids.iter().all(|id| history.covers(id, false));
     if is_on_record {
         return Ok(());
     }

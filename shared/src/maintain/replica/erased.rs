@@ -144,7 +144,10 @@ impl Copier<'_> {
     async fn erased_among(&self, history: &ErasureHistory, ids: &[String]) -> Result<BTreeSet<String>> {
         let ids = BTreeSet::from_iter(ids);
         let mut dates = self.mirror.source.timeline().await?.0;
-        dates.retain(|date| ids.contains(&date.snapshot_id) && history.covers(&date.snapshot_id, Some(date.taken_at)));
+        dates.retain(|date| {
+            let is_older = history.was_erased_after(date.taken_at, self.step.now());
+            ids.contains(&date.snapshot_id) && history.covers(&date.snapshot_id, is_older)
+        });
         Ok(dates.into_iter().map(|date| date.snapshot_id).collect())
     }
 
@@ -157,7 +160,7 @@ impl Copier<'_> {
         if history.has_recalled_snapshots() {
             return Ok(());
         }
-        self.mirror.drop_rows_up_to(round, |id| work.withheld.contains(id) || history.covers(id, None))
+        self.mirror.drop_rows_up_to(round, |id| work.withheld.contains(id) || history.covers(id, false))
     }
 
     /// Whether a cursor that was written at this time describes backups that stay erased.
@@ -166,6 +169,6 @@ impl Copier<'_> {
             return Ok(false);
         }
         let history = self.erasure_history().await?;
-        Ok(!history.has_recalled_snapshots() && Some(written_at) < history.last_erased_at())
+        Ok(!history.has_recalled_snapshots() && history.was_erased_after(written_at, self.step.now()))
     }
 }

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::ReplicaNote;
-use crate::clock::TimeExt;
+use crate::clock::{MAX_SKEW, TimeExt};
 use crate::error::Result;
 use crate::model::Owner;
 use crate::repository::layout::ERASURES;
@@ -87,9 +87,16 @@ impl ErasureHistory {
         self.events.iter().rfind(|event| event.kind == ErasureEventKind::Erased).map(|event| event.at)
     }
 
-    /// Whether a snapshot stays erased. The date is for those that only a replica still had.
-    pub fn covers(&self, snapshot_id: &str, created_at: Option<Timestamp>) -> bool {
-        let is_older = created_at.zip(self.last_erased_at()).is_some_and(|(created, erased)| created < erased);
+    /// Whether an erasure came after `time`. One that a wrong clock has dated ahead of `now` does not count, or it
+    /// would keep every later backup from being copied.
+    pub fn was_erased_after(&self, time: Timestamp, now: Timestamp) -> bool {
+        let mut erasures = self.events.iter().filter(|event| event.kind == ErasureEventKind::Erased);
+        erasures.any(|erasure| time < erasure.at && erasure.at <= now.after(MAX_SKEW))
+    }
+
+    /// Whether a snapshot stays erased. An erasure does not list those that only a replica still had, so the caller
+    /// says whether it `is_older` than one.
+    pub fn covers(&self, snapshot_id: &str, is_older: bool) -> bool {
         let was_erased = is_older || self.erasures().any(|erasure| erasure.snapshot_ids.contains(snapshot_id));
         was_erased && !self.resumptions().any(|resumption| resumption.snapshot_ids.contains(snapshot_id))
     }

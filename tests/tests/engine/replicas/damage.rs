@@ -49,6 +49,19 @@ async fn rehydrating_replaces_a_damaged_cursor_and_never_a_readable_one() {
 }
 
 #[tokio::test]
+async fn a_foreign_object_among_the_manifests_is_no_owner_and_no_snapshot() {
+    let (pair, _) = Pair::backed_up(&["/a.txt"]).await;
+    for key in ["drive/manifests/old/notes.txt".to_owned(), format!("drive/manifests/{}/zz.json", pair.ada.id())] {
+        svc_tests::conformance::store::write(&*pair.store(), &key, "foreign").await;
+    }
+
+    let result = pair.svc.replicate(offsite()).await.unwrap();
+
+    assert_eq!((result.is_complete(), result.owners.len(), result.copied.snapshots_copied), (true, 1, 1));
+    assert!(result.owners[0].cursor_copied);
+}
+
+#[tokio::test]
 async fn foreign_objects_among_the_notes_hide_no_gap() {
     let (pair, _) = Pair::backed_up(&["/a.txt", "/b.txt", "/c.txt"]).await;
     let blobs = ["/a.txt", "/b.txt", "/c.txt"].map(|content| pair.bucket().join(pair.blob(content)));
