@@ -114,6 +114,7 @@ impl Shapes {
         self.run("find", "drive find ADA *", 0);
         self.run("diff", &format!("drive diff ADA {first}"), 0);
         self.run("save", "drive save ADA -s latest", 2);
+        drive.edit("Welcome.txt", "In the way").unwrap();
         self.run("restore", "drive restore ADA -s latest --in-place --dry-run", 2);
         self.run("restore", "drive restore ADA -s latest --in-place -c fail --file-filter /Welcome.txt", 2);
         self.run("restore", &format!("drive restore ADA -s {first} --file-filter /Welcome.txt"), 0);
