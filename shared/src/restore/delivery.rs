@@ -72,7 +72,7 @@ pub struct Delivery {
     pub conflict: Conflict,
     /// Whether the planner has seen a file of that name, if it has looked.
     pub is_taken: Option<bool>,
-    /// How the snapshot saw the file, where the planner has not held that against the live one.
+    /// How the snapshot saw the file, if it goes into its own drive and the planner has not compared it.
     pub seen: Option<Tags>,
     /// The id of the item that the job made of the file before it was interrupted.
     pub earlier_upload: Option<String>,

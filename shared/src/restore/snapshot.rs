@@ -258,7 +258,10 @@ impl Restore {
             file.name.clone_from(name);
         }
         file.conflict = self.conflict;
-        file.seen = Some(record.seen.clone());
+        // Ids and tags say nothing of the items of another drive.
+        if file.folder.drive_id == extent.tree.drive.id {
+            file.seen = Some(record.seen.clone());
+        }
         file.first_run_at = self.first_run_at;
         if let (Conflict::Replace, Ok(target)) = (self.conflict, &self.destination.drives[index]) {
             namesakes.keep_apart(hands, (index, target), &visit.path, &mut file).await?;

@@ -120,3 +120,14 @@ async fn a_drive_that_goes_into_a_folder_does_not_overwrite_the_files_of_that_fo
     assert_eq!(world.drive.read("back/Archive/a.txt").unwrap(), "the folder's".into());
     assert_eq!(world.drive.read("back/Archive/a (duplicate).txt").unwrap(), "the drive's".into());
 }
+
+#[tokio::test]
+async fn a_file_of_another_drive_is_not_unchanged_for_having_the_same_id() {
+    let world = World::new().await;
+    let bob = world.tenant.add_user("bob@example.com").drive();
+    assert_eq!(world.drive.write("a.txt", "Ada's").unwrap(), bob.write("a.txt", "Bob's").unwrap());
+    world.backup().await;
+
+    let result = restore_to(&world, "/", |options| options.target = Some("bob@example.com".into())).await;
+    assert_eq!((result.files_unchanged, bob.read("a 1.txt").unwrap()), (0, "Ada's".into()));
+}
