@@ -96,6 +96,9 @@ pub async fn rebuild_index(step: &Step<'_>, damage: &IndexDamage, mut known: Fil
     labels.sort_by_key(|label| (label.len(), *label));
     labels.dedup();
     let count = labels.len();
+    if count == 0 {
+        return Ok(format!("The version index of {} was damaged, and no stored version of it is left.", damage.path));
+    }
     if count > MAX_VERSIONS_NAMED {
         labels.truncate(MAX_VERSIONS_NAMED);
         labels.push("...");

@@ -8,7 +8,13 @@ impl Repository {
     /// content are only in it if the bucket keeps versions.
     pub async fn recover_index(&self, damage: &IndexDamage) -> Result<FileIndex> {
         let mut index = self.last_sound_index(&damage.record.id).await?;
-        let mut rows = Vec::from_iter(content_row(&damage.drive_id, damage.path.clone(), damage.record.clone()));
+        let mut rows = Vec::new();
+        // A prune may have come between the mark and the repair.
+        if let Some(content) = &damage.record.content
+            && self.store.size(&self.layout.blob(&content.checksum)).await?.is_some()
+        {
+            rows.extend(content_row(&damage.drive_id, damage.path.clone(), damage.record.clone()));
+        }
         let ids = self.snapshot_ids().await?;
         rows.extend(self.rows_in(&ids, damage).await?);
         // The newest snapshots may no longer have the file.

@@ -77,6 +77,22 @@ async fn the_index_of_a_deleted_file_is_rebuilt_from_the_snapshots_that_have_it(
 }
 
 #[tokio::test]
+async fn a_repair_does_not_bring_back_the_index_of_a_file_that_has_been_pruned_since_its_mark() {
+    let world = World::new().await;
+    let first = four_versions(&world).await;
+    let index = world.bucket().join(index_key(&world, "/docs/a.txt"));
+    world.drive.delete("/docs/a.txt").unwrap();
+    world.backup().await;
+    Harm::Truncated.apply(&index);
+    assert!(!verify(&world, &first).await.is_intact());
+    world.svc.drive().prune(ADA, keep_last(1)).await.unwrap();
+
+    world.backup_exactly().await;
+
+    assert_eq!((index.exists(), marks(&world).await), (false, 0));
+}
+
+#[tokio::test]
 async fn a_bucket_that_keeps_versions_gives_back_history_that_microsoft_365_has_lost() {
     let world = lockable().await;
     four_versions(&world).await;
