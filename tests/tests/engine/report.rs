@@ -125,11 +125,8 @@ async fn a_run_that_fails_after_it_has_begun_shows_too() {
     world.tenant.set_secret_expired(false);
     world.backup().await;
     assert_eq!(ada(&world).await.status, Healthy);
-    let cursor = world.bucket().join(format!("drive/_meta/{}/delta.json", world.ada.id()));
-    let whole = std::fs::read(&cursor).unwrap();
-    std::fs::write(&cursor, "damaged").unwrap();
+    world.graph.inject(When::kind(Kind::Delta), Fault::status(403));
     let error = world.svc.drive().backup(ADA, BackupOptions::default()).await.unwrap_err();
-    std::fs::write(&cursor, whole).unwrap();
     assert_eq!(ada(&world).await.problems, [error.to_string()]);
 }
 
