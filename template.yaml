@@ -259,6 +259,8 @@ Resources:
                 Resource:
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/damage/*
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/damage/*
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/drive/_meta/*/incidents.json
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}*/site/_meta/*/incidents.json
 
   MaintainFunction:
     Type: AWS::Serverless::Function
@@ -581,6 +583,22 @@ Resources:
       ComparisonOperator: GreaterThanThreshold
       Threshold: 0
       TreatMissingData: notBreaching
+  IncidentAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The files of a user or a site look attacked. Run `svc incidents`
+      AlarmActions: [!Ref AlarmTopic]
+      Namespace: svc
+      MetricName: IncidentOpen
+      Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}]
+      Statistic: Sum
+      # Every backup reports an open incident again, so the alarm lasts until one has passed without.
+      Period: 3600
+      EvaluationPeriods: !Ref ScheduleSilenceHours
+      DatapointsToAlarm: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
   ScheduleAlarm:
     Type: AWS::CloudWatch::Alarm
     Condition: HasBackupSchedule
@@ -611,6 +629,7 @@ Resources:
             "title": "Trouble each day", "region": "${AWS::Region}", "stat": "Sum", "period": 86400, "metrics": [
               ["svc", "JobUnhealthy", "Stack", "${AWS::StackName}", {"label": "unhealthy jobs"}],
               ["svc", "SignInFailed", "Stack", "${AWS::StackName}", {"label": "failed sign-ins"}],
+              ["svc", "IncidentOpen", "Stack", "${AWS::StackName}", {"label": "open incidents"}],
               ["svc", "DamageFound", "Stack", "${AWS::StackName}", {"label": "damage found"}]]}},
           {"type": "metric", "x": 0, "y": 6, "width": 12, "height": 6, "properties": {
             "title": "Oldest message, in seconds", "region": "${AWS::Region}", "stat": "Maximum", "period": 3600, "metrics": [

@@ -49,6 +49,7 @@ async fn run(command: Command, format: Format) -> Result<Outcome> {
         Command::Replicate(args) => commands::replica::run(args.into(), Action::Replicate, signals).await,
         Command::Rehydrate(args) => commands::replica::run(args.into(), Action::Rehydrate, signals).await,
         Command::Report(args) => signals.or_stop(commands::health::report(args)).await,
+        Command::Incidents(args) => signals.or_stop(commands::incidents::run(args)).await,
         Command::ListOwners(args) => signals.or_stop(commands::health::list_owners(args)).await,
         Command::Stats(args) => signals.or_stop(commands::upkeep::stats(args)).await,
         Command::StorageCheck(args) => signals.or_stop(commands::protection::storage_check(args)).await,

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 use jiff::{SignedDuration, Timestamp};
-use svc_shared::{Progress, Svc, WaitReason};
+use svc_shared::{LockHolder, Progress, Svc, WaitReason};
 
 use crate::terminal::{self, BARS};
-use crate::text::{Mark, count, grouped, size, time};
+use crate::text::{self, Mark, count, grouped, size, time};
 
 const LONG_WAIT: SignedDuration = SignedDuration::from_secs(10);
 
@@ -84,6 +84,8 @@ struct Tally {
     wait: Option<(Timestamp, WaitReason)>,
     /// The last wait that was given a line.
     announced: Option<(Timestamp, WaitReason)>,
+    /// The last job that was named as holding the lock.
+    holder: Option<String>,
 }
 
 #[derive(Default)]
@@ -110,6 +112,7 @@ impl Tally {
             Progress::Planned { files, bytes, .. } => self.plan(files, bytes),
             Progress::Advanced { files, bytes, .. } => self.advance(files, bytes),
             Progress::Waiting { until, reason, .. } => return self.wait_for(reason, until, now, has_bar),
+            Progress::Locked(holder) => return self.wait_for_lock(&holder),
             Progress::Resuming { job_id, .. } => {
                 self.is_resumed = true;
                 return Some(format!("Resuming interrupted job {job_id}."));
@@ -117,6 +120,15 @@ impl Tally {
             _ => {}
         }
         None
+    }
+
+    /// Each holder gets one line, however often it is polled.
+    fn wait_for_lock(&mut self, holder: &LockHolder) -> Option<String> {
+        if self.is_resumed || self.holder.as_ref() == Some(&holder.job_id) {
+            return None;
+        }
+        self.holder = Some(holder.job_id.clone());
+        Some(text::lock_wait(holder))
     }
 
     fn plan(&mut self, files: u64, bytes: u64) {
@@ -143,7 +155,7 @@ impl Tally {
     /// Every worker reports the same pause, and a lock is polled, but a log should show each wait once.
     fn announce(&mut self, until: Timestamp, reason: WaitReason, now: Timestamp) -> Option<String> {
         let line = if reason == WaitReason::Locked {
-            let is_new = self.announced.is_none_or(|(_, last)| last != reason);
+            let is_new = self.holder.is_none() && self.announced.is_none_or(|(_, last)| last != reason);
             is_new.then(|| format!("Waiting: {}. See `svc jobs list`.", cause(reason)))
         } else {
             let from = self.announced.map_or(now, |(end, _)| end.max(now));

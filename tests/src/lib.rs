@@ -6,6 +6,7 @@ pub mod archive;
 pub mod clock;
 pub mod conformance;
 pub mod counting_store;
+pub mod documents;
 pub mod parsers;
 pub mod protection;
 pub mod scripted_aws;

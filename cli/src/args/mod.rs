@@ -7,6 +7,7 @@ mod config;
 mod directory;
 mod files;
 mod health;
+mod incidents;
 mod moment;
 mod protection;
 mod recovery;
@@ -29,6 +30,7 @@ pub use self::config::{Config, ConfigCommand};
 pub use self::directory::{ListUsers, Patterns};
 pub use self::files::{Files, FilesCommand};
 pub use self::health::{ListOwners, Report};
+pub use self::incidents::{Incidents, IncidentsCommand, WhichIncident};
 pub use self::moment::Moment;
 pub use self::protection::{DeleteCommand, Keys, KeysCommand, Lock, Purge, StorageCheck};
 pub use self::recovery::{RecoveryCommand, RestoreFlags, VersionFlags};
@@ -87,6 +89,9 @@ pub enum Command {
     /// Say who is protected and who needs attention, worst first; exits 2 if anyone does
     #[command(after_help = "Examples:\n  svc report --max-age 36h\n  svc report --html > backups.html")]
     Report(Report),
+    /// List the users and sites whose files look attacked, with the command that undoes it
+    #[command(after_help = "Examples:\n  svc incidents\n  svc incidents dismiss -o ada@example.com")]
+    Incidents(Incidents),
     /// List the users and sites that have backups, leavers included
     #[command(after_help = example("list-owners"))]
     ListOwners(ListOwners),

@@ -9,6 +9,7 @@ pub mod directory;
 pub mod doctor;
 pub mod files;
 pub mod health;
+pub mod incidents;
 pub mod job_file;
 pub mod jobs;
 pub mod protection;

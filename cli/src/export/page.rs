@@ -84,6 +84,7 @@ fn class(status: Standing) -> String {
 
 fn meaning(status: Standing) -> &'static str {
     match status {
+        Standing::Attacked => "The files look attacked",
         Standing::NeverBackedUp => "No run has ended yet",
         Standing::Failed => "The last run ended in an error",
         Standing::Stale => "The last run is too old",

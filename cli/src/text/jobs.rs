@@ -1,6 +1,6 @@
 //! Jobs, as the ledger knows them.
 
-use svc_shared::{JobReport, JobState, JobStatus};
+use svc_shared::{JobReport, JobState, JobStatus, LockHolder};
 
 use super::{Mark, Text, Verdict, count, health, reports, time};
 
@@ -23,6 +23,7 @@ pub fn job(job: &JobStatus, report: Option<&JobReport>) -> Text {
     text.heading(format!("Job {}: {}", job.job_id, job_title(job)));
     let ended = job.ended_at.map(|ended| format!(", ended {}", time(ended))).unwrap_or_default();
     text.plain(format!("Created {}{ended}.", time(job.created_at)));
+    text.list(Mark::Warning, job.waiting_for.iter().map(lock_wait));
     if job.child_jobs > 0 {
         text.plain(format!(
             "It started {} for {}, from {}.1 on.",
@@ -79,4 +80,13 @@ fn verdict(job: &JobStatus) -> Verdict {
         JobState::Cancelled => (Mark::Warning, "CANCELLED"),
         _ => (Mark::Failure, "FAILED"),
     }
+}
+
+pub fn lock_wait(LockHolder { job_id, kind, until, .. }: &LockHolder) -> String {
+    format!(
+        "Waiting: another job is working on these files. It is {job_id} ({}), whose lock lasts until {} and is renewed \
+         for as long as it works.",
+        kind.name(),
+        time(*until)
+    )
 }

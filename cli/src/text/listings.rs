@@ -13,16 +13,34 @@ pub fn snapshots(owner: &str, snapshots: &[Snapshot]) -> Text {
     let rows = snapshots.iter().map(|snapshot| {
         [
             snapshot.snapshot_id.clone(),
-            time(snapshot.created_at),
+            taken(snapshot),
             grouped(snapshot.total_files),
             size(snapshot.total_bytes),
             grouped(snapshot.total_changes),
-            health(snapshot.healthy).1.to_owned(),
+            condition(snapshot),
             snapshot.scope.clone().unwrap_or_else(|| "all".to_owned()),
         ]
     });
     text.table(["Snapshot", "Taken", "Files", "Size", "Changes", "Health", "Scope"], rows);
+    if snapshots.iter().any(|snapshot| snapshot.suspect) {
+        text.warning("A SUSPECT snapshot holds files that look attacked. `svc incidents` lists the open incidents.");
+    }
+    if snapshots.iter().any(|snapshot| snapshot.date_is_estimated) {
+        text.warning("A time marked ~ is an estimate: that snapshot was dated by a wrong clock.");
+    }
     text
+}
+
+pub(super) fn taken(snapshot: &Snapshot) -> String {
+    format!("{}{}", time(snapshot.created_at), if snapshot.date_is_estimated { " ~" } else { "" })
+}
+
+pub(super) fn condition(snapshot: &Snapshot) -> String {
+    match (snapshot.suspect, snapshot.healthy) {
+        (true, true) => "SUSPECT".to_owned(),
+        (true, false) => "SUSPECT, UNHEALTHY".to_owned(),
+        (false, is_healthy) => health(is_healthy).1.to_owned(),
+    }
 }
 
 pub fn status(status: &BackupStatus) -> Text {

@@ -103,6 +103,8 @@ pub(super) fn rollback(text: &mut Text, result: &RollbackResult) {
             text.success(format!("{} {fate}.", count(number, noun)));
         }
     }
+    let closed = |id| format!("Incident {id} is closed. Back up now: until then the latest snapshot is a suspect one.");
+    text.list(Mark::Success, result.incidents_closed.iter().map(closed));
     problems(text, &result.warnings, &result.skipped, "Not rolled back", &result.errors);
     older_copies(text, result.files_stale);
     tense.conclude(text);

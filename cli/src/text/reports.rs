@@ -14,8 +14,15 @@ pub fn report(report: &JobReport) -> Text {
 pub(super) fn verdict(report: &JobReport) -> Verdict {
     match report {
         JobReport::Delete(result) => super::protection::deletion_verdict(result),
+        JobReport::Backup(results) if results.iter().all(|it| it.healthy) && results.iter().any(is_attacked) => {
+            (Mark::Warning, "BACKED UP, BUT AN INCIDENT IS OPEN")
+        }
         report => health(report.exit_code() == 0),
     }
+}
+
+fn is_attacked(result: &BackupResult) -> bool {
+    result.summary.incident.is_some()
 }
 
 /// Everything but the verdict.
@@ -65,7 +72,9 @@ fn backup(text: &mut Text, result: &BackupResult) {
         text.success(format!("{} detected, {} stored.", count(notebooks, "notebook"), count(files, "section file")));
     }
     text.success(format!("Graph cost: {}.", cost(result.graph_cost.total())));
-    text.list(Mark::Warning, &summary.warnings);
+    summary.incident.iter().for_each(|incident| super::incidents::incident(text, incident));
+    let shown = summary.incident.as_ref().map(ToString::to_string);
+    text.list(Mark::Warning, summary.warnings.iter().filter(|it| Some(*it) != shown.as_ref()).collect::<Vec<_>>());
     text.list(Mark::Failure, &summary.problems);
     text.list(Mark::Failure, &summary.failed_items);
     if summary.errors > 0 {

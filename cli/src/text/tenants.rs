@@ -34,6 +34,7 @@ pub(super) fn backup_all(text: &mut Text, result: &BackupAllResult) {
         text.warning(format!("{} of an earlier run had not ended yet.", count(summary.still_running, "backup")));
     }
     text.list(Mark::Warning, &result.warnings);
+    result.incidents.iter().for_each(|incident| super::incidents::incident(text, incident));
     text.list(Mark::Failure, &result.errors);
     let line = |it: &OwnerFailure| format!("{} of {} (job {}): {}", it.kind.name(), it.name, it.job_id, it.reason);
     text.list(Mark::Failure, result.failures.iter().map(line));

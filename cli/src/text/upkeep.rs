@@ -2,7 +2,8 @@
 
 use svc_shared::{KeptSnapshot, OwnerStats, PruneResult, Snapshot, StorageUsage, TenantStats, Volume};
 
-use super::{Mark, Text, count, grouped, health, size, time};
+use super::listings::{condition, taken};
+use super::{Mark, Text, count, grouped, size, time};
 
 pub fn prune_plan(plan: &PruneResult) -> Text {
     let mut text = Text::default();
@@ -38,7 +39,7 @@ pub(super) fn prune(text: &mut Text, result: &PruneResult) {
 
 fn cells(snapshot: &Snapshot) -> [String; 4] {
     let scope = snapshot.scope.clone().unwrap_or_else(|| "all".to_owned());
-    [snapshot.snapshot_id.clone(), time(snapshot.created_at), health(snapshot.healthy).1.to_owned(), scope]
+    [snapshot.snapshot_id.clone(), taken(snapshot), condition(snapshot), scope]
 }
 
 fn why(kept: &KeptSnapshot) -> String {

@@ -84,7 +84,9 @@ fn two_backups_of_one_owner_take_turns() {
     let first = bench.svc(BACKUP).start();
     gate.wait_for_request();
     let mut second = bench.svc(BACKUP).start();
-    second.wait_for_note("another job is working on these files");
+    second.wait_for_note("another job is working on these files. It is job-");
+    let waiting = bench.json("jobs list", 0);
+    assert_eq!(waiting[0]["waiting_for"]["job_id"], waiting[1]["job_id"]);
     drop(gate);
 
     first.exits(0).says("[+] Snapshot ");

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::detect::Watch;
 use super::glance::glance;
 use super::groundwork::{FIRST_PAGE_OF_SECOND_ATTEMPT, damaged_snapshots, usable_cursor};
 use super::retain;
-use super::state::{BaseCursor, Churn, Fate, Findings, Pass, Phase, Run, Stage, Terms, Underway, can_go_on_from};
+use super::state::{BaseCursor, Fate, Findings, Pass, Phase, Run, Stage, Terms, Underway, can_go_on_from};
 use crate::clock::TimeExt;
 use crate::crypto::DataKey;
 use crate::error::{Error, ErrorKind, Result};
@@ -140,6 +141,7 @@ pub async fn begin(step: &Step<'_>, run: &mut Run) -> StepResult<()> {
 
     let scope = run.options.folder.as_deref().and_then(Scope::parse);
     let scope_has_changed = cursor.as_ref().is_some_and(|cursor| cursor.scope != scope);
+    let watch = cursor.as_ref().map(Watch::of).unwrap_or_default();
     let (last_snapshot, known, earlier_runs) =
         cursor.map(|cursor| (cursor.snapshot, cursor.drives, cursor.runs)).unwrap_or_default();
     let started_at = if answers.is_empty() { step.now() } else { run.discovered_at };
@@ -147,7 +149,18 @@ pub async fn begin(step: &Step<'_>, run: &mut Run) -> StepResult<()> {
     let newest = step.repository.snapshot_ids().await?.pop();
     let previous = newest.as_deref().max(last_snapshot.as_ref().map(|last| last.snapshot_id.as_str()));
     let snapshot_id = new_snapshot_id(step.repository.owner().workload(), started_at, step.job.id(), previous);
-    let terms = Terms { snapshot_id, started_at, scope, scope_has_changed, base, last_snapshot, earlier_runs };
+    let previous_snapshot_id = previous.map(str::to_owned);
+    let terms = Terms {
+        snapshot_id,
+        started_at,
+        scope,
+        scope_has_changed,
+        base,
+        last_snapshot,
+        previous_snapshot_id,
+        earlier_runs,
+        watch,
+    };
 
     let mut passes = passes(step, run, &terms, known).await?;
     for pass in passes.iter_mut().filter(|pass| !pass.enumerating) {
@@ -222,7 +235,6 @@ fn pass(drive: Drive, base: Option<DriveCursor>, run: &Run, terms: &Terms) -> Pa
         valid_from: 0,
         end: 0,
         fate: Fate::Unknown,
-        churn: Churn::default(),
     };
     if !is_incremental {
         pass.enumerate();

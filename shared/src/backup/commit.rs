@@ -1,17 +1,14 @@
 //! Committing, up to the point of no return: building each drive's tree, and deciding what to publish.
 
+use super::detect::{Watch, detect};
 use super::fold::fold;
 use super::repair::replace_in_tree;
-use super::state::{Churn, Fate, Findings, Locking, Pass, Phase, Publication, Run, Stage, Terms, Underway};
+use super::state::{Fate, Findings, Locking, Pass, Phase, Publication, Run, Stage, Terms, Underway};
 use super::survey::Survey;
 use crate::error::Result;
 use crate::jobs::{Checkpoint, Step, StepResult, TaskId, lock};
 use crate::model::{BackupOptions, BackupSummary, NoSnapshotReason};
-use crate::repository::{Change, ChangeType, Cursor, DriveCursor, LastSnapshot, Manifest};
-
-/// A run that rewrites or deletes this many of a drive's files, and this share of them, looks like ransomware.
-const MASS_CHANGE_FILES: u64 = 10;
-const MASS_CHANGE_PERCENT: u64 = 20;
+use crate::repository::{Cursor, DriveCursor, LastSnapshot, Manifest};
 
 /// Takes the run as far as its publication. `false` if something is not done yet, and has been handed out again.
 pub async fn prepare(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<bool> {
@@ -56,10 +53,17 @@ pub async fn prepare(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<b
             step.yield_if_late()?;
         }
     }
+    let watch = detect(step, underway).await?;
     conclude(underway, summary);
-    warn_of_mass_changes(step, underway, summary).await?;
+    if let Some(incident) = watch.incident.as_ref().filter(|incident| incident.is_open()) {
+        let incident = step.repository.describe_incident(incident).await?;
+        summary.snapshot_before_mass_change.clone_from(&incident.last_clean_snapshot);
+        summary.warn(incident.to_string());
+        summary.incident = Some(incident);
+    }
     let wants_snapshot = wants_snapshot(step, underway, options.force_full, summary).await?;
-    *phase = Phase::Publishing(Box::new(publication(step, underway, options, wants_snapshot, summary.errors == 0)));
+    *phase =
+        Phase::Publishing(Box::new(publication(step, underway, options, watch, wants_snapshot, summary.errors == 0)));
     Ok(true)
 }
 
@@ -79,50 +83,6 @@ fn conclude(Underway { terms, findings, passes, .. }: &Underway, summary: &mut B
             summary.warn(format!("Notebook {path} is INCOMPLETE: {count} of its files are not backed up ({names})."));
         }
     }
-}
-
-async fn warn_of_mass_changes(step: &Step<'_>, underway: &Underway, summary: &mut BackupSummary) -> Result<()> {
-    for Pass { base, churn: Churn { rewritten, deleted }, .. } in &underway.passes {
-        let scope_totals = base.tree.scope_totals.filter(|_| !underway.terms.scope_has_changed);
-        let (before, changed) = (scope_totals.unwrap_or(base.tree.totals).files, rewritten + deleted);
-        if changed < MASS_CHANGE_FILES || changed * 100 < before * MASS_CHANGE_PERCENT {
-            continue;
-        }
-        if deleted < rewritten && has_gone_back(step, underway, &base.tree.drive.id).await? {
-            summary.warn(format!(
-                "{}: of {before} files, {rewritten} were rewritten and {deleted} deleted, mostly back to what earlier \
-                 snapshots hold, as by a rollback. If nobody meant that, see `diff`.",
-                base.tree.drive.name
-            ));
-            continue;
-        }
-        let Some(last) = step.repository.snapshot_ids().await?.pop() else { break };
-        summary.warn(format!(
-            "{}: of {before} files, {rewritten} were rewritten and {deleted} deleted since the last backup. If that \
-             is not expected, the last snapshot before it is {last}: see `diff` and `rollback`.",
-            base.tree.drive.name
-        ));
-        summary.snapshot_before_mass_change = Some(last);
-    }
-    Ok(())
-}
-
-/// Whether a sample of the rewritten files all have content that they had before their last. The snapshot before such a
-/// change is the one that somebody wanted to be rid of.
-async fn has_gone_back(step: &Step<'_>, underway: &Underway, drive_id: &str) -> Result<bool> {
-    let changes = underway.findings.changes.page(&step.repository, 0).await?.unwrap_or_default();
-    let rewrites = changes.iter().filter(|it| it.change_type == ChangeType::Updated && it.drive_id == drive_id);
-    let mut sampled = 0;
-    for Change { record, .. } in rewrites.take(MASS_CHANGE_FILES as usize) {
-        let index = step.repository.usable_index(&record.id).await?.unzip().0.unwrap_or_default();
-        let checksum = record.content.as_ref().map(|content| content.checksum);
-        let mut earlier = index.rows.iter().filter(|row| row.drive_id == drive_id).rev().map(|row| row.checksum);
-        if earlier.next() == Some(checksum) || !earlier.any(|it| it == checksum) {
-            return Ok(false);
-        }
-        sampled += 1;
-    }
-    Ok(sampled > 0)
 }
 
 /// A snapshot is written when something has changed, and whenever the last one no longer tells the truth.
@@ -169,6 +129,7 @@ fn publication(
     step: &Step<'_>,
     underway: &mut Underway,
     options: &BackupOptions,
+    watch: Watch,
     wants_snapshot: bool,
     healthy: bool,
 ) -> Publication {
@@ -201,6 +162,8 @@ fn publication(
         drives,
         lock: None,
         runs: terms.earlier_runs.clone(),
+        suspicions: watch.suspicions,
+        incident: watch.incident,
     };
     Publication {
         manifest,

@@ -278,6 +278,7 @@ impl Fetcher<'_> {
             checksum: blob.checksum,
             size: blob.size,
             quick_xor_hash: blob.quick_xor_hash,
+            form: blob.form,
             tags: seen,
             version,
             snapshot_id,

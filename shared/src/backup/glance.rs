@@ -89,7 +89,7 @@ fn is_a_repeat_of(cursor: &Cursor, run: &Run, now: Timestamp) -> bool {
         && cursor.drives.iter().all(|drive| {
             discovery.covered.contains(&drive.tree.drive) && drive.tree.lost.is_empty() && can_go_on_from(drive, now)
         });
-    summary.errors == 0 && is_asked_the_same && was_whole && has_the_same_drives
+    summary.errors == 0 && cursor.incident.is_none() && is_asked_the_same && was_whole && has_the_same_drives
 }
 
 /// Whether the store is as the cursor says, and nobody else is at work on it.

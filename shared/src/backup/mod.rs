@@ -4,6 +4,7 @@ mod all;
 mod answer;
 mod begin;
 mod commit;
+mod detect;
 mod failure;
 mod fetch;
 mod fold;

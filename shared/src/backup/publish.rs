@@ -53,6 +53,7 @@ async fn write(
         if let Some(manifest) = publication.manifest.as_ref().filter(|_| publication.next_change_page == 0) {
             step.repository.publish(manifest).await?;
         }
+        step.repository.record_incidents(publication.cursor.incident.as_slice()).await?;
         publish_repairs(step, objects, publication, summary).await?;
         index(step, objects, publication, summary).await
     };

@@ -12,7 +12,7 @@ use crate::clock::TimeExt;
 use crate::error::Result;
 use crate::graph::{Download, Interruption, Lanes, QuickXor};
 use crate::jobs::Step;
-use crate::repository::{SealedPart, Sealer, Staging, StoredPart};
+use crate::repository::{Form, SealedPart, Sealer, Staging, StoredPart};
 
 const LEAST_PARTS_PER_CHECKPOINT: usize = 4;
 /// Slower parts go one at a time: sharing a slow uplink, they would all run out of time together.
@@ -21,6 +21,8 @@ const QUICK_UPLOAD: Duration = Duration::from_secs(8);
 pub struct Relay<'a> {
     step: &'a Step<'a>,
     pub download: Lanes<'a>,
+    /// What the first part that it has read looks like.
+    pub form: Option<Form>,
     unread: Bytes,
     may_widen: bool,
     leave_for_lanes: Option<SemaphorePermit<'a>>,
@@ -58,7 +60,7 @@ impl<'a> Relay<'a> {
     /// The caller holds the memory for one part.
     pub fn new(step: &'a Step<'a>, download: Download<'a>, may_widen: bool) -> Self {
         let (download, unread) = (Lanes::new(download), Bytes::new());
-        Self { step, download, unread, may_widen, leave_for_lanes: None, is_store_quick: false }
+        Self { step, download, form: None, unread, may_widen, leave_for_lanes: None, is_store_quick: false }
     }
 
     /// Goes on until the last part or until a checkpoint is due. However it ends, `staging` and `quick_xor` have got
@@ -135,6 +137,7 @@ impl<'a> Relay<'a> {
             quick_xor.update(&piece);
             part.extend_from_slice(&piece);
         }
+        self.form.get_or_insert_with(|| Form::of_start(&part));
         Ok(sealer.seal(part).await?)
     }
 }

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::answer::{Answer, DriveFailure};
+use super::detect::{Detection, Watch};
 use super::kept::KeptDownloads;
 use crate::clock::TimeExt;
 use crate::crypto::Checksum;
@@ -114,7 +115,10 @@ pub struct Terms {
     pub scope_has_changed: bool,
     pub base: Option<BaseCursor>,
     pub last_snapshot: Option<LastSnapshot>,
+    /// The newest snapshot, whether or not the cursor knows of it.
+    pub previous_snapshot_id: Option<String>,
     pub earlier_runs: RunLog,
+    pub watch: Watch,
 }
 
 /// The cursor that a run builds on, and will replace.
@@ -153,14 +157,6 @@ pub struct Pass {
     pub valid_from: u32,
     pub end: u32,
     pub fate: Fate,
-    pub churn: Churn,
-}
-
-/// What has become of the files that the last run left.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Churn {
-    pub rewritten: u64,
-    pub deleted: u64,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -241,6 +237,7 @@ pub struct Findings {
     /// Those that were marked when the run began. Its own snapshot must do without their damaged pages.
     #[serde(default)]
     pub damaged_snapshots: Vec<String>,
+    pub detection: Option<Detection>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -269,7 +266,8 @@ pub struct Publication {
 
 impl Publication {
     pub fn snapshot(&self) -> Option<Snapshot> {
-        self.manifest.as_ref().map(Manifest::summary)
+        let suspect = self.cursor.incident.is_some();
+        self.manifest.as_ref().map(|manifest| Snapshot { suspect, ..manifest.summary() })
     }
 }
 

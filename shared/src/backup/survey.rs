@@ -92,13 +92,6 @@ impl<'a> Survey<'a> {
             return Ok(());
         }
 
-        let checksum = |side: &Option<(Record, Place)>| Some(side.as_ref()?.0.content.as_ref()?.checksum);
-        match (checksum(&old), checksum(&new)) {
-            (Some(_), None) => self.pass.churn.deleted += 1,
-            (Some(old), Some(new)) if old != new => self.pass.churn.rewritten += 1,
-            _ => {}
-        }
-
         // A file whose content was never stored is in no snapshot's changes.
         let is_held = |(record, _): &(Record, Place)| !record.is_file() || record.content.is_some();
         let (change_type, previous_path, (record, place)) = match (old.filter(is_held), new.filter(is_held)) {

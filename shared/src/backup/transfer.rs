@@ -8,7 +8,7 @@ use crate::crypto::{Checksum, Unsealed};
 use crate::error::Error;
 use crate::graph::{Download, GraphError, Interruption, QuickXor, Revision, Source};
 use crate::jobs::Step;
-use crate::repository::{Novelty, Promotion, Repository, STREAMING_THRESHOLD, Staging, Tags};
+use crate::repository::{Form, Novelty, Promotion, Repository, STREAMING_THRESHOLD, Staging, Tags};
 use crate::util::crunch;
 
 /// It is its own checkpoint.
@@ -31,6 +31,8 @@ struct Large {
     staging: Staging,
     revision: Revision,
     quick_xor: QuickXor,
+    /// Known once the first part has been read.
+    form: Option<Form>,
     /// Whether it has had to wait for Graph. Each further lane could then wait too, where one response would stream on.
     was_held_up: bool,
     verdict: Option<Verdict>,
@@ -50,6 +52,7 @@ pub struct Blob {
     pub checksum: Checksum,
     pub size: u64,
     pub quick_xor_hash: String,
+    pub form: Option<Form>,
     pub novelty: Novelty,
     /// Whether it is not what the listing describes.
     pub is_misreported: bool,
@@ -124,8 +127,14 @@ impl Transfer {
                 self.confirm_listing(step).await?;
             }
             let staging = Staging::start(&step.repository, step.job.id(), &self.source.item, size).await?;
-            self.large =
-                Some(Large { staging, revision, quick_xor: QuickXor::default(), was_held_up: false, verdict: None });
+            self.large = Some(Large {
+                staging,
+                revision,
+                quick_xor: QuickXor::default(),
+                form: None,
+                was_held_up: false,
+                verdict: None,
+            });
             connection.relay = connection.download.take().map(|download| Relay::new(step, download, true));
             return Ok(None);
         }
@@ -138,11 +147,13 @@ impl Transfer {
             }
         }
         self.is_pieced = download.is_pieced();
-        let (content, checksum, quick_xor) = crunch(size as usize, move || {
+        let is_current = self.source.version.is_none();
+        let (content, checksum, quick_xor, form) = crunch(size as usize, move || {
             let mut quick_xor = QuickXor::default();
             quick_xor.update(content.plaintext());
             let checksum = Checksum::of(content.plaintext());
-            (content, checksum, quick_xor)
+            let form = is_current.then(|| Form::of(content.plaintext()));
+            (content, checksum, quick_xor, form)
         })
         .await?;
         let size = content.plaintext().len() as u64;
@@ -155,6 +166,7 @@ impl Transfer {
             checksum,
             size,
             quick_xor_hash: quick_xor.to_base64(),
+            form,
             novelty,
             is_misreported: verdict == Verdict::Misreported,
         }))
@@ -176,6 +188,7 @@ impl Transfer {
             }
         };
         let outcome = relay.run(&mut large.staging, &mut large.quick_xor).await;
+        large.form = large.form.or(relay.form);
         large.was_held_up |= is_a_wait(&outcome);
         outcome
     }
@@ -202,12 +215,13 @@ impl Transfer {
             Promotion::Underway => Ok(None),
             Promotion::Lost => Err(Interruption::Changed),
             Promotion::Done(novelty) => {
-                let quick_xor_hash = large.quick_xor.to_base64();
+                let (quick_xor_hash, form) = (large.quick_xor.to_base64(), large.form);
                 self.large = None;
                 Ok(Some(Blob {
                     checksum,
                     size,
                     quick_xor_hash,
+                    form,
                     novelty,
                     is_misreported: verdict == Verdict::Misreported,
                 }))

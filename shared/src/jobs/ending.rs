@@ -18,6 +18,7 @@ pub(super) async fn finish(services: &Services, job_id: &str, report: &JobReport
     end(services, job_id, |job| {
         (job.status.state, job.status.exit_code) = (JobState::Finished, Some(report.exit_code()));
         job.status.snapshot_id = report.snapshot_id().map(str::to_owned);
+        job.status.open_incidents = report.open_incidents();
         job.report = job.status.kind.erases().then(|| report.clone());
     })
     .await
@@ -160,6 +161,7 @@ async fn end(services: &Services, job_id: &str, verdict: impl Fn(&mut JobRecord)
     let job = JobRecord::charge(services, job_id, |job| {
         if !job.status.state.has_ended() {
             verdict(job);
+            job.status.waiting_for.take_if(|_| job.status.state.has_ended());
             job.status.ended_at = job.status.state.has_ended().then_some(now);
         }
     })

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::{Halt, JobRecord, JobStep, Step, StepResult};
 use crate::clock::TimeExt;
 use crate::error::{Error, ErrorKind, Result};
-use crate::model::WaitReason;
+use crate::model::{LockHolder, Progress, WaitReason};
 use crate::repository::{Holder, Lease};
 use crate::store::{ETag, Put};
 
@@ -31,6 +31,9 @@ pub async fn take(step: &Step<'_>) -> StepResult<()> {
             _ => holder.expires_at > step.now() && !holder.expires_at.is_ahead_of(step.now().after(LEASE)),
         };
         if is_alive {
+            let holder = LockHolder { job_id: holder.job_id.clone(), kind: holder.kind, until: holder.expires_at };
+            step.tell(Progress::Locked(holder.clone()));
+            JobRecord::update(step, step.job.id(), |job| job.status.waiting_for = Some(holder.clone())).await?;
             return Err(Halt::Poll(Some(WaitReason::Locked)));
         }
         settle(step, holder).await?;
@@ -122,7 +125,11 @@ async fn hold(step: &Step<'_>, epoch: u64, from: Option<ETag>) -> Result<bool> {
     if step.repository.replace_lease(&Lease { epoch, holder }, from).await? == Put::Rejected {
         return Ok(false);
     }
-    JobRecord::update(step, step.job.id(), |job| job.lease_renewed_at = Some(now)).await?;
+    JobRecord::update(step, step.job.id(), |job| {
+        job.lease_renewed_at = Some(now);
+        job.status.waiting_for = None;
+    })
+    .await?;
     Ok(true)
 }
 

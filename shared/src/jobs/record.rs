@@ -98,6 +98,8 @@ impl JobRecord {
             exit_code: None,
             snapshot_id: None,
             error: None,
+            open_incidents: 0,
+            waiting_for: None,
             child_jobs: 0,
             usage: JobUsage::default(),
         };

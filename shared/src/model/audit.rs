@@ -59,7 +59,7 @@ pub struct AuditRecord {
 impl AuditRecord {
     /// All that is recorded.
     pub const OPERATIONS: &[&str] =
-        &["restore", "restore_version", "rollback", "save", "prune", "delete", "purge", "rewrap"];
+        &["restore", "restore_version", "rollback", "save", "prune", "delete", "purge", "rewrap", "dismiss"];
 }
 
 /// How an operation ended.

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{GraphCost, JobUsage, LockMode, Owner, Retention};
+use super::{GraphCost, Incident, JobUsage, LockMode, Owner, Retention};
 use crate::error::{Error, Result};
 
 /// How many runs in a row try a failing file before it is only tried weekly.
@@ -144,8 +144,6 @@ impl BackupResult {
         ours.versions_unavailable += theirs.versions_unavailable;
         ours.bytes_stored += theirs.bytes_stored;
         ours.blobs_mended += theirs.blobs_mended;
-        ours.snapshot_before_mass_change =
-            theirs.snapshot_before_mass_change.or(ours.snapshot_before_mass_change.take());
         ours.notebooks = ours.notebooks.max(theirs.notebooks);
         ours.notebook_files_stored += theirs.notebook_files_stored;
         let unheard: Vec<String> =
@@ -169,6 +167,9 @@ pub struct Snapshot {
     /// Whether that is an estimate, because a wrong clock gave it a time that cannot be true.
     #[serde(default, skip_serializing_if = "crate::util::is_default")]
     pub date_is_estimated: bool,
+    /// Whether it was taken during an [`Incident`] that has not been dismissed, and so holds attacked files.
+    #[serde(default)]
+    pub suspect: bool,
     /// Whether its run stored everything that existed.
     pub healthy: bool,
     /// The one folder that it holds, if it does not hold everything.
@@ -214,7 +215,10 @@ pub struct BackupSummary {
     pub problems: Vec<String>,
     /// The files that are not fully backed up, whichever run first failed on them.
     pub failed_items: Vec<FailedItem>,
-    /// If an unusual share of a drive's files was rewritten or deleted, the last snapshot before that.
+    /// The open incident, if the files look attacked. It does not affect health.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub incident: Option<Incident>,
+    /// Its last clean snapshot.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot_before_mass_change: Option<String>,
     /// Why a healthy run wrote no snapshot.

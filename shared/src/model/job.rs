@@ -232,11 +232,30 @@ pub struct JobStatus {
     /// What stopped it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Error>,
+    /// How many incidents were open when it ended: that of a backup's owner, or those of a tenant that was backed up.
+    #[serde(default, skip_serializing_if = "crate::util::is_default")]
+    pub open_incidents: u64,
+    /// The job that it is waiting for, which holds the owner's lock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting_for: Option<LockHolder>,
     /// How many jobs it started, for subsites or for the owners and sites of a tenant. Their ids are its own followed by `.1`, `.2` and so on.
     pub child_jobs: u32,
     /// What it has used so far, without the jobs that it started.
     #[serde(default)]
     pub usage: JobUsage,
+}
+
+/// A job that holds an owner's lock, which others have to wait for.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LockHolder {
+    /// Its id.
+    pub job_id: String,
+    /// What it does.
+    #[serde(rename = "type")]
+    pub kind: JobKind,
+    /// When the lock runs out. The job renews it for as long as it works, and frees it as soon as it ends.
+    pub until: Timestamp,
 }
 
 /// The full result of a job that ran to its end.
@@ -296,6 +315,14 @@ impl JobReport {
             Self::Delete(result) => &mut result.usage,
         };
         usage.add(more);
+    }
+
+    pub(crate) fn open_incidents(&self) -> u64 {
+        match self {
+            Self::Backup(results) => results.iter().filter(|result| result.summary.incident.is_some()).count() as u64,
+            Self::BackupAll(result) => result.incidents.len() as u64,
+            _ => 0,
+        }
     }
 
     pub(crate) fn snapshot_id(&self) -> Option<&str> {

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::JobStatus;
+use super::{JobStatus, LockHolder};
 
 /// One piece of news from a running job. Counts are increments, and work that is repeated is told again.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -32,6 +32,8 @@ pub enum Progress {
         /// What for.
         reason: WaitReason,
     },
+    /// A step is about to wait for the owner's lock, which this job holds.
+    Locked(LockHolder),
     /// An interrupted job that was asked the same is taken up again.
     #[non_exhaustive]
     Resuming {

@@ -203,6 +203,10 @@ pub enum KeepReason {
     Yearly,
     /// See [`KeepPolicy::keep_within`].
     Within,
+    /// It is the last clean snapshot before an incident.
+    Incident,
+    /// It is the last before changes that may be the start of a slow attack.
+    Suspicion,
     /// Object Lock retains its manifest.
     Locked,
     /// An unfinished job, such as a restore, is reading it.
@@ -223,6 +227,8 @@ impl fmt::Display for KeepReason {
             Self::Weekly => "weekly",
             Self::Monthly => "monthly",
             Self::Yearly => "yearly",
+            Self::Incident => "last clean before an incident",
+            Self::Suspicion => "last before unusual changes",
             Self::Within => "within",
             Self::Locked => "locked",
             Self::InUse => "in use",

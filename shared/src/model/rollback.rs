@@ -56,6 +56,9 @@ pub struct RollbackResult {
     /// The `/Rollback-<time>` folder, in each drive or library that needed one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub set_aside_in: Option<String>,
+    /// The ids of the incidents that it has undone, and closed.
+    #[serde(default)]
+    pub incidents_closed: Vec<String>,
     /// Each change to the drive.
     pub changes: Vec<DriveChange>,
     /// Files and folders that could not be put right.

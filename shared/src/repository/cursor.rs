@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::{DriveTree, Manifest, Repository, RunLog, Scope};
+use super::document::{FIRST_FORMAT, NEWEST_FORMAT};
+use super::{DriveTree, IncidentRecord, Manifest, Repository, RunLog, Scope, Suspicions};
 use crate::clock::TimeExt;
 use crate::error::Result;
 use crate::graph::Drive;
@@ -27,9 +28,19 @@ pub struct Cursor {
     pub lock: Option<ObjectLock>,
     /// This run and those before it, for the report.
     pub runs: RunLog,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suspicions: Suspicions,
+    /// The open incident, or one that a rollback has closed and no backup has yet seen undone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub incident: Option<IncidentRecord>,
 }
 
 impl Cursor {
+    /// The suspicions that the runs since have not laid to rest. Those without changes only note their time.
+    pub fn live_suspicions(&self) -> Suspicions {
+        self.suspicions.clone().as_of(self.runs.recent.last().map_or(self.updated_at, |run| run.at))
+    }
+
     /// Forgets the times that are still to come, which would make it look fresh, and newer than any other, for years.
     fn as_of(mut self, now: Timestamp) -> Self {
         self.runs.recent.retain(|run| !run.at.is_ahead_of(now));
@@ -105,6 +116,8 @@ impl Repository {
                 drives: drives.into_iter().map(unlinked).collect(),
                 lock: None,
                 runs: RunLog::default(),
+                suspicions: Suspicions::default(),
+                incident: None,
             }));
         }
         Ok(None)
@@ -120,7 +133,10 @@ impl Repository {
 
     /// Replaces the cursor that was read as `from`, and no other.
     pub async fn replace_cursor(&self, cursor: &Cursor, from: Option<ETag>) -> Result<Put> {
-        self.write(&self.layout.cursor(), cursor, from).await
+        let key = self.layout.cursor();
+        // Release 0.1 knows no incidents, and must refuse to prune rather than remove the last clean snapshot.
+        let format = if cursor.incident.is_some() { NEWEST_FORMAT } else { FIRST_FORMAT };
+        self.write_sealed(&key, self.encode_as(format, &key, cursor)?, from).await
     }
 
     /// The ETag of the cursor, if it is still the one that a job wrote, however often it has been renewed since.

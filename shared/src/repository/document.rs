@@ -13,7 +13,9 @@ use crate::crypto::{self, Checksum, Unsealed};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::{Condition, ETag, Put, Version};
 
-const FORMAT: u32 = 1;
+/// What a document is written as, unless release 0.1 would misread it.
+pub(super) const FIRST_FORMAT: u32 = 1;
+pub(super) const NEWEST_FORMAT: u32 = 2;
 const COMPRESSION_LEVEL: i32 = 1;
 const MAX_DOCUMENT_BYTES: u64 = 256 << 20;
 const DELETE_BATCH: usize = 1000;
@@ -47,7 +49,11 @@ impl Bucket {
     }
 
     pub(super) fn encode<T: Serialize>(&self, key: &str, body: &T) -> Result<Bytes> {
-        self.seal(key, &to_json(key, body)?)
+        self.encode_as(FIRST_FORMAT, key, body)
+    }
+
+    pub(super) fn encode_as<T: Serialize>(&self, format: u32, key: &str, body: &T) -> Result<Bytes> {
+        self.seal(key, &to_json(format, key, body)?)
     }
 
     /// Replaces the document that was read as `from`, or creates it. No document is ever written unconditionally.
@@ -129,7 +135,7 @@ impl Repository {
 
     pub(super) async fn write_page<T: Serialize>(&self, body: &T) -> Result<Checksum> {
         let directory = self.layout.pages();
-        let json = to_json(&directory, body)?;
+        let json = to_json(FIRST_FORMAT, &directory, body)?;
         let hash = Checksum::of(&json);
         let key = format!("{directory}{hash}");
         let sealed = self.seal(&key, &json)?;
@@ -147,15 +153,15 @@ impl Repository {
     }
 }
 
-fn to_json<T: Serialize>(key: &str, body: &T) -> Result<Vec<u8>> {
-    serde_json::to_vec(&Document { format: FORMAT, key, body }).map_err(Error::internal)
+fn to_json<T: Serialize>(format: u32, key: &str, body: &T) -> Result<Vec<u8>> {
+    serde_json::to_vec(&Document { format, key, body }).map_err(Error::internal)
 }
 
 fn parse<T: DeserializeOwned>(key: &str, identity: &str, json: &[u8]) -> Result<T> {
     // The parser's own message could quote a file name.
     let unreadable = |error: serde_json::Error| Error::corrupt(format!("{key} is corrupt at byte {}.", error.column()));
     let document: Document<String, &RawValue> = serde_json::from_slice(json).map_err(unreadable)?;
-    if document.format > FORMAT {
+    if document.format > NEWEST_FORMAT {
         let message = format!("{key} has format version {}. Upgrade svc to read it.", document.format);
         return Err(Error::new(ErrorKind::UnsupportedVersion, message));
     }
@@ -173,14 +179,14 @@ mod tests {
 
     #[test]
     fn a_newer_format_is_refused_by_name() {
-        let error = parse::<u32>("a/b", "a/b", br#"{"format":2,"key":"a/b","body":{"new":true}}"#).unwrap_err();
+        let error = parse::<u32>("a/b", "a/b", br#"{"format":3,"key":"a/b","body":{"new":true}}"#).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::UnsupportedVersion);
-        assert!(error.to_string().contains("format version 2"));
+        assert!(error.to_string().contains("format version 3"));
     }
 
     #[test]
     fn a_document_under_another_name_is_corrupt() {
-        let json = to_json("a/b", &7).unwrap();
+        let json = to_json(FIRST_FORMAT, "a/b", &7).unwrap();
         assert_eq!(parse::<u32>("a/b", "a/b", &json).unwrap(), 7);
         assert_eq!(parse::<u32>("a/c", "a/c", &json).unwrap_err().kind(), ErrorKind::Corrupt);
     }

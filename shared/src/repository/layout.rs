@@ -22,6 +22,7 @@ pub(super) const FAILURES: &str = "failures";
 const GAPS: &str = "gaps/";
 pub(super) const DAMAGE: &str = "damage";
 pub(super) const CURSOR: &str = "delta.json";
+pub(super) const INCIDENTS: &str = "incidents.json";
 pub(super) const NAMES: &str = "names.json";
 
 /// Ids come from outside, so whatever could change a key's shape is escaped. Graph's own ids pass unchanged.
@@ -126,6 +127,10 @@ impl Layout {
 
     pub fn cursor(&self) -> String {
         self.directory(META) + CURSOR
+    }
+
+    pub fn incidents(&self) -> String {
+        self.directory(META) + INCIDENTS
     }
 
     pub fn names(&self) -> String {

@@ -35,6 +35,8 @@ pub struct Manifest {
 pub struct SnapshotNotes {
     /// Whether `created_at` is an estimate, in place of a recorded time that cannot be true.
     pub date_is_estimated: bool,
+    /// If the snapshot is suspect, the id of the incident, and that of the last clean snapshot if one is left.
+    pub suspected_in: Option<(String, Option<String>)>,
 }
 
 impl Manifest {
@@ -44,6 +46,7 @@ impl Manifest {
             snapshot_id: self.snapshot_id.clone(),
             created_at: self.created_at,
             date_is_estimated: self.notes.date_is_estimated,
+            suspect: self.notes.suspected_in.is_some(),
             healthy: self.healthy,
             scope: self.scope.as_ref().map(Scope::to_string),
             total_files: totals().map(|totals| totals.files).fold(0, u64::saturating_add),
@@ -70,6 +73,12 @@ impl Manifest {
         if let Ok(instant) = reference.trim().parse::<Timestamp>() {
             which = "snapshot of that time";
             caveats.push(format!("The last snapshot by {instant:.0} is {id}, taken {taken:.0}."));
+        }
+        if let Some((incident_id, clean)) = &self.notes.suspected_in {
+            let advice =
+                clean.as_ref().map(|clean| format!(" The last clean snapshot is {clean}.")).unwrap_or_default();
+            caveats
+                .push(format!("Snapshot {id} is suspect: it holds files that look attacked ({incident_id}).{advice}"));
         }
         if self.notes.date_is_estimated {
             caveats.push(format!("Snapshot {id} was dated by a wrong clock. Its time, {taken:.0}, is an estimate."));
@@ -142,7 +151,11 @@ impl Repository {
     pub async fn manifest(&self, reference: &str) -> Result<Manifest> {
         let timeline = self.timeline().await?;
         let id = self.snapshot_id(&timeline, reference)?;
-        let manifest = self.find_manifest(&id).await?.ok_or_else(|| self.no_snapshot(&id))?;
+        let mut manifest = self.find_manifest(&id).await?.ok_or_else(|| self.no_snapshot(&id))?;
+        if let Some(incident) = self.incidents().await?.suspecting(&id) {
+            let clean = self.last_clean_snapshot(incident).await?.map(|clean| clean.snapshot_id);
+            manifest.notes.suspected_in = Some((incident.incident_id.clone(), clean));
+        }
         Ok(manifest.dated_by(&timeline))
     }
 
@@ -190,14 +203,17 @@ impl Repository {
 
     /// Newest first.
     pub async fn snapshots(&self) -> Result<Vec<Snapshot>> {
-        let timeline = self.timeline().await?;
+        let (timeline, incidents) = (self.timeline().await?, self.incidents().await?);
         let summaries = timeline.0.iter().rev().map(|date| async {
             match self.find_manifest(&date.snapshot_id).await {
                 Err(damage) if damage.is_damage() => {
                     tracing::warn!("Snapshot {} is damaged, and is not listed. {damage}", date.snapshot_id);
                     Ok(None)
                 }
-                found => Ok(found?.map(|found| found.dated_by(&timeline).summary())),
+                found => Ok(found?.map(|found| Snapshot {
+                    suspect: incidents.suspecting(&date.snapshot_id).is_some(),
+                    ..found.dated_by(&timeline).summary()
+                })),
             }
         });
         Ok(in_parallel::<_, Error, _>(self.width, summaries).await?.into_iter().flatten().collect())

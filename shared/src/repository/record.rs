@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::VersionMark;
+use super::{Form, VersionMark};
 use crate::crypto::Checksum;
 use crate::graph::{FileSystemInfo, Identity, Item};
 use crate::model::NextAttempt;
@@ -125,6 +125,9 @@ pub struct Content {
     pub size: u64,
     /// Of the bytes as stored. It lets a restore recognise its own upload.
     pub quick_xor_hash: String,
+    /// What the bytes look like. Release 0.1 did not record that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub form: Option<Form>,
     /// The listing that it was fetched under.
     pub tags: Tags,
     /// The version that it was, where that is known.

@@ -64,6 +64,11 @@ pub trait Route: Serialize + DeserializeOwned + Send + Sync + 'static {
 
     async fn work(step: &Step<'_>, batch: BatchId) -> StepResult<()>;
 
+    /// Acts on the report of a job that is done, and may add to it. It must be safe to repeat.
+    async fn conclude(&self, _step: &Step<'_>, _report: &mut JobReport) -> Result<()> {
+        Ok(())
+    }
+
     fn report(&self, tally: Tally, ending: Ending) -> JobReport;
 }
 
@@ -187,7 +192,9 @@ impl<R: Route> Workflow for Journeys<R> {
                 let Checkpoint { state: Journey { route, tally, .. }, cost, .. } = journey;
                 let estimated_cost = step.job.is_read_only.then(|| tally.estimate(cost.total()));
                 let ending = Ending { owner: step.repository.owner().clone(), graph_cost: cost, estimated_cost };
-                Ok(Some(route.report(tally, ending)))
+                let mut report = route.report(tally, ending);
+                route.conclude(step, &mut report).await?;
+                Ok(Some(report))
             }
             unfinished => journey.save_after(step, unfinished.map(|_| None)).await,
         }

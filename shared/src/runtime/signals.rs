@@ -12,12 +12,14 @@ use crate::jobs::Herald;
 use crate::model::{JobKind, JobState, JobStatus, fields_of};
 
 /// Each is in the namespace `svc`, with the stack as its only dimension, since every set of dimensions is billed.
-pub const METRICS: [&str; 6] = [JOB_ENDED, JOB_UNHEALTHY, BACKUP_SUCCEEDED, SIGN_IN_FAILED, DAMAGE_FOUND, SCHEDULE_RAN];
+pub const METRICS: [&str; 7] =
+    [JOB_ENDED, JOB_UNHEALTHY, BACKUP_SUCCEEDED, SIGN_IN_FAILED, DAMAGE_FOUND, INCIDENT_OPEN, SCHEDULE_RAN];
 const JOB_ENDED: &str = "JobEnded";
 const JOB_UNHEALTHY: &str = "JobUnhealthy";
 const BACKUP_SUCCEEDED: &str = "BackupSucceeded";
 const SIGN_IN_FAILED: &str = "SignInFailed";
 const DAMAGE_FOUND: &str = "DamageFound";
+const INCIDENT_OPEN: &str = "IncidentOpen";
 const SCHEDULE_RAN: &str = "ScheduleRan";
 
 pub struct Signals {
@@ -67,6 +69,7 @@ fn metrics_of(job: &JobStatus) -> Vec<&'static str> {
         (BACKUP_SUCCEEDED, is_good && job.kind == JobKind::Backup),
         (SIGN_IN_FAILED, error == Some(ErrorKind::Auth)),
         (DAMAGE_FOUND, has_failed_verification || error == Some(ErrorKind::Corrupt)),
+        (INCIDENT_OPEN, job.open_incidents > 0),
     ];
     metrics.into_iter().filter(|&(_, applies)| applies).map(|(name, _)| name).collect()
 }
@@ -75,6 +78,15 @@ fn metrics_of(job: &JobStatus) -> Vec<&'static str> {
 mod tests {
     use super::*;
     use crate::error::Error;
+
+    #[test]
+    fn a_healthy_backup_of_attacked_files_feeds_the_alarm_for_incidents() {
+        let job = json!({
+            "job_id": "j", "type": "backup", "tenant_id": "t", "state": "finished", "exit_code": 0, "child_jobs": 0,
+            "created_at": Timestamp::UNIX_EPOCH, "open_incidents": 1,
+        });
+        assert_eq!(metrics_of(&serde_json::from_value(job).unwrap()), [JOB_ENDED, BACKUP_SUCCEEDED, INCIDENT_OPEN]);
+    }
 
     #[test]
     fn each_way_of_ending_feeds_its_alarms() {

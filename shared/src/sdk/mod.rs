@@ -6,6 +6,7 @@ mod checks;
 mod directory;
 mod files;
 mod health;
+mod incidents;
 mod jobs;
 mod overrides;
 mod protection;

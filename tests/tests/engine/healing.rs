@@ -84,26 +84,6 @@ async fn a_backup_that_cannot_mend_a_current_file_is_unhealthy_until_one_can() {
 }
 
 #[tokio::test]
-async fn a_backup_that_rewrites_or_deletes_much_of_a_drive_names_the_snapshot_before() {
-    let world = World::new().await;
-    let path = |number: u32| format!("{}/{number}", number / 20);
-    (0..100).for_each(|number| _ = world.drive.write(&path(number), "text").unwrap());
-    assert_eq!(world.backup().await.summary.snapshot_before_mass_change, None);
-
-    (100..200).for_each(|number| _ = world.drive.write(&path(number), "added").unwrap());
-    (0..15).for_each(|number| world.drive.edit(&path(number), "a day's work").unwrap());
-    world.drive.rename("9", "renamed").unwrap();
-    let ordinary = world.backup().await;
-    assert_eq!((&ordinary.summary.snapshot_before_mass_change, &ordinary.summary.warnings), (&None, &vec![]));
-
-    (0..25).for_each(|number| world.drive.edit(&path(number), "encrypted").unwrap());
-    world.drive.delete("2").unwrap();
-    let (result, before) = (world.backup().await, snapshot_id(&ordinary));
-    assert!(result.healthy && result.summary.warnings[0].contains(&before), "{result:#?}");
-    assert_eq!(result.summary.snapshot_before_mass_change, Some(before));
-}
-
-#[tokio::test]
 async fn a_shared_blob_is_mended_from_whichever_file_is_left() {
     for deleted in [["a", "b"], ["a", "c"], ["b", "c"]] {
         let world = World::new().await;

@@ -264,23 +264,6 @@ async fn any_history_is_undone_exactly_through_lost_answers_and_pauses() {
 }
 
 #[tokio::test]
-async fn the_backup_after_a_rollback_does_not_send_anyone_to_the_snapshot_that_was_undone() {
-    let world = World::new().await;
-    let write_all =
-        |content: &str| (0..12).for_each(|n| _ = world.drive.write(&n.to_string(), format!("{content} {n}")));
-    write_all("work");
-    let clean = snapshot_id(&world.backup().await);
-    write_all("noise");
-    assert_eq!(world.backup().await.summary.snapshot_before_mass_change.as_ref(), Some(&clean));
-    roll_back(&world, |options| options.snapshot_id = clean).await;
-
-    let summary = world.backup().await.summary;
-
-    assert_eq!(summary.snapshot_before_mass_change, None);
-    assert!(summary.warnings[0].contains("as by a rollback"), "{summary:#?}");
-}
-
-#[tokio::test]
 async fn what_cannot_be_set_aside_because_the_rollback_folder_is_gone_is_an_error() {
     let world = World::new().await;
     fill(&world.drive, &["a.txt"]);

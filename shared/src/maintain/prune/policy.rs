@@ -12,11 +12,14 @@ use crate::repository::Scope;
 /// Names the day, week, month or year that a date is in.
 type Period = fn(Date) -> (i16, i16);
 
+/// A snapshot that stays whatever the policy, by its id. If it is gone, the one before it does.
+pub type Held = (String, KeepReason);
+
 /// Why each snapshot stays; one that goes has no reason. They are given newest first.
 ///
 /// A snapshot competes with those that cover all that it does, and with no others. So backups of one folder, however
 /// many, push out no backup of the whole drive.
-pub fn reasons(policy: &KeepPolicy, snapshots: &[&Snapshot], now: Timestamp) -> Vec<Vec<KeepReason>> {
+pub fn reasons(policy: &KeepPolicy, held: &[Held], snapshots: &[&Snapshot], now: Timestamp) -> Vec<Vec<KeepReason>> {
     let scopes: Vec<_> = snapshots.iter().map(|snapshot| snapshot.scope.as_deref().and_then(Scope::parse)).collect();
     let mut distinct = Vec::new();
     for scope in &scopes {
@@ -26,18 +29,17 @@ pub fn reasons(policy: &KeepPolicy, snapshots: &[&Snapshot], now: Timestamp) -> 
     }
     let mut reasons = vec![Vec::new(); snapshots.len()];
     for scope in distinct {
-        let rivals: Vec<usize> = (0..snapshots.len()).filter(|&at| covers(&scopes[at], scope)).collect();
-        for (at, reason) in choose(policy, snapshots, &rivals, now) {
-            if scopes[at] == *scope {
+        let rivals: Vec<usize> =
+            (0..snapshots.len()).filter(|&at| Scope::covers(scopes[at].as_ref(), scope.as_ref())).collect();
+        let last_by =
+            |(id, reason): &Held| Some((*rivals.iter().find(|&&at| snapshots[at].snapshot_id <= *id)?, *reason));
+        for (at, reason) in choose(policy, snapshots, &rivals, now).into_iter().chain(held.iter().filter_map(last_by)) {
+            if scopes[at] == *scope && !reasons[at].contains(&reason) {
                 reasons[at].push(reason);
             }
         }
     }
     reasons
-}
-
-fn covers(outer: &Option<Scope>, inner: &Option<Scope>) -> bool {
-    outer.as_ref().is_none_or(|outer| inner.as_ref().is_some_and(|inner| outer.contains(&inner.to_string())))
 }
 
 /// Each of the rivals that a rule wants, once for every such rule.
@@ -91,6 +93,7 @@ mod tests {
             snapshot_id,
             created_at,
             date_is_estimated: false,
+            suspect: false,
             healthy,
             scope,
             total_files: 0,
@@ -100,7 +103,7 @@ mod tests {
     }
 
     fn kept<'a>(policy: &KeepPolicy, snapshots: &[&'a Snapshot]) -> Vec<&'a Snapshot> {
-        let reasons = reasons(policy, snapshots, NOW.parse().unwrap());
+        let reasons = reasons(policy, &[], snapshots, NOW.parse().unwrap());
         snapshots.iter().zip(reasons).filter(|(_, why)| !why.is_empty()).map(|(snapshot, _)| *snapshot).collect()
     }
 
@@ -122,7 +125,7 @@ mod tests {
         let policy =
             r#"{"keep_last":2,"keep_daily":3,"keep_weekly":3,"keep_monthly":3,"keep_yearly":9,"keep_within":"2d"}"#;
         let snapshots = expected.map(|(at, _)| snapshot(at.parse().unwrap(), None, true));
-        let found = reasons(&serde_json::from_str(policy).unwrap(), &snapshots.each_ref(), NOW.parse().unwrap());
+        let found = reasons(&serde_json::from_str(policy).unwrap(), &[], &snapshots.each_ref(), NOW.parse().unwrap());
         for ((at, expected), found) in expected.into_iter().zip(found) {
             assert_eq!(found.iter().map(KeepReason::to_string).collect::<Vec<_>>().join(", "), expected, "{at}");
         }

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::policy;
+use super::policy::{self, Held};
 use super::state::{Candidate, Marking, Phase, Run};
 use crate::clock::TimeExt;
 use crate::error::{Error, Result};
 use crate::jobs::{ClockCheck, JobRecord, LONGEST_JOB, Reading, Step};
 use crate::model::KeepReason;
-use crate::repository::{Manifest, Space, StoredObject};
+use crate::repository::{Incidents, Manifest, Space, StoredObject};
 use crate::util::in_parallel;
 
 /// One round of manifests. Even one that is to go has to be readable: only it can say how old and how whole it is.
@@ -33,7 +33,9 @@ pub async fn survey(step: &Step<'_>, run: &mut Run, after: Option<&str>) -> Resu
 async fn decide(step: &Step<'_>, run: &mut Run) -> Result<()> {
     run.snapshots.reverse();
     let timeline = step.repository.timeline().await?;
+    let (incidents, held) = held_for_incidents(step).await?;
     for Candidate { snapshot, .. } in &mut run.snapshots {
+        snapshot.suspect = incidents.suspecting(&snapshot.snapshot_id).is_some();
         if let Some(estimate) = timeline.estimate(&snapshot.snapshot_id) {
             snapshot.created_at = estimate;
             snapshot.date_is_estimated = true;
@@ -42,7 +44,7 @@ async fn decide(step: &Step<'_>, run: &mut Run) -> Result<()> {
     let now = trusted_time(step, run).await?;
     let is_visible = |candidate: &Candidate| !candidate.manifest.is_hidden();
     let visible: Vec<_> = run.snapshots.iter().filter(|it| is_visible(it)).map(|it| &it.snapshot).collect();
-    let mut verdicts = policy::reasons(&run.options.policy, &visible, now).into_iter();
+    let mut verdicts = policy::reasons(&run.options.policy, &held, &visible, now).into_iter();
     for candidate in &mut run.snapshots {
         let verdict = if is_visible(candidate) { verdicts.next() } else { None };
         candidate.reasons = verdict.unwrap_or_else(|| vec![KeepReason::Hidden]);
@@ -53,6 +55,25 @@ async fn decide(step: &Step<'_>, run: &mut Run) -> Result<()> {
         }
     }
     spare_those_in_use(step, run).await.map(drop)
+}
+
+/// The owner's incidents, and the snapshots from before an attack, or from before what may be the start of one.
+async fn held_for_incidents(step: &Step<'_>) -> Result<(Incidents, Vec<Held>)> {
+    let mut incidents = step.repository.incidents().await?;
+    let mut held = Vec::new();
+    if let Some((cursor, _)) = step.repository.cursor().await? {
+        held.extend(cursor.live_suspicions().snapshots_to_keep().map(|id| (id.clone(), KeepReason::Suspicion)));
+        if let Some(incident) = &cursor.incident {
+            incidents.merge(incident);
+            // After a rollback, the newest snapshot is an attacked one until the next backup.
+            let rolled_back_to = incidents.get(&incident.incident_id).and_then(|it| it.closed.clone()?.rolled_back_to);
+            held.extend(rolled_back_to.map(|id| (id, KeepReason::Incident)));
+        }
+    }
+    for incident in incidents.open() {
+        held.push((incident.suspicion.clean_snapshot_id.clone(), KeepReason::Incident));
+    }
+    Ok((incidents, held))
 }
 
 /// The time that ages count back from. A clock that nobody can confirm may be years ahead, so it is only believed as

@@ -21,6 +21,7 @@ fn repository() -> (Repository, tempfile::TempDir) {
 
 fn file(number: u32, text: &str) -> Record {
     let content = Content {
+        form: None,
         checksum: Checksum::of(text.as_bytes()),
         size: text.len() as u64,
         quick_xor_hash: String::new(),

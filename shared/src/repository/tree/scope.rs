@@ -32,6 +32,11 @@ impl Scope {
         names(&self.0)
     }
 
+    /// Whether a backup of `outer` holds all that one of `inner` does. `None` is the whole drive.
+    pub fn covers(outer: Option<&Self>, inner: Option<&Self>) -> bool {
+        outer.is_none_or(|outer| inner.is_some_and(|inner| outer.contains(&inner.0)))
+    }
+
     /// Whether the path is the folder or lies in it.
     pub fn contains(&self, path: &str) -> bool {
         self.touches(path) && names(path).count() >= self.names().count()

@@ -22,7 +22,7 @@ use super::tally::{Count, Tally};
 use crate::error::Result;
 use crate::jobs::{Admission, BatchId, Step, StepResult};
 use crate::model::{Action, JobReport, Owner, RollbackResult};
-use crate::repository::{Extent, Record, Repository, Tour, Workspace};
+use crate::repository::{Extent, Record, Repository, Scope, Tour, Workspace};
 
 const ASIDE_FORMAT: &str = "Rollback-%Y-%m-%dT%H-%M-%S";
 
@@ -30,6 +30,8 @@ const ASIDE_FORMAT: &str = "Rollback-%Y-%m-%dT%H-%M-%S";
 pub struct Rollback {
     snapshot_id: String,
     extents: Vec<Extent>,
+    /// Whether it is of everything that the snapshot holds.
+    is_whole: bool,
     /// The name of the folder that takes what was added since.
     aside: String,
 }
@@ -67,8 +69,9 @@ impl Route for Rollback {
         let manifest = repository.manifest(&options.snapshot_id).await?;
         let extents = manifest.select(repository, options.path.as_slice()).await?;
         let aside = admission.services.now().strftime(ASIDE_FORMAT).to_string();
+        let is_whole = options.path.as_deref().and_then(Scope::parse).is_none();
         let caveats = manifest.caveats(&options.snapshot_id);
-        Ok((Self { snapshot_id: manifest.snapshot_id, extents, aside }, caveats))
+        Ok((Self { snapshot_id: manifest.snapshot_id, extents, is_whole, aside }, caveats))
     }
 
     fn snapshots(&self) -> &[String] {
@@ -108,6 +111,20 @@ impl Route for Rollback {
         deliver(step, batch).await
     }
 
+    async fn conclude(&self, step: &Step<'_>, report: &mut JobReport) -> Result<()> {
+        if let JobReport::Rollback(result) = report
+            && self.is_whole
+            && !result.dry_run
+            && result.errors.is_empty()
+            && let Some(manifest) = step.repository.find_manifest(&self.snapshot_id).await?
+        {
+            let began_at = step.job.status.created_at;
+            result.incidents_closed =
+                step.repository.close_incidents_undone_by(&manifest, began_at, step.now()).await?;
+        }
+        Ok(())
+    }
+
     fn report(&self, tally: Tally, ending: Ending) -> JobReport {
         JobReport::Rollback(RollbackResult {
             owner: ending.owner,
@@ -123,6 +140,7 @@ impl Route for Rollback {
             items_not_restored: tally.get(Count::Problems),
             files_stale: tally.get(Count::Stale),
             set_aside_in: (tally.get(Count::SetAside) > 0).then(|| format!("/{}", self.aside)),
+            incidents_closed: Vec::new(),
             changes: tally.changes,
             errors: tally.errors,
             skipped: tally.skipped,

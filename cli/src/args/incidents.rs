@@ -1,0 +1,39 @@
+//! `incidents`.
+
+use clap::{Args, Subcommand};
+
+use super::{Tenant, example};
+
+#[derive(Args)]
+pub struct Incidents {
+    #[command(subcommand)]
+    pub command: Option<IncidentsCommand>,
+    #[command(flatten)]
+    pub tenant: Tenant,
+}
+
+#[derive(Subcommand)]
+pub enum IncidentsCommand {
+    /// Close an incident without a rollback, so that a prune may remove its last clean snapshot
+    #[command(after_help = example("incidents dismiss -o ada@example.com"))]
+    Dismiss {
+        #[command(flatten)]
+        which: WhichIncident,
+        /// Do not ask first; needed when there is no terminal
+        #[arg(short, long)]
+        yes: bool,
+    },
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub struct WhichIncident {
+    /// An id from `svc incidents`
+    pub incident_id: Option<String>,
+    /// The incident of this user, by address or directory object id
+    #[arg(short, long, value_name = "USER")]
+    pub owner: Option<String>,
+    /// The incident of this site, by URL or id
+    #[arg(long)]
+    pub site: Option<String>,
+}

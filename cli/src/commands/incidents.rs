@@ -1,0 +1,34 @@
+//! `incidents`.
+
+use svc_shared::{Error, ErrorKind, Incident, Result, Svc, Workload};
+
+use super::connect;
+use crate::args::{Incidents, IncidentsCommand, WhichIncident};
+use crate::outcome::Outcome;
+use crate::{terminal, text};
+
+pub async fn run(args: Incidents) -> Result<Outcome> {
+    let svc = connect(args.tenant).await?;
+    let Some(IncidentsCommand::Dismiss { which, yes }) = args.command else {
+        let incidents = svc.incidents().await?;
+        return Outcome::new(&incidents, text::incidents(&incidents));
+    };
+    let incident = find(&svc, which).await?;
+    if !yes {
+        terminal::require_someone_to_ask()?;
+        terminal::aside(&text::incidents(std::slice::from_ref(&incident)).to_string());
+        terminal::confirm("Close it without a rollback? A prune may then remove its last clean snapshot.").await?;
+    }
+    let incident = svc.dismiss_incident(&incident.incident_id).await?;
+    Outcome::new(&incident, text::dismissed(&incident))
+}
+
+async fn find(svc: &Svc, which: WhichIncident) -> Result<Incident> {
+    let (workload, named) = match (which.owner, which.site) {
+        (Some(owner), _) => (Workload::Drive, owner),
+        (_, Some(site)) => (Workload::Site, site),
+        (None, None) => return svc.incident(&which.incident_id.unwrap_or_default()).await,
+    };
+    let none = || Error::new(ErrorKind::NotFound, format!("{named} has no open incident. `svc incidents` lists them."));
+    svc.files(workload).incident(&named).await?.ok_or_else(none)
+}

@@ -1,0 +1,142 @@
+//! What one difference between two trees says of an attack. Moves, renamed folders and new files say nothing.
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::repository::{Content, Difference, DriveEvidence, Evidence, Form, Incidents, Paths, Record, Renames};
+
+/// The folders that restores and rollbacks make. What is in them is a copy, or has been set aside.
+const OWN_FOLDERS: [&str; 2] = ["/Restore-20", "/Rollback-20"];
+
+/// What has come and gone in the folder at hand. Differences come folder by folder, so a file that was deleted and
+/// written again as ciphertext is seen here, whatever the new one is called.
+#[derive(Default, Serialize, Deserialize)]
+pub struct FolderCounts {
+    id: String,
+    /// Those that have come, less those of the same form that have gone.
+    more_random: i64,
+    more_malformed: i64,
+    deleted_typed: i64,
+    /// Those that were not random, the typed ones included.
+    deleted_readable: i64,
+    deleted_path: Option<String>,
+    last_new_extension: Option<String>,
+}
+
+pub struct Weigher<'a> {
+    pub drive: &'a mut DriveEvidence,
+    pub scrambled_paths: &'a mut Vec<String>,
+    pub lost_paths: &'a mut Vec<String>,
+    pub folder: &'a mut FolderCounts,
+    pub history: &'a Incidents,
+    pub old_paths: Paths<'a>,
+    pub new_paths: Paths<'a>,
+}
+
+/// A stored file that is not empty, and is the owner's own.
+struct File<'r> {
+    name: &'r str,
+    path: String,
+    content: &'r Content,
+    /// In lower case, and empty if there is none.
+    extension: String,
+    /// Records of release 0.1 have none, and are taken to be what their name says.
+    form: Option<Form>,
+}
+
+impl<'r> File<'r> {
+    async fn of(record: Option<&'r Record>, paths: &mut Paths<'_>) -> Result<Option<Self>> {
+        let Some(record) = record else { return Ok(None) };
+        let Some(content) = record.content.as_ref().filter(|content| content.size > 0) else { return Ok(None) };
+        let extension = record.name.rsplit_once('.').map(|(_, extension)| extension.to_lowercase()).unwrap_or_default();
+        let form = content.form.or(Form::expected_of(&extension));
+        Ok(Some(Self { name: &record.name, path: paths.of(record).await?.path, content, extension, form }))
+    }
+
+    fn is_in_own_folder(&self) -> bool {
+        OWN_FOLDERS.iter().any(|folder| self.path.starts_with(folder))
+    }
+
+    fn is_unsound(&self) -> bool {
+        self.form.is_some_and(|form| !form.is_sound())
+    }
+
+    /// Only a file of the same type makes up for a deleted one. Ciphertext under a document's name does not.
+    fn file_type(&self) -> String {
+        format!("{}{}", self.extension, if self.is_unsound() { "?" } else { "" })
+    }
+}
+
+impl Weigher<'_> {
+    pub async fn weigh(&mut self, difference: Difference) -> Result<()> {
+        let (old, new) = (difference.old.as_ref(), difference.new.as_ref());
+        if let Some(record) = new.or(old).filter(|record| record.parent_id != self.folder.id) {
+            self.leave_folder();
+            self.folder.id.clone_from(&record.parent_id);
+        }
+        let (old, new) = (File::of(old, &mut self.old_paths).await?, File::of(new, &mut self.new_paths).await?);
+        match (old, new) {
+            (Some(old), Some(new)) => self.weigh_change(&old, &new),
+            (Some(old), None) if !old.is_in_own_folder() && !self.was_attacked(&old) => self.weigh_deletion(&old),
+            (None, Some(new)) if !new.is_in_own_folder() => self.weigh_creation(&new),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Clearing away what an earlier attack has left is no new one.
+    fn was_attacked(&self, file: &File<'_>) -> bool {
+        file.is_unsound() && self.history.all().iter().any(|incident| incident.spans(&file.content.snapshot_id))
+    }
+
+    fn weigh_change(&mut self, old: &File<'_>, new: &File<'_>) {
+        if let Some((before, after)) = old.form.zip(new.content.form)
+            && old.content.checksum != new.content.checksum
+        {
+            if after < before {
+                self.drive.scrambled += 1;
+                Evidence::add_example(self.scrambled_paths, &new.path);
+            } else if old.is_unsound() && after.is_sound() {
+                self.drive.scrambled -= 1;
+            }
+        }
+        let is_strange = Form::expected_of(&new.extension).is_none() && !new.extension.is_empty();
+        // Taking an extension off again is how an attack is undone.
+        if is_strange && new.extension != old.extension && !old.name.starts_with(new.name) {
+            let is_new_here = self.folder.last_new_extension.as_ref() != Some(&new.extension);
+            self.folder.last_new_extension = Some(new.extension.clone());
+            self.drive.count_renamed(&new.extension, Renames { files: 1, folders: u64::from(is_new_here) });
+            Evidence::add_example(self.lost_paths, &new.path);
+        }
+    }
+
+    fn weigh_deletion(&mut self, old: &File<'_>) {
+        self.drive.count_lost(&old.file_type(), 1);
+        Evidence::add_example(self.lost_paths, &old.path);
+        let Some(form) = old.form.filter(|form| *form != Form::Random) else {
+            self.folder.more_random -= 1;
+            return;
+        };
+        self.folder.deleted_readable += 1;
+        self.folder.deleted_typed += i64::from(form == Form::Typed);
+        self.folder.more_malformed -= i64::from(form == Form::Malformed);
+        self.folder.deleted_path.get_or_insert_with(|| old.path.clone());
+    }
+
+    fn weigh_creation(&mut self, new: &File<'_>) {
+        self.drive.count_lost(&new.file_type(), -1);
+        self.folder.more_random += i64::from(new.form == Some(Form::Random));
+        self.folder.more_malformed += i64::from(new.form == Some(Form::Malformed));
+    }
+
+    /// Counts as scrambled each deleted file in whose place an unreadable one has come.
+    pub fn leave_folder(&mut self) {
+        let folder = std::mem::take(self.folder);
+        let malformed = folder.more_malformed.clamp(0, folder.deleted_typed);
+        let replaced = (folder.more_random.max(0) + malformed).min(folder.deleted_readable);
+        self.drive.scrambled += replaced;
+        if let Some(path) = folder.deleted_path.filter(|_| replaced > 0) {
+            Evidence::add_example(self.scrambled_paths, &path);
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Incidents: owners and sites whose files look attacked.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Owner;
+
+/// The files of a user or a site look attacked. It stays open until a rollback or a person closes it, and until then
+/// no prune removes its last clean snapshot. It displays as a few sentences.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Incident {
+    /// `inc-…`.
+    pub incident_id: String,
+    /// Whose files.
+    #[serde(flatten)]
+    pub owner: Owner,
+    /// The user's sign-in name or the site's URL, if a backup has learnt it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// When the first backup began that found any of the evidence.
+    pub since: Timestamp,
+    /// When the backup began that found enough of it.
+    pub opened_at: Timestamp,
+    /// What has happened to the files since the last clean snapshot.
+    pub evidence: IncidentEvidence,
+    /// The id of the last snapshot from before the attack, if one is left.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_clean_snapshot: Option<String>,
+    /// When that was taken.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_clean_at: Option<Timestamp>,
+    /// The command that rolls the files back to it, quoted for a POSIX shell.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undo_command: Option<String>,
+}
+
+impl Incident {
+    /// The address or URL, or failing that the id.
+    pub fn label(&self) -> &str {
+        self.name.as_deref().unwrap_or(self.owner.id())
+    }
+}
+
+impl fmt::Display for Incident {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "The files look attacked since {:.0}: {}.", self.since, self.evidence)?;
+        match &self.undo_command {
+            Some(command) => write!(f, " To undo it: {command}"),
+            None => f.write_str(" No snapshot from before that is left."),
+        }
+    }
+}
+
+/// What speaks for an attack. A file can count in more than one way. It displays as a phrase.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct IncidentEvidence {
+    /// How many files there were before.
+    pub files_before: u64,
+    /// Files that were replaced by bytes that no longer fit their type.
+    pub files_scrambled: u64,
+    /// Files that were deleted or emptied, less the new ones of the same type.
+    pub files_deleted: u64,
+    /// Files that were given one new extension, in several folders.
+    pub files_renamed: u64,
+    /// That extension, without its dot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub new_extension: Option<String>,
+    /// The paths of a few of the files.
+    pub examples: Vec<String>,
+}
+
+impl fmt::Display for IncidentEvidence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let renamed = format!("renamed to .{}", self.new_extension.as_deref().unwrap_or_default());
+        let counts = [
+            (self.files_scrambled, "replaced by bytes that do not fit their type"),
+            (self.files_renamed, &renamed),
+            (self.files_deleted, "deleted"),
+        ];
+        write!(f, "of {} files", self.files_before)?;
+        if counts.iter().all(|(files, _)| *files == 0) {
+            return f.write_str(", those that were hit have been put back");
+        }
+        for (files, fate) in counts.into_iter().filter(|(files, _)| *files > 0) {
+            write!(f, ", {files} {fate}")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,224 @@
+//! The record that an owner's files look attacked.
+//!
+//! Backups open incidents under the owner's lock. A rollback or a person closes one without it, so the record is an
+//! object of its own. The cursor has a copy of the open one, from which a lost or damaged record is written anew.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::index::MAX_RACES;
+use super::layout::{INCIDENTS, META};
+use super::{Bucket, Manifest, Repository, Scope, Suspicion, snapshot_time};
+use crate::error::{Error, Result};
+use crate::model::{Incident, Workload};
+use crate::store::Put;
+use crate::util::in_parallel;
+
+/// How far back a whole snapshot is looked for, past damaged ones and those of single folders.
+const MAX_CANDIDATES: usize = 100;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct IncidentRecord {
+    pub incident_id: String,
+    pub opened_at: Timestamp,
+    /// The one folder that the backup which opened it covered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<Scope>,
+    #[serde(flatten)]
+    pub suspicion: Suspicion,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub closed: Option<Closure>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Closure {
+    pub at: Timestamp,
+    /// `None` if a person has dismissed the incident.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rolled_back_to: Option<String>,
+}
+
+impl IncidentRecord {
+    pub fn is_open(&self) -> bool {
+        self.closed.is_none()
+    }
+
+    pub fn is_dismissed(&self) -> bool {
+        self.closed.as_ref().is_some_and(|closed| closed.rolled_back_to.is_none())
+    }
+
+    /// Whether a snapshot was taken after the last clean one, and before the incident was closed.
+    pub fn spans(&self, snapshot_id: &str) -> bool {
+        *snapshot_id > *self.suspicion.clean_snapshot_id
+            && self.closed.as_ref().is_none_or(|closed| snapshot_time(snapshot_id) <= Some(closed.at))
+    }
+
+    /// Whether a snapshot holds all the files that the incident is about.
+    fn is_covered_by(&self, manifest: &Manifest) -> bool {
+        Scope::covers(manifest.scope.as_ref(), self.scope.as_ref())
+    }
+}
+
+/// All of an owner's incidents, oldest first.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Incidents {
+    incidents: Vec<IncidentRecord>,
+}
+
+impl Incidents {
+    pub fn all(&self) -> &[IncidentRecord] {
+        &self.incidents
+    }
+
+    pub fn open(&self) -> impl Iterator<Item = &IncidentRecord> {
+        self.incidents.iter().filter(|incident| incident.is_open())
+    }
+
+    pub fn get(&self, incident_id: &str) -> Option<&IncidentRecord> {
+        self.incidents.iter().find(|incident| incident.incident_id == incident_id)
+    }
+
+    /// The incident that makes a snapshot suspect. One that was dismissed does not.
+    pub fn suspecting(&self, snapshot_id: &str) -> Option<&IncidentRecord> {
+        self.incidents.iter().rfind(|incident| !incident.is_dismissed() && incident.spans(snapshot_id))
+    }
+
+    /// Adds an incident, or a later state of it. One that is closed stays as it is.
+    pub fn merge(&mut self, theirs: &IncidentRecord) {
+        let Some(ours) = self.incidents.iter_mut().find(|ours| ours.incident_id == theirs.incident_id) else {
+            self.incidents.push(theirs.clone());
+            self.incidents.sort_by_key(|incident| incident.opened_at);
+            return;
+        };
+        if ours.is_open() && (!theirs.is_open() || theirs.suspicion.last_found_at >= ours.suspicion.last_found_at) {
+            *ours = theirs.clone();
+        }
+    }
+}
+
+impl Repository {
+    /// The owner's incidents. Of a damaged record, only the one that the cursor has a copy of is left.
+    pub async fn incidents(&self) -> Result<Incidents> {
+        match self.read(&self.layout.incidents()).await {
+            Err(damage) if damage.is_corrupt() => {
+                tracing::warn!("The record of incidents is damaged, so the cursor's copy is used. {damage}");
+                self.incidents_in_cursor().await
+            }
+            found => Ok(found?.map(|(incidents, _)| incidents).unwrap_or_default()),
+        }
+    }
+
+    async fn incidents_in_cursor(&self) -> Result<Incidents> {
+        let cursor = self.read_cursor().await?.and_then(|(cursor, _)| cursor.ok());
+        Ok(Incidents { incidents: cursor.and_then(|cursor| cursor.incident).into_iter().collect() })
+    }
+
+    /// Merges incidents into the record. Safe to repeat, and writes only what is new.
+    pub async fn record_incidents(&self, records: &[IncidentRecord]) -> Result<()> {
+        if records.is_empty() {
+            return Ok(());
+        }
+        let key = self.layout.incidents();
+        for _ in 0..MAX_RACES {
+            let stored = self.read_to_replace::<Incidents>(&key).await?;
+            let mut merged = stored.body.clone().unwrap_or_default();
+            records.iter().for_each(|record| merged.merge(record));
+            if stored.body.as_ref() == Some(&merged) || self.write(&key, &merged, stored.etag).await? != Put::Rejected {
+                return Ok(());
+            }
+        }
+        Err(Error::unavailable(format!("{key} keeps being changed by another writer.")))
+    }
+
+    /// Closes the open incidents that a whole rollback to this snapshot has undone. Returns their ids, and those that
+    /// an earlier attempt has closed since the rollback `began`.
+    pub async fn close_incidents_undone_by(
+        &self,
+        manifest: &Manifest,
+        began: Timestamp,
+        now: Timestamp,
+    ) -> Result<Vec<String>> {
+        let closure = Closure { at: now, rolled_back_to: Some(manifest.snapshot_id.clone()) };
+        let is_ours = |closed: &Closure| closed.at >= began && closed.rolled_back_to == closure.rolled_back_to;
+        let mut undone = self.incidents().await?.incidents;
+        undone.retain(|incident| {
+            manifest.snapshot_id <= incident.suspicion.clean_snapshot_id
+                && incident.is_covered_by(manifest)
+                && incident.closed.as_ref().is_none_or(is_ours)
+        });
+        undone.iter_mut().for_each(|incident| incident.closed = Some(closure.clone()));
+        self.record_incidents(&undone).await?;
+        Ok(undone.into_iter().map(|incident| incident.incident_id).collect())
+    }
+
+    /// The newest readable snapshot from before an incident that holds all the files it is about.
+    pub async fn last_clean_snapshot(&self, incident: &IncidentRecord) -> Result<Option<Manifest>> {
+        let timeline = self.timeline().await?;
+        let earlier = timeline.0.iter().rev().filter(|date| date.snapshot_id <= incident.suspicion.clean_snapshot_id);
+        for date in earlier.take(MAX_CANDIDATES) {
+            let manifest = match self.find_manifest(&date.snapshot_id).await {
+                Err(damage) if damage.is_corrupt() => None,
+                manifest => manifest?,
+            };
+            if let Some(manifest) = manifest.filter(|manifest| incident.is_covered_by(manifest)) {
+                return Ok(Some(manifest.dated_by(&timeline)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// An incident as people are shown it.
+    pub async fn describe_incident(&self, record: &IncidentRecord) -> Result<Incident> {
+        let names = match self.names().await {
+            Err(damage) if damage.is_corrupt() => None,
+            names => names?,
+        };
+        let name = names.and_then(|names| names.profile.names.into_iter().next());
+        let clean = self.last_clean_snapshot(record).await?;
+        let reference = name.as_deref().unwrap_or(self.owner.id());
+        let undo_command = clean.as_ref().map(|clean| {
+            let command = match self.owner.workload() {
+                Workload::Drive => "svc drive rollback -o",
+                Workload::Site => "svc site rollback --site",
+            };
+            let quoted = shlex::try_quote(reference).unwrap_or(self.owner.id().into());
+            format!("{command} {quoted} -s {}", clean.snapshot_id)
+        });
+        Ok(Incident {
+            incident_id: record.incident_id.clone(),
+            owner: self.owner.clone(),
+            name,
+            since: record.suspicion.since,
+            opened_at: record.opened_at,
+            evidence: record.suspicion.evidence.summary(),
+            last_clean_at: clean.as_ref().map(|clean| clean.created_at),
+            last_clean_snapshot: clean.map(|clean| clean.snapshot_id),
+            undo_command,
+        })
+    }
+
+    /// The owner's open incidents, oldest first.
+    pub async fn open_incidents(&self) -> Result<Vec<Incident>> {
+        let incidents = self.incidents().await?;
+        in_parallel(1, incidents.open().map(|record| self.describe_incident(record))).await
+    }
+}
+
+impl Bucket {
+    /// The open incidents of every owner and site, newest first. Owners that never had one cost no request.
+    pub async fn tenant_incidents(&self) -> Result<Vec<Incident>> {
+        let mut repositories = Vec::new();
+        for workload in [Workload::Drive, Workload::Site] {
+            self.each_key(workload, META, |owner, name| {
+                if name == INCIDENTS {
+                    repositories.push(self.repository(owner));
+                }
+            })
+            .await?;
+        }
+        let mut incidents =
+            in_parallel(self.width, repositories.iter().map(Repository::open_incidents)).await?.concat();
+        incidents.sort_by_key(|incident| std::cmp::Reverse(incident.opened_at));
+        Ok(incidents)
+    }
+}

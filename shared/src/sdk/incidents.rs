@@ -1,0 +1,51 @@
+//! Listing and dismissing incidents.
+
+use serde_json::json;
+
+use super::{Files, Svc};
+use crate::error::{Error, Result};
+use crate::jobs::Tenants;
+use crate::model::Incident;
+use crate::repository::{Closure, IncidentRecord};
+
+impl Svc {
+    /// The open incidents of every user and site, newest first. Writes nothing to the store, and needs no Graph.
+    pub async fn incidents(&self) -> Result<Vec<Incident>> {
+        self.bucket().await?.tenant_incidents().await
+    }
+
+    /// The open incident that has this id, or `NotFound`.
+    pub async fn incident(&self, incident_id: &str) -> Result<Incident> {
+        let (incident_id, open) = (incident_id.trim(), self.incidents().await?);
+        open.into_iter().find(|incident| incident.incident_id == incident_id).ok_or_else(|| {
+            Error::not_found(format!(
+                "There is no open incident {incident_id:?}. `svc incidents` lists those there are."
+            ))
+        })
+    }
+
+    /// Closes an open incident without a rollback, and returns it. Its snapshots are no longer marked as suspect, and
+    /// a prune may remove its last clean one.
+    pub async fn dismiss_incident(&self, incident_id: &str) -> Result<Incident> {
+        let clock = &*self.0.configured.wiring.clock;
+        self.0.configured.get(self.tenant_id()?).await?.check_clock(clock).await?;
+        let incident = self.incident(incident_id).await?;
+        let (incident_id, repository) =
+            (&incident.incident_id, self.bucket().await?.repository(incident.owner.clone()));
+        let dismissal = async {
+            let closed = Some(Closure { at: clock.now(), rolled_back_to: None });
+            let record = repository.incidents().await?.get(incident_id).cloned();
+            repository.record_incidents(record.map(|record| IncidentRecord { closed, ..record }).as_slice()).await
+        };
+        let request = json!({ "incident_id": incident_id });
+        self.audited(("dismiss", Some(repository.owner()), request), dismissal, |_| true).await?;
+        Ok(incident)
+    }
+}
+
+impl Files<'_> {
+    /// The open incident of one user or site, if it has one. Writes nothing to the store.
+    pub async fn incident(&self, owner: &str) -> Result<Option<Incident>> {
+        Ok(self.open(owner).await?.open_incidents().await?.pop())
+    }
+}

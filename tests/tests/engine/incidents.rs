@@ -1,1 +1,0 @@
-//! An attack is noticed, shown and held.
