@@ -92,6 +92,7 @@ fn meaning(status: Standing) -> &'static str {
         Standing::Healthy => "Recent and complete",
         Standing::Departed => "No longer in the directory",
         Standing::Excluded => "Left out by a pattern",
+        Standing::Erased => "Erased, and left out until it is named",
         _ => "",
     }
 }

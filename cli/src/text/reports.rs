@@ -107,7 +107,7 @@ fn work_done(text: &mut Text, summary: &BackupSummary) {
 pub(super) fn no_snapshot(text: &mut Text, workload: Workload, reason: NoSnapshotReason) {
     if reason == NoSnapshotReason::NoChanges {
         text.success(format!("No {workload} changes detected. Snapshot skipped."));
-    } else {
+    } else if reason != NoSnapshotReason::Erased {
         text.warning("No files were found: nothing was backed up and no snapshot exists.");
     }
 }

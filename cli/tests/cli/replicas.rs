@@ -35,6 +35,20 @@ fn a_replica_outlives_the_store_and_the_ledger() {
 }
 
 #[test]
+fn an_erasure_names_the_replica_and_a_rehydration_of_all_says_whom_it_leaves_out() {
+    let (bench, _) = with_replica();
+    let id = bench.sample.ada.id();
+    bench.svc("replicate --all --target-config offsite.json").exits(0);
+
+    let erased = bench.svc("drive delete -o ada@example.com --yes").exits(0);
+
+    erased.says("The replica offsite (").says(&format!("svc drive delete -o {id} --target-config offsite.json"));
+    bench.svc("rehydrate --all --source-config offsite.json").exits(0).says(&format!("The owner {id} was erased at"));
+    assert_eq!(bench.json("backup --all", 0)["summary"]["erased"], 1);
+    assert!(!bench.stored().into_keys().any(|path| path.to_string_lossy().contains(&id)));
+}
+
+#[test]
 fn a_copy_that_leaves_something_out_exits_with_2() {
     let (bench, _) = with_replica();
     let blob = bench.stored().into_keys().find(|path| path.iter().any(|name| name == "data")).unwrap();

@@ -6,14 +6,14 @@ use std::time::Duration;
 use super::detect::Watch;
 use super::glance::glance;
 use super::groundwork::{FIRST_PAGE_OF_SECOND_ATTEMPT, damaged_snapshots, usable_cursor};
-use super::retain;
 use super::state::{BaseCursor, Fate, Findings, Pass, Phase, Run, Stage, Terms, Underway, can_go_on_from};
+use super::{erased, retain};
 use crate::clock::TimeExt;
 use crate::crypto::DataKey;
 use crate::error::{Error, ErrorKind, Result};
 use crate::graph::{Drive, Graph, GraphError, Profile, Resolved};
-use crate::jobs::{self, Admission, Admitted, Halt, JobRecord, Step, StepResult, child_id, lock, lookup};
-use crate::model::{Action, BackupOptions, BackupSummary, Job, Owner, WaitReason, Workload};
+use crate::jobs::{self, Admission, Admitted, Halt, JobRecord, Services, Step, StepResult, child_id, lock, lookup};
+use crate::model::{Action, BackupOptions, BackupSummary, Job, Owner, TenantId, WaitReason, Workload};
 use crate::repository::{Descent, DriveCursor, DriveTree, Scope, Vault, new_snapshot_id};
 
 const DISCOVERY_LIFE: Duration = Duration::from_secs(60);
@@ -84,6 +84,11 @@ pub async fn admit(
     {
         return Ok(done);
     }
+    if let Some(bucket) = &bucket
+        && let Some(done) = erased::leave_out(admission, &bucket.repository(owner.clone()), &mut run).await?
+    {
+        return Ok(done);
+    }
     let key = provision(admission, &run.options, key).await?;
     Ok(Admitted::new(&admission.bucket(key), Some(&owner), &run)?)
 }
@@ -119,6 +124,7 @@ pub async fn begin(step: &Step<'_>, run: &mut Run) -> StepResult<()> {
         return Err(Halt::Wait { until, reason: WaitReason::Throttled });
     }
     lock::take(step).await?;
+    erased::resume(step, run).await?;
     if let Some(profile) = &run.profile {
         step.repository.record_names(profile, run.discovered_at).await?;
     }
@@ -171,7 +177,7 @@ pub async fn begin(step: &Step<'_>, run: &mut Run) -> StepResult<()> {
     {
         first.stage = Stage::Mending { after: None, then: Box::new(first.stage.clone()) };
     }
-    start_subsites(step, run).await?;
+    start_subsites(step, &step.job.status.tenant_id, step.job.id(), run).await?;
     let undated = step.repository.clear_stale_staging(step.now()).await?;
 
     if !run.is_second_attempt {
@@ -243,15 +249,14 @@ fn pass(drive: Drive, base: Option<DriveCursor>, run: &Run, terms: &Terms) -> Pa
 }
 
 /// Each subsite is a job of its own, which in turn starts those below it.
-async fn start_subsites(step: &Step<'_>, run: &Run) -> StepResult<()> {
+pub async fn start_subsites(services: &Services, tenant_id: &TenantId, job_id: &str, run: &Run) -> StepResult<()> {
     if !run.options.include_subsites || run.subsites.is_empty() {
         return Ok(());
     }
     for (number, site) in (1..).zip(&run.subsites) {
-        let job =
-            Job::new(step.job.status.tenant_id.clone(), Workload::Site, &site.id, Action::Backup(run.options.clone()));
-        jobs::publish(step, &child_id(step.job.id(), number), &job, Some(Owner::new(Workload::Site, &site.id))).await?;
+        let job = Job::new(tenant_id.clone(), Workload::Site, &site.id, Action::Backup(run.options.clone()));
+        jobs::publish(services, &child_id(job_id, number), &job, Some(Owner::new(Workload::Site, &site.id))).await?;
     }
-    JobRecord::update(step, step.job.id(), |job| job.status.child_jobs = run.subsites.len() as u32).await?;
+    JobRecord::update(services, job_id, |job| job.status.child_jobs = run.subsites.len() as u32).await?;
     Ok(())
 }

@@ -5,6 +5,7 @@ mod answer;
 mod begin;
 mod commit;
 mod detect;
+mod erased;
 mod failure;
 mod fetch;
 mod fold;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::step::run_objects;
-use super::{Context, JobRecord, JobStep, Services, TaskId, Tasks, audit};
+use super::{Context, JobRecord, JobStep, Services, TaskId, Tasks, audit, deletions};
 use crate::clock::TimeExt;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{JobReport, JobState, Progress};
@@ -142,6 +142,7 @@ async fn end_in_error(services: &Services, job: &JobRecord, error: Error, from: 
     if matches!(error.kind(), ErrorKind::Auth | ErrorKind::WrongPassphrase | ErrorKind::PermissionDenied) {
         services.tenants.forget(&job.status.tenant_id);
     }
+    let error = deletions::explain(services, job, error).await;
     let state = if error.kind() == ErrorKind::Cancelled { JobState::Cancelled } else { JobState::Failed };
     let job = end(services, job.id(), |JobRecord { status, .. }| {
         if status.state == from {

@@ -244,6 +244,8 @@ pub enum NoSnapshotReason {
     NoChanges,
     /// There is nothing to back up, and no snapshot exists.
     NoContent,
+    /// The owner or site has been erased, and this backup did not name it.
+    Erased,
 }
 
 /// A file whose content, or one of whose older versions, is not stored. It displays as one sentence.

@@ -364,6 +364,7 @@ fn older_versions(file: &Inspection, content: &Content, index: &FileIndex) -> Ve
             checksum,
             size,
             quick_xor_hash: hash.clone().unwrap_or_default(),
+            form: None,
             tags: Tags { size: listed_size, ..Tags::default() },
             version: version.cloned(),
             snapshot_id: snapshot_id.to_owned(),

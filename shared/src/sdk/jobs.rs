@@ -7,7 +7,7 @@ use super::files::wrong_report;
 use super::{Svc, id_for};
 use crate::clock::TimeExt;
 use crate::error::{Error, ErrorKind, Result};
-use crate::jobs::{self, Context, JobRecord, JobStep, Services};
+use crate::jobs::{self, Context, JobRecord, JobStep, Services, deletions};
 use crate::model::{BackupResult, Job, JobReport, JobState, JobStatus, OwnerCopy, ReplicaResult};
 use crate::queue::SqsQueue;
 use crate::runtime::{Embedded, Presence};
@@ -139,6 +139,18 @@ impl Jobs<'_> {
     }
 }
 
+/// [`Embedded::run`], where a deletion that comes to a halt says what has become of its snapshot.
+pub(super) async fn run(embedded: &Embedded, job_id: &str, job: &Job) -> Result<Vec<String>> {
+    let error = match embedded.run(job_id, job).await {
+        Ok(resumed) => return Ok(resumed),
+        Err(error) => error,
+    };
+    match JobRecord::load(&embedded.services, job_id).await {
+        Ok(record) => Err(deletions::explain(&embedded.services, &record, error).await),
+        Err(_) => Err(error),
+    }
+}
+
 /// A killed runner cannot say so in the ledger, so that is looked up here.
 async fn status_of(embedded: &Embedded, job: JobRecord) -> Result<JobStatus> {
     let is_dead = |runner: &String| Presence::is_dead(&embedded.state_directory, runner);
@@ -194,7 +206,7 @@ async fn with_children(
     mut result: ReplicaResult,
     children: &[JobRecord],
 ) -> Result<ReplicaResult> {
-    let parts = children.iter().map(|child| async move {
+    let parts = children.iter().filter(|child| !child.is_erased).map(|child| async move {
         match (own_report(context, child).await, &child.status.owner) {
             (Ok(JobReport::Replicate(part) | JobReport::Rehydrate(part)), _) => Ok(part.owners),
             (Err(error), Some(owner)) if child.status.error.is_some() => {

@@ -123,7 +123,7 @@ impl Svc {
         let presence = Presence::announce(&self.settings().state_directory()?)?;
         let embedded = self.embedded(Some(&presence))?;
         let job_id = embedded.resume(&job).await?.map_or_else(|| id_for(&job), Ok)?;
-        let resumed = embedded.run(&job_id, &job).await?;
+        let resumed = jobs::run(&embedded, &job_id, &job).await?;
         jobs::report(&embedded.context(), &job_id, &resumed).await.map_err(|error| job.explain(error))
     }
 

@@ -148,3 +148,20 @@ async fn its_jobs_are_listed_with_their_results_and_the_unfinished_one_goes_on()
         assert_eq!(svc.drive().verify(BOB, "latest").await.unwrap().passed, 1);
     }
 }
+
+#[tokio::test]
+async fn an_erasure_takes_the_owners_address_out_of_its_audit_records() {
+    for release in releases() {
+        let (story, _) = thaw(&release).await;
+        let (store, tenant_id) = (story.world.store(), story.world.tenant.id());
+        let holders = async || crate::erased_owners::keys_that_hold(&*store, &tenant_id, ADA).await;
+        assert!(holders().await.iter().any(|key| key.starts_with("_meta/audit/")));
+
+        assert!(story.world.svc.drive().delete_data(ADA).await.unwrap().is_complete());
+
+        assert!(!holders().await.iter().any(|key| key.starts_with("_meta/")));
+        let restore = story.world.svc.audit(Default::default()).await.unwrap().pop().unwrap();
+        assert_eq!((restore.redacted, restore.requested_by.as_deref()), (true, Some("admin@example.com")));
+        assert_eq!(restore.outcome.unwrap().result["files_restored"], 1);
+    }
+}

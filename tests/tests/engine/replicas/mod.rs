@@ -2,6 +2,7 @@
 
 mod copying;
 mod damage;
+mod erased;
 mod hidden;
 mod keys;
 mod races;

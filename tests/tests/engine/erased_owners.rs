@@ -1,1 +1,0 @@
-//! What is erased stays erased, and a repeated deletion removes nothing more.
