@@ -53,6 +53,7 @@ async fn run(command: Command, format: Format) -> Result<Outcome> {
         Command::ListOwners(args) => signals.or_stop(commands::health::list_owners(args)).await,
         Command::Stats(args) => signals.or_stop(commands::upkeep::stats(args)).await,
         Command::StorageCheck(args) => signals.or_stop(commands::protection::storage_check(args)).await,
+        Command::Store(args) => signals.or_stop(commands::store::run(args)).await,
         Command::Keys(args) => commands::protection::keys(args, signals).await,
         Command::Delete(args) => commands::protection::purge(args, signals).await,
         Command::Audit(args) => signals.or_stop(commands::audit::run(args)).await,

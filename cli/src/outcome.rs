@@ -1,11 +1,13 @@
 //! What a command came to, and the one place where that is printed.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::process::ExitCode;
 
 use serde::Serialize;
+use serde::de::IgnoredAny;
 use serde_json::json;
-use svc_shared::{Error, ErrorKind, Result};
+use svc_shared::{Error, ErrorKind, Result, Svc, TenantId};
 
 use crate::terminal;
 use crate::text::{Mark, Text};
@@ -16,16 +18,46 @@ pub struct Outcome {
     json: String,
     text: Text,
     exit_code: u8,
+    names_tenant: bool,
 }
 
 impl Outcome {
     pub fn new(document: &impl Serialize, text: Text) -> Result<Self> {
         let json = serde_json::to_string_pretty(document).map_err(cannot("write the result as JSON"))?;
-        Ok(Self { json: json + "\n", text, exit_code: 0 })
+        Ok(Self { json: json + "\n", text, exit_code: 0, names_tenant: false })
     }
 
     pub fn exiting_with(self, exit_code: u8) -> Self {
         Self { exit_code, ..self }
+    }
+
+    /// Says which tenant and store the result is about, unless it says so already.
+    pub async fn in_store_of(self, svc: &Svc) -> Result<Self> {
+        if self.names_tenant {
+            return Ok(self);
+        }
+        Ok(self.naming(svc.tenant_id()?, "store", &svc.store_address().await?))
+    }
+
+    /// The same for a queued job, whose store is the stack's to choose.
+    pub fn on_stack_of(self, svc: &Svc) -> Result<Self> {
+        Ok(self.naming(svc.tenant_id()?, "stack", svc.stack_name()?))
+    }
+
+    fn naming(mut self, tenant: &TenantId, kind: &str, place: &str) -> Self {
+        self.text.prepend(format!("Tenant {tenant}, {kind} {place}"));
+        self.add_field(kind, place);
+        self.add_field("tenant_id", tenant.as_str());
+        self.names_tenant = true;
+        self
+    }
+
+    /// Only to an object that lacks it. The text is edited, since a `Value` would lose the order of the others.
+    fn add_field(&mut self, name: &str, value: &str) {
+        let fields = serde_json::from_str::<BTreeMap<String, IgnoredAny>>(&self.json);
+        if fields.is_ok_and(|fields| !fields.is_empty() && !fields.contains_key(name)) {
+            self.json.insert_str(1, &format!("\n  {}: {},", json!(name), json!(value)));
+        }
     }
 }
 

@@ -43,8 +43,12 @@ pub fn aside(output: &str) {
     let _ = BARS.suspend(|| io::stderr().write_all(output.as_bytes()));
 }
 
+pub fn has_someone_to_ask() -> bool {
+    io::stdin().is_terminal()
+}
+
 pub fn require_someone_to_ask() -> Result<()> {
-    if !io::stdin().is_terminal() {
+    if !has_someone_to_ask() {
         let message = "There is no terminal to ask for confirmation on. Add --yes to go ahead.";
         return Err(Error::new(ErrorKind::InvalidInput, message));
     }
@@ -53,14 +57,27 @@ pub fn require_someone_to_ask() -> Result<()> {
 
 /// Succeeds if the user answers yes.
 pub async fn confirm(question: &str) -> Result<()> {
+    let answer = ask(&format!("{} [y/N] ", escape(question))).await?;
+    if answer == "y" || answer == "yes" { Ok(()) } else { Err(not_confirmed()) }
+}
+
+/// Succeeds if the user types the tenant's name or its id. A habit of answering yes does not get past this.
+pub async fn confirm_by_typing(question: &str, name: &str, id: &str) -> Result<()> {
+    let answer = ask(&format!("{}\nType the tenant's name, {}, to go ahead: ", escape(question), escape(name))).await?;
+    let is_right = !answer.is_empty() && (answer == name.to_lowercase() || answer == id);
+    if is_right { Ok(()) } else { Err(not_confirmed()) }
+}
+
+/// Returns the answer in lower case.
+async fn ask(prompt: &str) -> Result<String> {
     require_someone_to_ask()?;
-    aside(&format!("{} [y/N] ", escape(question)));
+    aside(prompt);
     let reading = tokio::task::spawn_blocking(|| io::stdin().lines().next().and_then(io::Result::ok));
-    let answer = reading.await.map_err(cannot("read the answer"))?.unwrap_or_default();
-    match answer.trim().to_lowercase().as_str() {
-        "y" | "yes" => Ok(()),
-        _ => Err(Error::new(ErrorKind::Cancelled, "Not confirmed. Nothing was changed.")),
-    }
+    Ok(reading.await.map_err(cannot("read the answer"))?.unwrap_or_default().trim().to_lowercase())
+}
+
+fn not_confirmed() -> Error {
+    Error::new(ErrorKind::Cancelled, "Not confirmed. Nothing was changed.")
 }
 
 /// Asks twice without an echo, or reads the first line of standard input.

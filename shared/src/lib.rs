@@ -38,7 +38,7 @@ mod util;
 pub use error::{Error, ErrorKind, Result};
 pub use jiff::{Timestamp, civil::Date};
 pub use model::*;
-pub use sdk::{Drive, Files, Jobs, Site, Stack, Svc};
+pub use sdk::{Drive, Files, InnerLink, Jobs, Site, Stack, Svc};
 pub use secrecy::{ExposeSecret, SecretString};
 pub use settings::Settings;
 
@@ -49,6 +49,7 @@ pub mod internals {
     pub use crate::runtime::{Configured, METRICS, Wiring, handle, handle_in_time, run_function, workflow};
     pub use crate::sdk::Overrides;
     pub use crate::settings::{InForce, Key, Keyring, LocalStore};
+    pub use crate::util::escape;
 
     macro_rules! expose {
         ($($module:ident),*) => { $(pub mod $module { pub use crate::$module::*; })* };

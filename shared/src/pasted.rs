@@ -10,6 +10,8 @@ const COLLECTION_FOLDERS: [&str; 4] = ["sites", "teams", "portals", "personal"];
 /// What SharePoint keeps directly below a site, other than subsites and libraries.
 const SITE_FURNITURE: [&str; 6] = ["_layouts", "_api", "_vti_bin", "_catalogs", "SitePages", "Lists"];
 const DEFAULT_LIBRARY: &str = "Shared Documents";
+/// Lets a path alone be parsed as a URL. It is never contacted.
+const NO_HOST: &str = "no-host.invalid";
 
 /// Takes off the spaces, the quotes and the wrapping of `Ada <mailto:ada@example.com>`.
 pub fn unwrap(reference: &str) -> &str {
@@ -40,6 +42,7 @@ pub fn bare_name(reference: &str) -> String {
 /// A link to a site or to something in it.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct SiteLink {
+    /// Empty if only a path was given.
     pub host: String,
     /// The site's path. A library and its folders may follow, since the URL does not tell them from subsites.
     pub names: Vec<String>,
@@ -47,11 +50,9 @@ pub(crate) struct SiteLink {
 
 impl SiteLink {
     pub fn parse(link: &str) -> Option<Self> {
-        let link = unwrap(link);
-        let has_scheme = link.split_once("://").is_some_and(|(scheme, _)| !scheme.contains('/'));
-        // Graph's own spelling is host:/path, in which the colon reads as an empty port.
-        let url = Url::parse(&if has_scheme { link.to_owned() } else { format!("https://{link}") }).ok()?;
-        Some(Self { host: url.host_str()?.to_owned(), names: site_names(url.path()) })
+        let url = parse_url(link)?;
+        let host = url.host_str()?;
+        Some(Self { host: if host == NO_HOST { "" } else { host }.to_owned(), names: site_names(url.path()) })
     }
 
     /// For when Graph cannot be asked, and the text need not be a valid URL: it may lack its host or hold wildcards. A
@@ -84,12 +85,66 @@ impl SiteLink {
     }
 }
 
+/// What a link leads to below a site whose path has `depth` names. `None` if it leads to that site itself, and no names
+/// if it does not show to what.
+pub(crate) fn names_below(link: &str, depth: usize) -> Option<Vec<String>> {
+    let url = parse_url(link)?;
+    let names = decoded_names(url.path());
+    if is_shared(&names) && names[1] != "r" {
+        return Some(Vec::new());
+    }
+    let mut names = without_sharing(names);
+    // A library's view has the open folder or file in its query.
+    let mut query = url.query_pairs();
+    let item = query.find(|(name, value)| is_one_of(name, &["id", "RootFolder"]) && value.starts_with('/'));
+    if let Some((_, path)) = item {
+        let item: Vec<_> = path.split('/').filter(|name| !name.is_empty()).map(str::to_owned).collect();
+        if item.len() > depth {
+            return Some(item[depth..].to_vec());
+        }
+    }
+    if names.len() > depth + 2 && is_one_of(&names[depth + 1], &["Forms"]) && is_page(&names[depth + 2]) {
+        names.truncate(depth + 1);
+    }
+    (names.len() > depth).then(|| names.split_off(depth))
+}
+
+fn parse_url(link: &str) -> Option<Url> {
+    let link = unwrap(link);
+    let has_scheme = link.split_once("://").is_some_and(|(scheme, _)| !scheme.contains('/'));
+    let first = link.split('/').next().unwrap_or_default();
+    let is_path = (first.is_empty() && !link.starts_with("//")) || is_one_of(first, &COLLECTION_FOLDERS);
+    let url = if has_scheme {
+        link.to_owned()
+    } else if is_path {
+        // A lone slash is what is left of a path whose variable was not set.
+        let path = Some(link.trim_start_matches('/')).filter(|path| !path.is_empty())?;
+        format!("https://{NO_HOST}/{path}")
+    } else {
+        // Graph's own spelling is host:/path, in which the colon reads as an empty port.
+        format!("https://{link}")
+    };
+    Url::parse(&url).ok()
+}
+
+fn decoded_names(path: &str) -> Vec<String> {
+    let names = path.split('/').filter(|name| !name.is_empty());
+    names.map(|name| percent_decode_str(name).decode_utf8_lossy().into()).collect()
+}
+
+fn is_page(name: &str) -> bool {
+    name.to_lowercase().ends_with(".aspx")
+}
+
+fn is_shared(names: &[String]) -> bool {
+    matches!(names, [kind, _, ..] if kind.starts_with(':') && kind.ends_with(':'))
+}
+
 /// The names in a path, up to the first that is a page or SharePoint's own.
 fn site_names(path: &str) -> Vec<String> {
-    let names = path.split('/').filter(|name| !name.is_empty());
-    let mut names = without_sharing(names.map(|name| percent_decode_str(name).decode_utf8_lossy().into()).collect());
+    let mut names = without_sharing(decoded_names(path));
     let start = collection_depth(&names);
-    let is_furniture = |name: &String| is_one_of(name, &SITE_FURNITURE) || name.to_lowercase().ends_with(".aspx");
+    let is_furniture = |name: &String| is_one_of(name, &SITE_FURNITURE) || is_page(name);
     names.truncate(names[start..].iter().position(is_furniture).map_or(names.len(), |depth| start + depth));
     names
 }
@@ -104,8 +159,8 @@ fn is_one_of(name: &str, known: &[&str]) -> bool {
 
 /// "Copy link" gives `/:w:/r/` and a plain path, or a letter for the collection's folder, the site and a token.
 fn without_sharing(names: Vec<String>) -> Vec<String> {
-    let [kind, form, rest @ ..] = names.as_slice() else { return names };
-    if !(kind.starts_with(':') && kind.ends_with(':')) {
+    let [_kind, form, rest @ ..] = names.as_slice() else { return names };
+    if !is_shared(&names) {
         return names;
     }
     let site = rest.split_last().map_or(rest, |(_token, site)| site);

@@ -13,6 +13,7 @@ mod protection;
 mod recovery;
 mod replica;
 mod snapshot;
+mod store;
 mod tenants;
 mod upkeep;
 mod workload;
@@ -36,6 +37,7 @@ pub use self::protection::{DeleteCommand, Keys, KeysCommand, Lock, Purge, Storag
 pub use self::recovery::{RecoveryCommand, RestoreFlags, VersionFlags};
 pub use self::replica::{Copying, Rehydrate, Replicate};
 pub use self::snapshot::Which;
+pub use self::store::{Store, StoreCommand};
 pub use self::tenants::{AddTenant, BackupAll, Coverage, TenantCommand};
 pub use self::upkeep::{PruneCommand, Stats};
 pub use self::workload::{Drive, Site, WorkloadFlags};
@@ -101,6 +103,9 @@ pub enum Command {
     /// See whether the store keeps versions and can lock backups; writes nothing
     #[command(after_help = example("storage-check --retention-days 30"))]
     StorageCheck(StorageCheck),
+    /// Start afresh when a store that has been used is gone
+    #[command(after_help = example("store forget"))]
+    Store(Store),
     /// Look after the tenant's data key and its passphrase
     #[command(after_help = example("keys rewrap --new-passphrase"))]
     Keys(Keys),

@@ -1,5 +1,7 @@
 //! Erasing backups, locking them, and looking after their key.
 
+use std::path::PathBuf;
+
 use clap::{Args, Subcommand, ValueEnum};
 use svc_shared::LockMode;
 
@@ -16,6 +18,9 @@ pub enum DeleteCommand<W: WorkloadFlags> {
         owner: W,
         #[command(flatten)]
         snapshot: Which,
+        /// Erase in the replica that this file describes, and not in the store
+        #[arg(long, value_name = "FILE", conflicts_with = "queue")]
+        target_config: Option<PathBuf>,
         /// Do not ask first; needed when there is no terminal
         #[arg(short, long)]
         yes: bool,
@@ -29,6 +34,9 @@ pub struct Purge {
     /// Everything in the tenant's bucket, and at last its key
     #[arg(long, required = true)]
     purge: bool,
+    /// Purge the replica that this file describes, and not the store
+    #[arg(long, value_name = "FILE", conflicts_with = "queue")]
+    pub target_config: Option<PathBuf>,
     /// Do not ask first; needed when there is no terminal
     #[arg(short, long)]
     pub yes: bool,

@@ -19,6 +19,9 @@ pub enum RecoveryCommand<W: WorkloadFlags> {
         target: W::Target,
         #[command(flatten)]
         flags: RestoreFlags,
+        /// Do not ask before `--conflict replace` in another user's drive or another site
+        #[arg(short, long)]
+        yes: bool,
         #[command(flatten)]
         runner: Runner,
     },

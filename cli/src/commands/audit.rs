@@ -13,7 +13,9 @@ pub async fn run(args: Audit) -> Result<Outcome> {
     // A typed time stands for its whole second.
     options.since = args.since.and_then(|since| Timestamp::from_second(since.cutoff().as_second()).ok());
     (options.operation, options.limit) = (args.operation, args.limit);
-    let records = connect(args.tenant).await?.audit(options).await?;
+    let svc = connect(args.tenant).await?;
+    let records = svc.audit(options).await?;
     let is_damaged = records.iter().any(|record| record.damage.is_some());
-    Ok(Outcome::new(&records, text::audit(&records, args.limit))?.exiting_with(if is_damaged { 2 } else { 0 }))
+    let outcome = Outcome::new(&records, text::audit(&records, args.limit))?;
+    outcome.exiting_with(if is_damaged { 2 } else { 0 }).in_store_of(&svc).await
 }

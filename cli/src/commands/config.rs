@@ -11,12 +11,11 @@ use crate::{keyring, terminal};
 
 /// From every source.
 pub fn settings(tenant: Tenant) -> Result<Settings> {
-    let store = LocalStore::of_user(keyring::of_this_system());
-    let settings = store.map_or_else(Settings::load, |store| store.settings())?;
-    Ok(match tenant.id {
-        Some(id) => settings.for_tenant(id),
-        None => settings,
-    })
+    match (LocalStore::of_user(keyring::of_this_system()), &tenant.id) {
+        (Some(store), id) => store.settings(id.as_ref()),
+        (None, Some(id)) => Settings::load_for(id),
+        (None, None) => Settings::load(),
+    }
 }
 
 pub async fn run(Config { command, yes }: Config) -> Result<Outcome> {
@@ -50,7 +49,8 @@ pub async fn run(Config { command, yes }: Config) -> Result<Outcome> {
         ConfigCommand::Reset => {
             let existed = store.path().exists();
             if existed && !yes {
-                terminal::confirm("Throw away every stored setting, the passphrase included?").await?;
+                let question = format!("Throw away every setting {}, the passphrase included?", stored_where(&store));
+                terminal::confirm(&question).await?;
             }
             store.reset()?;
             changed(&store, existed, "The local store is empty.".to_owned())
@@ -74,9 +74,18 @@ async fn guard_passphrase(store: &LocalStore, key: Key, new: Option<&SecretStrin
     let is_lost = |old: SecretString| new.is_none_or(|new| new.expose_secret() != old.expose_secret());
     if key == Key::PASSPHRASE && !confirmed && store.get(key)?.is_some_and(is_lost) {
         terminal::note(Mark::Warning, "Backups that were made with the stored passphrase go on needing it.");
-        terminal::confirm("Forget the stored passphrase?").await?;
+        terminal::confirm(&format!("Forget the passphrase {}?", stored_where(store))).await?;
     }
     Ok(())
+}
+
+/// A store that cannot be opened can still be reset, and then has no tenant to name.
+fn stored_where(store: &LocalStore) -> String {
+    let path = store.path().display();
+    match store.get(Key::TENANT) {
+        Ok(Some(tenant)) => format!("of tenant {} in {path}", tenant.expose_secret()),
+        _ => format!("in {path}"),
+    }
 }
 
 /// A broken `.env` is for other commands to report: the value has been stored.

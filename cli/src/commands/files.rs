@@ -9,14 +9,16 @@ use crate::signals::Signals;
 
 pub async fn run<W: WorkloadFlags>(args: Files<W>, signals: &mut Signals) -> Result<Outcome> {
     let session = Session::connect(args.tenant, signals).await?;
-    match args.command {
+    let svc = session.svc.clone();
+    let outcome = match args.command {
         FilesCommand::List(command) => {
-            session.signals.or_stop(directory::list_sites(&session.svc, command.into())).await
+            return session.signals.or_stop(directory::list_sites(&svc, command.into())).await;
         }
         FilesCommand::Backup(command) => backup::run(command, session).await,
         FilesCommand::Browse(command) => browse::run(command, session).await,
         FilesCommand::Recovery(command) => recovery::run(command, session).await,
         FilesCommand::Prune(command) => upkeep::prune(command, session).await,
         FilesCommand::Delete(command) => protection::delete(command, session).await,
-    }
+    };
+    outcome?.in_store_of(&svc).await
 }

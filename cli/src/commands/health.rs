@@ -24,12 +24,14 @@ pub async fn report(args: Report) -> Result<Outcome> {
     } else {
         text::health_report(&report)
     };
-    Ok(Outcome::new(&report, text)?.exiting_with(report.exit_code()))
+    let outcome = Outcome::new(&report, text)?.exiting_with(report.exit_code());
+    // A line in front would spoil these documents.
+    if args.csv || args.html { Ok(outcome) } else { outcome.in_store_of(&svc).await }
 }
 
 pub async fn list_owners(args: ListOwners) -> Result<Outcome> {
     let svc = connect(args.tenant).await?;
     let _meter = Meter::spinner("Listing");
     let owners = svc.list_owners().await?;
-    Outcome::new(&owners, text::stored_owners(&owners))
+    Outcome::new(&owners, text::stored_owners(&owners))?.in_store_of(&svc).await
 }

@@ -7,11 +7,14 @@ use crate::args::{JobFile, Tenant};
 use crate::outcome::Outcome;
 use crate::signals::Signals;
 use crate::terminal;
+use crate::text::escape;
 
 pub async fn run(JobFile { file, yes, runner }: JobFile, signals: &mut Signals) -> Result<Outcome> {
     let job = Job::from_file(&file)?;
-    if !yes && !matches!(job.action.kind(), JobKind::Backup | JobKind::Verify) {
-        signals.or_stop(terminal::confirm(&format!("Run {}?", job.to_json()))).await?;
+    let is_confirmed = yes || matches!(job.action.kind(), JobKind::Backup | JobKind::Verify);
+    if !is_confirmed && terminal::has_someone_to_ask() {
+        terminal::aside(&format!("{}\n", escape(job.to_json())));
     }
-    Session::connect(Tenant { id: Some(job.tenant_id.clone()) }, signals).await?.run(job, runner).await
+    let mut session = Session::connect(Tenant { id: Some(job.tenant_id.clone()) }, signals).await?;
+    session.run_if_confirmed(job, runner, is_confirmed).await
 }

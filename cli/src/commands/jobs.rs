@@ -3,12 +3,12 @@
 use serde::Serialize;
 use svc_shared::{Error, JobReport, JobState, JobStatus, Result, Svc};
 
-use super::{BareResult, connect};
-use crate::args::{Jobs, JobsCommand};
+use super::{BareResult, connect, questions};
+use crate::args::{Jobs, JobsCommand, Tenant};
 use crate::outcome::Outcome;
 use crate::progress::Meter;
 use crate::terminal;
-use crate::text::{self, Mark};
+use crate::text::{self, Facts, Mark, count};
 
 pub async fn run(args: Jobs) -> Result<Outcome> {
     let only_tenant = args.tenant.id.clone();
@@ -39,11 +39,39 @@ async fn cancel(svc: &Svc, job_id: &str, confirmed: bool) -> Result<Outcome> {
     // A site's job can end before those of its subsites.
     let may_be_running = !before.state.has_ended() || before.child_jobs > 0;
     if may_be_running && !confirmed {
-        terminal::confirm(&format!("Cancel job {job_id} ({})? It cannot be resumed.", text::job_title(&before)))
-            .await?;
+        terminal::require_someone_to_ask()?;
+        terminal::aside(&facts_of(svc, &before).await.text().to_string());
+        terminal::confirm("Cancel this job? What it has done stays, and it cannot be resumed.").await?;
     }
     let after = svc.jobs().cancel(job_id).await?;
     Outcome::new(&after, text::cancellation(&after))
+}
+
+/// A job can be cancelled by someone who cannot read the store, so what cannot be looked up is left out.
+async fn facts_of(svc: &Svc, job: &JobStatus) -> Facts {
+    let mut facts = Facts::of_tenant(&job.tenant_id);
+    facts.job = Some(text::job_summary(job));
+    facts.workload = job.workload;
+    facts.extent = Some(match job.child_jobs {
+        0 => "this job alone".to_owned(),
+        children => format!("this job, and what is unfinished of the {} it started", count(children.into(), "job")),
+    });
+    let look_up = async {
+        let svc = match svc.tenant_id() {
+            Ok(id) if *id == job.tenant_id => svc.clone(),
+            _ => connect(Tenant { id: Some(job.tenant_id.clone()) }).await?,
+        };
+        questions::add_place(&svc, &mut facts).await?;
+        if let Some(owner) = &job.owner {
+            facts.owner = Some(text::owner_name(&svc.files(owner.workload()).describe(owner.id()).await?));
+        }
+        Ok::<_, Error>(())
+    };
+    if let Err(error) = look_up.await {
+        terminal::note(Mark::Warning, format!("Not all about the job can be looked up from here. {error}"));
+        facts.owner = job.owner.as_ref().map(|owner| format!("{}, whose name cannot be read", owner.id()));
+    }
+    facts
 }
 
 /// A job's entry in the ledger and, if it has finished and can be read from here, its report.

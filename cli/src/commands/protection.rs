@@ -1,52 +1,57 @@
 //! `delete`, `keys` and `storage-check`.
 
-use svc_shared::{Action, DeleteOptions, Job, PurgeOptions, Result, Retention};
+use std::path::PathBuf;
 
-use super::{Session, connect};
-use crate::args::{DeleteCommand, Keys, KeysCommand, Purge, Runner, StorageCheck, WorkloadFlags};
+use svc_shared::{Action, DeleteOptions, Job, PurgeOptions, Result, Retention, Settings};
+
+use super::replica::name_of;
+use super::{Session, connect, questions};
+use crate::args::{DeleteCommand, Keys, KeysCommand, Purge, StorageCheck, WorkloadFlags};
 use crate::outcome::Outcome;
 use crate::signals::Signals;
 use crate::{terminal, text};
 
-pub async fn delete<W: WorkloadFlags>(command: DeleteCommand<W>, session: Session<'_>) -> Result<Outcome> {
-    let DeleteCommand::Delete { owner, snapshot, yes, runner } = command;
-    let owner = owner.into_owner();
-    let (question, options) = match snapshot.given() {
-        Some(id) => (format!("Delete the snapshot {id} of {owner}?"), DeleteOptions::snapshot(id)),
-        None => (format!("Erase every backup of {owner}?"), DeleteOptions::everything()),
-    };
-    let job = Job::new(session.svc.tenant_id()?.clone(), W::WORKLOAD, owner, Action::Delete(options));
-    run_if_meant(session, job, runner, (!yes).then_some(question)).await
+pub async fn delete<W: WorkloadFlags>(command: DeleteCommand<W>, mut session: Session<'_>) -> Result<Outcome> {
+    let DeleteCommand::Delete { owner, snapshot, target_config, yes, runner } = command;
+    use_replica_if_named(&mut session, target_config).await?;
+    let options = snapshot.given().map_or_else(DeleteOptions::everything, DeleteOptions::snapshot);
+    session.run_if_confirmed(session.job(owner, Action::Delete(options))?, runner, yes).await
 }
 
 pub async fn purge(args: Purge, signals: &mut Signals) -> Result<Outcome> {
-    let session = Session::connect(args.tenant, signals).await?;
-    let tenant = session.svc.tenant_id()?.clone();
-    let question = format!("Erase everything in the bucket of tenant {tenant}: every owner, every site and the key?");
-    let job = Job::for_tenant(tenant, Action::Purge(PurgeOptions::default()));
-    run_if_meant(session, job, args.runner, (!args.yes).then_some(question)).await
+    let mut session = Session::connect(args.tenant, signals).await?;
+    use_replica_if_named(&mut session, args.target_config).await?;
+    let job = Job::for_tenant(session.svc.tenant_id()?.clone(), Action::Purge(PurgeOptions::default()));
+    session.run_if_confirmed(job, args.runner, args.yes).await
 }
 
-async fn run_if_meant(mut session: Session<'_>, job: Job, runner: Runner, question: Option<String>) -> Result<Outcome> {
-    if let Some(question) = question {
-        session.signals.or_stop(terminal::confirm(&format!("{question} This cannot be undone."))).await?;
+async fn use_replica_if_named(session: &mut Session<'_>, file: Option<PathBuf>) -> Result<()> {
+    if let Some(file) = file {
+        let replica = Settings::from_file(&file)?;
+        session.svc = session.signals.or_stop(session.svc.at_replica(&name_of(&file), replica)).await?;
     }
-    session.run(job, runner).await
+    Ok(())
 }
 
 pub async fn keys(args: Keys, signals: &mut Signals) -> Result<Outcome> {
     let KeysCommand::Rewrap { new_passphrase } = args.command;
     let svc = signals.or_stop(connect(args.tenant)).await?;
+    if new_passphrase && terminal::has_someone_to_ask() {
+        let mut facts = text::Facts::of_tenant(svc.tenant_id()?);
+        signals.or_stop(questions::add_place(&svc, &mut facts)).await?;
+        terminal::aside(&facts.text().to_string());
+    }
     let passphrase = if new_passphrase { Some(signals.or_stop(terminal::new_passphrase()).await?) } else { None };
     // Not to be stopped between the write and its check.
     let result = svc.rewrap_key(passphrase).await?;
-    Outcome::new(&result, text::rewrap(&result))
+    Outcome::new(&result, text::rewrap(&result))?.in_store_of(&svc).await
 }
 
 /// Fails only if locks were asked about, and the store has none.
 pub async fn storage_check(StorageCheck { lock, tenant }: StorageCheck) -> Result<Outcome> {
     let retention = lock.retention_days.map(|days| Retention::new(days, lock.mode().unwrap_or_default()));
-    let check = connect(tenant).await?.check_storage(retention).await?;
+    let svc = connect(tenant).await?;
+    let check = svc.check_storage(retention).await?;
     let falls_short = !check.object_lock && (retention.is_some() || lock.mode().is_some());
-    Ok(Outcome::new(&check, text::storage_check(&check))?.exiting_with(falls_short.into()))
+    Outcome::new(&check, text::storage_check(&check))?.exiting_with(falls_short.into()).in_store_of(&svc).await
 }

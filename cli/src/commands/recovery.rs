@@ -1,7 +1,7 @@
 //! `restore`, `list-versions`, `restore-version`, `rollback` and `verify`.
 
 use svc_shared::{
-    Action, Job, JobReport, RestoreOptions, RestoreVersionOptions, Result, RollbackOptions, VerifyOptions,
+    Action, Conflict, Job, RestoreOptions, RestoreVersionOptions, Result, RollbackOptions, Svc, VerifyOptions,
 };
 
 use super::Session;
@@ -11,9 +11,17 @@ use crate::{terminal, text};
 
 pub async fn run<W: WorkloadFlags>(command: RecoveryCommand<W>, mut session: Session<'_>) -> Result<Outcome> {
     match command {
-        RecoveryCommand::Restore { owner, snapshot, target, flags, runner } => {
+        RecoveryCommand::Restore { owner, snapshot, target, flags, yes, runner } => {
             let options = restore_options(snapshot.or_latest(), target.into(), flags);
-            session.run(session.job(owner, Action::Restore(options))?, runner).await
+            let job = session.job(owner, Action::Restore(options))?;
+            // Without a terminal this goes ahead, as scripts expect.
+            let must_ask = !yes
+                && terminal::has_someone_to_ask()
+                && session
+                    .signals
+                    .or_stop(async { Ok(may_overwrite_anothers_files(&session.svc, &job).await) })
+                    .await?;
+            session.run_if_confirmed(job, runner, !must_ask).await
         }
         RecoveryCommand::ListVersions { owner, file } => {
             let (files, owner) = (session.svc.files(W::WORKLOAD), owner.into_owner());
@@ -26,11 +34,7 @@ pub async fn run<W: WorkloadFlags>(command: RecoveryCommand<W>, mut session: Ses
         RecoveryCommand::Rollback { owner, snapshot, path, dry_run, yes, runner } => {
             let mut options = RollbackOptions::new(snapshot.or_latest());
             (options.path, options.dry_run) = (path, dry_run);
-            let mut job = session.job(owner, Action::Rollback(options))?;
-            if !yes && !dry_run {
-                confirm_rollback(&mut job, &mut session, runner.queue).await?;
-            }
-            session.run(job, runner).await
+            session.run_if_confirmed(session.job(owner, Action::Rollback(options))?, runner, yes || dry_run).await
         }
         RecoveryCommand::Verify { owner, snapshot, sample, runner } => {
             let mut options = VerifyOptions::new(snapshot.or_latest());
@@ -58,19 +62,16 @@ fn version_options(flags: VersionFlags) -> RestoreVersionOptions {
     options
 }
 
-/// Shows the plan, asks, and ties the job to the snapshot that the plan was for. Whoever only queues jobs may have no
-/// way to reach Graph, and is asked without a plan.
-async fn confirm_rollback(job: &mut Job, session: &mut Session<'_>, is_queued: bool) -> Result<()> {
-    terminal::require_someone_to_ask()?;
-    let mut rehearsal = job.clone();
-    if let (Action::Rollback(options), Action::Rollback(dry)) = (&mut job.action, &mut rehearsal.action)
-        && !is_queued
-    {
-        dry.dry_run = true;
-        if let JobReport::Rollback(plan) = session.run_here(rehearsal).await? {
-            terminal::aside(&text::rollback_plan(&plan).to_string());
-            options.snapshot_id = plan.snapshot_id;
-        }
+/// The target is someone else unless both names are found to be one owner's.
+async fn may_overwrite_anothers_files(svc: &Svc, job: &Job) -> bool {
+    let (Action::Restore(options), Some(subject)) = (&job.action, &job.subject) else { return false };
+    let Some(target) = &options.target else { return false };
+    if options.dry_run || options.conflict_behavior != Conflict::Replace {
+        return false;
     }
-    terminal::confirm("Roll the live files back to that snapshot?").await
+    let files = svc.files(subject.workload);
+    match tokio::try_join!(files.describe(&subject.owner), files.describe(target)) {
+        Ok((source, target)) => source.owner != target.owner,
+        Err(_) => true,
+    }
 }

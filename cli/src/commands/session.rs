@@ -4,7 +4,7 @@ use std::pin::pin;
 
 use svc_shared::{Action, Error, ErrorKind, Job, JobKind, JobReport, Result, Svc};
 
-use super::{BareResult, connect, jobs};
+use super::{BareResult, connect, jobs, links, questions};
 use crate::args::{Runner, Tenant, WorkloadFlags};
 use crate::outcome::Outcome;
 use crate::progress::Meter;
@@ -26,13 +26,23 @@ impl<'a> Session<'a> {
         Ok(Job::new(self.svc.tenant_id()?.clone(), W::WORKLOAD, owner.into_owner(), action))
     }
 
-    /// Runs a job where the flags say, and answers what to print.
+    /// Runs a job where the flags say, and returns what to print.
     pub async fn run(&mut self, job: Job, runner: Runner) -> Result<Outcome> {
+        self.run_if_confirmed(job, runner, true).await
+    }
+
+    /// The same, but asks first unless the job `is_confirmed` already.
+    pub async fn run_if_confirmed(&mut self, mut job: Job, runner: Runner, is_confirmed: bool) -> Result<Outcome> {
+        self.signals.or_stop(links::refuse_inner_links(&self.svc, &job)).await?;
+        if !is_confirmed {
+            questions::confirm(self, &mut job, runner).await?;
+        }
         if runner.queue {
-            return self.run_queued(job, runner.wait).await;
+            return self.run_queued(job, runner.wait).await?.on_stack_of(&self.svc);
         }
         let report = self.run_here(job).await?;
-        Ok(Outcome::new(&BareResult(&report), text::report(&report))?.exiting_with(report.exit_code()))
+        let outcome = Outcome::new(&BareResult(&report), text::report(&report))?;
+        outcome.exiting_with(report.exit_code()).in_store_of(&self.svc).await
     }
 
     pub async fn run_here(&mut self, job: Job) -> Result<JobReport> {

@@ -1,15 +1,16 @@
 //! `backup --all` and `tenant`.
 
 use serde_json::json;
-use svc_shared::{Action, BackupAllOptions, Job, KeepPolicy, Result, Settings, Stack, TenantPolicy};
+use svc_shared::{Action, BackupAllOptions, Job, KeepPolicy, Result, Settings, Stack, TenantId, TenantPolicy};
 
 use super::replica::name_of;
-use super::{Session, settings};
+use super::{Session, connect, questions, settings};
 use crate::args::{AddTenant, BackupAll, Coverage, Tenant, TenantCommand};
 use crate::outcome::Outcome;
 use crate::progress::Meter;
 use crate::signals::Signals;
-use crate::{terminal, text};
+use crate::terminal;
+use crate::text::{self, Facts, Mark};
 
 pub async fn back_up_all(args: BackupAll, signals: &mut Signals) -> Result<Outcome> {
     let Coverage { patterns, versions, lock } = args.coverage;
@@ -33,16 +34,33 @@ pub async fn run(command: TenantCommand) -> Result<Outcome> {
         TenantCommand::Remove { tenant_id, yes } => {
             let stack = stack().await?;
             if !yes {
-                let question = format!(
-                    "Stop backing up tenant {tenant_id}, and delete the stack's copy of its passphrase? Without \
-                     another copy, its backups cannot be read."
-                );
-                terminal::confirm(&question).await?;
+                confirm_removal(&tenant_id).await?;
             }
             stack.remove_tenant(&tenant_id).await?;
             Outcome::new(&json!({"tenant_id": tenant_id, "removed": true}), text::removed_tenant(&tenant_id))
         }
     }
+}
+
+async fn confirm_removal(id: &TenantId) -> Result<()> {
+    terminal::require_someone_to_ask()?;
+    let svc = connect(Tenant { id: Some(id.clone()) }).await;
+    let mut facts = Facts::of_tenant(id);
+    // A tenant whose secret is broken must still be removable.
+    let look_up = async {
+        let svc = svc?;
+        facts.stack = Some(svc.stack_name()?.to_owned());
+        let svc = svc.as_on_stack().await?;
+        questions::add_place(&svc, &mut facts).await?;
+        questions::add_totals(&svc, &mut facts).await
+    };
+    if let Err(error) = look_up.await {
+        terminal::note(Mark::Warning, format!("The tenant's backups cannot be looked up. {error}"));
+    }
+    terminal::aside(&facts.text().to_string());
+    let question = "Stop backing up this tenant, and delete the stack's copy of its passphrase? Its backups stay, but \
+                    cannot be read without another copy.";
+    terminal::confirm(question).await
 }
 
 async fn add(args: AddTenant) -> Result<Outcome> {

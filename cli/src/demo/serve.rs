@@ -11,7 +11,7 @@ use super::Sandbox;
 use crate::outcome::{Format, Outcome};
 use crate::signals::Signals;
 use crate::terminal;
-use crate::text::{Mark, Text, count};
+use crate::text::{Mark, Text, count, shell_word};
 
 const MAX_SKIPPED_SHOWN: usize = 10;
 
@@ -53,12 +53,4 @@ fn name_skipped_files(sandbox: &Sandbox) {
     if skipped.len() > MAX_SKIPPED_SHOWN {
         terminal::note(Mark::Warning, format!("In all, {} are not served.", count(skipped.len() as u64, "item")));
     }
-}
-
-/// Quoted only if need be, so that plain values also suit programs that merely split at `=`.
-fn shell_word(value: &str) -> String {
-    if value.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c)) {
-        return value.to_owned();
-    }
-    format!("'{}'", value.replace('\'', r"'\''"))
 }

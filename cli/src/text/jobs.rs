@@ -22,7 +22,7 @@ pub fn job(job: &JobStatus, report: Option<&JobReport>) -> Text {
     let mut text = Text::default();
     text.heading(format!("Job {}: {}", job.job_id, job_title(job)));
     let ended = job.ended_at.map(|ended| format!(", ended {}", time(ended))).unwrap_or_default();
-    text.plain(format!("Created {}{ended}.", time(job.created_at)));
+    text.plain(format!("Tenant {}. Created {}{ended}.", job.tenant_id, time(job.created_at)));
     text.list(Mark::Warning, job.waiting_for.iter().map(lock_wait));
     if job.child_jobs > 0 {
         text.plain(format!(
@@ -61,8 +61,13 @@ pub fn cancellation(job: &JobStatus) -> Text {
     text
 }
 
+/// `job-1b2c…, a drive backup, RUNNING, created …`.
+pub fn job_summary(job: &JobStatus) -> String {
+    format!("{}, a {}, {}, created {}", job.job_id, activity(job), verdict(job).1, time(job.created_at))
+}
+
 /// `drive backup of owner 1b2c…`.
-pub fn job_title(job: &JobStatus) -> String {
+fn job_title(job: &JobStatus) -> String {
     job.owner.as_ref().map_or_else(|| activity(job), |owner| format!("{} of {owner}", activity(job)))
 }
 

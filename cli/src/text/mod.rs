@@ -9,6 +9,7 @@ mod incidents;
 mod jobs;
 mod listings;
 mod protection;
+mod questions;
 mod recovery;
 mod replica;
 mod reports;
@@ -20,6 +21,7 @@ mod verify;
 use std::fmt::{self, Display};
 
 use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
+pub use svc_shared::internals::escape;
 
 pub use self::audit::audit;
 pub use self::browse::{differences, folder, saved, sightings};
@@ -27,14 +29,15 @@ pub use self::coverage::{ago, discovery_warnings, health_report, label, stored_o
 pub use self::directory::{sites, users};
 pub use self::figures::{cost, count, grouped, size, time};
 pub use self::incidents::{dismissed, incidents};
-pub use self::jobs::{cancellation, job, job_title, jobs, lock_wait, queued};
+pub use self::jobs::{cancellation, job, job_summary, jobs, lock_wait, queued};
 pub use self::listings::{snapshots, status};
 pub use self::protection::{rewrap, storage_check};
-pub use self::recovery::{rollback_plan, versions};
+pub use self::questions::{Facts, owner_name, plan, plan_extent, question, snapshot_summary, tenant_extent};
+pub use self::recovery::versions;
 pub use self::reports::report;
 pub use self::setup::{checkup, settings};
 pub use self::tenants::{added_tenant, removed_tenant, tenants};
-pub use self::upkeep::{owner_stats, prune_plan, stats};
+pub use self::upkeep::{owner_stats, stats};
 
 /// Longer lists would scroll the verdict's context off the screen.
 const MAX_LIST_LINES: usize = 20;
@@ -85,6 +88,10 @@ impl Text {
 
     pub fn plain(&mut self, line: impl Display) {
         self.0.push(escape(line));
+    }
+
+    pub fn prepend(&mut self, line: impl Display) {
+        self.0.insert(0, escape(line));
     }
 
     pub fn heading(&mut self, line: impl Display) {
@@ -148,15 +155,12 @@ fn more(left_out: usize) -> String {
     format!("... and {} more; --json lists them.", grouped(left_out as u64))
 }
 
-/// Spells out the characters that could move the cursor, forge a line or reverse the text around them.
-pub fn escape(text: impl Display) -> String {
-    let mut escaped = String::new();
-    for c in text.to_string().chars() {
-        let reorders =
-            matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if c.is_control() || reorders { escaped.extend(c.escape_default()) } else { escaped.push(c) }
+/// Quoted only if need be, so that plain values also suit programs that merely split at `=`.
+pub fn shell_word(value: &str) -> String {
+    if !value.is_empty() && value.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c)) {
+        return value.to_owned();
     }
-    escaped
+    format!("'{}'", value.replace('\'', r"'\''"))
 }
 
 #[cfg(test)]

@@ -5,12 +5,6 @@ use svc_shared::{KeptSnapshot, OwnerStats, PruneResult, Snapshot, StorageUsage, 
 use super::listings::{condition, taken};
 use super::{Mark, Text, count, grouped, size, time};
 
-pub fn prune_plan(plan: &PruneResult) -> Text {
-    let mut text = Text::default();
-    prune(&mut text, plan);
-    text
-}
-
 pub(super) fn prune(text: &mut Text, result: &PruneResult) {
     let (keep, remove, free) =
         if result.dry_run { ("Would keep", "Would remove", "Would free") } else { ("Kept", "Removed", "Freed") };

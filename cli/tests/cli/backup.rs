@@ -30,7 +30,7 @@ fn a_drive_backup_is_one_object_and_snapshots_are_listed_newest_first() {
     assert_eq!(length(&snapshots), 2);
     assert_eq!(snapshots[0], result["snapshot"]);
     let table = bench.svc(LIST).exits(0).stdout;
-    let first_column: Vec<_> = table.lines().filter_map(|line| line.split(' ').next()).collect();
+    let first_column: Vec<_> = table.lines().skip(1).filter_map(|line| line.split(' ').next()).collect();
     assert_eq!(first_column[1], snapshots[0]["snapshot_id"]);
     assert_eq!(first_column[2], snapshots[1]["snapshot_id"]);
 }

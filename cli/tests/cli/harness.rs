@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStderr, Command, Stdio};
 use std::sync::{Mutex, mpsc};
@@ -24,6 +24,13 @@ pub const RESTORE: &str = "drive restore -o ada@example.com -s latest";
 pub const LIST: &str = "drive list-snapshots -o ada@example.com";
 pub const STATUS: &str = "drive status -o ada@example.com";
 pub const PASSPHRASE: &str = "a passphrase for tests";
+
+/// Runs a program at a pseudo-terminal. What that shows goes to standard error, and standard input is typed into it.
+const AT_TERMINAL: &str = "
+import os, pty, sys
+os.dup2(2, 1)
+sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))
+";
 
 pub struct Bench {
     pub sample: Sample,
@@ -68,7 +75,18 @@ impl Bench {
     }
 
     pub fn svc(&self, arguments: &str) -> Command {
-        let mut command = self.bare(arguments);
+        self.with_settings(self.bare(arguments))
+    }
+
+    /// The same at a terminal. Both of its streams are in [`Output::stderr`].
+    pub fn at_terminal(&self, arguments: &str) -> Command {
+        let arguments = ["-c", AT_TERMINAL, SVC].into_iter().chain(arguments.split_whitespace());
+        let mut command = self.with_settings(self.isolated("python3", arguments));
+        command.env("PATH", std::env::var_os("PATH").unwrap()).env("NO_COLOR", "1").stdin(Stdio::piped());
+        command
+    }
+
+    fn with_settings(&self, mut command: Command) -> Command {
         command
             .envs(self.sample.tenant.settings())
             .env("SVC_ENCRYPTION_PASSPHRASE", PASSPHRASE)
@@ -166,6 +184,22 @@ impl Running {
             let length = self.stderr.read_line(&mut self.heard).unwrap();
             assert!(length > 0, "svc ended without saying {words:?}:\n{}", self.heard);
         }
+    }
+
+    /// Returns all that has been shown, up to a prompt, which no line break follows.
+    #[track_caller]
+    pub fn wait_for_prompt(&mut self, prompt: &str) -> String {
+        let mut shown = Vec::new();
+        while !shown.ends_with(prompt.as_bytes()) {
+            let length = self.stderr.read_until(*prompt.as_bytes().last().unwrap(), &mut shown).unwrap();
+            assert!(length > 0, "svc ended without asking {prompt:?}:\n{}", String::from_utf8_lossy(&shown));
+        }
+        String::from_utf8(shown).unwrap()
+    }
+
+    pub fn answer(mut self, line: &str) -> Self {
+        writeln!(self.child.stdin.as_mut().unwrap(), "{line}").unwrap();
+        self
     }
 
     #[cfg(unix)]

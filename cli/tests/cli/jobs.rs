@@ -20,7 +20,9 @@ fn jobs_are_listed_newest_first_and_shown_with_their_results() {
     assert_eq!(bench.json("jobs list -t another", 0), json!([]));
 
     let show = format!("jobs show {id}");
-    assert_eq!(bench.json(&show, 0)["result"], backup);
+    let mut result = backup.clone();
+    result.as_object_mut().unwrap().retain(|name, _| name != "tenant_id" && name != "store");
+    assert_eq!(bench.json(&show, 0)["result"], result);
     bench.svc(&show).exits(0).says("holds 32 files").ends_with_status("HEALTHY");
 
     let without_key = bench.svc(&show).env_remove("SVC_ENCRYPTION_PASSPHRASE").exits(0);

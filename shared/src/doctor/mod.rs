@@ -22,7 +22,7 @@ pub async fn examine(configured: &Configured) -> Result<Checkup> {
     checks
         .extend(microsoft::check(&impatient(wiring.graph(settings, id)?, wiring), settings, wiring.clock.now()).await);
     match configured.get(id).await {
-        Ok(tenant) => checks.extend(storage::check(&tenant, settings).await),
+        Ok(tenant) => checks.extend(storage::check(&tenant, configured).await),
         Err(error) => checks.extend([Check::failed("store", &error), storage::passphrase_unchecked()]),
     }
     match &settings.stack {

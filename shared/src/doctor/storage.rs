@@ -1,19 +1,48 @@
 //! The store, and whether the passphrase opens what is in it.
 
+use std::sync::Arc;
+
+use crate::crypto::DataKey;
 use crate::error::{ErrorKind, Result};
 use crate::jobs::Tenant;
+use crate::jobs::known_stores::{KnownStore, StoreRole};
+use crate::ledger::{DynamoLedger, Ledger, SqliteLedger};
 use crate::model::Check;
 use crate::model::CheckState::{Passed, Skipped, Warning};
+use crate::runtime::Configured;
 use crate::settings::{Settings, StoreLocation};
 use crate::store::Store;
 
 const STORE: &str = "store";
 const PASSPHRASE: &str = "passphrase";
 
-pub(super) async fn check(tenant: &Tenant, settings: &Settings) -> [Check; 2] {
-    match store(&*tenant.store, settings).await {
-        Ok(store) => [store, passphrase(tenant).await],
-        Err(error) => [Check::failed(STORE, &error), passphrase_unchecked()],
+pub(super) async fn check(tenant: &Tenant, configured: &Configured) -> [Check; 2] {
+    let examine = async {
+        let store = store(&*tenant.store, &configured.settings).await?;
+        let key = tenant.vault.find(&*tenant.store).await;
+        if let Ok(key) = &key {
+            compare_with_ledger(&*tenant.store, key.as_deref(), configured).await?;
+        }
+        Ok([store, passphrase(key)])
+    };
+    examine.await.unwrap_or_else(|error| [Check::failed(STORE, &error), passphrase_unchecked()])
+}
+
+/// Sees that the store is the one that jobs have used. The doctor's own ledger is a blank one, so this opens theirs.
+async fn compare_with_ledger(store: &dyn Store, key: Option<&DataKey>, configured: &Configured) -> Result<()> {
+    let Configured { settings, wiring, .. } = configured;
+    let ledger: Box<dyn Ledger> = match &settings.stack {
+        Some(stack) => Box::new(DynamoLedger::new(wiring.aws().await, stack)),
+        None => match SqliteLedger::open_existing(&settings.ledger_file()?)? {
+            Some(ledger) => Box::new(ledger),
+            None => return Ok(()),
+        },
+    };
+    match KnownStore::read(&*ledger, settings.required_tenant()?, store, StoreRole::Primary).await {
+        Ok(known) => known.check(key).await,
+        // The check of the stack reports a table that cannot be read.
+        Err(_) if settings.stack.is_some() => Ok(()),
+        Err(error) => Err(error),
     }
 }
 
@@ -22,7 +51,7 @@ pub(super) fn passphrase_unchecked() -> Check {
 }
 
 async fn store(store: &dyn Store, settings: &Settings) -> Result<Check> {
-    let location = store.location();
+    let location = store.address();
     // Unlike a HEAD request, a listing says why it fails.
     let found = match store.list("", None, 1).await {
         Ok(_) => format!("{location} can be read."),
@@ -49,8 +78,8 @@ async fn store(store: &dyn Store, settings: &Settings) -> Result<Check> {
     })
 }
 
-async fn passphrase(tenant: &Tenant) -> Check {
-    match tenant.vault.find(&*tenant.store).await {
+fn passphrase(key: Result<Option<Arc<DataKey>>>) -> Check {
+    match key {
         Ok(Some(_)) => Passed.of(PASSPHRASE, "It opens the tenant's key."),
         Ok(None) => Passed.of(
             PASSPHRASE,

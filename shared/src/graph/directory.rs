@@ -114,8 +114,18 @@ impl Graph {
             return self.site_by_id(reference).await.map_err(failed);
         }
         let link = SiteLink::parse(reference);
-        let link = link.ok_or_else(|| Error::invalid(format!("\"{NAME}\" is not a site's URL or id.")))?;
+        let mut link = link.ok_or_else(|| Error::invalid(format!("\"{NAME}\" is not a site's URL or id.")))?;
+        if link.host.is_empty() {
+            link.host = self.sharepoint_host().await.map_err(failed)?;
+        }
         self.linked_site(&link).await.map_err(failed)
+    }
+
+    /// The host of the tenant's root site, such as `contoso.sharepoint.com`.
+    pub async fn sharepoint_host(&self) -> GraphResult<String> {
+        let root: DirectorySite = self.get(&self.url("/sites/root"), Price::Read).await?;
+        let link = root.web_url.as_deref().and_then(SiteLink::parse);
+        Ok(link.ok_or_else(|| Error::invalid("Graph did not say the tenant's host. Give the site's whole URL."))?.host)
     }
 
     pub(super) async fn site_by_id<T: DeserializeOwned>(&self, id: &str) -> GraphResult<T> {

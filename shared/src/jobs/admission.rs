@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 use tracing::Instrument;
 
 use super::checkpoint::Stored;
+use super::known_stores::{KnownStore, StoreRole};
 use super::message::function_for;
 use super::runner::{MAX_FAILURES, retry_delay};
 use super::step::{priority, run_objects};
@@ -17,7 +18,7 @@ use super::{
 };
 use crate::clock::TimeExt;
 use crate::crypto::{Checksum, DataKey};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::graph::Graph;
 use crate::meter;
 use crate::model::{GraphCost, Job, JobKind, JobReport, JobState, Owner, Progress, Subject};
@@ -29,6 +30,8 @@ pub struct Admission<'a> {
     pub job: &'a Job,
     pub tenant: &'a Tenant,
     pub graph: &'a Graph,
+    /// What reading the key came to. A purge and a rehydration can do without one.
+    key: Result<Option<Arc<DataKey>>>,
 }
 
 impl Admission<'_> {
@@ -39,6 +42,9 @@ impl Admission<'_> {
     /// The user or site whose backups in `bucket` the job names.
     pub async fn owner(&self, bucket: &Bucket) -> StepResult<Owner> {
         let subject = self.subject()?;
+        if self.job.needs_exact_link() {
+            return Ok(lookup::exact_owner(bucket, self.graph, subject.workload, &subject.owner).await?);
+        }
         Ok(lookup::stored_owner(bucket, self.graph, subject.workload, &subject.owner).await?)
     }
 
@@ -48,12 +54,13 @@ impl Admission<'_> {
 
     /// The tenant's key, if the store has one.
     pub async fn find_key(&self) -> Result<Option<Arc<DataKey>>> {
-        self.tenant.vault.find(&*self.tenant.store).await
+        self.key.clone()
     }
 
     /// What is stored for the job's owner, or `NoBackups`.
     pub async fn open(&self) -> StepResult<Repository> {
-        let bucket = self.bucket(self.tenant.vault.open(&*self.tenant.store).await?);
+        let key = self.key.clone()?.ok_or_else(|| self.tenant.vault.no_backups(&*self.tenant.store))?;
+        let bucket = self.bucket(key);
         Ok(bucket.repository(self.owner(&bucket).await?))
     }
 }
@@ -145,13 +152,24 @@ async fn try_to_start(context: &Context<'_>, job: &Job, record: JobRecord) -> Re
         tenant.check_clock(&*context.clock).await?;
         // Before a backup can make a new key.
         bar::check(context, &record, &*tenant.store, None).await?;
+        let known = KnownStore::read(&*context.ledger, &job.tenant_id, &*tenant.store, StoreRole::Primary).await?;
+        let key = tenant.vault.find(&*tenant.store).await;
+        if let Err(error) = check_store(&known, record.status.kind, &key).await {
+            // A purge that has begun since is the better explanation.
+            bar::check(context, &record, &*tenant.store, None).await?;
+            return Err(error.into());
+        }
         let deadline = Some(context.deadline.clone());
         let graph = Graph::new(tenant.graph.clone(), priority(record.status.kind), deadline, tries.attempts.clone());
-        let admission = Admission { services: context, job, tenant: &tenant, graph: &graph };
+        let admission = Admission { services: context, job, tenant: &tenant, graph: &graph, key };
         let admitted = (context.workflows)(record.status.kind).admit(&admission).await;
         tries.attempts = graph.attempts();
         tries.cost.add(&graph.take_cost());
-        StepResult::Ok(start(context, record.id(), job, admitted?, tries.cost.clone()).await?)
+        let admitted = admitted?;
+        if record.status.kind != JobKind::Purge {
+            known.record(&admitted.bucket).await?;
+        }
+        StepResult::Ok(start(context, record.id(), job, admitted, tries.cost.clone()).await?)
     };
     let delay = match outcome.await {
         Ok(record) => return Ok(record),
@@ -173,6 +191,21 @@ async fn try_to_start(context: &Context<'_>, job: &Job, record: JobRecord) -> Re
     let record = JobRecord::charge(context, record.id(), |record| record.admission = tries.clone()).await?;
     send(context, record.id(), job, delay).await?;
     Ok(record)
+}
+
+/// Refuses a store that is gone or has been replaced, before any job can write to it.
+async fn check_store(known: &KnownStore<'_>, kind: JobKind, key: &Result<Option<Arc<DataKey>>>) -> Result<()> {
+    match key {
+        // It is how a lost store is filled again.
+        Ok(None) if kind == JobKind::Rehydrate => {
+            known.warn_if_lost();
+            Ok(())
+        }
+        Ok(key) => known.check(key.as_deref()).await,
+        // The workflow reports these, unless it is one that repairs or removes the key.
+        Err(error) if error.is_damage() || error.kind() == ErrorKind::WrongPassphrase => Ok(()),
+        Err(error) => Err(error.clone()),
+    }
 }
 
 async fn start(services: &Services, job_id: &str, job: &Job, admitted: Admitted, cost: GraphCost) -> Result<JobRecord> {

@@ -56,6 +56,16 @@ impl<'a> KnownStore<'a> {
         }
     }
 
+    /// For a store that has been found empty, and is to be filled all the same.
+    pub fn warn_if_lost(&self) {
+        if self.key_id().is_some() {
+            let address = &self.address;
+            tracing::warn!(
+                "{address} has lost its backups, or its disk is not mounted. It is made anew from the replica."
+            );
+        }
+    }
+
     /// Notes that the store holds backups under the key of `bucket`.
     pub async fn record(&self, bucket: &Bucket) -> Result<()> {
         let key_id = bucket.key_id()?;

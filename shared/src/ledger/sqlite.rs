@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use rusqlite::{Connection, ErrorCode, OptionalExtension, params};
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, params};
 
 use super::{Ledger, Revision, Row, RowKey, rows};
 use crate::error::{Error, Result};
@@ -49,6 +49,22 @@ impl SqliteLedger {
         };
         let connection = connect().map_err(|error| explain(path, &error))?;
         Ok(Self { path: path.to_owned(), connection: Arc::new(Mutex::new(connection)) })
+    }
+
+    /// Opens the file for reading, if there is one. Nothing is left behind.
+    pub fn open_existing(path: &Path) -> Result<Option<Self>> {
+        if !path.exists() {
+            return Ok(None);
+        }
+        let connect = || {
+            // A connection that may not write cannot remove the files that WAL mode makes for it.
+            let connection = Connection::open_with_flags(path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)?;
+            connection.busy_timeout(BUSY_TIMEOUT)?;
+            connection.pragma_update(None, "query_only", true)?;
+            Ok(connection)
+        };
+        let connection = connect().map_err(|error| explain(path, &error))?;
+        Ok(Some(Self { path: path.to_owned(), connection: Arc::new(Mutex::new(connection)) }))
     }
 
     /// One that leaves no trace.

@@ -39,12 +39,14 @@ impl Vault {
 
     /// The key, or `NoBackups`. Writes nothing.
     pub async fn open(&self, store: &dyn Store) -> Result<Arc<DataKey>> {
-        self.find(store).await?.ok_or_else(|| {
-            let (tenant, location) = (&self.tenant, store.location());
-            let message =
-                format!("No backups found for tenant {tenant} in {location}. Check the tenant and the store.");
-            Error::new(ErrorKind::NoBackups, message)
-        })
+        self.find(store).await?.ok_or_else(|| self.no_backups(store))
+    }
+
+    pub fn no_backups(&self, store: &dyn Store) -> Error {
+        let tenant = &self.tenant;
+        let message =
+            format!("No backups found for tenant {tenant} in {}. Check the tenant and the store.", store.address());
+        Error::new(ErrorKind::NoBackups, message)
     }
 
     /// The key or, where it is gone, one that opens nothing. For clearing away what has outlasted the key.

@@ -9,10 +9,12 @@ mod health;
 mod incidents;
 mod jobs;
 mod overrides;
+mod preview;
 mod protection;
 mod recovery;
 mod replicas;
 mod stack;
+mod stores;
 mod upkeep;
 
 use std::fmt;
@@ -24,11 +26,13 @@ use std::time::Duration;
 pub use self::files::{Drive, Files, Site};
 pub use self::jobs::Jobs;
 pub use self::overrides::Overrides;
+pub use self::preview::InnerLink;
 pub use self::stack::Stack;
 
 use crate::aws;
 use crate::crypto::random_hex;
 use crate::error::Result;
+use crate::jobs::known_stores::{KnownStore, StoreRole};
 use crate::jobs::{Limits, Observer, Services, Tenants};
 use crate::ledger::{DynamoLedger, Ledger, SqliteLedger};
 use crate::model::{Job, JobReport, Progress, TenantId, Workload};
@@ -78,7 +82,7 @@ impl Svc {
         let ledger: Arc<dyn Ledger> = match (ledger, &settings.stack) {
             (Some(ledger), _) => ledger,
             (None, Some(stack)) => Arc::new(DynamoLedger::new(aws.get_or_init(aws::load_config).await, stack)),
-            (None, None) => Arc::new(SqliteLedger::open(&settings.state_directory()?.join("ledger.sqlite"))?),
+            (None, None) => Arc::new(SqliteLedger::open(&settings.ledger_file()?)?),
         };
         let configured =
             Arc::new(Configured::new(settings, Wiring { ledger, clock, aws, store, replica_store, key_cost }));
@@ -153,8 +157,12 @@ impl Svc {
 
     /// The tenant's store with its key, or `NoBackups`.
     async fn bucket(&self) -> Result<Bucket> {
-        let tenant = self.0.configured.get(self.tenant_id()?).await?;
-        let key = tenant.vault.open(&*tenant.store).await?;
+        let id = self.tenant_id()?;
+        let tenant = self.0.configured.get(id).await?;
+        let known = KnownStore::read(&*self.0.configured.wiring.ledger, id, &*tenant.store, StoreRole::Primary).await?;
+        let key = tenant.vault.find(&*tenant.store).await?;
+        known.check(key.as_deref()).await?;
+        let key = key.ok_or_else(|| tenant.vault.no_backups(&*tenant.store))?;
         Ok(Bucket::new(tenant.store.clone(), key, self.0.limits.requests_at_once)
             .as_of(self.0.configured.wiring.clock.now()))
     }

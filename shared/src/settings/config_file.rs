@@ -27,7 +27,11 @@ fn entry(name: &str, value: &Value, place: &str) -> Result<Option<Entry>> {
     match value {
         Value::Null => Ok(None),
         Value::String(text) => Ok(Entry::new(key, text, origin)),
-        Value::Number(_) | Value::Bool(_) if !key.is_secret() => Ok(Entry::new(key, &value.to_string(), origin)),
+        Value::Number(_) | Value::Bool(_) if !key.is_secret() => {
+            // Some programs write every number with a point.
+            let text = value.to_string();
+            Ok(Entry::new(key, text.strip_suffix(".0").unwrap_or(&text), origin))
+        }
         _ => Err(refuse(&origin, "must be text in double quotes")),
     }
 }

@@ -32,6 +32,7 @@ pub struct Key(&'static str);
 impl Key {
     pub const CERTIFICATE: Self = Self("client_certificate");
     pub const PASSPHRASE: Self = Self("encryption_passphrase");
+    pub const TENANT: Self = Self("tenant_id");
 
     pub(super) fn all() -> impl Iterator<Item = Self> {
         SECRETS.into_iter().chain(OTHERS).map(Self)
@@ -66,6 +67,10 @@ impl Key {
     /// Its name in the environment: `SVC_TENANT_ID`.
     pub(super) fn variable(self) -> String {
         format!("{VARIABLE_PREFIX}{}", self.0.to_ascii_uppercase())
+    }
+
+    pub(super) fn is_about_store(self) -> bool {
+        self.0.starts_with("store_")
     }
 
     pub fn is_secret(self) -> bool {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 
-use super::Settings;
+use super::{Key, Settings};
 use crate::error::Result;
 
 /// Settings by their names in `svc.config.json`. It holds secrets, so it cannot be printed.
@@ -37,6 +37,7 @@ impl Layer {
             stack: _,
             replicas: _,
             policy: _,
+            withheld: _,
         } = settings.clone();
         let secret = |secret: Option<SecretString>| secret.map(|secret| secret.expose_secret().to_owned());
         let values = [
@@ -93,15 +94,19 @@ impl Layer {
         self
     }
 
+    pub fn has(&self, key: Key) -> bool {
+        self.0.contains_key(key.name())
+    }
+
     pub fn to_json(&self) -> serde_json::Value {
         json!(self.0)
     }
 
     /// These settings, with whatever else `rest` has that is in no layer.
     pub fn settings(&self, rest: &Settings) -> Result<Settings> {
-        let Settings { tenant_id, state_dir, stack, replicas, policy, .. } = rest.clone();
+        let Settings { tenant_id, state_dir, stack, replicas, policy, withheld, .. } = rest.clone();
         let layered = Settings::from_json(&self.to_json().to_string(), "the settings")?;
-        Ok(Settings { tenant_id, state_dir, stack, replicas, policy, ..layered })
+        Ok(Settings { tenant_id, state_dir, stack, replicas, policy, withheld, ..layered })
     }
 }
 

@@ -10,10 +10,12 @@ use serde::Serialize;
 use zeroize::Zeroizing;
 
 use super::local_key::{KeyKeeper, Keyring, LocalKey};
-use super::{Entry, Key, Settings, config_file, entries_from, fall_back, file, refuse};
+use super::sources::{self, Merged};
+use super::{Entry, Key, Settings, config_file, file, refuse};
 use crate::crypto::{Gcm, PREFIX_LEN};
 use crate::error::{Error, Result};
 use crate::graph::Certificate;
+use crate::model::TenantId;
 
 const PLACE: &str = "the encrypted local store";
 pub(super) const START_OVER: &str = "`svc config reset` throws the store away.";
@@ -51,15 +53,15 @@ impl LocalStore {
         &self.path
     }
 
-    /// [`Settings::load`], with this store as the last source.
-    pub fn settings(&self) -> Result<Settings> {
-        Settings::from_entries(&after_other_sources(self.entries()?)?)
+    /// [`Settings::load`] or [`Settings::load_for`], with this store as the last source.
+    pub fn settings(&self, tenant: Option<&TenantId>) -> Result<Settings> {
+        after_other_sources(self.entries()?, tenant)?.settings()
     }
 
     /// What [`Self::settings`] is made of.
     pub fn in_force(&self) -> Result<Vec<InForce>> {
         let stored = self.entries()?;
-        let all = after_other_sources(stored.clone())?;
+        let all = after_other_sources(stored.clone(), None)?.entries;
         let describe = |key: Key| {
             let entry = all.iter().find(|entry| entry.key == key)?;
             Some(InForce {
@@ -164,10 +166,10 @@ impl LocalStore {
     }
 }
 
-fn after_other_sources(stored: Vec<Entry>) -> Result<Vec<Entry>> {
-    let mut entries = entries_from(std::env::vars_os(), Path::new(""))?;
-    fall_back(&mut entries, stored);
-    Ok(entries)
+fn after_other_sources(stored: Vec<Entry>, tenant: Option<&TenantId>) -> Result<Merged> {
+    let mut all = sources::read(std::env::vars_os(), Path::new(""))?;
+    all.push(stored);
+    Ok(sources::merge(all, tenant))
 }
 
 /// A value that would stop every later command is refused now. A certificate is stored itself, not its path.
@@ -186,7 +188,6 @@ fn checked(key: Key, value: &str) -> Result<Entry> {
     }
     // These two come as a pair, but are set one at a time.
     (settings.store_access_key, settings.store_secret_key) = (None, None);
-    settings.state_dir.get_or_insert_default();
     settings.check().map(|()| entry)
 }
 

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use secrecy::{ExposeSecret, SecretString};
 
-use super::{Settings, expand_home};
+use super::sources::Withheld;
+use super::{Key, Layer, Settings, expand_home};
 use crate::error::{Error, Result};
 use crate::graph::{Certificate, Credentials, Endpoints, Proof};
 use crate::model::TenantId;
@@ -26,11 +27,15 @@ impl Settings {
         directory.ok_or_else(|| Error::config("There is no home directory to keep state in. Set SVC_STATE_DIR."))
     }
 
+    pub(crate) fn ledger_file(&self) -> Result<PathBuf> {
+        Ok(self.state_directory()?.join("ledger.sqlite"))
+    }
+
     pub(crate) fn store_location(&self) -> Result<StoreLocation> {
         let Some(endpoint) = &self.store_endpoint else {
             return Ok(match self.stack {
                 Some(_) => StoreLocation::Aws,
-                None => StoreLocation::Directory(self.state_directory()?.join("store")),
+                None => StoreLocation::Directory(self.default_store()?),
             });
         };
         match endpoint.split_once("://") {
@@ -44,6 +49,33 @@ impl Settings {
                  for AWS. The bucket's name goes in SVC_STORE_BUCKET.",
             )),
         }
+    }
+
+    /// Only for settings that say nothing of a store. Whoever has said something did not mean this machine's disk.
+    fn default_store(&self) -> Result<PathBuf> {
+        let directory = self.state_directory()?.join("store");
+        let given = Layer::of(self);
+        if let Some(key) = Key::all().find(|key| key.is_about_store() && given.has(*key)) {
+            return Err(Error::config(format!(
+                "SVC_STORE_ENDPOINT is not set, but {} is. Set it to s3:// for AWS, to https://HOST for another S3 \
+                 server, or to file://{} for the store on this machine.",
+                key.variable(),
+                directory.display()
+            )));
+        }
+        match self.withheld.iter().find(|setting| setting.key.is_about_store()) {
+            Some(setting) => Err(self.lacks("SVC_STORE_ENDPOINT", setting)),
+            None => Ok(directory),
+        }
+    }
+
+    fn lacks(&self, variable: &str, withheld: &Withheld) -> Error {
+        let Withheld { origin, tenant: other, .. } = withheld;
+        let tenant = self.tenant_id.as_ref().map(TenantId::as_str).unwrap_or_default();
+        Error::config(format!(
+            "{variable} is not set for tenant {tenant}: {origin} belongs to tenant {other}. Check which tenant you \
+             mean. Give {tenant} settings of its own, or put those that tenants share in a source that names no tenant."
+        ))
     }
 
     pub(crate) fn required_tenant(&self) -> Result<&TenantId> {
@@ -64,7 +96,10 @@ impl Settings {
             return Err(Error::config("Set both SVC_STORE_ACCESS_KEY and SVC_STORE_SECRET_KEY, or neither."));
         }
         self.endpoints()?;
-        self.store_location().map(drop)
+        if self.store_endpoint.is_some() {
+            self.store_location()?;
+        }
+        Ok(())
     }
 
     pub(crate) fn endpoints(&self) -> Result<Endpoints> {
@@ -88,7 +123,12 @@ impl Settings {
 
     pub(crate) fn passphrase(&self) -> Result<SecretString> {
         let what = "the passphrase that protects the backups (14 bytes or more)";
-        self.encryption_passphrase.clone().ok_or_else(|| missing("SVC_ENCRYPTION_PASSPHRASE", what))
+        self.encryption_passphrase.clone().ok_or_else(|| {
+            match self.withheld.iter().find(|setting| setting.key == Key::PASSPHRASE) {
+                Some(setting) => self.lacks("SVC_ENCRYPTION_PASSPHRASE", setting),
+                None => missing("SVC_ENCRYPTION_PASSPHRASE", what),
+            }
+        })
     }
 
     pub(crate) fn bucket(&self, tenant: &TenantId) -> Result<String> {

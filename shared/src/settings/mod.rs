@@ -10,6 +10,7 @@ mod layers;
 mod local;
 mod local_key;
 mod meaning;
+mod sources;
 #[cfg(test)]
 mod tests;
 
@@ -24,6 +25,7 @@ pub(crate) use self::layers::Layer;
 pub use self::local::{InForce, LocalStore};
 pub use self::local_key::Keyring;
 pub(crate) use self::meaning::{StoreLocation, check_passphrase};
+use self::sources::Withheld;
 use crate::error::{Error, Result};
 use crate::input::is_blank;
 use crate::model::{Cloud, TenantId, TenantPolicy};
@@ -74,6 +76,7 @@ pub struct Settings {
     pub replicas: BTreeMap<String, Settings>,
     /// How the whole tenant is backed up. No variable or file sets this. Without it, the stack's for the tenant holds.
     pub policy: Option<TenantPolicy>,
+    pub(crate) withheld: Vec<Withheld>,
 }
 
 impl Settings {
@@ -83,9 +86,15 @@ impl Settings {
     }
 
     /// Reads the environment, then `.env`, then `svc.config.json`, both in the working directory. The first value
-    /// that is not empty wins.
+    /// that is not empty wins. A source that names another tenant than an earlier one gives no store setting and no
+    /// passphrase.
     pub fn load() -> Result<Self> {
-        Self::load_from(std::env::vars_os(), Path::new(""))
+        Self::load_from(std::env::vars_os(), Path::new(""), None)
+    }
+
+    /// [`Self::load`] for this tenant, whichever the sources name.
+    pub fn load_for(tenant: &TenantId) -> Result<Self> {
+        Self::load_from(std::env::vars_os(), Path::new(""), Some(tenant))
     }
 
     /// Reads one file in the form of `svc.config.json`, and nothing else.
@@ -105,8 +114,12 @@ impl Settings {
         Self::from_entries(&config_file::parse(text, place)?)
     }
 
-    fn load_from(variables: impl Iterator<Item = (OsString, OsString)>, directory: &Path) -> Result<Self> {
-        Self::from_entries(&entries_from(variables, directory)?)
+    fn load_from(
+        variables: impl Iterator<Item = (OsString, OsString)>,
+        directory: &Path,
+        tenant: Option<&TenantId>,
+    ) -> Result<Self> {
+        sources::merge(sources::read(variables, directory)?, tenant).settings()
     }
 
     fn from_entries(entries: &[Entry]) -> Result<Self> {
@@ -134,24 +147,9 @@ impl Settings {
             stack: text("stack"),
             replicas: BTreeMap::new(),
             policy: None,
+            withheld: Vec::new(),
         })
     }
-}
-
-fn entries_from(variables: impl Iterator<Item = (OsString, OsString)>, directory: &Path) -> Result<Vec<Entry>> {
-    let mut entries = environment::read(variables)?;
-    fall_back(&mut entries, file::read(&directory.join(env_file::NAME), env_file::parse)?);
-    fall_back(
-        &mut entries,
-        file::read(&directory.join(config_file::NAME), |text| config_file::parse(text, config_file::NAME))?,
-    );
-    Ok(entries)
-}
-
-/// Adds a later source. A certificate is preferred to a secret, but not to one from an earlier source.
-fn fall_back(entries: &mut Vec<Entry>, later: Vec<Entry>) {
-    let has_secret = entries.iter().any(|entry| entry.key.name() == "client_secret");
-    entries.extend(later.into_iter().filter(|entry| !(has_secret && entry.key == Key::CERTIFICATE)));
 }
 
 /// A value that one source gives to one setting. No error repeats it: any value may be a misplaced secret.

@@ -9,7 +9,7 @@ fn load(variables: &[(&str, &str)], env_file: impl AsRef<[u8]>, config_file: imp
     let directory = tempfile::tempdir().unwrap();
     fs::write(directory.path().join(env_file::NAME), env_file).unwrap();
     fs::write(directory.path().join(config_file::NAME), config_file).unwrap();
-    Settings::load_from(variables.iter().map(|(name, value)| (name.into(), value.into())), directory.path())
+    Settings::load_from(variables.iter().map(|(name, value)| (name.into(), value.into())), directory.path(), None)
 }
 
 fn passphrase(settings: Result<Settings>) -> String {
@@ -63,7 +63,7 @@ fn a_secret_beats_the_certificate_of_a_later_source() {
 fn absent_files_and_a_directory_called_env_set_nothing() {
     let directory = tempfile::tempdir().unwrap();
     fs::create_dir(directory.path().join(".env")).unwrap();
-    let settings = Settings::load_from(std::iter::empty(), directory.path()).unwrap();
+    let settings = Settings::load_from(std::iter::empty(), directory.path(), None).unwrap();
     assert!(!format!("{settings:?}").contains("Some"));
 }
 
@@ -172,6 +172,7 @@ fn numbers_and_paths_are_converted() {
         load(&[], "SVC_STATE_DIR=~/svc", r#"{"graph_ru_per_minute": 0, "store_object_lock": true}"#).unwrap();
     assert_eq!(settings.store_object_lock, Some(true));
     assert_eq!(settings.graph_ru_per_minute, Some(0));
+    assert_eq!(load(&[], "", r#"{"graph_ru_per_minute": 2500.0}"#).unwrap().graph_ru_per_minute, Some(2500));
     assert_eq!(settings.state_dir, dirs::home_dir().map(|home| home.join("svc")));
 }
 
@@ -179,4 +180,42 @@ fn numbers_and_paths_are_converted() {
 fn a_store_can_be_below_the_home_directory() {
     let location = load(&[("SVC_STORE_ENDPOINT", "file://~/backups")], "", "{}").unwrap().store_location();
     assert_eq!(location.unwrap(), StoreLocation::Directory(dirs::home_dir().unwrap().join("backups")));
+}
+
+const OF_B: &str = "SVC_TENANT_ID=B\nSVC_CLIENT_ID=app\nSVC_STORE_ENDPOINT=file:///b\nSVC_STORE_ACCESS_KEY=k\n\
+                    SVC_STORE_SECRET_KEY=hunter\nSVC_ENCRYPTION_PASSPHRASE=hunter";
+
+#[test]
+fn a_source_that_names_another_tenant_lends_no_store_and_no_passphrase() {
+    let of_b = load(&[("SVC_TENANT_ID", "b")], OF_B, "").unwrap();
+    assert_eq!(of_b.store_location().unwrap(), StoreLocation::Directory("/b".into()));
+
+    let in_environment = load(&[("SVC_TENANT_ID", "a")], OF_B, "").unwrap();
+    for settings in [in_environment, of_b.for_tenant(TenantId::new("a").unwrap())] {
+        assert_eq!(Layer::of(&settings).to_json(), serde_json::json!({"client_id": "app"}));
+        assert_refused(settings.store_location().map(|_| Settings::default()), "belongs to tenant b");
+        assert_refused(settings.passphrase().map(|_| Settings::default()), "belongs to tenant b");
+    }
+
+    let shared = load(&[("SVC_TENANT_ID", "a")], OF_B, r#"{"store_endpoint": "file:///all"}"#).unwrap();
+    assert_eq!(shared.store_location().unwrap(), StoreLocation::Directory("/all".into()));
+    assert_eq!(shared.store_access_key, None);
+}
+
+#[test]
+fn with_a_stack_another_tenants_source_lends_nothing_but_the_stack() {
+    let settings = load(&[("SVC_TENANT_ID", "a")], format!("{OF_B}\nSVC_STACK=prod"), "").unwrap();
+    assert!(Layer::of(&settings) == Layer::default());
+    assert_eq!(settings.stack.as_deref(), Some("prod"));
+}
+
+#[test]
+fn only_settings_that_say_nothing_of_a_store_mean_this_machines_disk() {
+    let location = load(&[("SVC_STATE_DIR", "/state")], "", "").unwrap().store_location();
+    assert_eq!(location.unwrap(), StoreLocation::Directory("/state/store".into()));
+    for key in Key::all().filter(|key| key.is_about_store() && key.name() != "store_endpoint") {
+        let settings = load(&[(&key.variable(), "true"), ("SVC_STATE_DIR", "/state")], "", "").unwrap();
+        let expected = format!("SVC_STORE_ENDPOINT is not set, but {} is.", key.variable());
+        assert_refused(settings.store_location().map(|_| settings), &expected);
+    }
 }

@@ -1,0 +1,166 @@
+//! Asking before a job changes or removes something. The job is tied to the snapshots that the question has shown.
+
+use svc_shared::{Action, DeleteOptions, ErrorKind, Job, JobReport, Result, StoredOwner, Svc, Workload};
+
+use super::Session;
+use crate::args::Runner;
+use crate::progress::Meter;
+use crate::terminal;
+use crate::text::{self, Facts, Mark};
+
+/// Shows what the job would do, where and to whom, and succeeds if the user agrees.
+pub async fn confirm(session: &mut Session<'_>, job: &mut Job, runner: Runner) -> Result<()> {
+    terminal::require_someone_to_ask()?;
+    let mut facts = Facts::as_typed(job);
+    if runner.queue {
+        facts.stack = Some(session.svc.stack_name()?.to_owned());
+        // Whoever only queues jobs may have no way to read the store.
+        let gathered = gather_on_stack(session, job, &mut facts).await;
+        unless_unreadable(gathered, "What the job would touch cannot be looked up from here.")?;
+    } else {
+        let plan = rehearse(session, job).await?;
+        session.signals.or_stop(gather(&session.svc, job, plan, &mut facts)).await?;
+    }
+    terminal::aside(&facts.text().to_string());
+
+    let question = text::question(&job.action);
+    if matches!(job.action, Action::Purge(_)) {
+        let id = job.tenant_id.as_str();
+        let name = facts.tenant_name.as_deref().unwrap_or(id);
+        return session.signals.or_stop(terminal::confirm_by_typing(question, name, id)).await;
+    }
+    session.signals.or_stop(terminal::confirm(question)).await
+}
+
+/// Adds the tenant's name and its store.
+pub async fn add_place(svc: &Svc, facts: &mut Facts) -> Result<()> {
+    facts.tenant_name = svc.tenant_name().await;
+    facts.store = Some(svc.store_address().await?);
+    Ok(())
+}
+
+/// Counts what the whole tenant has in its store.
+pub async fn add_totals(svc: &Svc, facts: &mut Facts) -> Result<()> {
+    facts.extent = Some(match svc.list_owners().await {
+        Ok(owners) => text::tenant_extent(&owners),
+        Err(error) if error.kind() == ErrorKind::NoBackups => text::tenant_extent(&[]),
+        // Backups that have lost their key can still be purged.
+        Err(error) if error.kind() == ErrorKind::Corrupt => format!("cannot be counted. {error}"),
+        Err(error) => return Err(error),
+    });
+    Ok(())
+}
+
+/// Turns an error into a warning, unless the request itself is at fault or the user has stopped it.
+fn unless_unreadable<T>(outcome: Result<T>, warning: &str) -> Result<Option<T>> {
+    let is_final = |kind| matches!(kind, ErrorKind::NotFound | ErrorKind::InvalidInput | ErrorKind::Interrupted);
+    match outcome {
+        Err(error) if !is_final(error.kind()) => {
+            terminal::note(Mark::Warning, format!("{warning} {error}"));
+            Ok(None)
+        }
+        outcome => outcome.map(Some),
+    }
+}
+
+/// A queued job goes by the stack's settings, so this machine's could show another store.
+async fn gather_on_stack(session: &mut Session<'_>, job: &mut Job, facts: &mut Facts) -> Result<()> {
+    let svc = session.signals.or_stop(session.svc.as_on_stack()).await?;
+    let mut session = Session { svc, signals: session.signals };
+    let plan = unless_unreadable(rehearse(&mut session, job).await, "The plan cannot be worked out from here.")?;
+    session.signals.or_stop(gather(&session.svc, job, plan.flatten(), facts)).await
+}
+
+/// Shows and returns the result of a dry run, for a job that has one.
+async fn rehearse(session: &mut Session<'_>, job: &Job) -> Result<Option<JobReport>> {
+    let mut rehearsal = job.clone();
+    // With either of these, the real job would count as done already.
+    rehearsal.job_id = None;
+    rehearsal.scheduled_time = None;
+    match &mut rehearsal.action {
+        Action::Restore(options) => options.dry_run = true,
+        Action::RestoreVersion(options) => options.dry_run = true,
+        Action::Rollback(options) => options.dry_run = true,
+        Action::Prune(options) => options.dry_run = true,
+        _ => return Ok(None),
+    }
+    let plan = session.run_here(rehearsal).await?;
+    terminal::aside(&text::plan(&plan).to_string());
+    Ok(Some(plan))
+}
+
+async fn gather(svc: &Svc, job: &mut Job, plan: Option<JobReport>, facts: &mut Facts) -> Result<()> {
+    let _meter = Meter::spinner("Looking");
+    add_place(svc, facts).await?;
+    if let Some(plan) = &plan {
+        facts.extent = text::plan_extent(plan);
+        tie_to_plan(&mut job.action, plan);
+    }
+    // What a rehydration is about is in the replica.
+    if matches!(job.action, Action::Rehydrate(_)) {
+        return Ok(());
+    }
+    let Some(subject) = &job.subject else { return add_totals(svc, facts).await };
+    let files = svc.files(subject.workload);
+    let owner = files.describe(&subject.owner).await?;
+    facts.owner = Some(text::owner_name(&owner));
+    if let Action::Restore(options) = &job.action
+        && let Some(target) = &options.target
+    {
+        facts.target = Some(text::owner_name(&files.describe(target).await?));
+    }
+
+    let id = owner.owner.id();
+    match &mut job.action {
+        Action::Restore(options) => pin(svc, &owner, &mut options.snapshot_id, facts).await,
+        Action::Rollback(options) => pin(svc, &owner, &mut options.snapshot_id, facts).await,
+        Action::Delete(DeleteOptions { snapshot_id: Some(reference), .. }) => {
+            *reference = files.snapshot_to_delete(id, reference).await?;
+            facts.snapshot = Some(describe_even_if_damaged(svc, subject.workload, id, reference).await?);
+            facts.extent = Some(format!("this snapshot; the store has {}", text::count(owner.snapshots, "snapshot")));
+            Ok(())
+        }
+        Action::Delete(_) | Action::Replicate(_) => {
+            let mut extent = text::count(owner.snapshots, "snapshot");
+            if owner.snapshots > 0 {
+                let newest = describe_even_if_damaged(svc, subject.workload, id, "latest").await?;
+                extent = format!("{extent}; the newest is {newest}");
+            }
+            facts.extent = Some(extent);
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A backup can finish while the question is waiting for its answer.
+fn tie_to_plan(action: &mut Action, plan: &JobReport) {
+    match (action, plan) {
+        (Action::Restore(options), JobReport::Restore(plan)) => options.snapshot_id.clone_from(&plan.snapshot_id),
+        (Action::Rollback(options), JobReport::Rollback(plan)) => options.snapshot_id.clone_from(&plan.snapshot_id),
+        (Action::Prune(options), JobReport::Prune(plan)) => {
+            options.remove_only = Some(plan.removed.iter().map(|snapshot| snapshot.snapshot_id.clone()).collect());
+        }
+        _ => {}
+    }
+}
+
+/// Replaces `latest` or a time by the id that it means now.
+async fn pin(svc: &Svc, owner: &StoredOwner, reference: &mut String, facts: &mut Facts) -> Result<()> {
+    let snapshot = svc.files(owner.owner.workload()).snapshot(owner.owner.id(), reference).await?;
+    facts.snapshot = Some(text::snapshot_summary(&snapshot));
+    *reference = snapshot.snapshot_id;
+    Ok(())
+}
+
+/// Damage must not stand in the way of a deletion, which may be its cure.
+async fn describe_even_if_damaged(svc: &Svc, workload: Workload, owner: &str, reference: &str) -> Result<String> {
+    match svc.files(workload).snapshot(owner, reference).await {
+        Ok(snapshot) => Ok(text::snapshot_summary(&snapshot)),
+        Err(error) => match error.kind() {
+            ErrorKind::Corrupt | ErrorKind::UnsupportedVersion => Ok(format!("{reference}, which cannot be read")),
+            ErrorKind::NotFound => Ok(format!("{reference}, which is partly deleted already")),
+            _ => Err(error),
+        },
+    }
+}
