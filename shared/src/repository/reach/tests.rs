@@ -60,7 +60,8 @@ async fn add_version(repository: &Repository, file_id: &str, text: &str) {
         checksum: Some(Checksum::of(text.as_bytes())),
         size: Some(text.len() as u64),
     };
-    repository.add_to_index(file_id, &FileIndex { rows: Vec::new(), versions: vec![version] }, false).await.unwrap();
+    let more = FileIndex { rows: Vec::new(), versions: vec![version] };
+    repository.update_index(file_id, crate::repository::Expected::Unknown, |index| index.merge(&more)).await.unwrap();
 }
 
 /// Every key in order, with the walk taken through its stored form at each round.
