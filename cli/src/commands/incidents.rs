@@ -2,7 +2,7 @@
 
 use svc_shared::{Error, ErrorKind, Incident, Result, Svc, Workload};
 
-use super::connect;
+use super::{connect, links, questions};
 use crate::args::{Incidents, IncidentsCommand, WhichIncident};
 use crate::outcome::Outcome;
 use crate::{terminal, text};
@@ -11,22 +11,28 @@ pub async fn run(args: Incidents) -> Result<Outcome> {
     let svc = connect(args.tenant).await?;
     let Some(IncidentsCommand::Dismiss { which, yes }) = args.command else {
         let incidents = svc.incidents().await?;
-        return Outcome::new(&incidents, text::incidents(&incidents));
+        return Outcome::new(&incidents, text::incidents(&incidents))?.in_store_of(&svc).await;
     };
     let incident = find(&svc, which).await?;
     if !yes {
         terminal::require_someone_to_ask()?;
+        let mut facts = text::Facts::of_tenant(svc.tenant_id()?);
+        questions::add_place(&svc, &mut facts).await?;
+        terminal::aside(&facts.text().to_string());
         terminal::aside(&text::incidents(std::slice::from_ref(&incident)).to_string());
         terminal::confirm("Close it without a rollback? A prune may then remove its last clean snapshot.").await?;
     }
     let incident = svc.dismiss_incident(&incident.incident_id).await?;
-    Outcome::new(&incident, text::dismissed(&incident))
+    Outcome::new(&incident, text::dismissed(&incident))?.in_store_of(&svc).await
 }
 
 async fn find(svc: &Svc, which: WhichIncident) -> Result<Incident> {
     let (workload, named) = match (which.owner, which.site) {
         (Some(owner), _) => (Workload::Drive, owner),
-        (_, Some(site)) => (Workload::Site, site),
+        (_, Some(site)) => {
+            links::require_site(svc, &site, None).await?;
+            (Workload::Site, site)
+        }
         (None, None) => return svc.incident(&which.incident_id.unwrap_or_default()).await,
     };
     let none = || Error::new(ErrorKind::NotFound, format!("{named} has no open incident. `svc incidents` lists them."));

@@ -10,16 +10,21 @@ pub async fn refuse_inner_links(svc: &Svc, job: &Job) -> Result<()> {
     else {
         return Ok(());
     };
-    if let Some(inner) = svc.site().inner_link(&subject.owner).await {
-        return Err(refusal(&subject.owner, &inner, limiting_flag(&job.action)));
-    }
+    require_site(svc, &subject.owner, limiting_flag(&job.action)).await?;
     if let Action::Restore(options) = &job.action
         && let Some(target) = &options.target
-        && let Some(inner) = svc.site().inner_link(target).await
     {
-        return Err(refusal(target, &inner, None));
+        require_site(svc, target, None).await?;
     }
     Ok(())
+}
+
+/// `flag` is the one that would limit the command to what the link leads to.
+pub async fn require_site(svc: &Svc, link: &str, flag: Option<&str>) -> Result<()> {
+    match svc.site().inner_link(link).await {
+        Some(inner) => Err(refusal(link, &inner, flag)),
+        None => Ok(()),
+    }
 }
 
 /// The flag that limits the command to a path, if it has one and that is not in use.
