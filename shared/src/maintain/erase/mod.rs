@@ -109,10 +109,24 @@ async fn of_snapshot(admission: &Admission<'_>, repository: &Repository, referen
         None => services.now(),
     };
     let choice = deletions::choose(services, &job.tenant_id, repository, reference, asked_at).await?;
+    refuse_if_held(repository, &choice.snapshot_id).await?;
     let mut erasure = Erasure::new(Some(repository.owner().clone()), Some(choice.snapshot_id));
     erasure.reference = reference.to_owned();
     erasure.result.finishes_job = choice.repeats;
     Ok(erasure)
+}
+
+/// The last clean snapshot of an open incident is the way back from it.
+async fn refuse_if_held(repository: &Repository, snapshot_id: &str) -> Result<()> {
+    let incidents = repository.open_incidents().await?;
+    let Some(incident) = incidents.iter().find(|it| it.last_clean_snapshot.as_deref() == Some(snapshot_id)) else {
+        return Ok(());
+    };
+    let id = &incident.incident_id;
+    Err(Error::invalid(format!(
+        "Snapshot {snapshot_id} is the last clean one before incident {id}, which is open. Nothing was deleted. Roll \
+         back to it first or, if this was no attack, run `svc incidents dismiss {id}`."
+    )))
 }
 
 /// A purge empties the whole bucket, so it wants proof that the bucket is this tenant's: a key that the passphrase

@@ -2,7 +2,7 @@
 
 use super::clear::{abort_uploads, clear_batch};
 use super::state::{Clearing, Erasure, Phase};
-use super::{Run, record};
+use super::{Run, record, refuse_if_held};
 use crate::error::Result;
 use crate::jobs::deletions::{self, DeletionStage};
 use crate::jobs::{JobStep, Step, StepResult, bar, lock};
@@ -91,6 +91,8 @@ async fn enter(step: &Step<'_>, erasure: &mut Erasure) -> StepResult<Clearing> {
     take_lock(step).await?;
     let (repository, owner) = (&step.repository, step.repository.owner());
     if let Some(snapshot_id) = &erasure.result.snapshot_id {
+        // The backup that this job has waited for may have opened an incident.
+        refuse_if_held(repository, snapshot_id).await?;
         note_deletion(step, erasure, DeletionStage::Deleting).await?;
         return Ok(Clearing::new(Some(owner.clone()), [repository.snapshot_area(snapshot_id)]));
     }

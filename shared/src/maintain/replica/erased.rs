@@ -168,7 +168,6 @@ impl Copier<'_> {
         if !work.has_been_erased {
             return Ok(false);
         }
-        let history = self.erasure_history().await?;
-        Ok(!history.has_recalled_snapshots() && history.was_erased_after(written_at, self.step.now()))
+        Ok(self.erasure_history().await?.covers_time(written_at, self.step.now()))
     }
 }

@@ -101,6 +101,11 @@ impl ErasureHistory {
         was_erased && !self.resumptions().any(|resumption| resumption.snapshot_ids.contains(snapshot_id))
     }
 
+    /// Whether a cursor or an incident of this time stays erased. They come back with the first snapshot that does.
+    pub fn covers_time(&self, time: Timestamp, now: Timestamp) -> bool {
+        self.was_erased_after(time, now) && !self.has_recalled_snapshots()
+    }
+
     /// Whether any erased snapshot has been asked for again.
     pub fn has_recalled_snapshots(&self) -> bool {
         self.resumptions().any(|resumption| !resumption.snapshot_ids.is_empty())

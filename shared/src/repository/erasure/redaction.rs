@@ -14,11 +14,12 @@ use crate::store::{Put, Removal, Version};
 use crate::util::in_parallel;
 
 /// Numbers and flags stay too. Any other field goes, so that a new option is left out until it is listed here.
-const KEPT_FIELDS: [&str; 10] = [
+const KEPT_FIELDS: [&str; 11] = [
     "owner_id",
     "site_id",
     "target_id",
     "snapshot_id",
+    "incident_id",
     "version_id",
     "before",
     "conflict_behavior",

@@ -2,8 +2,10 @@
 
 mod backups;
 mod failing_store;
+mod incidents;
 mod records;
 
 mod repeats;
 
+pub use self::incidents::attack;
 pub use self::records::keys_that_hold;

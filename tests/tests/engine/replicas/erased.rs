@@ -216,3 +216,35 @@ async fn a_purge_names_the_replicas_and_does_not_undo_an_erasure() {
     assert_eq!(commands, ["svc delete --purge --target-config offsite.json"]);
     pair.rehydrates_without_ada(&pair.svc).await;
 }
+
+#[tokio::test]
+async fn an_erasure_that_a_wrong_clock_has_dated_ahead_holds_back_no_later_backup() {
+    let (pair, _) = Pair::replicated().await;
+    pair.erase_ada().await;
+    let event = pair.bucket().join(&pair.keys("_meta/audit/erasures/").await[0]);
+    std::fs::rename(&event, event.with_file_name("9000000000000.erased")).unwrap();
+    let new = pair.change("/kept.txt", "after the erasure").await;
+
+    let result = pair.svc.replicate(offsite()).await.unwrap();
+
+    assert_eq!((result.erased, result.copied.snapshots_copied), (vec![], 1));
+    assert_eq!(pair.restored_from_replica(&new).await, pair.live());
+}
+
+#[tokio::test]
+async fn an_erased_owners_incident_only_comes_back_with_its_snapshots() {
+    let (pair, _) = Pair::replicated().await;
+    let incident = crate::erased_owners::attack(&pair).await;
+    pair.svc.replicate(offsite()).await.unwrap();
+    pair.erase_ada().await;
+
+    pair.svc.rehydrate(offsite()).await.unwrap();
+    assert_eq!(pair.svc.incidents().await.unwrap(), []);
+    pair.change("/kept.txt", "after the erasure").await;
+    pair.svc.replicate(offsite()).await.unwrap();
+    pair.svc.rehydrate(offsite()).await.unwrap();
+    assert_eq!(pair.svc.incidents().await.unwrap(), []);
+
+    pair.rehydrate().await;
+    assert_eq!(pair.svc.incidents().await.unwrap(), [incident]);
+}
