@@ -66,6 +66,7 @@ impl Backups {
         note("stats", svc.stats().await.map(|_| true));
         note("status", drive.check_status(ADA).await.map(|_| true));
         note("report", is_reported_healthy(world).await);
+        note("incidents", svc.incidents().await.map(|open| open.is_empty()));
         note("audit", svc.audit(Default::default()).await.map(|all| all.iter().all(|it| it.damage.is_none())));
         note("ls", drive.ls(ADA, ListOptions::new(snapshot, "/")).await.map(|found| found.items.len() >= 2));
         note("find", drive.find(ADA, "*.txt").await.map(|found| found.errors.is_empty()));
@@ -100,15 +101,16 @@ pub async fn is_reported_healthy(world: &World) -> Result<bool> {
     Ok(report.owners.iter().any(|it| it.owner.id() == world.ada.id() && it.status == Standing::Healthy))
 }
 
-/// `damaged` and `missing` are what [`Backups::run_commands`] has to return.
+/// `damaged` and `missing` are what [`Backups::run_commands`] has to return. Futures are boxed, since together they
+/// would overflow a test's stack.
 async fn check(locate: impl AsyncFn(&Backups) -> PathBuf, damaged: &str, missing: &str) {
     for harm in Harm::ALL {
-        let backups = Backups::new().await;
+        let backups = Box::pin(Backups::new()).await;
         let (world, drive) = (&backups.world, backups.world.svc.drive());
-        let path = locate(&backups).await;
+        let path = Box::pin(locate(&backups)).await;
         harm.apply(&path);
         let expected = if harm == Harm::Missing { missing } else { damaged };
-        assert_eq!(backups.run_commands(&backups.last).await, expected, "{harm:?}");
+        assert_eq!(Box::pin(backups.run_commands(&backups.last)).await, expected, "{harm:?}");
 
         // A backup repairs it. Only a snapshot whose own manifest or page is damaged has to be deleted.
         world.skip_days(1);
@@ -122,13 +124,17 @@ async fn check(locate: impl AsyncFn(&Backups) -> PathBuf, damaged: &str, missing
             world.backup().await;
         }
         let is_audit_damaged = expected.contains("audit!");
-        assert_eq!(backups.run_commands(&next).await, if is_audit_damaged { "audit!" } else { "" }, "{harm:?}");
+        assert_eq!(
+            Box::pin(backups.run_commands(&next)).await,
+            if is_audit_damaged { "audit!" } else { "" },
+            "{harm:?}"
+        );
     }
     // Backups and erasures go on though nothing has found the damage first.
     for harm in [Harm::FlippedVersion, Harm::Missing] {
-        let backups = Backups::new().await;
+        let backups = Box::pin(Backups::new()).await;
         let (world, drive) = (&backups.world, backups.world.svc.drive());
-        let path = locate(&backups).await;
+        let path = Box::pin(locate(&backups)).await;
         harm.apply(&path);
         world.drive.rename("/docs/a.txt", "renamed.txt").unwrap();
         assert!(world.backup().await.healthy, "{harm:?}");
@@ -193,6 +199,20 @@ async fn the_lease() {
 #[tokio::test]
 async fn the_record_of_names() {
     check(async |it| object(&it.world, "_meta", "names.json"), "list-owners!", "list-owners!").await;
+}
+
+#[tokio::test]
+async fn the_record_of_an_incident_that_is_over() {
+    let record = async |Backups { world, .. }: &Backups| {
+        (0..12).for_each(|number| fill(&world.drive, &[&format!("/wiped/{number}")]));
+        world.backup().await;
+        world.drive.delete("/wiped").unwrap();
+        let incident = world.backup().await.summary.incident.unwrap();
+        world.svc.dismiss_incident(&incident.incident_id).await.unwrap();
+        world.backup().await;
+        object(world, "_meta", "incidents.json")
+    };
+    check(record, "", "").await;
 }
 
 #[tokio::test]
