@@ -46,6 +46,10 @@ fn an_erasure_names_the_replica_and_a_rehydration_of_all_says_whom_it_leaves_out
     bench.svc("rehydrate --all --source-config offsite.json").exits(0).says(&format!("The owner {id} was erased at"));
     assert_eq!(bench.json("backup --all", 0)["summary"]["erased"], 1);
     assert!(!bench.stored().into_keys().any(|path| path.to_string_lossy().contains(&id)));
+
+    let there = bench.json(&format!("drive delete -o {id} --target-config offsite.json --yes"), 0);
+    assert_eq!((&there["deleted_manifests"], length(&there["replicas"])), (&json!(1), 0));
+    assert_eq!(length(&bench.json("replicate --all --target-config offsite.json", 0)["warnings"]), 0);
 }
 
 #[test]

@@ -130,11 +130,7 @@ impl Jobs<'_> {
     }
 
     async fn stack(&self) -> Result<Services> {
-        let stack = self.svc.settings().stack.as_ref().ok_or_else(|| {
-            Error::config(
-                "SVC_STACK is not set. Set it to a deployed stack's name, or run the job here without --queue.",
-            )
-        })?;
+        let stack = self.svc.stack_name()?;
         Ok(self.svc.services(Arc::new(SqsQueue::new(self.svc.0.configured.wiring.aws().await, stack))))
     }
 }
