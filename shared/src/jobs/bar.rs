@@ -16,7 +16,7 @@ use crate::util::in_parallel;
 /// Holds a row for each recent erasure of one owner, or of the whole store.
 fn partition(store: &dyn Store, owner: Option<&Owner>) -> String {
     let whose = owner.map(Owner::to_string).unwrap_or_default();
-    format!("bars/{}", Checksum::of(format!("{} {whose}", store.location()).as_bytes()))
+    format!("bars/{}", Checksum::of(format!("{} {whose}", store.address()).as_bytes()))
 }
 
 /// Bars new jobs for the step's owner or, if it has none, for its tenant.

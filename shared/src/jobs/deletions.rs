@@ -1,11 +1,12 @@
 //! Deletions of one snapshot that have been begun, so that a repeat finishes them and chooses no other snapshot.
 //!
 //! `latest` and an instant mean another snapshot as soon as the first is gone. So the ledger keeps what each deletion
-//! has chosen, and a row counts until its job has succeeded and has been wound up.
+//! has chosen, and a row counts until its job has succeeded and someone can have heard so.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::ledger_checkpoint::identity;
 use super::record::KEPT_FOR;
 use super::{JobRecord, JobStep, Services, rows};
 use crate::clock::TimeExt;
@@ -14,7 +15,6 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::ledger::RowKey;
 use crate::model::{JobKind, JobState, Owner, TenantId};
 use crate::repository::Repository;
-use crate::store::Store;
 
 /// How far a deletion has got.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -47,8 +47,8 @@ fn partition(tenant: &TenantId, owner: &Owner) -> String {
     format!("deletions/{}", Checksum::of(format!("{tenant} {owner}").as_bytes()))
 }
 
-fn identity(store: &dyn Store) -> Checksum {
-    Checksum::of(store.location().as_bytes())
+fn row_name(snapshot_id: &str, store: &Checksum) -> String {
+    format!("{snapshot_id} {}", store.short())
 }
 
 async fn deletions_of(services: &Services, tenant: &TenantId, owner: &Owner) -> Result<Vec<Deletion>> {
@@ -69,7 +69,8 @@ pub async fn choose(
     deletions.retain(|deletion| deletion.store == identity(repository.store()));
     for earlier in deletions {
         let Some(job) = JobRecord::find(services, &earlier.job_id).await? else { continue };
-        let has_ended_well = job.status.exit_code == Some(0) && job.wound_up;
+        // An embedded runner removes the row as it returns the result, so its process has ended before that.
+        let has_ended_well = job.status.exit_code == Some(0) && job.wound_up && job.runner.is_none();
         if has_ended_well && job.status.ended_at <= Some(asked_at) {
             continue;
         }
@@ -110,7 +111,7 @@ async fn refuse_if_moved(repository: &Repository, reference: &str, earlier: &Del
 pub async fn note(step: &JobStep<'_>, reference: &str, snapshot_id: &str, stage: DeletionStage) -> Result<()> {
     let store = identity(step.bucket.store());
     let partition = partition(&step.job.status.tenant_id, step.of_owner()?.repository.owner());
-    let key = RowKey::new(partition, format!("{snapshot_id} {}", store.short()));
+    let key = RowKey::new(partition, row_name(snapshot_id, &store));
     for _ in 0..rows::MAX_RACES {
         let (earlier, revision) = rows::read::<Deletion>(&*step.ledger, &key).await?.unzip();
         if earlier.is_some_and(|earlier| earlier.job_id == step.job.id() && earlier.stage >= stage) {
@@ -129,6 +130,19 @@ pub async fn note(step: &JobStep<'_>, reference: &str, snapshot_id: &str, stage:
         }
     }
     Err(rows::contended(&key))
+}
+
+/// Forgets the choice of a job that has succeeded in this process, and whose result is about to be returned.
+pub async fn mark_reported(services: &Services, job_id: &str) -> Result<()> {
+    let status = JobRecord::load(services, job_id).await?.status;
+    let (Some(owner), Some(0)) = (&status.owner, status.exit_code) else { return Ok(()) };
+    for deletion in deletions_of(services, &status.tenant_id, owner).await? {
+        if deletion.job_id == job_id {
+            let name = row_name(&deletion.snapshot_id, &deletion.store);
+            services.ledger.delete(&RowKey::new(partition(&status.tenant_id, owner), name)).await?;
+        }
+    }
+    Ok(())
 }
 
 /// Begins the error of a deletion with what has become of its snapshot. Any other job's error is returned as it is.

@@ -33,8 +33,9 @@ fn key(job_id: &str) -> RowKey {
     RowKey::new("checkpoints", job_id)
 }
 
-fn identity(store: &dyn Store) -> Checksum {
-    Checksum::of(store.location().as_bytes())
+/// Tells a store from any other, such as a replica whose bucket has the same name on another server.
+pub(super) fn identity(store: &dyn Store) -> Checksum {
+    Checksum::of(store.address().as_bytes())
 }
 
 async fn put(services: &Services, key: &RowKey, row: String, from: Option<&Revision>) -> Result<Option<Revision>> {

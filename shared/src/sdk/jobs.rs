@@ -8,7 +8,7 @@ use super::{Svc, id_for};
 use crate::clock::TimeExt;
 use crate::error::{Error, ErrorKind, Result};
 use crate::jobs::{self, Context, JobRecord, JobStep, Services, deletions};
-use crate::model::{BackupResult, Job, JobReport, JobState, JobStatus, OwnerCopy, ReplicaResult};
+use crate::model::{BackupResult, Job, JobKind, JobReport, JobState, JobStatus, OwnerCopy, ReplicaResult};
 use crate::queue::SqsQueue;
 use crate::runtime::{Embedded, Presence};
 use crate::util::in_parallel;
@@ -137,7 +137,14 @@ impl Jobs<'_> {
 
 /// [`Embedded::run`], where a deletion that comes to a halt says what has become of its snapshot.
 pub(super) async fn run(embedded: &Embedded, job_id: &str, job: &Job) -> Result<Vec<String>> {
-    let error = match embedded.run(job_id, job).await {
+    let running = async {
+        let resumed = embedded.run(job_id, job).await?;
+        if job.action.kind() == JobKind::Delete {
+            deletions::mark_reported(&embedded.services, job_id).await?;
+        }
+        Ok(resumed)
+    };
+    let error = match running.await {
         Ok(resumed) => return Ok(resumed),
         Err(error) => error,
     };

@@ -102,7 +102,7 @@ impl Copier<'_> {
             return Ok(false);
         }
         let line = left_out(self.step, &self.options.replica, self.mirror.target.owner(), erased_at);
-        // Nobody reads the warnings of a scheduled copy, and backups that are still being made would go without one.
+        // Backups that are still being made would go without a copy.
         if self.is_outbound() && self.mirror.source.erasure_history().await?.erased_since().is_none() {
             work.fail(line);
         } else {

@@ -4,7 +4,7 @@ use super::copier::{Copier, Saved};
 use super::state::{Phase, Work};
 use crate::error::Result;
 use crate::jobs::StepResult;
-use crate::repository::Reached;
+use crate::repository::{Mirror, Reached};
 use crate::util::in_parallel;
 
 impl Copier<'_> {
@@ -25,7 +25,7 @@ impl Copier<'_> {
         let limit = self.step.limits.items_per_round;
         let mut file_ids = self.mirror.index_gaps(after, limit).await?;
         if file_ids.is_empty() {
-            return Ok(Phase::Choosing);
+            return Ok(Phase::RepairingIndexes { after: None });
         }
         let mut round = self.mirror.source.history_of(&file_ids).await?;
         self.withhold_erased_history(&run.state.work, &mut round).await?;
@@ -38,6 +38,32 @@ impl Copier<'_> {
             }
             self.mirror.close_index_gap(file_id).await?;
         }
-        Ok(if file_ids.len() < limit { Phase::Choosing } else { Phase::MendingIndexes { after: file_ids.pop() } })
+        if file_ids.len() < limit {
+            return Ok(Phase::RepairingIndexes { after: None });
+        }
+        Ok(Phase::MendingIndexes { after: file_ids.pop() })
+    }
+
+    /// Copies the next few that a verification of the target has marked.
+    pub async fn repair_indexes(&self, run: &mut Saved, after: Option<&str>) -> StepResult<Phase> {
+        let Mirror { source, target } = &self.mirror;
+        if !target.has_damage().await? {
+            return Ok(Phase::Choosing);
+        }
+        let repairs = target.repairs(after, self.step.limits.items_per_round).await?;
+        let file_ids = Vec::from_iter(repairs.indexes.iter().map(|mark| mark.record.id.clone()));
+        let mut round = source.history_of(&file_ids).await?;
+        self.withhold_erased_history(&run.state.work, &mut round).await?;
+        self.copy_blobs(run, &round).await?;
+        self.copy_indexes(&mut run.state.work, &round).await?;
+        for mark in &repairs.indexes {
+            // An index that is behind the marked snapshot leaves the rest to a backup.
+            if round.indexes.iter().any(|found| found.file_id == mark.record.id)
+                && self.mirror.source_has_snapshot(&mark.snapshot_id).await?
+            {
+                target.clear_index_damage(&mark.record.id).await?;
+            }
+        }
+        Ok(repairs.next.map_or(Phase::Choosing, |next| Phase::RepairingIndexes { after: Some(next) }))
     }
 }

@@ -15,18 +15,19 @@ use svc_shared::{Error, ErrorKind, Result};
 
 pub struct FailsAfterDeleting {
     inner: Arc<dyn Store>,
-    kind: ErrorKind,
+    /// `None` for one that goes on working.
+    kind: Option<ErrorKind>,
     has_deleted: AtomicBool,
 }
 
 impl FailsAfterDeleting {
-    pub fn new(inner: Arc<dyn Store>, kind: ErrorKind) -> Self {
+    pub fn new(inner: Arc<dyn Store>, kind: Option<ErrorKind>) -> Self {
         Self { inner, kind, has_deleted: AtomicBool::new(false) }
     }
 
     fn working(&self) -> Result<&dyn Store> {
-        if self.has_deleted.load(Ordering::Relaxed) {
-            return Err(Error::new(self.kind, "The store fails."));
+        if let Some(kind) = self.kind.filter(|_| self.has_deleted.load(Ordering::Relaxed)) {
+            return Err(Error::new(kind, "The store fails."));
         }
         Ok(&*self.inner)
     }
@@ -34,8 +35,13 @@ impl FailsAfterDeleting {
 
 #[async_trait]
 impl Store for FailsAfterDeleting {
+    /// As buckets of one name on different servers have.
     fn location(&self) -> String {
-        self.inner.location()
+        "s3://svc-contoso".to_owned()
+    }
+
+    fn address(&self) -> String {
+        self.inner.address()
     }
 
     async fn delete_versions(&self, versions: &[Version]) -> Result<Vec<Removal>> {

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use svc_shared::internals::clock::Clock;
-use svc_shared::{Action, DeleteOptions, ErrorKind, JobState};
+use svc_shared::internals::ledger::{Ledger, Revision, Row, RowKey, SqliteLedger};
+use svc_shared::internals::store::{DirectoryStore, Store};
+use svc_shared::{Action, DeleteOptions, Error, ErrorKind, JobState, ReplicaOptions, Result, Timestamp};
 use svc_tests::simulation::{Fault, Reply, Simulation};
 use svc_tests::world::{ADA, World, fill, snapshot_id};
 
@@ -38,7 +41,7 @@ async fn an_error_says_that_the_snapshot_is_gone_and_a_repeat_takes_no_other() {
                 "an id" => (&*newest, &*newest),
                 _ => ("latest", "latest"),
             };
-            let store = Arc::new(FailsAfterDeleting::new(world.store(), kind));
+            let store = Arc::new(FailsAfterDeleting::new(world.store(), Some(kind)));
             let failing = world.connect(|_, overrides| overrides.store = Some(store)).await.unwrap();
 
             let error = failing.drive().delete_snapshot(ADA, first).await.unwrap_err();
@@ -56,6 +59,71 @@ async fn an_error_says_that_the_snapshot_is_gone_and_a_repeat_takes_no_other() {
             assert_eq!((next.snapshot_id, next.finishes_job), (ids.pop(), None), "{kind} {how}");
         }
     }
+}
+
+#[tokio::test]
+async fn a_deletion_in_a_replica_of_the_same_bucket_name_does_not_finish_the_primarys() {
+    let world = World::new().await;
+    let mut ids = three_snapshots(&world).await;
+    let replica: Arc<dyn Store> = Arc::new(DirectoryStore::new(world.directory().join("replica")));
+    let copier = world.connect(|_, overrides| overrides.replica_store = Some(replica.clone())).await.unwrap();
+    copier.replicate(ReplicaOptions::new("offsite")).await.unwrap();
+    let delete_latest = async |store, kind| {
+        let store = Arc::new(FailsAfterDeleting::new(store, kind));
+        let svc = world.connect(|_, overrides| overrides.store = Some(store)).await.unwrap();
+        svc.drive().delete_snapshot(ADA, "latest").await
+    };
+    delete_latest(world.store(), Some(ErrorKind::Storage)).await.unwrap_err();
+
+    assert_eq!(delete_latest(replica, None).await.unwrap().finishes_job, None);
+
+    assert_eq!(delete_latest(world.store(), None).await.unwrap().snapshot_id, ids.pop());
+    assert_eq!(left(&world).await, ids);
+}
+
+/// Fails the last thing that a deletion does before it returns, which leaves what a kill at that point would.
+struct NeverForgets(SqliteLedger);
+
+#[async_trait]
+impl Ledger for NeverForgets {
+    async fn get(&self, key: &RowKey) -> Result<Option<Row>> {
+        self.0.get(key).await
+    }
+
+    async fn put(
+        &self,
+        key: &RowKey,
+        value: String,
+        expected: Option<&Revision>,
+        expires_at: Option<Timestamp>,
+    ) -> Result<Option<Revision>> {
+        self.0.put(key, value, expected, expires_at).await
+    }
+
+    async fn delete(&self, key: &RowKey) -> Result<()> {
+        if key.partition.starts_with("deletions/") {
+            return Err(Error::new(ErrorKind::Storage, "The ledger fails."));
+        }
+        self.0.delete(key).await
+    }
+
+    async fn list(&self, partition: &str, after: Option<&str>, limit: usize) -> Result<Vec<Row>> {
+        self.0.list(partition, after, limit).await
+    }
+}
+
+#[tokio::test]
+async fn a_deletion_that_has_succeeded_and_could_not_say_so_is_not_done_again() {
+    let world = World::new().await;
+    let mut ids = three_snapshots(&world).await;
+    let ledger = NeverForgets(SqliteLedger::open(&world.directory().join("state/ledger.sqlite")).unwrap());
+    let cut_short = world.connect(|_, overrides| overrides.ledger = Some(Arc::new(ledger))).await.unwrap();
+    cut_short.drive().delete_snapshot(ADA, "latest").await.unwrap_err();
+    assert_eq!(world.svc.jobs().list().await.unwrap()[0].exit_code, Some(0));
+
+    assert_eq!(world.svc.drive().delete_snapshot(ADA, "latest").await.unwrap().snapshot_id, ids.pop());
+
+    assert_eq!(left(&world).await, ids);
 }
 
 #[tokio::test]

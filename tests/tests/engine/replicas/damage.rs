@@ -49,6 +49,26 @@ async fn rehydrating_replaces_a_damaged_cursor_and_never_a_readable_one() {
 }
 
 #[tokio::test]
+async fn a_snapshot_that_is_named_or_marked_is_repaired_though_the_target_has_it() {
+    for kind in ["drive/manifests/", "drive/tree/", "drive/index/"] {
+        let (pair, snapshot) = Pair::backed_up(&["/a.txt"]).await;
+        pair.replicate().await;
+        let key = pair.keys(kind).await.pop().unwrap();
+
+        flip_a_bit(&pair.bucket().join(&key));
+        assert!(pair.svc.drive().rehydrate(ADA, only(&snapshot)).await.unwrap().is_complete());
+        pair.assert_stores_are_alike().await;
+
+        flip_a_bit(&pair.replica().join(&key));
+        let verified = pair.at_replica().await.drive().verify(ADA, &snapshot).await;
+        assert!(!verified.is_ok_and(|result| result.is_intact()), "{kind}");
+        assert!(pair.svc.replicate(offsite()).await.unwrap().is_complete());
+        pair.assert_stores_are_alike().await;
+        assert_eq!(keys_under(&*pair.replica_store(), "drive/damage/").await, [""; 0], "{kind}");
+    }
+}
+
+#[tokio::test]
 async fn a_foreign_object_among_the_manifests_is_no_owner_and_no_snapshot() {
     let (pair, _) = Pair::backed_up(&["/a.txt"]).await;
     for key in ["drive/manifests/old/notes.txt".to_owned(), format!("drive/manifests/{}/zz.json", pair.ada.id())] {

@@ -187,7 +187,8 @@ async fn an_owner_who_is_erased_in_the_replica_stays_out_of_it_and_is_still_back
     pair.at_replica().await.drive().delete_data(ADA).await.unwrap();
     pair.drive.write("/new.txt", "new").unwrap();
 
-    assert_eq!(pair.svc.replicate(offsite()).await.unwrap().erased.len(), 1);
+    let all = pair.svc.replicate(offsite()).await.unwrap();
+    assert_eq!((all.is_complete(), all.erased), (false, vec![]));
     pair.svc.rehydrate(offsite()).await.unwrap();
     let mut policy = TenantPolicy::default();
     policy.replicate_to = vec!["offsite".into()];
@@ -202,6 +203,19 @@ async fn an_owner_who_is_erased_in_the_replica_stays_out_of_it_and_is_still_back
 
     assert_eq!(pair.replicate().await.copied.snapshots_copied, 2);
     assert!(svc.backup_all(scheduled).await.unwrap().healthy);
+}
+
+#[tokio::test]
+async fn new_backups_that_a_late_erasure_of_the_replica_keeps_out_of_it_fail_the_copy() {
+    let (pair, _) = Pair::replicated().await;
+    pair.erase_ada().await;
+    let new = pair.change("/kept.txt", "after the erasure").await;
+    pair.at_replica().await.drive().delete_data(ADA).await.unwrap();
+
+    assert!(!pair.svc.replicate(offsite()).await.unwrap().is_complete());
+
+    assert_eq!(pair.replicate().await.owners[0].snapshot_ids, [new]);
+    assert!(pair.svc.replicate(offsite()).await.unwrap().is_complete());
 }
 
 #[tokio::test]
