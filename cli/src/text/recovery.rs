@@ -75,12 +75,6 @@ pub(super) fn restore_version(text: &mut Text, result: &RestoreVersionResult) {
     tense.conclude(text);
 }
 
-pub fn rollback_plan(plan: &RollbackResult) -> Text {
-    let mut text = Text::default();
-    rollback(&mut text, plan);
-    text
-}
-
 pub(super) fn rollback(text: &mut Text, result: &RollbackResult) {
     let (tense, id) = (Tense(result.estimated_cost), &result.snapshot_id);
     changes(text, &result.changes);

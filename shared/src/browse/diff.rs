@@ -6,7 +6,9 @@ use crate::model::{ChangeType, DiffResult, Freshness, ItemChange, SnapshotItem, 
 use crate::repository::{Difference, Extent, Manifest, Paths, Record, Repository, Scope, fold_name};
 
 pub async fn diff(repository: &Repository, references: [&str; 2], path: &str) -> Result<DiffResult> {
-    let (from, to) = (repository.manifest(references[0]).await?, repository.manifest(references[1]).await?);
+    let (timeline, incidents) = (repository.timeline().await?, repository.incidents().await?);
+    let from = repository.annotated_manifest(&timeline, &incidents, references[0]).await?;
+    let to = repository.annotated_manifest(&timeline, &incidents, references[1]).await?;
     let within = Scope::parse(path);
     // "No differences" must not be the answer to a typing mistake.
     if let Some(filter) = within.as_ref().map(|within| [within.to_string()])

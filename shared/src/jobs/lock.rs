@@ -32,13 +32,18 @@ pub async fn take(step: &Step<'_>) -> StepResult<()> {
         };
         if is_alive {
             let holder = LockHolder { job_id: holder.job_id.clone(), kind: holder.kind, until: holder.expires_at };
-            step.tell(Progress::Locked(holder.clone()));
-            JobRecord::update(step, step.job.id(), |job| job.status.waiting_for = Some(holder.clone())).await?;
-            return Err(Halt::Poll(Some(WaitReason::Locked)));
+            return wait_for(step, holder).await;
         }
         settle(step, holder).await?;
     }
     if hold(step, lease.epoch + 1, found.etag).await? { Ok(()) } else { Err(Halt::Continue) }
+}
+
+/// Halts the step to look again later, and lets whoever follows the job know for whom it waits.
+pub async fn wait_for(step: &JobStep<'_>, holder: LockHolder) -> StepResult<()> {
+    step.tell(Progress::Locked(holder.clone()));
+    JobRecord::update(step, step.job.id(), |job| job.status.waiting_for = Some(holder.clone())).await?;
+    Err(Halt::Poll(Some(WaitReason::Locked)))
 }
 
 /// Has a dead holder's workflow deal with what it left. If damage prevents that, its run objects are removed, without

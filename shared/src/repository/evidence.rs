@@ -91,7 +91,26 @@ impl Evidence {
         }
     }
 
+    /// New files only make up for those that have gone already. Kept, a photo import would hide a later deletion.
+    fn forget_gains(&mut self) {
+        let mut gains = BTreeMap::<String, i64>::new();
+        for (file_type, files) in self.drives.values().flat_map(|drive| &drive.lost).filter(|(_, files)| **files < 0) {
+            *gains.entry(file_type.clone()).or_default() -= files;
+        }
+        for drive in self.drives.values_mut() {
+            drive.scrambled = drive.scrambled.max(0);
+            for (file_type, files) in drive.lost.iter_mut().filter(|(_, files)| **files > 0) {
+                let Some(gain) = gains.get_mut(file_type) else { continue };
+                let moved = (*gain).min(*files);
+                *gain -= moved;
+                *files -= moved;
+            }
+            drive.lost.retain(|_, files| *files > 0);
+        }
+    }
+
     fn add(&mut self, later: &Self) {
+        self.forget_gains();
         for (id, theirs) in &later.drives {
             let unseen = || DriveEvidence { files_before: theirs.files_before, ..DriveEvidence::default() };
             let ours = self.drives.entry(id.clone()).or_insert_with(unseen);

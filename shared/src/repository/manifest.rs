@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::layout::scope_of;
-use super::{DriveTree, Record, Repository, Scope, Timeline, snapshot_time};
+use super::{DriveTree, Incidents, Record, Repository, Scope, Timeline, snapshot_time};
 use crate::crypto::Checksum;
 use crate::error::{Error, Result};
 pub use crate::model::ChangeType;
@@ -149,14 +149,23 @@ impl Repository {
 
     /// Reads the manifest of a snapshot that is named by its id, as `latest`, or by an instant: the last one by then.
     pub async fn manifest(&self, reference: &str) -> Result<Manifest> {
-        let timeline = self.timeline().await?;
-        let id = self.snapshot_id(&timeline, reference)?;
+        self.annotated_manifest(&self.timeline().await?, &self.incidents().await?, reference).await
+    }
+
+    /// As [`Self::manifest`], for a caller that reads several.
+    pub async fn annotated_manifest(
+        &self,
+        timeline: &Timeline,
+        incidents: &Incidents,
+        reference: &str,
+    ) -> Result<Manifest> {
+        let id = self.snapshot_id(timeline, reference)?;
         let mut manifest = self.find_manifest(&id).await?.ok_or_else(|| self.no_snapshot(&id))?;
-        if let Some(incident) = self.incidents().await?.suspecting(&id) {
+        if let Some(incident) = incidents.suspecting(&id) {
             let clean = self.last_clean_snapshot(incident).await?.map(|clean| clean.snapshot_id);
             manifest.notes.suspected_in = Some((incident.incident_id.clone(), clean));
         }
-        Ok(manifest.dated_by(&timeline))
+        Ok(manifest.dated_by(timeline))
     }
 
     /// The id of a snapshot of whose manifest some version is left, readable or not.

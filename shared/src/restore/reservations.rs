@@ -8,10 +8,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::clock::TimeExt;
 use crate::crypto::Checksum;
 use crate::error::Result;
-use crate::jobs::{Halt, JobRecord, JobStep, StepResult};
-use crate::model::WaitReason;
+use crate::jobs::{JobRecord, JobStep, StepResult, lock};
+use crate::model::{JobKind, LockHolder};
 use crate::repository::{RunObjects, Slot, fold_name};
 use crate::store::{ETag, Put};
 
@@ -35,6 +36,7 @@ impl TargetFolder {
 #[derive(Serialize, Deserialize)]
 struct Reservation {
     job_id: String,
+    kind: JobKind,
     folder: TargetFolder,
     renewed_at: Timestamp,
     /// It stays listed for a while, so that the folder's name is not taken for an unused one.
@@ -71,12 +73,18 @@ impl Reservation {
 
 /// Reserves a folder or renews its reservation. While another job is writing there, the step waits.
 pub async fn wait_for_turn(step: &JobStep<'_>, folder: TargetFolder) -> StepResult<()> {
-    if reserve(step, folder, Requirement::NotInUse).await? { Ok(()) } else { Err(Halt::Poll(Some(WaitReason::Locked))) }
+    if let Some(holder) = reserve(step, folder, Requirement::NotInUse).await? {
+        return lock::wait_for(step, holder).await;
+    }
+    if step.job.status.waiting_for.is_some() {
+        JobRecord::update(step, step.job.id(), |job| job.status.waiting_for = None).await?;
+    }
+    Ok(())
 }
 
 /// Reserves a folder unless another job has lately done so. Returns whether it is now this job's.
 pub async fn reserve_unused(step: &JobStep<'_>, folder: TargetFolder) -> StepResult<bool> {
-    reserve(step, folder, Requirement::NeverUsed).await
+    Ok(reserve(step, folder, Requirement::NeverUsed).await?.is_none())
 }
 
 /// Whether the job has a reservation that is not due for renewal.
@@ -95,29 +103,37 @@ pub async fn release(step: &JobStep<'_>) -> Result<()> {
     }
 }
 
-async fn reserve(step: &JobStep<'_>, folder: TargetFolder, requirement: Requirement) -> StepResult<bool> {
+/// Returns the job that is in the way, if one is.
+async fn reserve(step: &JobStep<'_>, folder: TargetFolder, requirement: Requirement) -> StepResult<Option<LockHolder>> {
     // Every lost race is another job's progress.
     loop {
         let (all, etag) = read(step).await?;
         if all.iter().any(|reservation| reservation.folder == folder && reservation.is_fresh_for(step)) {
-            return Ok(true);
+            return Ok(None);
         }
         let mut kept = Vec::new();
         for other in all.into_iter().filter(|other| other.job_id != step.job.id()) {
             let is_recent = other.is_within(LASTS, step.now());
             if other.folder == folder {
                 if (is_recent && requirement == Requirement::NeverUsed) || other.is_held(step).await? {
-                    return Ok(false);
+                    let until = other.renewed_at.after(LASTS);
+                    return Ok(Some(LockHolder { job_id: other.job_id, kind: other.kind, until }));
                 }
             } else if is_recent || other.is_held(step).await? {
                 kept.push(other);
             }
         }
-        kept.push(Reservation { job_id: step.job.id().to_owned(), folder, renewed_at: step.now(), is_released: false });
+        kept.push(Reservation {
+            job_id: step.job.id().to_owned(),
+            kind: step.job.status.kind,
+            folder,
+            renewed_at: step.now(),
+            is_released: false,
+        });
         // A late write could bring the list back after a purge.
         let write = async { Ok(objects(step).write(Slot::State, &kept, etag).await?) };
         if step.while_claimed(write).await? != Put::Rejected {
-            return Ok(true);
+            return Ok(None);
         }
     }
 }

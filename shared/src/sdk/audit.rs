@@ -4,8 +4,10 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Svc;
+use crate::clock::MAX_SKEW;
 use crate::crypto::random_hex;
 use crate::error::{Error, Result};
+use crate::jobs::Tenants;
 use crate::model::{AuditOptions, AuditOutcome, AuditRecord, Job, Owner, fields_of};
 use crate::repository::AuditKey;
 
@@ -28,19 +30,23 @@ impl Svc {
         is_complete: impl FnOnce(&T) -> bool,
     ) -> Result<T> {
         let (trail, clock) = (self.bucket().await?, &self.0.configured.wiring.clock);
-        let key = AuditKey { began_at: clock.now(), operation: operation.to_owned(), id: random_hex::<8>()? };
+        // A wrong clock does not keep files from being saved, but it does not date the record either.
+        let lead = self.0.configured.get(self.tenant_id()?).await?.clock_lead(&**clock).await?;
+        let lead = lead.filter(|lead| lead.unsigned_abs() > MAX_SKEW).unwrap_or_default();
+        let now = || clock.now().checked_sub(lead).unwrap_or_default();
+        let key = AuditKey { began_at: now(), operation: operation.to_owned(), id: random_hex::<8>()? };
         let (requested_by, owner, request) = (Some(this_user()), owner.cloned(), fields_of(request));
         let begun =
             trail.audit_beginning(&key, &AuditRecord { requested_by, owner, request, ..key.bare_record() }).await;
         let result = work.await;
         let outcome = match &result {
             Ok(value) => AuditOutcome::new(
-                clock.now(),
+                now(),
                 if is_complete(value) { 0 } else { 2 },
                 None,
                 serde_json::to_value(value).unwrap_or_default(),
             ),
-            Err(error) => AuditOutcome::new(clock.now(), 1, Some(error.clone()), Value::Null),
+            Err(error) => AuditOutcome::new(now(), 1, Some(error.clone()), Value::Null),
         };
         if let Err(error) = async {
             begun?;

@@ -118,6 +118,11 @@ impl Svc {
     /// Runs a job in this process, or goes on with an interrupted one that was asked the same. A backup first finishes
     /// the interrupted one, and reports both.
     pub async fn run(&self, job: Job) -> Result<JobReport> {
+        // On the heap, or a caller with a few such calls in one function overflows its stack in a debug build.
+        Box::pin(self.run_to_its_end(job)).await
+    }
+
+    async fn run_to_its_end(&self, job: Job) -> Result<JobReport> {
         job.validate()?;
         let job = audit::signed(job);
         // Before the ledger is written to. Any other fault of the settings is for the job to report.

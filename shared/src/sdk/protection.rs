@@ -21,6 +21,7 @@ impl Svc {
             check_passphrase("The new passphrase", passphrase)?;
         }
         let tenant = self.0.configured.get(self.tenant_id()?).await?;
+        tenant.check_clock(&*self.0.configured.wiring.clock).await?;
         let request = serde_json::json!({"new_passphrase": new_passphrase.is_some()});
         let rewrapping = tenant.vault.rewrap(&*tenant.store, new_passphrase, self.0.configured.wiring.clock.now());
         self.audited(("rewrap", None, request), rewrapping, |_| true).await

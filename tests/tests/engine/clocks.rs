@@ -8,8 +8,8 @@ use jiff::{SignedDuration, Timestamp};
 use svc_shared::internals::clock::Clock;
 use svc_shared::internals::repository::{EndedRun, LastSnapshot, new_snapshot_id};
 use svc_shared::{
-    BackupOptions, ErrorKind, KeepPolicy, ListOptions, Owner, PruneOptions, Selection, Settings, Standing, Svc,
-    Workload,
+    BackupOptions, ErrorKind, KeepPolicy, ListOptions, Owner, PruneOptions, SaveOptions, Selection, Settings, Standing,
+    Svc, Workload,
 };
 use svc_tests::clock::HurriedClock;
 use svc_tests::world::{ADA, World, keep_last, snapshot_id, within_a_day};
@@ -105,6 +105,21 @@ async fn no_job_runs_by_a_wrong_clock_and_the_other_nights_are_not_affected() {
             assert_eq!(names_at(&world, night).await.len(), files);
         }
     }
+}
+
+#[tokio::test]
+async fn files_can_be_saved_under_a_wrong_clock_and_the_record_has_the_right_time() {
+    let world = World::new().await;
+    world.drive.write("plan", "text").unwrap();
+    world.backup().await;
+    let mut options = SaveOptions::new("latest");
+    options.output_path = Some(world.directory().join("saved.zip"));
+
+    let saved = with_clock_ahead(&world, YEARS_16, |_| {}).await.drive().save(ADA, options).await.unwrap();
+
+    assert!(saved.is_complete());
+    let recorded_at = world.svc.audit(Default::default()).await.unwrap()[0].began_at;
+    assert!(recorded_at.duration_until(world.clock.now()).abs() < SignedDuration::from_mins(10));
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@ use svc_shared::{
     BackupOptions, ErrorKind, Incident, KeepReason, ReplicaOptions, RestoreOptions, RollbackOptions, Selection,
     Settings, Standing,
 };
-use svc_tests::world::{ADA, World, in_tiny_steps, keep_last, snapshot_id, within_a_day};
+use svc_tests::world::{ADA, World, keep_last, snapshot_id, within_a_day};
 
 use self::office::{Attack, Office};
 
@@ -68,7 +68,7 @@ async fn an_incident_stays_in_every_summary_and_a_second_night_does_not_move_its
 #[tokio::test]
 async fn a_slow_attack_adds_up_though_every_night_is_pruned() {
     for (attack, per_night, keep) in [(Attack::Overwrite, 1, 1), (Attack::Delete, 3, 2)] {
-        let world = World::with(in_tiny_steps).await;
+        let world = World::with(|overrides| overrides.limits.items_per_round = 2).await;
         let (mut office, clean, files) = backed_up(&world).await;
         let before = world.live();
         for victims in files.chunks(per_night).take(4) {
@@ -80,6 +80,19 @@ async fn a_slow_attack_adds_up_though_every_night_is_pruned() {
         assert_eq!(world.svc.incidents().await.unwrap()[0].last_clean_snapshot.as_ref(), Some(&clean));
         assert_eq!(world.restored(&clean).await, before);
     }
+}
+
+#[tokio::test]
+async fn new_files_do_not_hide_a_later_mass_deletion() {
+    let world = World::new().await;
+    let (mut office, _, files) = backed_up(&world).await;
+    world.drive.delete(&files[0]).unwrap();
+    let imported: Vec<String> = (0..30).map(|_| office.add("Import", "md")).collect();
+    let clean = snapshot_id(&world.backup().await);
+
+    office.attack(Attack::Delete, &imported[..20]);
+
+    assert_eq!(world.backup().await.summary.snapshot_before_mass_change, Some(clean));
 }
 
 #[tokio::test]
@@ -238,7 +251,10 @@ async fn in_a_site_one_wiped_library_is_an_incident_and_a_move_between_libraries
     files.iter().for_each(|path| spare.delete(path).unwrap());
 
     let command = back_up().await.summary.incident.unwrap().undo_command.unwrap();
-    assert_eq!(command, format!("svc site rollback --site '{}' -s {}", site.url(), snapshot_id(&moved)));
+    assert_eq!(
+        command,
+        format!("svc site rollback --site '{}' -s {}", site.url().replace('&', "%26"), snapshot_id(&moved))
+    );
 }
 
 #[tokio::test]
