@@ -61,7 +61,7 @@ pub(crate) trait TimeExt {
     fn utc_date(self) -> Date;
 
     /// Whether something that was recorded as happening at `self` can only have been dated by a wrong clock.
-    fn is_ahead_of(self, now: Timestamp) -> bool;
+    fn lies_ahead_of(self, now: Timestamp) -> bool;
 }
 
 impl TimeExt for Timestamp {
@@ -77,7 +77,7 @@ impl TimeExt for Timestamp {
         TimeZone::UTC.to_datetime(self).date()
     }
 
-    fn is_ahead_of(self, now: Timestamp) -> bool {
+    fn lies_ahead_of(self, now: Timestamp) -> bool {
         self > now.after(MAX_SKEW)
     }
 }

@@ -1,5 +1,7 @@
 //! Incidents as an administrator meets them.
 
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
 use svc_graph_sim::Content;
 
 use crate::harness::{BACKUP, Bench, LIST, Run, length};

@@ -53,7 +53,7 @@ pub async fn prepare(step: &Step<'_>, run: &mut Checkpoint<Run>) -> StepResult<b
             step.yield_if_late()?;
         }
     }
-    let watch = detect(step, underway).await?;
+    let watch = detect(step, underway, summary).await?;
     conclude(underway, summary);
     if let Some(incident) = watch.incident.as_ref().filter(|incident| incident.is_open()) {
         let incident = step.repository.describe_incident(incident).await?;

@@ -85,7 +85,7 @@ pub fn needs_fetching(record: &Record, force: bool, now: Timestamp) -> bool {
             NextAttempt::NextRun => true,
             NextAttempt::GaveUp | NextAttempt::Policy => {
                 let last_tried = failure.last_failed_at;
-                force || last_tried.after(RETRY_SKIPPED_AFTER) <= now || last_tried.is_ahead_of(now)
+                force || last_tried.after(RETRY_SKIPPED_AFTER) <= now || last_tried.lies_ahead_of(now)
             }
             NextAttempt::Malware => false,
         },

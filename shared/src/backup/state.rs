@@ -68,7 +68,7 @@ impl Run {
 
 /// Whether a drive's changes can be followed from its link, or it has to be listed in full.
 pub fn can_go_on_from(drive: &DriveCursor, now: Timestamp) -> bool {
-    let is_recent = |at: Timestamp| now < at.after(ENUMERATE_EVERY) && !at.is_ahead_of(now);
+    let is_recent = |at: Timestamp| now < at.after(ENUMERATE_EVERY) && !at.lies_ahead_of(now);
     drive.delta_link.is_some() && drive.enumerated_at.is_some_and(is_recent)
 }
 

@@ -64,7 +64,7 @@ pub(super) async fn check(
             Some(at)
                 if erasure.state == JobState::Finished
                     && job.status.created_at < at
-                    && !at.is_ahead_of(services.now()) =>
+                    && !at.lies_ahead_of(services.now()) =>
             {
                 format!("Job {id} has erased these backups since this job was asked for. Ask again if you mean it.")
             }

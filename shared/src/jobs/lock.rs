@@ -28,7 +28,7 @@ pub async fn take(step: &Step<'_>) -> StepResult<()> {
             Some(job) if job.status.state.has_ended() => false,
             Some(job) if job.runner.is_none() || job.runner == step.runner => true,
             // No lease is longer, except by a clock that was ahead.
-            _ => holder.expires_at > step.now() && !holder.expires_at.is_ahead_of(step.now().after(LEASE)),
+            _ => holder.expires_at > step.now() && !holder.expires_at.lies_ahead_of(step.now().after(LEASE)),
         };
         if is_alive {
             let holder = LockHolder { job_id: holder.job_id.clone(), kind: holder.kind, until: holder.expires_at };

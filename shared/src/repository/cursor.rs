@@ -42,12 +42,12 @@ impl Cursor {
     }
 
     /// Forgets the times that are still to come, which would make it look fresh, and newer than any other, for years.
-    fn as_of(mut self, now: Timestamp) -> Self {
-        self.runs.recent.retain(|run| !run.at.is_ahead_of(now));
-        if self.runs.last_good_at.is_some_and(|at| at.is_ahead_of(now)) {
+    fn without_future_times(mut self, now: Timestamp) -> Self {
+        self.runs.recent.retain(|run| !run.at.lies_ahead_of(now));
+        if self.runs.last_good_at.is_some_and(|at| at.lies_ahead_of(now)) {
             self.runs.last_good_at = self.runs.recent.iter().rfind(|run| run.failures == 0).map(|run| run.at);
         }
-        if self.updated_at.is_ahead_of(now) {
+        if self.updated_at.lies_ahead_of(now) {
             self.updated_at = self.runs.recent.last().map(|run| run.at).unwrap_or_default();
         }
         self
@@ -91,7 +91,7 @@ impl Repository {
     /// The same, but one that cannot be read has an ETag too, by which it can be replaced.
     pub async fn read_cursor(&self) -> Result<Option<(Result<Cursor>, ETag)>> {
         let found = self.read_with_etag::<Cursor>(&self.layout.cursor()).await?;
-        Ok(found.map(|(cursor, etag)| (cursor.map(|cursor| cursor.as_of(self.now)), etag)))
+        Ok(found.map(|(cursor, etag)| (cursor.map(|cursor| cursor.without_future_times(self.now)), etag)))
     }
 
     /// Stands in for a corrupt cursor: the trees of the newest readable snapshot, without links. The next run then

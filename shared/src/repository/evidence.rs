@@ -39,6 +39,8 @@ pub struct Evidence {
     pub scrambled_paths: Vec<String>,
     /// The paths of the first few files that were deleted or renamed.
     pub lost_paths: Vec<String>,
+    /// Whether a backup of one folder has seen files deleted outside it.
+    pub is_beyond_scope: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -118,6 +120,7 @@ impl Evidence {
             theirs.lost.iter().for_each(|(file_type, files)| ours.count_lost(file_type, *files));
             theirs.renamed.iter().for_each(|(extension, renames)| ours.count_renamed(extension, *renames));
         }
+        self.is_beyond_scope |= later.is_beyond_scope;
         later.scrambled_paths.iter().for_each(|path| Self::add_example(&mut self.scrambled_paths, path));
         later.lost_paths.iter().for_each(|path| Self::add_example(&mut self.lost_paths, path));
     }
@@ -157,6 +160,10 @@ impl Evidence {
             let lost = positive_sum(drive.lost.values().copied()).min(deleted_anywhere) + drive.files_renamed();
             lost >= least && lost * 100 >= drive.files_before * percent
         })
+    }
+
+    fn shows_half_a_loss(&self) -> bool {
+        self.shows_loss(LOST_PERCENT / 2, LEAST_LOST)
     }
 
     /// As people are shown it.
@@ -221,6 +228,7 @@ impl Suspicions {
 
     /// Adds what one backup has found. If that makes an attack, returns its evidence and forgets the rest.
     pub fn add(&mut self, found: &Suspicion) -> Option<Suspicion> {
+        let has_lost_much = self.loss.as_ref().is_some_and(|it| it.evidence.shows_half_a_loss());
         match &mut self.scrambling {
             Some(scrambling) => {
                 // Deletions say nothing of whether the scrambling goes on.
@@ -239,14 +247,13 @@ impl Suspicions {
         self.scrambling.take_if(|it| it.evidence.files_scrambled() == 0);
         self.loss.take_if(|it| it.evidence.files_lost() == 0);
 
-        let scrambling = self.scrambling.as_ref();
-        let attack = if scrambling.is_some_and(|it| it.evidence.shows_scrambling()) {
-            scrambling
-        } else {
-            let loss = self.loss.as_ref().filter(|it| it.evidence.shows_loss(LOST_PERCENT, LEAST_LOST))?;
-            scrambling.into_iter().chain([loss]).min_by_key(|it| &it.clean_snapshot_id)
-        };
-        let attack = attack.cloned();
+        let is_scrambled = self.scrambling.as_ref().is_some_and(|it| it.evidence.shows_scrambling());
+        if !is_scrambled && !self.loss.as_ref().is_some_and(|it| it.evidence.shows_loss(LOST_PERCENT, LEAST_LOST)) {
+            return None;
+        }
+        // The few deletions before an encryption are ordinary work.
+        let loss = self.loss.iter().filter(|_| !is_scrambled || has_lost_much);
+        let attack = self.scrambling.iter().chain(loss).min_by_key(|it| &it.clean_snapshot_id).cloned();
         *self = Self::default();
         attack
     }
@@ -255,7 +262,7 @@ impl Suspicions {
     pub fn snapshots_to_keep(&self) -> impl Iterator<Item = &String> {
         let loss = self.loss.iter().filter(|it| {
             let is_repeated = it.last_found_at > it.since && it.evidence.shows_loss(0, LEAST_LOST / 2);
-            is_repeated || it.evidence.shows_loss(LOST_PERCENT / 2, LEAST_LOST)
+            is_repeated || it.evidence.shows_half_a_loss()
         });
         self.scrambling.iter().chain(loss).map(|it| &it.clean_snapshot_id)
     }

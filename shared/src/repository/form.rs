@@ -10,8 +10,8 @@ const SAMPLE_BYTES: usize = 512;
 /// Fewer bytes cannot be told from random ones.
 const LEAST_RANDOM_BYTES: usize = 16;
 const SIGNATURE_BYTES: usize = 8192;
-/// How much of an archive is unpacked to check it.
-const ZIP_CHECK_BYTES: u64 = 2 << 20;
+/// How much of an archive is read to check it.
+const ZIP_CHECK_BYTES: u64 = 4 << 20;
 /// The directory of an archive is held in memory, so one with more entries is taken on trust.
 const ZIP_CHECK_ENTRIES: u16 = 5000;
 
@@ -145,13 +145,19 @@ fn is_sound_zip(content: &[u8]) -> bool {
     }
     let Ok(mut archive) = zip::ZipArchive::new(Cursor::new(content)) else { return false };
     let mut budget = ZIP_CHECK_BYTES;
-    for number in 0..archive.len() {
+    // Of a large one, entries from all over it are checked.
+    let stride = content.len().div_ceil(ZIP_CHECK_BYTES as usize);
+    for number in (0..archive.len()).step_by(stride) {
         match archive.by_index(number) {
-            // Reading an entry to its end checks its CRC.
-            Ok(entry) => match io::copy(&mut entry.take(budget), &mut io::sink()) {
-                Ok(read) => budget -= read,
-                Err(_) => return false,
-            },
+            Ok(entry) => {
+                let cost = entry.size().max(entry.compressed_size());
+                let Some(left) = budget.checked_sub(cost) else { continue };
+                budget = left;
+                // Reading an entry to its end checks its CRC.
+                if io::copy(&mut entry.take(cost + 1), &mut io::sink()).is_err() {
+                    return false;
+                }
+            }
             Err(zip::result::ZipError::InvalidArchive(_) | zip::result::ZipError::Io(_)) => return false,
             // It has a password, or a compression that is not built in.
             Err(_) => {}
@@ -240,7 +246,7 @@ mod tests {
         io::Write::write_all(&mut archive, &noise(200)).unwrap();
         let archive = archive.finish().unwrap().into_inner();
         assert_eq!(Form::of(&archive), Form::Typed);
-        let forms: Vec<Form> = mutants::of_bytes(&[&archive]).into_iter().map(|bytes| Form::of(&bytes)).collect();
+        let forms: Vec<Form> = mutants::of_bytes(&[&archive]).map(|bytes| Form::of(&bytes)).collect();
         assert!(forms.contains(&Form::Malformed));
     }
 }

@@ -21,7 +21,7 @@ const MAX_CANDIDATES: usize = 100;
 pub struct IncidentRecord {
     pub incident_id: String,
     pub opened_at: Timestamp,
-    /// The one folder that the backup which opened it covered.
+    /// The one folder that it is about, if a backup of that folder opened it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scope: Option<Scope>,
     #[serde(flatten)]
@@ -140,7 +140,11 @@ impl Repository {
     ) -> Result<Vec<String>> {
         let closure = Closure { at: now, rolled_back_to: Some(manifest.snapshot_id.clone()) };
         let is_ours = |closed: &Closure| closed.at >= began && closed.rolled_back_to == closure.rolled_back_to;
-        let mut undone = self.incidents().await?.incidents;
+        let incidents = self.incidents().await?;
+        if incidents.suspecting(&manifest.snapshot_id).is_some() {
+            return Ok(Vec::new());
+        }
+        let mut undone = incidents.incidents;
         undone.retain(|incident| {
             manifest.snapshot_id <= incident.suspicion.clean_snapshot_id
                 && incident.is_covered_by(manifest)
@@ -151,10 +155,14 @@ impl Repository {
         Ok(undone.into_iter().map(|incident| incident.incident_id).collect())
     }
 
-    /// The newest readable snapshot from before an incident that holds all the files it is about.
+    /// The newest snapshot from before an incident that is readable, is not suspect, and holds all that it is about.
     pub async fn last_clean_snapshot(&self, incident: &IncidentRecord) -> Result<Option<Manifest>> {
         let timeline = self.timeline().await?;
-        let earlier = timeline.0.iter().rev().filter(|date| date.snapshot_id <= incident.suspicion.clean_snapshot_id);
+        let incidents = self.incidents().await?;
+        let earlier = timeline.0.iter().rev().filter(|date| {
+            date.snapshot_id <= incident.suspicion.clean_snapshot_id
+                && incidents.suspecting(&date.snapshot_id).is_none()
+        });
         for date in earlier.take(MAX_CANDIDATES) {
             let manifest = match self.find_manifest(&date.snapshot_id).await {
                 Err(damage) if damage.is_corrupt() => None,

@@ -59,6 +59,13 @@ struct Listed {
     written: Timestamp,
 }
 
+impl Listed {
+    /// Whether it has the time that 0.1 gave a snapshot whose clock was behind the last one's.
+    fn was_forced_after(&self, previous: &Self) -> bool {
+        time_field(&self.snapshot_id, 4).is_none() && previous.recorded.after(TICK) == self.recorded
+    }
+}
+
 impl Repository {
     /// Lists the snapshots. It reads no manifest.
     pub async fn timeline(&self) -> Result<Timeline> {
@@ -77,7 +84,7 @@ impl Repository {
     /// When the newest snapshot was taken. It takes a request only if its id cannot be believed.
     pub async fn time_of_latest(&self, snapshot_id: &str) -> Result<Option<Timestamp>> {
         match snapshot_time(snapshot_id) {
-            Some(recorded) if recorded.is_ahead_of(self.now) => Ok(self.timeline().await?.estimate(snapshot_id)),
+            Some(recorded) if recorded.lies_ahead_of(self.now) => Ok(self.timeline().await?.estimate(snapshot_id)),
             recorded => Ok(recorded),
         }
     }
@@ -116,14 +123,16 @@ fn believable_times(listed: &[Listed], now: Timestamp) -> Vec<Option<Timestamp>>
     // A backup may have begun since `now` was read.
     let mut latest = now.after(MAX_SKEW);
     for (at, snapshot) in listed.iter().enumerate().rev() {
-        // That is how 0.1 dated a snapshot whose clock was behind the last one's.
-        let is_forced = time_field(&snapshot.snapshot_id, 4).is_none()
-            && listed[..at].last().is_some_and(|previous| previous.recorded.after(TICK) == snapshot.recorded);
-        let written = Some(snapshot.written).filter(|written| !written.is_ahead_of(latest));
-        known[at] = if snapshot.recorded.is_ahead_of(latest) {
+        let previous = listed[..at].last();
+        let written = Some(snapshot.written).filter(|written| !written.lies_ahead_of(latest));
+        let has_forced_next = listed.get(at + 1).is_some_and(|next| next.was_forced_after(snapshot));
+        known[at] = if let Some(previous) = previous.filter(|previous| snapshot.was_forced_after(previous)) {
+            // A directory's files are dated by the same clock that was behind.
+            written.filter(|written| !previous.written.min(previous.recorded).lies_ahead_of(*written))
+        } else if snapshot.recorded.lies_ahead_of(latest)
+            || (has_forced_next && snapshot.recorded.lies_ahead_of(snapshot.written))
+        {
             written
-        } else if is_forced {
-            written.max(Some(snapshot.recorded))
         } else {
             Some(snapshot.recorded)
         };
@@ -173,6 +182,9 @@ mod tests {
         assert_eq!(days_of(&[(1, 1), (2, 2), (FUTURE, FUTURE), (4, 4), (5, 5)], 6), recovered);
         assert_eq!(days_of(&[(1, 1), (-FUTURE, 2), (3, 3)], 6), [(1, false), (2, true), (3, false)]);
         assert_eq!(days_of(&[(FUTURE, FUTURE), (2, 2)], 6), [(1, true), (2, true)]);
+        assert_eq!(days_of(&[(1, 1), (-FUTURE, -FUTURE), (3, 3)], 6), [(1, false), (2, true), (3, false)]);
+        // The calendar has since caught up with a clock that was a month ahead.
+        assert_eq!(days_of(&[(1, 1), (2, 2), (33, 3), (4, 4), (5, 5)], 35), recovered);
         // A replica got its manifests long after they were written.
         assert_eq!(days_of(&[(1, 9), (2, 9)], 9), [(1, false), (2, false)]);
     }

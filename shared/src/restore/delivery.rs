@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::hands::{Folder, Hands};
 use super::rehearsal::Rehearser;
 use super::setback::Setback;
-use super::tally::{Count, Tally};
+use super::tally::{Count, Tally, UploadedItem};
 use super::upload::Uploader;
 use crate::browse::Version;
 use crate::crypto::Checksum;
@@ -74,8 +74,8 @@ pub struct Delivery {
     pub is_taken: Option<bool>,
     /// How the snapshot saw the file, if it goes into its own drive and the planner has not compared it.
     pub seen: Option<Tags>,
-    /// The id of the item that the job made of the file before it was interrupted.
-    pub earlier_upload: Option<String>,
+    /// The item that the job made of the file before it was interrupted.
+    pub earlier_upload: Option<UploadedItem>,
     /// When a run began that may have uploaded the file, and has left no record of it.
     pub first_run_at: Option<Timestamp>,
 }

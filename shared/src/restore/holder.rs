@@ -106,10 +106,13 @@ impl NameSearch {
         if is_untouched(&item, file) {
             return Ok(NameHolder::SameContent);
         }
-        if file.earlier_upload.as_ref() == Some(&item.id)
-            && (has_same_content(&item, file) || may_come_of(&item, &file.name, file.parcel.size))
-        {
-            return Ok(NameHolder::EarlierUpload(item));
+        if let Some(upload) = file.earlier_upload.as_ref().filter(|upload| upload.id == item.id) {
+            let is_as_left = upload.ctag.is_none() || upload.ctag == item.c_tag;
+            if has_same_content(&item, file) || (is_as_left && may_come_of(&item, &file.name, file.parcel.size)) {
+                return Ok(NameHolder::EarlierUpload(item));
+            }
+            // It has been changed since, so it must not be presumed to be an upload whose reply was lost either.
+            return Ok(NameHolder::OtherFile);
         }
         let began_at = file.first_run_at.unwrap_or(step.job.status.created_at);
         // A planner that has looked at the name has seen that the content was not there.

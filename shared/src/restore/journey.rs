@@ -259,7 +259,7 @@ impl<R: Route> Journey<R> {
         let (page, _) = step.objects.require::<PlannedPage>(Slot::Page(self.receipted)).await?;
         let batches = Outcomes::<Tally>::collect(step, page.batch_ids(self.receipted).collect()).await?;
         for receipt in batches.into_iter().flatten().flat_map(|batch| batch.files).filter_map(|file| file.receipt) {
-            self.receipts.put(receipt.file_key, &receipt.item_id)?;
+            self.receipts.put(receipt.file_key, &receipt.upload)?;
         }
         self.receipted += 1;
         Ok(())

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::setback::{Setback, WRITE_GRANTS};
 use crate::error::{Error, ErrorKind};
+use crate::graph::Item;
 use crate::jobs::StepResult;
 use crate::model::{DriveAction, DriveChange, FileProblem, GRAPH_SERVICE_LIMITS, PoolCost, extend_listed};
 
@@ -58,7 +59,21 @@ pub struct Tally {
 #[derive(Serialize, Deserialize)]
 pub struct Receipt {
     pub file_key: String,
-    pub item_id: String,
+    pub upload: UploadedItem,
+}
+
+/// An item as an upload has left it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct UploadedItem {
+    pub id: String,
+    /// It changes with the content, so it tells where the bytes cannot: SharePoint rewrites Office files.
+    pub ctag: Option<String>,
+}
+
+impl UploadedItem {
+    pub fn of(item: &Item) -> Self {
+        Self { id: item.id.clone(), ctag: item.c_tag.clone() }
+    }
 }
 
 impl Tally {

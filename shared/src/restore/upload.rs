@@ -9,7 +9,7 @@ use super::delivery::Delivery;
 use super::holder::{MAX_NAMES, NameHolder, NameSearch};
 use super::recognition::misplacement;
 use super::setback::{Setback, setback_of};
-use super::tally::{Receipt, Tally};
+use super::tally::{Receipt, Tally, UploadedItem};
 use crate::clock::TimeExt;
 use crate::error::Error;
 use crate::graph::{ChunkReply, GraphError, Placement, UPLOAD_CHUNK};
@@ -33,8 +33,8 @@ pub struct Progress {
     has_looked: bool,
     /// Whether the content has been found there, so that nothing is uploaded.
     is_unchanged: bool,
-    /// The id of the item that the file has become.
-    item_id: Option<String>,
+    /// The item that the file has become.
+    item: Option<UploadedItem>,
     sessions: u32,
     session: Option<String>,
     position: ReadPosition,
@@ -73,7 +73,7 @@ impl Progress {
         };
         let name = file.numbered_name(self.search.number);
         self.misplacement = misplacement(item, &file.folder.placement(&name, false));
-        self.item_id = Some(item.id.clone());
+        self.item = Some(UploadedItem::of(item));
         true
     }
 }
@@ -150,7 +150,7 @@ impl Worker for Uploader<'_> {
         }
         let overwrites = file.conflict == Conflict::Replace && file.is_taken == Some(true);
         let mut tally = file.arrived(self.step, progress.search.number, overwrites);
-        tally.receipt = progress.item_id.clone().map(|item_id| Receipt { file_key: file.key(), item_id });
+        tally.receipt = progress.item.clone().map(|upload| Receipt { file_key: file.key(), upload });
         if progress.is_presumed {
             let why = "the answer was lost, and the new file of that name cannot be compared with it";
             tally.warnings.push(format!("{} is taken to have arrived, and may lack its times: {why}.", file.path));
@@ -259,7 +259,7 @@ impl Uploader<'_> {
         if size <= MAX_SIMPLE_UPLOAD {
             let content = blob.next(UPLOAD_CHUNK).await?.unwrap_or_default();
             let item = graph.put_file(placement, content).await?;
-            progress.item_id = Some(item.id.clone());
+            progress.item = Some(UploadedItem::of(&item));
             (progress.misplacement, progress.uploaded) = (misplacement(&item, placement), Some(item.id));
             return Ok(());
         }
@@ -285,7 +285,7 @@ impl Uploader<'_> {
             let (sent, ahead) = join(self.send(&session, progress.position.offset, chunk, size), ahead).await;
             if let ChunkReply::Committed(item) = sent? {
                 (progress.misplacement, progress.session) = (misplacement(&item, placement), None);
-                progress.item_id = Some(item.id);
+                progress.item = Some(UploadedItem::of(&item));
                 return Ok(());
             }
             progress.position = reached;

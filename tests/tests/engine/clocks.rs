@@ -149,6 +149,11 @@ async fn with_nobody_to_confirm_the_clock_ages_count_from_the_last_backup() {
 
     assert_eq!((pruned.snapshots_kept, pruned.snapshots_removed), (4, 1));
     assert!(pruned.warnings[0].contains("counted from the last backup"), "{pruned:#?}");
+
+    let offline = with_clock_ahead(&world, -YEARS_16, |settings| settings.client_secret = None).await;
+    let refusal = offline.drive().prune(&world.ada.id(), policy(r#"{"keep_monthly":12}"#)).await.unwrap_err();
+    assert!(refusal.to_string().contains("dated in the future"), "{refusal}");
+    assert_eq!(world.svc.drive().list_snapshots(ADA).await.unwrap().len(), 4);
 }
 
 /// Dates the newest snapshot, and its run, as 0.1 would have.

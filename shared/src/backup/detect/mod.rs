@@ -5,12 +5,13 @@ mod weigh;
 use serde::{Deserialize, Serialize};
 
 use self::weigh::{FolderCounts, Weigher};
-use super::state::{Pass, Underway};
+use super::state::{Fate, Pass, Underway};
 use crate::crypto::Checksum;
 use crate::error::Result;
 use crate::jobs::{Step, StepResult};
+use crate::model::BackupSummary;
 use crate::repository::{
-    Cursor, DriveEvidence, DriveTree, Evidence, IncidentRecord, Incidents, Paths, Suspicion, Suspicions,
+    Cursor, DriveEvidence, DriveTree, Evidence, IncidentRecord, Incidents, Paths, Scope, Suspicion, Suspicions,
 };
 
 /// What one backup hands to the next, in the cursor.
@@ -42,16 +43,20 @@ pub struct Detection {
 }
 
 /// Compares every drive, across invocations if need be, and returns what the cursor is to hold.
-pub async fn detect(step: &Step<'_>, underway: &mut Underway) -> StepResult<Watch> {
+pub async fn detect(step: &Step<'_>, underway: &mut Underway, summary: &mut BackupSummary) -> StepResult<Watch> {
     let detection = match underway.findings.detection.take() {
         Some(detection) => detection,
         None => Detection::begin(step, underway).await?,
     };
     let detection = underway.findings.detection.insert(detection);
     while let Some(pass) = underway.passes.get(detection.next_pass).filter(|_| detection.reference_id.is_some()) {
-        match detection.compare_some(step, pass).await {
-            // Verify names the damage. It must not stop the backup that makes up for it.
-            Err(damage) if damage.is_corrupt() => detection.position = None,
+        match detection.compare_some(step, pass, underway.terms.scope.as_ref()).await {
+            // It must not stop the backup that makes up for it.
+            Err(damage) if damage.is_corrupt() => {
+                let name = &pass.tree.drive.name;
+                summary.warn(format!("{name} was only partly checked for signs of an attack. {damage}"));
+                detection.position = None;
+            }
             outcome => outcome?,
         }
         if detection.position.is_none() {
@@ -68,7 +73,7 @@ pub async fn detect(step: &Step<'_>, underway: &mut Underway) -> StepResult<Watc
         incident.suspicion.add(&found);
     } else if let Some(suspicion) = watch.suspicions.add(&found) {
         let incident_id = format!("inc-{:.12}", Checksum::of(terms.snapshot_id.as_bytes()).short());
-        let scope = terms.scope.clone();
+        let scope = if suspicion.evidence.is_beyond_scope { None } else { terms.scope.clone() };
         watch.incident =
             Some(IncidentRecord { incident_id, opened_at: terms.started_at, scope, suspicion, closed: None });
     }
@@ -78,10 +83,11 @@ pub async fn detect(step: &Step<'_>, underway: &mut Underway) -> StepResult<Watc
 impl Detection {
     /// Finds out what has become of the last incident, and chooses what to compare with.
     async fn begin(step: &Step<'_>, Underway { terms, passes, findings, .. }: &Underway) -> Result<Self> {
+        let cursors_snapshot = terms.last_snapshot.as_ref().map(|last| last.snapshot_id.clone());
         let mut detection = Self {
             watch: terms.watch.clone(),
             history: Incidents::default(),
-            reference_id: terms.previous_snapshot_id.clone(),
+            reference_id: cursors_snapshot.or(terms.previous_snapshot_id.clone()),
             reference: passes.iter().map(|pass| pass.base.tree.clone()).collect(),
             next_pass: 0,
             position: None,
@@ -130,7 +136,11 @@ impl Detection {
     }
 
     /// Weighs one round of a drive's differences. `position` is `None` afterwards if those were the last.
-    async fn compare_some(&mut self, step: &Step<'_>, pass: &Pass) -> Result<()> {
+    async fn compare_some(&mut self, step: &Step<'_>, pass: &Pass, scope: Option<&Scope>) -> Result<()> {
+        // Its tree is the last backup's, which after a rollback is still the attacked one.
+        if matches!(pass.fate, Fate::Failed(_)) {
+            return Ok(());
+        }
         let (repository, limit, new) = (&step.repository, step.limits.items_per_round, &pass.tree);
         let empty = DriveTree::empty(new.drive.clone());
         let old = self.reference.iter().find(|old| old.drive.id == new.drive.id).unwrap_or(&empty);
@@ -138,12 +148,14 @@ impl Detection {
         let differences = new_tree.differences(old_tree, self.position.as_deref(), limit).await?;
         let next = differences.last().filter(|_| differences.len() == limit).map(|last| last.position.clone());
 
-        let Evidence { drives, scrambled_paths, lost_paths } = &mut self.evidence;
+        let Evidence { drives, scrambled_paths, lost_paths, is_beyond_scope } = &mut self.evidence;
         let unseen = || DriveEvidence { files_before: old.totals.files, ..DriveEvidence::default() };
         let mut weigher = Weigher {
             drive: drives.entry(new.drive.id.clone()).or_insert_with(unseen),
             scrambled_paths,
             lost_paths,
+            is_beyond_scope,
+            scope,
             folder: &mut self.folder,
             history: &self.history,
             old_paths: Paths::new(repository, old),

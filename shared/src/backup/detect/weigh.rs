@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::repository::{Content, Difference, DriveEvidence, Evidence, Form, Incidents, Paths, Record, Renames};
+use crate::repository::{Content, Difference, DriveEvidence, Evidence, Form, Incidents, Paths, Record, Renames, Scope};
 
 /// The folders that restores and rollbacks make. What is in them is a copy, or has been set aside.
 const OWN_FOLDERS: [&str; 2] = ["/Restore-20", "/Rollback-20"];
@@ -27,6 +27,8 @@ pub struct Weigher<'a> {
     pub drive: &'a mut DriveEvidence,
     pub scrambled_paths: &'a mut Vec<String>,
     pub lost_paths: &'a mut Vec<String>,
+    pub is_beyond_scope: &'a mut bool,
+    pub scope: Option<&'a Scope>,
     pub folder: &'a mut FolderCounts,
     pub history: &'a Incidents,
     pub old_paths: Paths<'a>,
@@ -38,6 +40,8 @@ struct File<'r> {
     name: &'r str,
     path: String,
     content: &'r Content,
+    /// If not, the content is an older one, which says nothing of the file as it is now.
+    is_current: bool,
     /// In lower case, and empty if there is none.
     extension: String,
     /// Records of release 0.1 have none, and are taken to be what their name says.
@@ -50,7 +54,14 @@ impl<'r> File<'r> {
         let Some(content) = record.content.as_ref().filter(|content| content.size > 0) else { return Ok(None) };
         let extension = record.name.rsplit_once('.').map(|(_, extension)| extension.to_lowercase()).unwrap_or_default();
         let form = content.form.or(Form::expected_of(&extension));
-        Ok(Some(Self { name: &record.name, path: paths.of(record).await?.path, content, extension, form }))
+        Ok(Some(Self {
+            name: &record.name,
+            path: paths.of(record).await?.path,
+            content,
+            is_current: record.is_current(),
+            extension,
+            form,
+        }))
     }
 
     fn is_in_own_folder(&self) -> bool {
@@ -91,12 +102,13 @@ impl Weigher<'_> {
 
     fn weigh_change(&mut self, old: &File<'_>, new: &File<'_>) {
         if let Some((before, after)) = old.form.zip(new.content.form)
+            && new.is_current
             && old.content.checksum != new.content.checksum
         {
             if after < before {
                 self.drive.scrambled += 1;
                 Evidence::add_example(self.scrambled_paths, &new.path);
-            } else if old.is_unsound() && after.is_sound() {
+            } else if after > before {
                 self.drive.scrambled -= 1;
             }
         }
@@ -113,6 +125,7 @@ impl Weigher<'_> {
     fn weigh_deletion(&mut self, old: &File<'_>) {
         self.drive.count_lost(&old.file_type(), 1);
         Evidence::add_example(self.lost_paths, &old.path);
+        *self.is_beyond_scope |= self.scope.is_some_and(|scope| !scope.contains(&old.path));
         let Some(form) = old.form.filter(|form| *form != Form::Random) else {
             self.folder.more_random -= 1;
             return;

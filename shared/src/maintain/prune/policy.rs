@@ -12,7 +12,7 @@ use crate::repository::Scope;
 /// Names the day, week, month or year that a date is in.
 type Period = fn(Date) -> (i16, i16);
 
-/// A snapshot that stays whatever the policy, by its id. If it is gone, the one before it does.
+/// A snapshot that stays whatever the policy, by its id. If it is gone, the last clean one before it does.
 pub type Held = (String, KeepReason);
 
 /// Why each snapshot stays; one that goes has no reason. They are given newest first.
@@ -31,8 +31,10 @@ pub fn reasons(policy: &KeepPolicy, held: &[Held], snapshots: &[&Snapshot], now:
     for scope in distinct {
         let rivals: Vec<usize> =
             (0..snapshots.len()).filter(|&at| Scope::covers(scopes[at].as_ref(), scope.as_ref())).collect();
-        let last_by =
-            |(id, reason): &Held| Some((*rivals.iter().find(|&&at| snapshots[at].snapshot_id <= *id)?, *reason));
+        let last_by = |(id, reason): &Held| {
+            let clean = rivals.iter().find(|&&at| snapshots[at].snapshot_id <= *id && !snapshots[at].suspect)?;
+            Some((*clean, *reason))
+        };
         for (at, reason) in choose(policy, snapshots, &rivals, now).into_iter().chain(held.iter().filter_map(last_by)) {
             if scopes[at] == *scope && !reasons[at].contains(&reason) {
                 reasons[at].push(reason);
@@ -65,11 +67,15 @@ fn choose(policy: &KeepPolicy, snapshots: &[&Snapshot], rivals: &[usize], now: T
     for (count, reason, period) in rules {
         let mut newest_of_each = rivals.to_vec();
         let period_of = |at: usize| period(snapshots[at].created_at.utc_date());
-        // Snapshots that were given one day by a guess may well be of different nights.
-        let is_in_doubt = |at: usize| reason == KeepReason::Daily && snapshots[at].date_is_estimated;
-        newest_of_each.dedup_by(|older, newer| period_of(*older) == period_of(*newer) && !is_in_doubt(*older));
+        newest_of_each.dedup_by_key(|at| period_of(*at));
         // That is the one in force at the end of its period, and through any periods that have none of their own.
-        keep(&newest_of_each, count, reason);
+        newest_of_each.truncate(count as usize);
+        // Snapshots that were given one day by an estimate may well be of different nights.
+        let is_in_doubt = |at: usize| reason == KeepReason::Daily && snapshots[at].date_is_estimated;
+        let is_in_kept_period = |at: usize| newest_of_each.iter().any(|&kept| period_of(kept) == period_of(at));
+        let in_doubt: Vec<usize> =
+            rivals.iter().copied().filter(|&at| is_in_doubt(at) && is_in_kept_period(at)).collect();
+        keep(&[newest_of_each, in_doubt].concat(), u32::MAX, reason);
     }
     if let Some(since) = policy.keep_within.map(|age| age.before(now)) {
         let taken_since = rivals.partition_point(|&at| snapshots[at].created_at > since);

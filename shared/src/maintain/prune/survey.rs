@@ -10,7 +10,7 @@ use crate::clock::TimeExt;
 use crate::error::{Error, Result};
 use crate::jobs::{ClockCheck, JobRecord, LONGEST_JOB, Reading, Step};
 use crate::model::KeepReason;
-use crate::repository::{Incidents, Manifest, Space, StoredObject};
+use crate::repository::{Incidents, Manifest, Space, StoredObject, snapshot_time};
 use crate::util::in_parallel;
 
 /// One round of manifests. Even one that is to go has to be readable: only it can say how old and how whole it is.
@@ -79,7 +79,18 @@ async fn held_for_incidents(step: &Step<'_>) -> Result<(Incidents, Vec<Held>)> {
 /// The time that ages count back from. A clock that nobody can confirm may be years ahead, so it is only believed as
 /// far as the last backup, whose clock was checked.
 async fn trusted_time(step: &Step<'_>, run: &mut Run) -> Result<Timestamp> {
-    if run.options.policy.keep_within.is_none() || step.check_clock().await? == ClockCheck::Confirmed {
+    if step.check_clock().await? == ClockCheck::Confirmed {
+        return Ok(step.now());
+    }
+    let is_in_the_future =
+        |it: &Candidate| snapshot_time(&it.snapshot.snapshot_id).is_some_and(|at| at.lies_ahead_of(step.now()));
+    if run.snapshots.first().is_some_and(is_in_the_future) {
+        return Err(Error::config(
+            "The newest snapshot is dated in the future, and no service can say whether this machine's clock is behind. \
+             Nothing was removed. Set the clock, or prune when Microsoft 365 can be reached.",
+        ));
+    }
+    if run.options.policy.keep_within.is_none() {
         return Ok(step.now());
     }
     let last_run = step.repository.cursor().await?.and_then(|(cursor, _)| Some(cursor.runs.recent.last()?.at));

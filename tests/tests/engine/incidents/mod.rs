@@ -3,7 +3,7 @@
 mod office;
 mod rates;
 
-use svc_graph_sim::Content;
+use svc_graph_sim::{Content, Fault, When};
 use svc_shared::{
     BackupOptions, ErrorKind, Incident, KeepReason, ReplicaOptions, RestoreOptions, RollbackOptions, Selection,
     Settings, Standing,
@@ -93,6 +93,67 @@ async fn new_files_do_not_hide_a_later_mass_deletion() {
     office.attack(Attack::Delete, &imported[..20]);
 
     assert_eq!(world.backup().await.summary.snapshot_before_mass_change, Some(clean));
+}
+
+#[tokio::test]
+async fn an_encryption_does_not_hide_the_deletions_of_the_night_before() {
+    let world = World::new().await;
+    let mut office = Office::new(&world.drive, 1, 90);
+    let (clean, files) = (snapshot_id(&world.backup().await), office.files());
+    office.attack(Attack::Delete, &files[..12]);
+    assert_eq!(world.backup().await.summary.incident, None);
+
+    office.attack(Attack::Overwrite, &files[12..22]);
+
+    assert_eq!(world.backup().await.summary.snapshot_before_mass_change, Some(clean));
+}
+
+#[tokio::test]
+async fn a_file_that_changes_back_and_forth_counts_once() {
+    let world = World::new().await;
+    let (mut office, ..) = backed_up(&world).await;
+    let report = office.add("Reports", "xlsx");
+    for _ in 0..5 {
+        world.backup().await;
+        world.drive.edit(&report, "<html>An export</html>").unwrap();
+        assert_eq!(world.backup().await.summary.incident, None);
+        office.save_again(&report);
+    }
+}
+
+#[tokio::test]
+async fn a_backup_that_fails_after_a_rollback_does_not_bring_the_incident_back() {
+    let world = World::new().await;
+    let (_, clean, ..) = attacked(&world).await;
+    world.svc.drive().rollback(ADA, RollbackOptions::new(&clean)).await.unwrap();
+    world.graph.inject(When::content(), Fault::status(501));
+
+    let result = world.backup().await;
+
+    assert_eq!((result.healthy, result.summary.incident), (false, None));
+}
+
+#[tokio::test]
+async fn a_suspect_snapshot_is_never_named_as_the_last_clean_one() {
+    let world = World::new().await;
+    let (mut office, clean, files, _) = attacked(&world).await;
+    world.svc.drive().rollback(ADA, RollbackOptions::new(&clean)).await.unwrap();
+    world.delete_manifest(&snapshot_id(&world.backup().await)).await;
+    office.attack(Attack::Overwrite, &files[..8]);
+
+    assert_eq!(world.backup().await.summary.snapshot_before_mass_change.as_ref(), Some(&clean));
+    assert_eq!(kept_by_a_prune(&world).await, [(clean, vec![KeepReason::Incident])]);
+}
+
+#[tokio::test]
+async fn deletions_outside_the_one_folder_that_is_backed_up_name_a_snapshot_that_holds_them() {
+    let world = World::new().await;
+    let (mut office, whole, files) = backed_up(&world).await;
+    let back_up_folder = async || world.backup_with(|options| options.folder = Some("/Team 1".into())).await;
+    back_up_folder().await;
+    office.attack(Attack::Delete, &files[..20]);
+
+    assert_eq!(back_up_folder().await.summary.snapshot_before_mass_change, Some(whole));
 }
 
 #[tokio::test]

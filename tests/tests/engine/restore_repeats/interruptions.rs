@@ -125,6 +125,25 @@ async fn a_resumed_restore_in_place_keeps_its_counts_apart_in_every_mode() {
     }
 }
 
+#[tokio::test]
+async fn a_resumed_restore_does_not_count_documents_that_have_been_encrypted_again() {
+    let world = World::new().await;
+    let write_all =
+        |content: &str| (0..24).for_each(|n| _ = world.drive.write(&format!("{}/{n}.docx", n % 4), content));
+    write_all("sound");
+    world.backup().await;
+    let original = world.live();
+    write_all("noise");
+    let mut options = in_place();
+    options.conflict_behavior = Conflict::Replace;
+    interrupt_after(&world, options.clone(), 10).await;
+    write_all("again");
+
+    assert!(world.svc.drive().restore(ADA, options).await.unwrap().is_complete());
+
+    assert_eq!(world.live(), original);
+}
+
 /// Fails every write from the given one on, as if the process had been killed there.
 async fn dying_at_the_end(world: &World, call: &'static str, part: &'static str) -> Svc {
     let is_dead = AtomicBool::new(false);
