@@ -30,6 +30,8 @@ pub struct Admission<'a> {
     pub job: &'a Job,
     pub tenant: &'a Tenant,
     pub graph: &'a Graph,
+    /// Whether the store had backups and has none now. Only a rehydration of the whole tenant gets this far then.
+    pub is_store_lost: bool,
     /// What reading the key came to. A purge and a rehydration can do without one.
     key: Result<Option<Arc<DataKey>>>,
 }
@@ -154,14 +156,15 @@ async fn try_to_start(context: &Context<'_>, job: &Job, record: JobRecord) -> Re
         bar::check(context, &record, &*tenant.store, None).await?;
         let known = KnownStore::read(&*context.ledger, &job.tenant_id, &*tenant.store, StoreRole::Primary).await?;
         let key = tenant.vault.find(&*tenant.store).await;
-        if let Err(error) = check_store(&known, record.status.kind, &key).await {
+        if let Err(error) = check_store(&known, job, &key).await {
             // A purge that has begun since is the better explanation.
             bar::check(context, &record, &*tenant.store, None).await?;
             return Err(error.into());
         }
         let deadline = Some(context.deadline.clone());
         let graph = Graph::new(tenant.graph.clone(), priority(record.status.kind), deadline, tries.attempts.clone());
-        let admission = Admission { services: context, job, tenant: &tenant, graph: &graph, key };
+        let is_store_lost = known.had_backups() && matches!(key, Ok(None));
+        let admission = Admission { services: context, job, tenant: &tenant, graph: &graph, is_store_lost, key };
         let admitted = (context.workflows)(record.status.kind).admit(&admission).await;
         tries.attempts = graph.attempts();
         tries.cost.add(&graph.take_cost());
@@ -194,13 +197,10 @@ async fn try_to_start(context: &Context<'_>, job: &Job, record: JobRecord) -> Re
 }
 
 /// Refuses a store that is gone or has been replaced, before any job can write to it.
-async fn check_store(known: &KnownStore<'_>, kind: JobKind, key: &Result<Option<Arc<DataKey>>>) -> Result<()> {
+async fn check_store(known: &KnownStore<'_>, job: &Job, key: &Result<Option<Arc<DataKey>>>) -> Result<()> {
     match key {
-        // It is how a lost store is filled again.
-        Ok(None) if kind == JobKind::Rehydrate => {
-            known.warn_if_lost();
-            Ok(())
-        }
+        // It is how a lost store is filled again. One owner's would leave a store that passes for the whole.
+        Ok(None) if job.action.kind() == JobKind::Rehydrate && job.subject.is_none() => Ok(()),
         Ok(key) => known.check(key.as_deref()).await,
         // The workflow reports these, unless it is one that repairs or removes the key.
         Err(error) if error.is_damage() || error.kind() == ErrorKind::WrongPassphrase => Ok(()),

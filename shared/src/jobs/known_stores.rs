@@ -56,14 +56,8 @@ impl<'a> KnownStore<'a> {
         }
     }
 
-    /// For a store that has been found empty, and is to be filled all the same.
-    pub fn warn_if_lost(&self) {
-        if self.key_id().is_some() {
-            let address = &self.address;
-            tracing::warn!(
-                "{address} has lost its backups, or its disk is not mounted. It is made anew from the replica."
-            );
-        }
+    pub fn had_backups(&self) -> bool {
+        self.key_id().is_some()
     }
 
     /// Notes that the store holds backups under the key of `bucket`.
@@ -88,7 +82,7 @@ impl<'a> KnownStore<'a> {
 
     async fn check_is_new(&self) -> Result<()> {
         let Self { tenant, address, .. } = self;
-        if self.key_id().is_some() || self.is_known_as_replica_only().await? {
+        if self.had_backups() || self.is_known_as_replica_only().await? {
             return Err(self.is_gone(&format!("Tenant {tenant} had backups in {address}, and there are none now.")));
         }
         // The second look is for a job that has recorded its store while the jobs were being read.

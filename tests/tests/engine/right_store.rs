@@ -151,7 +151,11 @@ async fn a_lost_store_is_filled_from_its_replica_and_a_lost_replica_is_not_made_
     svc.replicate(offsite()).await.unwrap();
 
     unmount(&world, "store");
-    assert!(svc.rehydrate(offsite()).await.unwrap().is_complete());
+    assert_gone(svc.drive().rehydrate(ADA, offsite()).await);
+    assert!(is_empty(&world, "store"));
+    let result = svc.rehydrate(offsite()).await.unwrap();
+    assert!(result.is_complete() && result.warnings[0].contains("was gone, and has been made anew"), "{result:#?}");
+    assert_eq!(svc.rehydrate(offsite()).await.unwrap().warnings, [""; 0]);
     assert!(world.backup_exactly().await.snapshot.is_none());
 
     unmount(&world, "offsite");

@@ -116,6 +116,7 @@ async fn a_cursor_that_is_behind_the_newest_snapshot_is_not_rehydrated() {
     pair.backup().await;
     pair.svc.drive().replicate(ADA, only(&second)).await.unwrap();
     pair.destroy_primary();
+    pair.svc.forget_store().await.unwrap();
 
     assert!(!pair.rehydrate().await.owners[0].cursor_copied);
 
