@@ -93,7 +93,8 @@ async fn wants_snapshot(
     summary: &mut BackupSummary,
 ) -> Result<bool> {
     let Underway { terms, passes, findings, .. } = underway;
-    if findings.changes.count > 0 || !findings.damaged_snapshots.is_empty() {
+    let has_repaired = !findings.damaged_snapshots.is_empty() || !findings.batches_with_repairs.is_empty();
+    if findings.changes.count > 0 || has_repaired {
         return Ok(true);
     }
     let is_healthy = summary.errors == 0;

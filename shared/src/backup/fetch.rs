@@ -330,6 +330,7 @@ impl Fetcher<'_> {
                     checksum: blob.as_ref().map(|blob| blob.checksum),
                     size: blob.as_ref().map(|blob| blob.size),
                     quick_xor_hash: blob.map(|blob| blob.quick_xor_hash),
+                    replaces: Vec::new(),
                 }),
             }
             self.step.yield_if_late()?;

@@ -35,6 +35,7 @@ pub fn record_of(item: &Item, known: Option<&Record>, now: Timestamp) -> Option<
             seen: Tags::default(),
             content: None,
             failure: None,
+            repaired_in: None,
         },
     };
     if kind == Kind::File {

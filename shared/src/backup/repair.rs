@@ -13,19 +13,26 @@ use crate::util::in_parallel;
 
 const MAX_VERSIONS_NAMED: usize = 20;
 
-/// Gives the files of one batch their new downloads, if the drive's tree still has the damaged ones.
+/// Notes the repairs of one batch in the records of their files, and gives those their new downloads.
 pub async fn replace_in_tree(step: &Step<'_>, pass: &mut Pass, snapshot_id: &str, batch: BatchId) -> Result<()> {
     let tree = step.repository.tree(pass.tree.root_page);
     let mut edits = BTreeMap::new();
     for file in outcomes(&step.objects, batch).await? {
-        if let Some(Repair::Replace { file_id, damaged, content }) = file.haul.repair
-            && file.drive_id == pass.tree.drive.id
-            && let Some(mut record) = tree.get(&file_id).await?
+        let Some(repair) = file.haul.repair.filter(|_| file.drive_id == pass.tree.drive.id) else { continue };
+        let file_id = match &repair {
+            Repair::Index { damage, .. } => damage.record.id.clone(),
+            Repair::Replace { file_id, .. } => file_id.clone(),
+        };
+        // A file can have several repairs.
+        let edited = edits.get(&file_id).and_then(Edit::record).cloned();
+        let Some(mut record) = edited.or(tree.get(&file_id).await?) else { continue };
+        record.repaired_in = Some(snapshot_id.to_owned());
+        if let Repair::Replace { damaged, content, .. } = repair
             && let Some(old) = record.content.take_if(|old| old.checksum == damaged)
         {
             record.content = Some(Content { snapshot_id: snapshot_id.to_owned(), tags: old.tags, ..*content });
-            edits.insert(file_id, Edit::Put(Box::new(record)));
         }
+        edits.insert(file_id, Edit::Put(Box::new(record)));
     }
     pass.tree.root_page = tree.apply(edits).await?;
     Ok(())

@@ -43,9 +43,9 @@ pub struct IndexRow {
     pub last_modified_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_modified_by: Option<Identity>,
-    /// The checksum that the snapshot has, if that blob was damaged and the same version came again as other bytes.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub replaces: Option<Checksum>,
+    /// The damaged blobs that it named before the same version came again as other bytes. The snapshot has the first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replaces: Vec<Checksum>,
 }
 
 /// What a writer knows of an index before it reads it.
@@ -75,7 +75,7 @@ impl IndexRow {
             version: content.and_then(|content| content.version.clone()),
             last_modified_at: change.record.last_modified_at,
             last_modified_by: change.record.last_modified_by.clone(),
-            replaces: None,
+            replaces: Vec::new(),
         }
     }
 }
@@ -103,6 +103,9 @@ pub struct StoredVersion {
     pub size: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quick_xor_hash: Option<String>,
+    /// As in [`IndexRow`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replaces: Vec<Checksum>,
 }
 
 impl FileIndex {
@@ -124,12 +127,13 @@ impl FileIndex {
     pub fn replace_blob(&mut self, drive_id: &str, damaged: Checksum, new: &Content) -> bool {
         let before = self.clone();
         for row in self.rows.iter_mut().filter(|row| row.drive_id == drive_id && row.checksum == Some(damaged)) {
-            row.replaces.get_or_insert(damaged);
+            row.replaces.push(damaged);
             row.checksum = Some(new.checksum);
             row.size = Some(new.size);
             row.quick_xor_hash = Some(new.quick_xor_hash.clone());
         }
         for stored in self.versions.iter_mut().filter(|it| it.drive_id == drive_id && it.checksum == Some(damaged)) {
+            stored.replaces.push(damaged);
             stored.checksum = Some(new.checksum);
             stored.size = Some(new.size);
             stored.quick_xor_hash = Some(new.quick_xor_hash.clone());
@@ -139,20 +143,27 @@ impl FileIndex {
 
     /// Answers whether anything was new.
     pub fn merge(&mut self, more: &Self) -> bool {
-        let before = self.rows.len() + self.versions.len();
+        let mut has_changed = false;
         for row in &more.rows {
-            if self.row(&row.drive_id, &row.snapshot_id).is_none() {
-                self.rows.push(row.clone());
+            match self.rows.iter_mut().find(|it| it.drive_id == row.drive_id && it.snapshot_id == row.snapshot_id) {
+                None => self.rows.push(row.clone()),
+                Some(ours) if ours.checksum.is_some_and(|old| row.replaces.contains(&old)) => *ours = row.clone(),
+                Some(_) => continue,
             }
+            has_changed = true;
         }
         // A copy from another store can bring rows that are older than those here.
         self.rows.sort_by(|a, b| a.snapshot_id.cmp(&b.snapshot_id));
         for stored in &more.versions {
-            if !self.has_downloaded(&stored.drive_id, &stored.version.version_id) {
-                self.versions.push(stored.clone());
+            let id = &stored.version.version_id;
+            match self.versions.iter_mut().find(|it| it.drive_id == stored.drive_id && it.version.version_id == *id) {
+                None => self.versions.push(stored.clone()),
+                Some(ours) if ours.checksum.is_some_and(|old| stored.replaces.contains(&old)) => *ours = stored.clone(),
+                Some(_) => continue,
             }
+            has_changed = true;
         }
-        self.rows.len() + self.versions.len() > before
+        has_changed
     }
 }
 

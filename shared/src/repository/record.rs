@@ -40,6 +40,10 @@ pub struct Record {
     pub content: Option<Content>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
+    /// The last snapshot whose run repaired the file's history. It makes the record differ, so that locks and copies,
+    /// which only visit what differs, come to the index again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repaired_in: Option<String>,
 }
 
 impl Record {

@@ -341,7 +341,7 @@ impl Inspector<'_> {
         let repository = &self.step.repository;
         let has_row = |index: &FileIndex| {
             let row = index.row(&file.drive_id, &content.snapshot_id);
-            row.is_some_and(|row| [row.checksum, row.replaces].contains(&Some(content.checksum)))
+            row.is_some_and(|row| row.checksum == Some(content.checksum) || row.replaces.contains(&content.checksum))
         };
         let index = repository.index(&file.record.id).await?;
         // A manifest is written ahead of its rows, and its run may finish while we ask.

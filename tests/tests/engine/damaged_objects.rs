@@ -4,13 +4,14 @@ mod blobs;
 mod every_command;
 mod groundwork;
 mod indexes;
+mod spreading;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use svc_shared::internals::crypto::Unsealed;
 use svc_shared::internals::repository::Vault;
-use svc_shared::{BackupResult, RestoreVersionOptions, TenantId, VerifyResult};
+use svc_shared::{BackupResult, RestoreVersionOptions, Settings, Svc, TenantId, VerifyResult};
 use svc_tests::world::{ADA, PASSPHRASE, World};
 
 /// A way to damage one object.
@@ -40,6 +41,20 @@ impl Harm {
         fs::write(object, bytes).unwrap();
         sound
     }
+}
+
+fn replica_endpoint(world: &World) -> Option<String> {
+    Some(format!("file://{}", world.directory().join("offsite").display()))
+}
+
+/// An svc that knows of a replica called `offsite`.
+async fn with_replica(world: &World) -> Svc {
+    let mut replica = Settings::default();
+    replica.store_endpoint = replica_endpoint(world);
+    let connected = world.connect(|settings, _| {
+        settings.replicas.insert("offsite".into(), replica);
+    });
+    connected.await.unwrap()
 }
 
 /// The key of one of Ada's objects.

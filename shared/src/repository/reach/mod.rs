@@ -7,7 +7,7 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -54,7 +54,7 @@ pub struct Reached {
     pub pages: Vec<String>,
     /// The manifest's key, alone in the last round.
     pub manifest: Option<String>,
-    /// By file id, indexes that cannot be read, so that what they name is unknown. The caller decides whether to go on.
+    /// By file id, indexes that are missing or cannot be read, so that what they name is unknown. The caller decides whether to go on.
     pub damaged_indexes: Vec<(String, Error)>,
 }
 
@@ -147,7 +147,34 @@ impl Reach {
             return Ok(manifest.map(|key| Reached { manifest: Some(key), ..Reached::default() }));
         };
         let pages = pages.iter().map(|page| format!("{}{page}", repository.layout.pages())).collect();
-        Ok(Some(Reached { pages, ..repository.reached_by(&files).await? }))
+        let mut reached = Reached { pages, ..repository.reached_by(&files).await? };
+        self.note_missing_indexes(repository, &files, &mut reached).await?;
+        Ok(Some(reached))
+    }
+
+    /// Every file with content has an index, unless its snapshot is still being published or has just been pruned.
+    async fn note_missing_indexes(
+        &self,
+        repository: &Repository,
+        files: &[Record],
+        reached: &mut Reached,
+    ) -> Result<()> {
+        let damaged = reached.damaged_indexes.iter().map(|(file_id, _)| file_id);
+        let found: BTreeSet<&String> = reached.indexes.iter().map(|it| &it.file_id).chain(damaged).collect();
+        let missing: Vec<_> = files.iter().filter(|file| file.content.is_some() && !found.contains(&file.id)).collect();
+        if missing.is_empty() {
+            return Ok(());
+        }
+        if let Some(id) = &self.snapshot_id
+            && (repository.find_manifest(id).await?.is_none() || repository.is_being_indexed(id).await?)
+        {
+            return Ok(());
+        }
+        for file in missing {
+            let damage = Error::corrupt(format!("The index {} is missing.", repository.layout.index(&file.id)));
+            reached.damaged_indexes.push((file.id.clone(), damage));
+        }
+        Ok(())
     }
 }
 

@@ -41,6 +41,7 @@ fn file(number: u32, text: &str) -> Record {
         seen: Tags::default(),
         content: Some(content),
         failure: None,
+        repaired_in: None,
     }
 }
 
@@ -53,6 +54,7 @@ async fn tree(repository: &Repository, from: Option<&DriveTree>, files: impl Ite
 
 async fn add_version(repository: &Repository, file_id: &str, text: &str) {
     let version = StoredVersion {
+        replaces: Vec::new(),
         drive_id: "d".into(),
         version: VersionMark { version_id: text.into(), listed_size: None, last_modified_at: None },
         last_modified_by: None,
@@ -68,7 +70,9 @@ async fn add_version(repository: &Repository, file_id: &str, text: &str) {
 async fn walk(repository: &Repository, mut reach: Reach, limit: usize) -> Vec<String> {
     let mut keys = Vec::new();
     while let Some(reached) = reach.next(repository, limit).await.unwrap() {
-        assert!(reached.indexes.len() <= limit && reached.damaged_indexes.is_empty());
+        assert!(reached.indexes.len() <= limit);
+        // Most of these files are made without an index.
+        assert!(reached.damaged_indexes.iter().all(|(_, damage)| damage.to_string().ends_with("is missing.")));
         keys.extend(reached.keys().map(str::to_owned));
         reach = serde_json::from_str(&serde_json::to_string(&reach).unwrap()).unwrap();
     }

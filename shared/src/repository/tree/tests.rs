@@ -30,6 +30,7 @@ fn record(id: &str, parent_id: &str, kind: Kind) -> Record {
         seen: Tags::default(),
         content: None,
         failure: None,
+        repaired_in: None,
     }
 }
 

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use svc_graph_sim::{Fault, Kind, When};
 use svc_shared::{
     DiffOptions, ErrorKind, ListOptions, ReplicaOptions, RestoreOptions, RestoreVersionOptions, Result,
-    RollbackOptions, SaveOptions, Settings, Standing,
+    RollbackOptions, SaveOptions, Standing,
 };
 use svc_tests::world::{ADA, World, fill, keep_last, snapshot_id, within_a_day};
 
-use super::{Harm, index_key, key, object};
+use super::{Harm, index_key, key, object, with_replica};
 use crate::moving::blob_path;
 
 /// Two snapshots, a replica that has only the first, and a run that has failed.
@@ -22,10 +22,7 @@ struct Backups {
 impl Backups {
     async fn new() -> Self {
         let mut world = World::new().await;
-        let mut replica = Settings::default();
-        replica.store_endpoint = Some(format!("file://{}", world.directory().join("offsite").display()));
-        let connected = world.connect(|settings, _| _ = settings.replicas.insert("offsite".into(), replica));
-        world.svc = connected.await.unwrap();
+        world.svc = with_replica(&world).await;
         fill(&world.drive, &["/b.txt"]);
         let first = snapshot_id(&world.backup().await);
         world.svc.drive().replicate(ADA, ReplicaOptions::new("offsite")).await.unwrap();
@@ -182,7 +179,7 @@ async fn an_older_version() {
 #[tokio::test]
 async fn a_version_index() {
     let damaged = "list-versions? restore-version? verify! replicate! prune?";
-    let missing = "list-versions! restore-version? verify!";
+    let missing = "list-versions! restore-version? verify! replicate! prune?";
     check(async |it| it.world.bucket().join(index_key(&it.world, "/docs/a.txt")), damaged, missing).await;
 }
 
