@@ -34,4 +34,4 @@ pub use profile::Profile;
 pub use quickxor::QuickXor;
 pub use retry::Attempts;
 pub use roster::Roster;
-pub use upload::{ChunkReply, Placement, UPLOAD_CHUNK};
+pub use upload::{ChunkReply, FolderOrigin, Placement, UPLOAD_CHUNK};

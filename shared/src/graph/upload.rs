@@ -53,17 +53,27 @@ struct Session {
     next_expected_ranges: Vec<String>,
 }
 
+/// How a folder that was asked for came to be there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum FolderOrigin {
+    Made,
+    Found,
+    /// It was found after an attempt that may have made it.
+    Unknown,
+}
+
 impl Graph {
-    /// The id of the folder of that name, and whether this call made it.
-    pub async fn ensure_folder(&self, drive: &str, parent: &str, name: &str) -> GraphResult<(String, bool)> {
+    /// The id of the folder of that name, which is made if need be.
+    pub async fn ensure_folder(&self, drive: &str, parent: &str, name: &str) -> GraphResult<(String, FolderOrigin)> {
         let url = self.url(&format!("{}/children", item_path(drive, parent)));
         let body = json!({"name": name, "folder": {}, "@microsoft.graph.conflictBehavior": "fail"});
         match self.call::<Item>(Method::POST, &url, Price::Write, |request| request.json(&body)).await {
             Err(GraphError::Refused(refusal)) if refusal.status == 409 => {
                 let holder = self.child(drive, parent, name).await?.ok_or(GraphError::Refused(refusal.clone()))?;
-                Ok((holder.into_folder_id()?, refusal.after_retry))
+                let origin = if refusal.after_retry { FolderOrigin::Unknown } else { FolderOrigin::Found };
+                Ok((holder.into_folder_id()?, origin))
             }
-            folder => Ok((folder?.id, true)),
+            folder => Ok((folder?.id, FolderOrigin::Made)),
         }
     }
 

@@ -8,7 +8,7 @@ use super::journey::Leg;
 use super::setback::{Setback, outcome_of};
 use super::tally::Count;
 use crate::error::Error;
-use crate::graph::{GraphResult, Placement};
+use crate::graph::{FolderOrigin, GraphResult, Placement};
 use crate::jobs::StepResult;
 use crate::model::DriveAction;
 
@@ -82,13 +82,15 @@ impl Hands<'_> {
     }
 
     async fn folder(&mut self, parent: &Folder, name: &str, is_free: bool) -> GraphResult<Folder> {
-        let (id, is_new) = if self.is_dry_run() {
+        let (id, origin) = if self.is_dry_run() {
             self.imagine_folder(parent, name, is_free).await?
         } else {
             self.step.graph.ensure_folder(&parent.drive_id, &parent.id, name).await?
         };
+        // Nobody looks at the names in a new folder, so one that may have been there all along must not pass for new.
+        let is_new = origin == FolderOrigin::Made || (origin == FolderOrigin::Unknown && is_free);
         let folder = Folder { is_new, ..parent.child(&id, name) };
-        if is_new {
+        if origin != FolderOrigin::Found {
             self.tally.count(Count::Folders, 1);
             if lists_every_change(self.step) {
                 self.tally.list(DriveAction::CreateFolder, folder.path.clone(), None);
@@ -97,12 +99,19 @@ impl Hands<'_> {
         Ok(folder)
     }
 
-    async fn imagine_folder(&mut self, parent: &Folder, name: &str, is_free: bool) -> GraphResult<(String, bool)> {
+    async fn imagine_folder(
+        &mut self,
+        parent: &Folder,
+        name: &str,
+        is_free: bool,
+    ) -> GraphResult<(String, FolderOrigin)> {
         let holder = if is_free { None } else { self.step.graph.child(&parent.drive_id, &parent.id, name).await? };
         self.tally.count(Count::ForeseenWrites, 1);
         // The real run looks too, once it has been told that the name is taken.
         self.tally.count(Count::Probes, u64::from(!is_free && holder.is_none()));
-        holder.map_or(Ok((String::new(), true)), |holder| Ok((holder.into_folder_id()?, false)))
+        holder.map_or(Ok((String::new(), FolderOrigin::Made)), |holder| {
+            Ok((holder.into_folder_id()?, FolderOrigin::Found))
+        })
     }
 
     /// Moves an item into a folder, under a name. Safe to repeat. `false` if the item has been deleted.

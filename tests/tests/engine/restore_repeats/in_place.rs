@@ -1,7 +1,7 @@
 //! Restoring over files that are still there.
 
 use jiff::Timestamp;
-use svc_graph_sim::{Content, Kind, Quirks};
+use svc_graph_sim::{Content, Fault, Kind, Quirks, When};
 use svc_shared::{Conflict, RestoreResult};
 use svc_tests::world::{ADA, World, fill, in_tiny_steps};
 
@@ -39,6 +39,19 @@ async fn after_one_deletion_one_file_is_uploaded_in_every_mode() {
             (&original, 1, 0)
         );
     }
+}
+
+#[tokio::test]
+async fn a_folder_that_is_found_on_the_second_try_does_not_pass_for_a_new_one() {
+    let world = World::new().await;
+    fill(&world.drive, &["plans/a.txt", "plans/b.txt"]);
+    world.backup().await;
+    let original = world.live();
+    let refusal = world.graph.inject(When::kind(Kind::CreateFolder).once(), Fault::status(503));
+    let result = world.svc.drive().restore(ADA, in_place()).await.unwrap();
+
+    assert_eq!((refusal.fired(), result.files_unchanged), (1, 2));
+    assert_eq!(world.live(), original);
 }
 
 #[tokio::test]
