@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use svc_shared::internals::clock::Clock;
 use svc_shared::internals::store::Store;
-use svc_shared::{ErrorKind, JobState};
+use svc_shared::{Action, ErrorKind, JobState, ReplicaOptions};
 use svc_tests::simulation::{Fault, Simulation};
 
 use crate::recovery::{HOUR, MANIFEST, backup, ends_well, outcome, simulation, snapshots, strike};
@@ -128,4 +128,25 @@ async fn a_late_first_cursor_does_not_outlive_an_erasure() {
 
     assert_eq!(outcome(&mut simulation, "erase").await.exit_code, Some(0));
     assert!(simulation.repository.cursor().await.unwrap().is_none());
+}
+
+#[tokio::test]
+async fn a_replica_gets_the_index_rows_that_a_cancelled_erasure_has_left() {
+    let mut simulation = simulation().await;
+    let first = back_up(&mut simulation, 0, "first").await;
+    let erase = simulation.erase("erase");
+    simulation.publish(0, "erase", erase).await;
+    while snapshots(&simulation).await > 0 {
+        assert!(simulation.step().await);
+    }
+    strike(&mut simulation, "", Fault::Die).await;
+    simulation.cancel(0, "erase").await;
+    assert_eq!(outcome(&mut simulation, "erase").await.state, JobState::Cancelled);
+    back_up(&mut simulation, 0, "second").await;
+    simulation.publish(0, "replicate", Action::Replicate(ReplicaOptions::new("offsite"))).await;
+    ends_well(&mut simulation, "replicate").await;
+
+    let file_id = simulation.drive.entry("/one.txt").unwrap().id;
+    let index = simulation.replica.index(&file_id).await.unwrap();
+    assert!(index.row(&simulation.drive.id(), &first).is_some(), "{index:?}");
 }

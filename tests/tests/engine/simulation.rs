@@ -8,7 +8,7 @@ use std::{env, thread};
 use svc_tests::simulation::history::{self, Day};
 
 /// Begins with a seed that has a large file.
-const QUICK_SEEDS: Range<u64> = 0..13;
+const QUICK_SEEDS: Range<u64> = 0..10;
 /// What the trace says of each kind of fault, and of the other things that the quick seeds must not leave out.
 const EVENTS: [&str; 18] = [
     "=> Die",

@@ -160,7 +160,9 @@ impl Copier<'_> {
         if history.has_recalled_snapshots() {
             return Ok(());
         }
-        self.mirror.drop_rows_up_to(round, |id| work.withheld.contains(id) || history.covers(id, false))
+        // Whatever an unfinished erasure has left in the primary, its later backups have built on.
+        let is_erased = |id: &str| work.withheld.contains(id) || (!self.is_outbound() && history.covers(id, false));
+        self.mirror.drop_rows_up_to(round, is_erased)
     }
 
     /// Whether a cursor that was written at this time describes backups that stay erased.
