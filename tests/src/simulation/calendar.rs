@@ -121,8 +121,6 @@ pub struct Calendar {
     pub points: Vec<Point>,
     /// What the account is pruned by, once it has been.
     pub policy: Option<Policy>,
-    /// The last snapshot before an attack that has not been undone.
-    pub before_attack: Option<String>,
 }
 
 impl Calendar {

@@ -75,8 +75,9 @@ impl Audit {
         let holder = self.account.repository.lease().await.unwrap().0.holder.map(|holder| holder.job_id);
         let fate = match holder.as_ref().and_then(|job_id| self.licences.get(job_id)) {
             Some(Licence::AllButThoseKeptBy(policy)) => {
-                let is_clean = self.calendar.before_attack.as_deref() == Some(id);
-                assert!(!is_clean, "a prune has removed {id}, the last snapshot before an attack");
+                let incidents = self.account.repository.incidents().await.unwrap();
+                let is_clean = incidents.open().any(|incident| incident.suspicion.clean_snapshot_id == id);
+                assert!(!is_clean, "a prune has removed {id}, the last snapshot before an open incident");
                 let is_promised = self.calendar.must_keep(id, *policy, now);
                 assert!(!is_promised, "a prune at {now} has removed {id}, which is promised: {policy:?}");
                 Fate::Pruned

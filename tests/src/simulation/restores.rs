@@ -16,6 +16,8 @@ use super::rest::Ended;
 
 const RESTORE_FOLDER: &str = "/Restore-";
 const ROLLBACK_FOLDER: &str = "/Rollback-";
+/// Holds what was in a folder whose own record is on a damaged page.
+const CUT_OFF_FOLDER: &str = "lost+found ";
 
 pub struct Restore {
     job_id: String,
@@ -151,10 +153,15 @@ impl Restore {
         let is_old = |item: &Item| before.get(&*item.path) == Some(&item.checksum);
         let mut missing = self.expected.clone();
         missing.retain(|_, item| !is_old(item));
-        for item in after.values().filter(|item| !is_old(item)) {
+        let is_made_up = |item: &Item| name_of(item).is_some_and(|name| name.starts_with(CUT_OFF_FOLDER));
+        for item in after.values().filter(|item| !is_old(item) && !is_made_up(item)) {
             let is_for = |wanted: &Item| {
                 let is_beside = self.way == Way::Beside && before.contains_key(&*wanted.path);
-                item.path == wanted.path || (is_beside && is_copy_of(item, wanted)) || self.is_contested(wanted)
+                let is_cut_off = item.path.contains(CUT_OFF_FOLDER) && name_of(item) == name_of(wanted);
+                item.path == wanted.path
+                    || is_cut_off
+                    || (is_beside && is_copy_of(item, wanted))
+                    || self.is_contested(wanted)
             };
             let matches = missing.iter().filter(|(_, wanted)| wanted.checksum == item.checksum && is_for(wanted));
             let best = matches.min_by_key(|(_, wanted)| (wanted.path != item.path, self.is_contested(wanted)));
@@ -222,9 +229,10 @@ impl Restore {
             report => panic!("{job_id} has the report {report:?}"),
         };
         let is_named = |id: &String| problems.iter().any(|problem| problem.file_id == *id);
+        let is_root_named = problems.iter().any(|problem| matches!(&*problem.path, "/" | "/Documents"));
         for (id, item) in missing {
             let mut folders = self.expected.iter().filter(|(_, outer)| is_within(&item.path, &outer.path));
-            let is_told = is_named(id) || folders.any(|(id, _)| is_named(id));
+            let is_told = is_root_named || is_named(id) || folders.any(|(id, _)| is_named(id));
             assert!(is_told, "{job_id} has not put {} right, and only names {problems:?}", item.path);
         }
         let is_uploaded = |(id, item): &(&String, &Item)| {

@@ -251,7 +251,7 @@ impl Simulation {
         let Timers { suspended_until, swept_at, busy_at } = self.timers[deployment];
         let idle = Duration::try_from(busy_at.duration_until(swept_at)).unwrap_or_default();
         let has_work = self.sweeps && self.deployments[deployment].ledger.has_rows_in(&["active", "resting"]);
-        has_work.then(|| (swept_at + idle.clamp(SWEEP_EVERY, DAY)).max(suspended_until))
+        has_work.then(|| (swept_at + (3 * idle).clamp(SWEEP_EVERY, DAY)).max(suspended_until))
     }
 
     fn next_event(&self) -> Option<Timestamp> {

@@ -1,26 +1,29 @@
 //! What has happened in a simulation, a line for each event.
 
 use std::fmt::Display;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
 
 /// Holds nothing that differs between two runs of one seed.
 #[derive(Clone, Default)]
-pub struct Trace(Arc<Mutex<Vec<String>>>);
+pub struct Trace(Arc<Mutex<Vec<(Timestamp, String)>>>);
 
 impl Trace {
     pub fn note(&self, at: Timestamp, event: impl Display) {
-        let line = format!("{} {event}", &at.to_string()[..19]);
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(line);
+        self.events().push((at, event.to_string()));
     }
 
     pub fn lines(&self) -> Vec<String> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.events().iter().map(|(at, event)| format!("{at:.3} {event}")).collect()
     }
 
     /// How many lines hold this text.
     pub fn count(&self, text: &str) -> usize {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).iter().filter(|line| line.contains(text)).count()
+        self.events().iter().filter(|(_, event)| event.contains(text)).count()
+    }
+
+    fn events(&self) -> MutexGuard<'_, Vec<(Timestamp, String)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -85,10 +85,7 @@ fn every_history_keeps_the_promises() {
     let failures: Vec<String> = failures.into_values().collect();
     println!("seeds {seeds:?}: {counts:?}");
     assert!(failures.is_empty(), "{} of the seeds {seeds:?} failed:\n{}", failures.len(), failures.join("\n"));
-    assert!(
-        seeds != QUICK_SEEDS || counts.values().filter(|count| **count == 0).count() <= 3,
-        "something never happens: {counts:?}"
-    );
+    assert!(seeds != QUICK_SEEDS || counts.values().all(|count| *count > 0), "something never happens: {counts:?}");
 }
 
 #[test]

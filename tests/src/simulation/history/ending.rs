@@ -55,7 +55,7 @@ impl Year {
         }
         if is_purge {
             self.simulation.forget_purged_store().await;
-        } else if self.rng.bool() && !super::is_left_out("Erased") {
+        } else if self.rng.bool() {
             self.simulation.publish_for_tenant("rehydrate-all", Action::Rehydrate(replica())).await;
             self.rest().await;
             let snapshots = self.simulation.repository.snapshot_ids().await.unwrap();

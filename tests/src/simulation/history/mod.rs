@@ -47,6 +47,7 @@ pub enum Day {
     Ordinary,
     Quiet,
     Busy,
+    WholeTenant,
     Attack,
     WrongClock,
     Damage,
@@ -59,10 +60,11 @@ pub enum Day {
 
 impl Day {
     /// Every year has these.
-    pub const USUAL: [Self; 7] =
+    const USUAL: [Self; 7] =
         [Self::Ordinary, Self::Ordinary, Self::Ordinary, Self::Ordinary, Self::Ordinary, Self::Quiet, Self::Busy];
     /// And three of these.
-    pub const RARE: [Self; 8] = [
+    pub const RARE: [Self; 9] = [
+        Self::WholeTenant,
         Self::Attack,
         Self::WrongClock,
         Self::Damage,
@@ -72,11 +74,6 @@ impl Day {
         Self::RestoreVersion,
         Self::Rollback,
     ];
-}
-
-/// What the engine does not get right yet.
-fn is_left_out(what: &str) -> bool {
-    ["Attack", "Damage", "Metadata", "Erased", "RestoreInPlace"].contains(&what)
 }
 
 async fn live(seed: u64, trace: Trace) {
@@ -91,9 +88,6 @@ async fn live(seed: u64, trace: Trace) {
         days = vec![Day::Busy];
     }
     for day in days {
-        if is_left_out(&format!("{day:?}")) {
-            continue;
-        }
         year.live(day).await;
     }
     year.end().await;
@@ -106,6 +100,8 @@ struct Year {
     /// The account that most days are about.
     favourite: usize,
     jobs: u32,
+    /// The accounts that may have been erased since a backup last named them.
+    erased: BTreeSet<usize>,
     /// The snapshot that was drawn for each job that could lose it to another.
     snapshots_read: BTreeMap<String, String>,
     /// The jobs that have a reason to fail, and whose outcome their day has judged.
@@ -157,6 +153,7 @@ impl Year {
         let limits = &mut simulation.stage.limits;
         limits.batch_files = rng.usize(1..=6);
         limits.files_per_checkpoint = rng.usize(2..=4);
+        limits.items_per_round = rng.choice([4, 16, 64]).unwrap();
         limits.page_bytes = rng.choice([1500, 3000, limits.page_bytes]).unwrap();
         simulation.graph.configure(|options| {
             options.keep_log = false;
@@ -174,7 +171,16 @@ impl Year {
             audit.model().populate(if number == favourite { rng.usize(3..=7) } else { 2 });
         }
         simulation.stage.current = favourite;
-        Self { simulation, rng, habits, favourite, jobs: 0, snapshots_read: BTreeMap::new(), excused: BTreeSet::new() }
+        Self {
+            simulation,
+            rng,
+            habits,
+            favourite,
+            jobs: 0,
+            erased: BTreeSet::new(),
+            snapshots_read: BTreeMap::new(),
+            excused: BTreeSet::new(),
+        }
     }
 
     async fn live(&mut self, day: Day) {
@@ -189,6 +195,7 @@ impl Year {
             Day::Ordinary => self.ordinary_day().await,
             Day::Quiet => self.night().await,
             Day::Busy => self.busy_day().await,
+            Day::WholeTenant => self.back_up_all().await,
             Day::Attack => self.attack().await,
             Day::WrongClock => self.wrong_clock().await,
             Day::Damage => self.damage().await,
@@ -266,14 +273,14 @@ impl Year {
     }
 
     /// Backs up a drive that nobody is editing. The snapshot has to be exact, and locked if that is the habit.
-    async fn back_up(&mut self) -> JobStatus {
+    async fn back_up(&mut self) {
         let options = self.backup_options();
         let job = self.succeed(async |_, _| Action::Backup(options.clone())).await;
         self.simulation.check_backup_is_exact().await;
+        self.erased.remove(&self.simulation.current);
         if let Some(days) = options.retention_days {
             self.simulation.audit_mut().check_newest_is_locked(job.created_at + DAY * days).await;
         }
-        job
     }
 
     async fn prune(&mut self) {

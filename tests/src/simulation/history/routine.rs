@@ -1,7 +1,8 @@
 //! The days on which nothing is wrong but the weather: the nightly jobs, and jobs that get in each other's way.
 
+use svc_shared::internals::clock::Clock;
 use svc_shared::internals::queue::Function;
-use svc_shared::{Action, Owner, ReplicaOptions, VerifyOptions};
+use svc_shared::{Action, BackupAllOptions, Owner, ReplicaOptions, VerifyOptions};
 
 use super::Year;
 use crate::simulation::model::SCOPE;
@@ -30,6 +31,22 @@ impl Year {
         }
         if self.habits.replicates && self.rng.u8(..4) == 0 {
             self.replicate().await;
+        }
+    }
+
+    /// `backup --all`, without the users and sites that restores have gone to.
+    pub(super) async fn back_up_all(&mut self) {
+        self.edit(3);
+        let mut options = BackupAllOptions::default();
+        options.include = self.simulation.accounts.iter().map(|account| account.name.parse().unwrap()).collect();
+        options.retention_days = self.habits.retention_days;
+        let job_id = self.next_job_id();
+        self.simulation.publish_for_tenant(&job_id, Action::BackupAll(options)).await;
+        if self.simulation.run_to_end_of(&job_id).await.exit_code != Some(0) {
+            return;
+        }
+        for (_, audit) in self.simulation.audits.iter().enumerate().filter(|(at, _)| !self.erased.contains(at)) {
+            audit.check_backup_is_exact(self.simulation.clock.now()).await;
         }
     }
 
@@ -91,7 +108,10 @@ impl Year {
             1..3 => self.simulation.restore(job_id, &snapshot).await,
             3..7 => self.simulation.prune_by(job_id, self.habits.policy),
             7..9 => self.simulation.delete_snapshot(job_id, &snapshot),
-            9 => self.simulation.erase(job_id),
+            9 => {
+                self.erased.insert(self.simulation.current);
+                self.simulation.erase(job_id)
+            }
             10..13 => Action::Replicate(replica()),
             _ => self.any_backup(),
         }

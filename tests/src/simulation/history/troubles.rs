@@ -4,45 +4,77 @@ use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
 use svc_shared::internals::store::Store;
-use svc_shared::{Action, ErrorKind, FileProblem, JobReport, JobState, JobStatus, VerifyOptions};
+use svc_shared::{Action, ErrorKind, FileProblem, JobReport, JobStatus, VerifyOptions};
 
-use super::Year;
+use super::{Year, is_from_crashes};
+use crate::simulation::calendar::Point;
+use crate::simulation::model::Model;
 
-/// Enough for an attack on them to count as one.
-const DOCUMENTS: usize = 12;
 /// In hours: a time zone, a day, a month, a year and 16 years.
 const CLOCK_ERRORS: [i64; 5] = [2, 24, 31 * 24, 365 * 24, 16 * 365 * 24];
 
+#[derive(Clone, Copy, PartialEq)]
+enum Attack {
+    Encrypt,
+    EncryptAndRename,
+    Delete,
+}
+
+impl Attack {
+    fn strike(self, model: &mut Model, path: &str) {
+        if self == Self::Delete {
+            return model.delete_for_good(path);
+        }
+        model.encrypt(path);
+        if self == Self::EncryptAndRename {
+            model.relocate(path, &format!("{path}.locked"));
+        }
+    }
+}
+
 impl Year {
-    /// The attack goes on for a second night, and weeks pass before anyone rolls it back.
+    /// The attack goes on for a second night, and weeks may pass before anyone rolls it back.
     pub(super) async fn attack(&mut self) {
-        let documents = self.simulation.model().add_documents(DOCUMENTS);
+        let attack = self.rng.choice([Attack::Encrypt, Attack::EncryptAndRename, Attack::Delete]).unwrap();
+        let count = if attack == Attack::Delete { 12 } else { 6 };
+        let documents = self.simulation.model().add_documents(count);
         self.back_up().await;
         self.rest().await;
-        let clean = self.simulation.audit().newest.clone().unwrap();
-        self.simulation.audit_mut().calendar.before_attack = Some(clean.clone());
-        let kind = self.rng.u8(..3);
-        for victims in documents.chunks(DOCUMENTS - 1) {
-            self.pass_time();
-            for path in victims {
-                let mut model = self.simulation.model();
-                match kind {
-                    0 => model.encrypt(path),
-                    1 => {
-                        model.encrypt(path);
-                        model.relocate(path, &format!("{path}.locked"));
-                    }
-                    _ => model.delete_for_good(path),
-                }
-            }
+        let before_attack = self.simulation.audit().newest.clone().unwrap();
+        let mut named = BTreeSet::new();
+        for victims in documents.chunks(count - 1) {
+            victims.iter().for_each(|path| attack.strike(&mut self.simulation.model(), path));
             self.back_up().await;
             self.rest().await;
+            named.insert(self.check_incident(&before_attack).await);
+            self.pass_time();
         }
-        self.pass_time();
         self.prune().await;
+        let clean = self.check_incident(&before_attack).await;
+        assert_eq!(named, BTreeSet::from([clean.clone()]), "the last clean snapshot has moved");
+
+        if self.simulation.audit().calendar.find(&clean).unwrap().has_gaps {
+            return drop(self.run(async |simulation, job_id| simulation.restore(job_id, &clean).await).await);
+        }
         self.roll_back_to(&clean).await;
-        self.simulation.audit_mut().calendar.before_attack = None;
         self.back_up().await;
+        assert_eq!(self.simulation.repository.open_incidents().await.unwrap(), [], "a rollback has left an incident");
+    }
+
+    /// An incident is open, and names the last snapshot before the attack. It may only name an earlier one if files
+    /// were being lost already, which can be the slow start of an attack. Returns the one that it names.
+    async fn check_incident(&self, before_attack: &str) -> String {
+        let incidents = self.simulation.repository.open_incidents().await.unwrap();
+        let [incident] = &incidents[..] else { panic!("an attack has opened {incidents:?}") };
+        let named = incident.last_clean_snapshot.clone().expect("an incident has no clean snapshot");
+        let points = &self.simulation.audit().calendar.points;
+        let since: Vec<_> = points.iter().skip_while(|point| point.snapshot_id != named).collect();
+        let clean = since.iter().position(|point| point.snapshot_id == before_attack);
+        let clean = clean.unwrap_or_else(|| panic!("{named} is called clean, and is from after the attack"));
+        let has_lost = |pair: &[&Point]| pair[0].items.keys().any(|id| !pair[1].items.contains_key(id));
+        let is_right = clean == 0 || since[..=clean].windows(2).any(has_lost);
+        assert!(is_right, "{named} is called the last clean snapshot, and that is {before_attack}");
+        named
     }
 
     /// The job is refused and changes nothing, or else the audits find all that it dates, locks and removes right.
@@ -58,8 +90,7 @@ impl Year {
         self.simulation.machine_clock.set_lead(SignedDuration::from_hours(hours));
         let job =
             self.run(async |it, job_id| if is_prune { it.prune_by(job_id, policy) } else { backup.clone() }).await;
-        let is_refused = job.error.is_some_and(|error| error.kind() == ErrorKind::Config);
-        self.excused.extend(is_refused.then_some(job.job_id));
+        let is_refused = self.excuse_if(job, ErrorKind::Config);
         self.rest().await;
         self.simulation.machine_clock.set_lead(SignedDuration::ZERO);
 
@@ -90,7 +121,7 @@ impl Year {
         self.night().await;
     }
 
-    /// One bit flips in one object. It is found and named, costs only what depends on it, and blocks no backup.
+    /// One bit flips in one object. It is found and named, costs only what depends on it, and the next backup repairs it.
     pub(super) async fn damage(&mut self) {
         self.simulation.model().save();
         self.back_up().await;
@@ -99,7 +130,6 @@ impl Year {
         let store = self.simulation.store.clone();
         let needed = self.simulation.audit_mut().needs.of_snapshot(&*store, &snapshot).await;
         let purpose = self.rng.choice(["data", "data", "data", "index", "tree", "manifests", "_meta"]).unwrap();
-        let purpose = if super::is_left_out("Metadata") { "data" } else { purpose };
         let mut keys = Vec::from(["delta.json", "lease.json"].map(|name| self.simulation.key("_meta", name)));
         keys.extend(needed.iter().cloned());
         keys.retain(|key| key.starts_with(&self.simulation.key(purpose, "")));
@@ -112,32 +142,35 @@ impl Year {
             let job = self.run(async |simulation, job_id| simulation.restore(job_id, &snapshot).await).await;
             self.check_damage_is_contained(&job, &key).await;
         }
-        let job = self.run(async |_, _| Action::Verify(VerifyOptions::new(&snapshot))).await;
-        let has_passed = job.exit_code == Some(0);
-        assert!(!has_passed || !needed.contains(&key), "{} has not found the damage in {key}", job.job_id);
-        let problems = self.check_damage_is_contained(&job, &key).await;
-        let is_found = purpose == "data" && problems.iter().any(|problem| !super::is_from_crashes(problem));
+        if self.rng.u8(..3) == 0 {
+            let policy = self.habits.policy;
+            let job = self.run(async |simulation, job_id| simulation.prune_by(job_id, policy)).await;
+            self.excuse_if(job, ErrorKind::Corrupt);
+        }
+        loop {
+            let job = self.run(async |_, _| Action::Verify(VerifyOptions::new(&snapshot))).await;
+            assert!(job.exit_code != Some(0) || !needed.contains(&key), "{} has not found {key} damaged", job.job_id);
+            if !self.check_damage_is_contained(&job, &key).await.iter().any(is_from_crashes) {
+                break;
+            }
+        }
 
-        self.repair(&key, is_found).await;
-        self.rest().await;
-        store.put_back_damaged();
-        self.succeed(async |_, _| Action::Verify(VerifyOptions::new(&snapshot))).await;
-        self.night().await;
-    }
-
-    /// The next backup ends, and has written a blob anew if the drive still has its content.
-    async fn repair(&mut self, key: &str, is_found: bool) {
-        let backup = Action::Backup(self.backup_options());
         if self.rng.bool() {
             self.simulation.model().save();
         }
-        let can_be_repaired = is_found && !self.files_with(key).is_empty();
-        if can_be_repaired {
-            self.back_up().await;
-            return assert!(!self.simulation.store.is_damaged(key), "a healthy backup has not repaired {key}");
-        }
-        let job = self.run(async |_, _| backup.clone()).await;
-        assert!(job.state != JobState::Failed, "damage in {key} has stopped {job:?}");
+        self.back_up().await;
+        self.succeed(async |_, _| Action::Verify(VerifyOptions::new("latest"))).await;
+        let is_repaired = !store.is_damaged(&key);
+        assert!(is_repaired || matches!(purpose, "tree" | "manifests"), "a healthy backup has not repaired {key}");
+        self.rest().await;
+        store.put_back_damaged();
+    }
+
+    /// Whether the job has failed in this way, as it may.
+    fn excuse_if(&mut self, job: JobStatus, kind: ErrorKind) -> bool {
+        let has_failed = job.error.is_some_and(|error| error.kind() == kind);
+        self.excused.extend(has_failed.then_some(job.job_id));
+        has_failed
     }
 
     /// The ids of the drive's files that have a blob's content, or had it in a version that is still there.
@@ -164,7 +197,7 @@ impl Year {
             }
         };
         let files = self.files_with(key);
-        for problem in problems.iter().filter(|problem| !super::is_from_crashes(problem)) {
+        for problem in problems.iter().filter(|problem| !is_from_crashes(problem)) {
             let is_hit = match key.split('/').nth(1) {
                 Some("data") => files.contains(&problem.file_id),
                 Some("index") => key.contains(&problem.file_id),
