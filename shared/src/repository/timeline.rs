@@ -127,8 +127,9 @@ fn believable_times(listed: &[Listed], now: Timestamp) -> Vec<Option<Timestamp>>
         let written = Some(snapshot.written).filter(|written| !written.lies_ahead_of(latest));
         let has_forced_next = listed.get(at + 1).is_some_and(|next| next.was_forced_after(snapshot));
         known[at] = if let Some(previous) = previous.filter(|previous| snapshot.was_forced_after(previous)) {
-            // A directory's files are dated by the same clock that was behind.
-            written.filter(|written| !previous.written.min(previous.recorded).lies_ahead_of(*written))
+            // A directory's files are dated by the same clock, which was behind unless the previous one was ahead.
+            let earliest = previous.written.min(previous.recorded);
+            written.filter(|written| earliest.lies_ahead_of(latest) || !earliest.lies_ahead_of(*written))
         } else if snapshot.recorded.lies_ahead_of(latest)
             || (has_forced_next && snapshot.recorded.lies_ahead_of(snapshot.written))
         {
