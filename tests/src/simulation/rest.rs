@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use svc_shared::internals::clock::Clock;
 use svc_shared::internals::jobs::Message;
 use svc_shared::internals::store::Store;
-use svc_shared::{JobKind, JobReport, JobState, JobStatus};
+use svc_shared::{JobKind, JobReport, JobState, JobStatus, NoSnapshotReason};
 
 use super::Simulation;
 use super::audit::{Audit, Recent};
@@ -34,6 +34,8 @@ pub struct Ended {
     pub report: Option<JobReport>,
     /// Whether its account may have been erased meanwhile.
     pub was_beside_erasure: bool,
+    /// How often it was tried again, if it never started.
+    pub admission_retries: u32,
 }
 
 impl Simulation {
@@ -85,8 +87,8 @@ impl Simulation {
             let is_finished = status.state == JobState::Finished;
             let report = self.report(&status.job_id).await;
             assert!(!is_finished || report.is_some() || was_beside_erasure, "{status:?} has no report");
-            if status.kind == JobKind::Backup {
-                let record = self.record(&status.job_id).await.unwrap();
+            let record = self.record(&status.job_id).await.unwrap();
+            if status.kind == JobKind::Backup && !report.as_ref().is_some_and(has_left_out_erased_owner) {
                 let found_no_change = record.sealed_report.is_some() || (record.is_erased && is_finished);
                 let has_committed = audits.iter().map(|audit| &audit.recent).any(|recent| {
                     let has_renewed = found_no_change && recent.renewals.iter().any(|at| *at >= status.created_at);
@@ -98,7 +100,7 @@ impl Simulation {
             if let Some(report) = &report {
                 audits.iter().for_each(|audit| audit.check_claims_of(report, self.store.locked_until()));
             }
-            jobs.push(Ended { status, report, was_beside_erasure });
+            jobs.push(Ended { status, report, was_beside_erasure, admission_retries: record.admission.failures });
         }
         self.audits.iter().for_each(|audit| audit.check_snapshots_are_reported(&jobs));
         jobs
@@ -137,6 +139,11 @@ impl Simulation {
             *judged = (messages.len(), rows.len());
         }
     }
+}
+
+fn has_left_out_erased_owner(report: &JobReport) -> bool {
+    let JobReport::Backup(results) = report else { return false };
+    results[0].summary.no_snapshot_reason == Some(NoSnapshotReason::Erased)
 }
 
 impl Audit {

@@ -229,7 +229,7 @@ impl Restore {
             report => panic!("{job_id} has the report {report:?}"),
         };
         let is_named = |id: &String| problems.iter().any(|problem| problem.file_id == *id);
-        let is_root_named = problems.iter().any(|problem| matches!(&*problem.path, "/" | "/Documents"));
+        let is_root_named = problems.iter().any(|problem| matches!(&*problem.path, "/" | "/Documents/"));
         for (id, item) in missing {
             let mut folders = self.expected.iter().filter(|(_, outer)| is_within(&item.path, &outer.path));
             let is_told = is_root_named || is_named(id) || folders.any(|(id, _)| is_named(id));

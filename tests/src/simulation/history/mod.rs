@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use svc_shared::internals::clock::Clock;
-use svc_shared::{Action, BackupOptions, ErrorKind, FileProblem, JobKind, JobReport, JobState, JobStatus};
+use svc_shared::{Action, BackupOptions, ErrorKind, FileProblem, JobKind, JobReport, JobStatus};
 
 use super::calendar::Policy;
 use super::rest::Ended;
@@ -23,6 +23,8 @@ use super::{Simulation, Trace, weather};
 const LARGE_FILE_EVERY: u64 = 100;
 /// Faults can keep a job from succeeding, but not this often in a row.
 const MAX_TRIES: u32 = 6;
+/// After this many, the engine gives up on starting a job.
+const ADMISSION_RETRIES: u32 = 4;
 
 pub struct Outcome {
     pub trace: Trace,
@@ -245,12 +247,12 @@ impl Year {
         job_id
     }
 
-    /// Runs a job to its end, and again if its message is lost. Its handlers may still be about.
+    /// Runs a job to its end, and again if faults keep it from starting. Its handlers may still be about.
     async fn run(&mut self, action: impl AsyncFn(&mut Simulation, &str) -> Action) -> JobStatus {
         loop {
             let job_id = self.start(&action).await;
             let job = self.simulation.run_to_end_of(&job_id).await;
-            if !was_lost(&job) {
+            if job.error.as_ref().is_none_or(|error| error.kind() != ErrorKind::Unavailable) {
                 return job;
             }
             self.rest().await;
@@ -303,9 +305,9 @@ impl Year {
         assert!(is_in_bounds, "something is locked until {locked_until:?}");
     }
 
-    /// Faults are to be outlasted. A job that nobody cancels may only fail if its own message was lost, another stack
-    /// took its lock, or what it was about has been removed.
-    fn check_failure(&self, Ended { status: job, report, was_beside_erasure }: Ended) {
+    /// Faults are to be outlasted. A job that nobody cancels may only fail if its own message was lost, every try
+    /// to start it met a fault, another stack took its lock, or what it was about has been removed.
+    fn check_failure(&self, Ended { status: job, report, was_beside_erasure, admission_retries }: Ended) {
         let is_gone = |id: &String| {
             let mut calendars = self.simulation.audits.iter().map(|audit| &audit.calendar);
             !calendars.any(|calendar| calendar.stored().iter().any(|point| point.snapshot_id == *id))
@@ -314,11 +316,15 @@ impl Year {
         if has_lost_its_snapshot && matches!(job.kind, JobKind::Verify | JobKind::Restore) {
             return;
         }
-        if let Some(error) = job.error.as_ref().filter(|error| **error != cancellation()) {
+        if let Some(error) = job.error.as_ref().filter(|error| !error.to_string().contains(&cancellation().to_string()))
+        {
             let is_excused = match error.kind() {
                 ErrorKind::Cancelled => self.habits.deployments > 1 || was_beside_erasure,
                 ErrorKind::NotFound => has_lost_its_snapshot,
-                _ => was_lost(&job),
+                ErrorKind::Unavailable => {
+                    admission_retries == ADMISSION_RETRIES || error.to_string().contains("not picked up")
+                }
+                _ => false,
             };
             assert!(is_excused, "{} failed: {error}", job.job_id);
         }
@@ -331,10 +337,6 @@ impl Year {
         };
         assert!(problems.iter().all(is_from_crashes), "{} has problems: {problems:?}", job.job_id);
     }
-}
-
-fn was_lost(job: &JobStatus) -> bool {
-    job.state == JobState::Failed && job.error.as_ref().is_some_and(|it| it.to_string().contains("was not picked up"))
 }
 
 fn is_from_crashes(problem: &FileProblem) -> bool {
