@@ -15,6 +15,42 @@ pub fn log_lines() -> Vec<Value> {
     std::fs::read_to_string(log).unwrap().lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
 }
 
+/// Whether the log feeds a metric for a job.
+fn counts(metric: &str, job: &Value) -> bool {
+    log_lines().iter().any(|line| {
+        let declared = line["_aws"]["CloudWatchMetrics"][0]["Metrics"].as_array();
+        let is_declared = declared.is_some_and(|metrics| metrics.iter().any(|it| it["Name"] == metric));
+        is_declared && line[metric] == 1 && line["Stack"] == setting("SVC_STACK") && line["job_id"] == job["job_id"]
+    })
+}
+
+#[tokio::test]
+async fn an_incident_feeds_its_metric_and_a_queued_rollback_closes_it() {
+    let (cloud, owner) = (Microsoft365::sign_in().await, "attacked@example.com");
+    cloud.add_user(owner, &[]).await;
+    let paths = ["/a.txt", "/b.txt", "/c.txt", "/d.txt", "/e.txt"];
+    let back_up = async || {
+        let (_, queued) = svc(&["drive", "backup", "-o", owner, "--queue"]).await;
+        svc(&["jobs", "wait", queued["job_id"].as_str().unwrap()]).await.1
+    };
+    for path in paths {
+        cloud.write(owner, path, "A letter").await;
+    }
+    let clean = back_up().await;
+    for path in paths {
+        cloud.write(owner, path, "\0\x01\x02\x03").await;
+    }
+
+    let attacked = back_up().await;
+
+    assert!(counts("IncidentOpen", &attacked) && !counts("IncidentOpen", &clean), "{attacked:#}");
+    let snapshot = clean["snapshot_id"].as_str().unwrap();
+    let (code, rollback) = svc(&["drive", "rollback", "-o", owner, "-s", snapshot, "-y", "--queue", "--wait"]).await;
+    let incident = &attacked["result"]["summary"]["incident"];
+    assert_eq!((code, &rollback["incidents_closed"]), (0, &json!([incident["incident_id"]])));
+    assert!(!counts("IncidentOpen", &back_up().await));
+}
+
 #[tokio::test]
 async fn the_end_of_a_job_is_logged_counted_announced_and_audited() {
     let (cloud, owner) = (Microsoft365::sign_in().await, "announced@example.com");
@@ -29,6 +65,7 @@ async fn the_end_of_a_job_is_logged_counted_announced_and_audited() {
     });
     send_by_rule(&format!("{}-plan", setting("SVC_STACK")), &scheduled).await;
     let (_, backup) = job_of("backup", &owner_id).await;
+    cloud.write(owner, "/plan.txt", "Edited since").await;
     let clashing = ["drive", "restore", "-o", owner, "-s", "latest", "--in-place", "-c", "fail", "--queue", "--wait"];
     assert_eq!(svc(&clashing).await.0, 2);
 
@@ -40,13 +77,6 @@ async fn the_end_of_a_job_is_logged_counted_announced_and_audited() {
     assert!(details.iter().any(|job| job["job_id"] == backup["job_id"] && job["snapshot_id"] == backup["snapshot_id"]));
 
     let lines = log_lines();
-    let counts = |metric: &str, job: &Value| {
-        lines.iter().any(|line| {
-            let declared = line["_aws"]["CloudWatchMetrics"][0]["Metrics"].as_array();
-            let is_declared = declared.is_some_and(|metrics| metrics.iter().any(|it| it["Name"] == metric));
-            is_declared && line[metric] == 1 && line["Stack"] == setting("SVC_STACK") && line["job_id"] == job["job_id"]
-        })
-    };
     assert!(counts("BackupSucceeded", &backup) && counts("JobUnhealthy", restore));
     assert!(!counts("JobUnhealthy", &backup));
     assert!(lines.iter().any(|line| line["level"] == "INFO" && line["span"]["job_id"] == restore["job_id"]));

@@ -116,6 +116,12 @@ impl Microsoft365 {
         self.bytes(&format!("{}/content", self.item(address, path).await)).await
     }
 
+    /// Makes or replaces a file in a user's OneDrive.
+    pub async fn write(&self, address: &str, path: &str, content: &'static str) {
+        let url = format!("{}{}/content", setting("SVC_GRAPH_URL"), self.item(address, path).await);
+        self.http.put(url).bearer_auth(&self.token).body(content).send().await.unwrap().error_for_status().unwrap();
+    }
+
     async fn bytes(&self, path: &str) -> Bytes {
         let request = self.http.get(format!("{}{path}", setting("SVC_GRAPH_URL"))).bearer_auth(&self.token);
         request.send().await.unwrap().error_for_status().unwrap().bytes().await.unwrap()
