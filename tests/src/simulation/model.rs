@@ -115,7 +115,7 @@ impl Model {
         let mut paths = Vec::new();
         for folder in folders.iter().cycle().take(count) {
             let path = format!("/{folder}/{}.pdf", self.new_name());
-            self.write(&path, format!("%PDF-1.7\n{}", format!("page {}\n", self.counter).repeat(60)).into());
+            self.write(&path, format!("%PDF-1.7\n{}%%EOF\n", format!("page {}\n", self.counter).repeat(60)).into());
             paths.push(path);
         }
         paths
