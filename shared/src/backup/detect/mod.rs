@@ -71,13 +71,27 @@ pub async fn detect(step: &Step<'_>, underway: &mut Underway, summary: &mut Back
     let found = Suspicion { clean_snapshot_id, since: terms.started_at, last_found_at: terms.started_at, evidence };
     if let Some(incident) = &mut watch.incident {
         incident.suspicion.add(&found);
-    } else if let Some(suspicion) = watch.suspicions.add(&found) {
+    } else if let Some(mut suspicion) = watch.suspicions.add(&found) {
+        if let Some(id) = surviving_snapshot(step, &suspicion, &found.clean_snapshot_id).await? {
+            suspicion.clean_snapshot_id = id;
+        }
         let incident_id = format!("inc-{:.12}", Checksum::of(terms.snapshot_id.as_bytes()).short());
         let scope = if suspicion.evidence.is_beyond_scope { None } else { terms.scope.clone() };
         watch.incident =
             Some(IncidentRecord { incident_id, opened_at: terms.started_at, scope, suspicion, closed: None });
     }
     Ok(watch)
+}
+
+/// The clean snapshot or, if that is gone, the oldest after it up to `last`. A prune does not keep the snapshot from
+/// before a few deletions. Only where files were scrambled is an earlier one the better choice.
+async fn surviving_snapshot(step: &Step<'_>, suspicion: &Suspicion, last: &str) -> Result<Option<String>> {
+    let clean = &suspicion.clean_snapshot_id;
+    let ids = step.repository.snapshot_ids().await?;
+    if suspicion.evidence.summary().files_scrambled > 0 && ids.iter().any(|id| id <= clean) {
+        return Ok(None);
+    }
+    Ok(ids.into_iter().find(|id| id >= clean && id.as_str() <= last))
 }
 
 impl Detection {

@@ -83,6 +83,20 @@ async fn a_slow_attack_adds_up_though_every_night_is_pruned() {
 }
 
 #[tokio::test]
+async fn a_mass_deletion_has_a_clean_snapshot_though_the_one_before_a_small_deletion_is_pruned() {
+    let world = World::new().await;
+    let (mut office, _, files) = backed_up(&world).await;
+    office.attack(Attack::Delete, &files[..3]);
+    let clean = snapshot_id(&world.backup().await);
+    assert_eq!(kept_by_a_prune(&world).await, []);
+
+    office.attack(Attack::Delete, &files[3..20]);
+
+    assert_eq!(world.backup().await.summary.incident.unwrap().last_clean_snapshot.as_ref(), Some(&clean));
+    assert_eq!(kept_by_a_prune(&world).await, [(clean, vec![KeepReason::Incident])]);
+}
+
+#[tokio::test]
 async fn new_files_do_not_hide_a_later_mass_deletion() {
     let world = World::new().await;
     let (mut office, _, files) = backed_up(&world).await;
