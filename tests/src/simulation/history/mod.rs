@@ -306,7 +306,7 @@ impl Year {
     }
 
     /// Faults are to be outlasted. A job that nobody cancels may only fail if its own message was lost, every try
-    /// to start it met a fault, another stack took its lock, or what it was about has been removed.
+    /// to start it met a fault, another stack took its lock, or what it was about has been removed or is held.
     fn check_failure(&self, Ended { status: job, report, was_beside_erasure, admission_retries }: Ended) {
         let is_gone = |id: &String| {
             let mut calendars = self.simulation.audits.iter().map(|audit| &audit.calendar);
@@ -320,6 +320,7 @@ impl Year {
         {
             let is_excused = match error.kind() {
                 ErrorKind::Cancelled => self.habits.deployments > 1 || was_beside_erasure,
+                ErrorKind::InvalidInput => job.kind == JobKind::Delete && error.to_string().contains("last clean one"),
                 ErrorKind::NotFound => has_lost_its_snapshot,
                 ErrorKind::Unavailable => {
                     admission_retries == ADMISSION_RETRIES || error.to_string().contains("not picked up")
