@@ -240,8 +240,10 @@ impl Suspicions {
             }
             None => self.scrambling = Some(found.clone()),
         }
+        // Files that have come since a smaller loss are only in the last snapshot, so that is the one to go back to.
+        let stands_alone = !has_lost_much && found.evidence.shows_loss(LOST_PERCENT, LEAST_LOST);
         match &mut self.loss {
-            Some(loss) if !is_dwarfed_by(&loss.evidence, &found.evidence) => loss.add(found),
+            Some(loss) if !stands_alone && !is_dwarfed_by(&loss.evidence, &found.evidence) => loss.add(found),
             _ => self.loss = Some(found.clone()),
         }
         self.scrambling.take_if(|it| it.evidence.files_scrambled() == 0);

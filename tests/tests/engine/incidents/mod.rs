@@ -83,17 +83,31 @@ async fn a_slow_attack_adds_up_though_every_night_is_pruned() {
 }
 
 #[tokio::test]
-async fn a_mass_deletion_has_a_clean_snapshot_though_the_one_before_a_small_deletion_is_pruned() {
+async fn a_slow_deletion_has_a_clean_snapshot_though_the_one_before_its_first_night_is_pruned() {
     let world = World::new().await;
     let (mut office, _, files) = backed_up(&world).await;
     office.attack(Attack::Delete, &files[..3]);
     let clean = snapshot_id(&world.backup().await);
     assert_eq!(kept_by_a_prune(&world).await, []);
 
-    office.attack(Attack::Delete, &files[3..20]);
+    office.attack(Attack::Delete, &files[3..11]);
 
     assert_eq!(world.backup().await.summary.incident.unwrap().last_clean_snapshot.as_ref(), Some(&clean));
     assert_eq!(kept_by_a_prune(&world).await, [(clean, vec![KeepReason::Incident])]);
+}
+
+#[tokio::test]
+async fn a_mass_deletion_after_a_small_one_names_the_snapshot_that_has_the_newest_files() {
+    let world = World::new().await;
+    let (mut office, _, files) = backed_up(&world).await;
+    office.attack(Attack::Delete, &files[..3]);
+    world.backup().await;
+    let imported: Vec<String> = (0..12).map(|_| office.add("Import", "md")).collect();
+    let clean = snapshot_id(&world.backup().await);
+
+    office.attack(Attack::Delete, &imported);
+
+    assert_eq!(world.backup().await.summary.snapshot_before_mass_change, Some(clean));
 }
 
 #[tokio::test]
