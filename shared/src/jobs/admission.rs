@@ -51,7 +51,8 @@ impl Admission<'_> {
     }
 
     pub fn bucket(&self, key: Arc<DataKey>) -> Bucket {
-        Bucket::new(self.tenant.store.clone(), key, self.services.limits.requests_at_once).as_of(self.services.now())
+        Bucket::new(self.tenant.store.clone(), key, self.services.limits.requests_at_once)
+            .with_clock(self.services.clock.clone())
     }
 
     /// The tenant's key, if the store has one.

@@ -79,7 +79,7 @@ impl<'a> JobStep<'a> {
         };
         let limits = &context.limits;
         let bucket = Bucket::new(tenant.store.clone(), key, limits.requests_at_once);
-        let bucket = bucket.with_page_bytes(limits.page_bytes).as_of(context.now());
+        let bucket = bucket.with_page_bytes(limits.page_bytes).with_clock(context.clock.clone());
         let deadline = Some(context.deadline.clone());
         Ok(Self {
             context,

@@ -91,7 +91,7 @@ impl Repository {
     /// The same, but one that cannot be read has an ETag too, by which it can be replaced.
     pub async fn read_cursor(&self) -> Result<Option<(Result<Cursor>, ETag)>> {
         let found = self.read_with_etag::<Cursor>(&self.layout.cursor()).await?;
-        Ok(found.map(|(cursor, etag)| (cursor.map(|cursor| cursor.without_future_times(self.now)), etag)))
+        Ok(found.map(|(cursor, etag)| (cursor.map(|cursor| cursor.without_future_times(self.now())), etag)))
     }
 
     /// Stands in for a corrupt cursor: the trees of the newest readable snapshot, without links. The next run then

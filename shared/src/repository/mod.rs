@@ -77,6 +77,7 @@ pub use vault::Vault;
 
 use self::layout::Layout;
 use self::tree::PageCache;
+use crate::clock::Clock;
 use crate::crypto::DataKey;
 use crate::model::Owner;
 use crate::store::Store;
@@ -89,19 +90,24 @@ pub struct Bucket {
     /// How many store requests one operation may have in flight.
     width: usize,
     /// When it was opened. Whatever is dated later than that was dated by a wrong clock.
-    now: Timestamp,
+    clock: Option<Arc<dyn Clock>>,
     /// The most JSON in a tree page that is written.
     page_bytes: usize,
 }
 
 impl Bucket {
     pub fn new(store: Arc<dyn Store>, key: Arc<DataKey>, width: usize) -> Self {
-        Self { store, key, width, now: Timestamp::MAX, page_bytes: PAGE_BYTES }
+        Self { store, key, width, clock: None, page_bytes: PAGE_BYTES }
     }
 
-    /// Tells it the time, without which it believes every recorded date.
-    pub fn as_of(self, now: Timestamp) -> Self {
-        Self { now, ..self }
+    /// Gives it a clock, without which it believes every recorded date.
+    pub fn with_clock(self, clock: Arc<dyn Clock>) -> Self {
+        Self { clock: Some(clock), ..self }
+    }
+
+    /// Asked anew each time. To a process that has slept, what others wrote meanwhile must not seem to be of the future.
+    fn now(&self) -> Timestamp {
+        self.clock.as_ref().map_or(Timestamp::MAX, |clock| clock.now())
     }
 
     pub fn with_page_bytes(self, page_bytes: usize) -> Self {

@@ -169,7 +169,7 @@ impl Svc {
         known.check(key.as_deref()).await?;
         let key = key.ok_or_else(|| tenant.vault.no_backups(&*tenant.store))?;
         Ok(Bucket::new(tenant.store.clone(), key, self.0.limits.requests_at_once)
-            .as_of(self.0.configured.wiring.clock.now()))
+            .with_clock(self.0.configured.wiring.clock.clone()))
     }
 
     fn settings(&self) -> &Settings {
