@@ -85,8 +85,14 @@ impl Workflow for Erase {
 
     /// While a batch may be on its way, the lock is left for the next holder to settle, or to run out.
     async fn release(&self, step: &JobStep<'_>) -> Result<()> {
-        let run = bar(step, step.job.id()).await?;
-        let Some(run) = run.filter(|run| unsettled_until(step, run).is_none()) else { return Ok(()) };
+        let Some(run) = bar(step, step.job.id()).await? else {
+            // A handler that was only taken for dead may have taken the lock again since the job ended.
+            let Some(owner) = &step.job.status.owner else { return Ok(()) };
+            return lock::release(&step.of(owner.clone()), false).await;
+        };
+        if unsettled_until(step, &run).is_some() {
+            return Ok(());
+        }
         if let Some(owner) = run.state.current_owner() {
             lock::release(&step.of(owner.clone()), false).await?;
         }
