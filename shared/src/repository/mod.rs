@@ -89,7 +89,7 @@ pub struct Bucket {
     key: Arc<DataKey>,
     /// How many store requests one operation may have in flight.
     width: usize,
-    /// When it was opened. Whatever is dated later than that was dated by a wrong clock.
+    /// Whatever is dated later than its time was dated by a wrong clock.
     clock: Option<Arc<dyn Clock>>,
     /// The most JSON in a tree page that is written.
     page_bytes: usize,
