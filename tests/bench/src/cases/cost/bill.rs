@@ -22,7 +22,7 @@ const CUSTOM_METRIC_MONTH: f64 = 0.30;
 const DASHBOARD_MONTH: f64 = 3.0;
 
 const DAYS: f64 = 30.0;
-const CUSTOM_METRICS: f64 = 6.0;
+const CUSTOM_METRICS: f64 = 7.0;
 const SWEEPS_A_DAY: f64 = 144.0;
 /// Lambda keeps five long polls of 20 seconds open on an idle queue.
 const POLLS_A_DAY: f64 = 5.0 * 3.0 * 1440.0;
