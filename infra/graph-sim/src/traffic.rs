@@ -93,6 +93,9 @@ pub struct TrafficStats {
 pub struct Counters {
     pub total: TrafficStats,
     pub by_kind: BTreeMap<Kind, TrafficStats>,
+    /// The longest chain of requests of which each arrived after the one before was answered.
+    /// Requests that are sent together only overlap if there is some latency.
+    pub round_trips: u64,
 }
 
 impl Counters {

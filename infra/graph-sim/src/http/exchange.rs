@@ -51,6 +51,8 @@ struct Exchange {
     request: Request,
     effects: RuleEffects,
     delay: Duration,
+    /// Its place in the longest chain of requests that wait one for another.
+    round_trip: u64,
 }
 
 impl Exchange {
@@ -75,7 +77,8 @@ impl Exchange {
             Some(Fault::Delay(delay)) => latency.saturating_add(delay),
             _ => latency,
         };
-        Self { call, route, tenant, request, effects, delay }
+        let round_trip = world.counters.round_trips + 1;
+        Self { call, route, tenant, request, effects, delay, round_trip }
     }
 
     fn finish(mut self, world: Shared) -> Response {
@@ -183,6 +186,7 @@ impl Exchange {
             bytes_received,
         };
         world.counters.add(self.request.kind, stats);
+        world.counters.round_trips = world.counters.round_trips.max(self.round_trip);
         if world.options.keep_log {
             world.log.push(self.request.clone());
         }
