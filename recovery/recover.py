@@ -10,6 +10,7 @@ from __future__ import annotations
 import argparse
 import getpass
 import hashlib
+import io
 import itertools
 import json
 import os
@@ -21,7 +22,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, cast
 from urllib.parse import quote
 
 import zstandard
@@ -34,6 +35,8 @@ from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 
 MIB = 1 << 20
 MAX_DOCUMENT = 256 * MIB
+MAX_WHOLE = 64 * MIB
+"""Neither a patch nor its base is larger."""
 Json = dict[str, Any]
 
 
@@ -72,6 +75,34 @@ def unwrap_key(wrapped: bytes, tenant: str, passphrase: str) -> bytes:
         raise ValueError("The passphrase or the tenant id is wrong.") from None
 
 
+class Chunks(io.RawIOBase):
+    """Pieces of bytes as a file."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self.chunks = filter(None, chunks)
+
+    def read(self, _size: int = -1) -> bytes:
+        return next(self.chunks, b"")
+
+
+def decompress(chunks: Iterator[bytes], base: bytes | None = None) -> Iterator[bytes]:
+    """Yields what a run of zstd frames holds. With a `base`, they are a patch."""
+    prefix = zstandard.ZstdCompressionDict(base, zstandard.DICT_TYPE_RAWCONTENT) if base else None
+    source = cast(BinaryIO, Chunks(chunks))
+    reader = zstandard.ZstdDecompressor(prefix).stream_reader(source, MAX_WHOLE, read_across_frames=True)
+    try:
+        yield from iter(lambda: reader.read(MIB), b"")
+    except zstandard.ZstdError:
+        raise ValueError("damaged: it cannot be decompressed") from None
+
+
+def at_most(size: int, chunks: Iterator[bytes]) -> Iterator[bytes]:
+    for chunk in chunks:
+        size -= len(chunk)
+        require(size >= 0, "damaged: it holds more than was recorded")
+        yield chunk
+
+
 class Bucket(NamedTuple):
     root: Path
     data_key: bytes
@@ -81,7 +112,7 @@ class Bucket(NamedTuple):
         scope = key[: key.rindex("/") + 1].encode()
         with (self.root / key).open("rb") as file:
             header = b"" if as_legacy else file.read(5)
-            if header == b"SVCE\2":
+            if header in (b"SVCE\2", b"SVCE\4"):
                 iv = file.read(32)
                 object_key = HKDF(SHA256(), 32, iv, header + iv + scope).derive(self.data_key)
                 for number in itertools.count():
@@ -90,7 +121,7 @@ class Bucket(NamedTuple):
                     yield unseal(object_key, frame, struct.pack(">Q?", number, is_last))
                     if is_last:
                         return
-            is_legacy = header != b"SVCE\1"
+            is_legacy = header not in (b"SVCE\1", b"SVCE\3")
             require(not is_legacy or header[:4] != b"SVCE", f"envelope version 0x{header[4:].hex()} is unknown")
             file.seek(0 if is_legacy else 5)
             iv, tag = file.read(12), file.read(16)
@@ -102,8 +133,10 @@ class Bucket(NamedTuple):
             yield cipher.finalize()
 
     def read(self, key: str, consume: Callable[[Iterator[bytes]], bytes]) -> bytes:
+        with (self.root / key).open("rb") as file:
+            is_compressed = file.read(5) in (b"SVCE\3", b"SVCE\4")
         try:
-            return consume(self.decrypt(key))
+            return consume(decompress(self.decrypt(key)) if is_compressed else self.decrypt(key))
         except (InvalidTag, ValueError):
             with suppress(InvalidTag, ValueError):  # A legacy IV can look like a header.
                 return consume(self.decrypt(key, as_legacy=True))
@@ -115,7 +148,7 @@ class Bucket(NamedTuple):
         require(zstandard.frame_content_size(packed) <= MAX_DOCUMENT, "the document is too large")
         text = zstandard.decompress(packed, max_output_size=MAX_DOCUMENT)
         document = json.loads(text)
-        require(document["format"] == 1, f"format {document['format']} is unknown")
+        require(document["format"] in (1, 2), f"format {document['format']} is unknown")
         own_key = document["key"] + (hashlib.sha256(text).hexdigest() if is_page else "")
         require(own_key == key, "another document is in its place")
         return dict(document["body"])
@@ -173,6 +206,7 @@ class Item(NamedTuple):
     is_file: bool = False
     time: str | None = None
     checksum: str | None = None
+    size: int = 0
     is_stale: bool = False
     sharing: Json | None = None
     """None if it inherits, and empty if that is unknown."""
@@ -185,7 +219,8 @@ class Item(NamedTuple):
         time = times.get("modified_at") or record.get("last_modified_at")
         sharing = None if record.get("sharing") == "inherited" else record.get("sharing") or UNKNOWN
         is_file = record["kind"] == "file"
-        return Item(record["id"], record["name"], is_file, time, content.get("checksum"), is_stale, sharing)
+        checksum, size = content.get("checksum"), content.get("size", 0)
+        return Item(record["id"], record["name"], is_file, time, checksum, size, is_stale, sharing)
 
 
 class Reader:
@@ -292,7 +327,7 @@ class Reader:
             with self.attempt(subject):
                 path = free_path(folder, item.name)
                 if item.is_file:
-                    self.write_file(item.checksum, path, item.time)
+                    self.write_file({"checksum": item.checksum, "size": item.size}, path, item.time)
                 else:
                     path.mkdir()
                     yield from self.write_folder(item.id, path, scope[1:])
@@ -314,23 +349,31 @@ class Reader:
             if entry["drive_id"] == drive_id and checksum not in written and not is_later:
                 path = free_path(folder, item.name, f" (version {version.get('version_id') or entry['snapshot_id']})")
                 with self.attempt(path):
-                    self.write_file(checksum, path, time)
+                    self.write_file(entry, path, time)
                     written.add(checksum)
 
-    def write_file(self, checksum: str | None, path: Path, time: str | None) -> None:
+    def read_blob(self, blob: Json, consume: Callable[[Iterator[bytes]], bytes]) -> bytes:
+        return self.bucket.read(self.key("data", encode_id(blob["checksum"])), consume)
+
+    def write_file(self, content: Json, path: Path, time: str | None) -> None:
+        checksum, patch = content.get("checksum"), content.get("patch")
         require(checksum, "never stored")
         partial = path.with_name(f".{os.urandom(8).hex()}.partial")
 
         def write(chunks: Iterator[bytes]) -> bytes:
             digest = hashlib.sha256()
             with partial.open("wb") as file:
-                for chunk in chunks:
+                for chunk in at_most(content["size"], chunks):
                     digest.update(chunk)
                     file.write(chunk)
             return digest.digest()
 
         try:
-            digest = self.bucket.read(self.key("data", encode_id(checksum or "")), write)
+            if patch:
+                base = self.read_blob(patch["base"], lambda chunks: b"".join(at_most(MAX_WHOLE, chunks)))
+                digest = self.read_blob(patch["blob"], lambda chunks: write(decompress(chunks, base)))
+            else:
+                digest = self.read_blob(content, write)
             require(digest.hex() == checksum, "damaged: its SHA-256 does not match")
             partial.rename(path)
         finally:

@@ -105,7 +105,7 @@ class MadeUpBucket(Case):
         return {"id": next(self.ids), "parent_id": parent, "name": name, "kind": "folder"}
 
     def file(self, name: str, data: bytes = b"x", parent: str = "root") -> Json:
-        content = {"checksum": self.blob(data), "tags": {"etag": "1"}}
+        content = {"checksum": self.blob(data), "size": len(data), "tags": {"etag": "1"}}
         return {**self.folder(name, parent), "kind": "file", "seen": {"etag": "1"}, "content": content}
 
     def leaf(self, *records: Json) -> str:
@@ -120,7 +120,7 @@ class MadeUpBucket(Case):
 
     def test_the_pages_vectors(self) -> None:
         self.assertEqual(recover.unwrap_key(vector("key"), "Contoso", PASSPHRASE), DATA_KEY)
-        for name in ("version 1", "version 2", "legacy"):
+        for name in ("version 1", "version 2", "version 3", "version 4", "legacy"):
             stored = vector(name)
             self.assertEqual(self.bucket.read(self.put("drive/data/ada/x", stored), b"".join), b"hello, svc")
             for at in range(len(stored)):
@@ -129,7 +129,7 @@ class MadeUpBucket(Case):
                         self.bucket.read(self.put("drive/data/ada/x", damaged), b"".join)
 
     def test_a_legacy_iv_may_look_like_a_header(self) -> None:
-        for version in (1, 2, 9):
+        for version in (1, 2, 3, 4, 9):
             iv = b"SVCE" + bytes([version] * 8)
             sealed = AESGCM(DATA_KEY).encrypt(iv, b"old", None)
             self.assertEqual(self.bucket.read(self.put("a/b", iv + sealed[-16:] + sealed[:-16]), b"".join), b"old")
@@ -145,13 +145,13 @@ class MadeUpBucket(Case):
                 recover.unwrap_key(b"SVCK\1\1" + struct.pack(">BII", *costs) + bytes(92), "contoso", PASSPHRASE)
 
     def test_documents_are_checked(self) -> None:
-        self.document("a/newer", {}, format=2)
+        self.document("a/newer", {}, format=3)
         self.document("a/one", {})
         self.put("a/swapped", (self.bucket.root / "a/one").read_bytes())
-        self.put("a/envelope", b"SVCE\3" + bytes(40))
+        self.put("a/envelope", b"SVCE\5" + bytes(40))
         self.encrypt("a/large", zstandard.compress(bytes(2 * MIB)))
         self.encrypt("a/unsized", zstandard.ZstdCompressor(write_content_size=False).compress(bytes(2 * MIB)))
-        expected = {"newer": "format 2", "swapped": "another", "envelope": "0x03", "large": "large", "unsized": "full"}
+        expected = {"newer": "format 3", "swapped": "another", "envelope": "0x05", "large": "large", "unsized": "full"}
         for name, message in expected.items():
             with mock.patch("recover.MAX_DOCUMENT", MIB), self.assertRaisesRegex(Exception, message):
                 self.bucket.document(f"a/{name}")
@@ -179,6 +179,13 @@ class MadeUpBucket(Case):
         self.assertEqual((code, contents(self.out)), (2, {"old": b"x", "good": b"x"}))
         for problem in ("swapped: damaged", "missing: ", "old: stale", "new: never stored", "OneDrive: stale"):
             self.assertIn(problem, text)
+
+    def test_a_blob_may_not_hold_more_than_was_recorded(self) -> None:
+        file = self.file("bomb", bytes(MIB))
+        file["content"]["size"] = 10
+        code, text = self.recover(self.leaf(file))
+        self.assertEqual((code, contents(self.out)), (2, {}))
+        self.assertIn("more than was recorded", text)
 
     def test_what_vouches_for_a_file(self) -> None:
         tags = {"etag": "1", "ctag": "1", "size": 0, "quick_xor_hash": "h", "modified_at": "t"}
@@ -221,7 +228,9 @@ class MadeUpBucket(Case):
     def test_versions_take_no_files_name(self) -> None:
         file, rival = self.file("a.txt"), self.file("a (version 1.0).txt", b"rival")
         entries = [("d", "1.0", b"1"), ("d", "/../2", b"2"), ("other drive", "3.0", b"3")]
-        versions = [{"drive_id": d, "version": {"version_id": v}, "checksum": self.blob(b)} for d, v, b in entries]
+        versions = [
+            {"drive_id": d, "version": {"version_id": v}, "checksum": self.blob(b), "size": 1} for d, v, b in entries
+        ]
         versions.append({"drive_id": "d", "version": {"version_id": "purged"}})
         self.document(f"drive/index/ada/files/{file['id']}.json", {"versions": versions})
         self.document(f"drive/index/ada/files/{rival['id']}.json", {})
@@ -316,6 +325,25 @@ class WrittenBySvc(Case):
         blob.write_bytes(stored)
         self.assertIn("large.bin: damaged", self.tool(ada, first, self.out, code=2))
         self.assert_holds(self.out, before)
+
+    def test_compressed_files_and_patches(self) -> None:
+        source, ada = self.temp / "source", "ada@example.com"
+        source.mkdir()
+        self.serve("--from", source)
+        self.svc("drive", "backup", "-o", ada)
+        (source / "large.csv").write_bytes(os.urandom(32 * MIB + 1).hex().encode())
+        (source / "small.csv").write_bytes(b"1,2,3\n" * 1000)
+        old = os.urandom(MIB)
+        (source / "deck").write_bytes(old)
+        self.svc("drive", "status", "-o", ada)
+        (source / "deck").write_bytes(old[:1000] + b"an edit" + old[2000:])
+        self.svc("drive", "backup", "-o", ada)
+
+        blobs = sorted((blob.read_bytes()[4], blob.stat().st_size) for blob in self.store.glob("*/drive/data/*/*"))
+        self.assertEqual([version for version, _ in blobs], [1, 1, 3, 4])
+        self.assertLess(blobs[0][1], 2000)
+        self.tool(ada, "latest", self.out, "--versions")
+        self.assert_holds(self.out, {**contents(source), "deck (version 1.0)": old})
 
     def test_a_site(self) -> None:
         site = "https://example.sharepoint.com/sites/engineering"

@@ -120,6 +120,15 @@ impl ProgressStats {
                 self.is_resumed = true;
                 return Some(format!("Resuming interrupted job {job_id}."));
             }
+            Progress::FillingHistory { files, .. } => {
+                // The job before may have left some of what it had planned.
+                self.files.planned = self.files.done;
+                self.bytes.planned = self.bytes.done;
+                return Some(format!(
+                    "Current files are backed up. Storing the older versions of {}.",
+                    text::count(files, "file")
+                ));
+            }
             _ => {}
         }
         None

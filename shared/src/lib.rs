@@ -79,8 +79,8 @@ pub mod internals {
 
     pub mod format {
         pub use crate::format::{
-            Change, ChangeLog, Cursor, DriveTree, EndedRun, LastSnapshot, Manifest, Record, Scope,
-            new_snapshot_id,
+            BlobId, Change, ChangeLog, Cursor, DriveTree, EndedRun, LastSnapshot, Manifest, Record,
+            Scope, new_snapshot_id,
         };
     }
 

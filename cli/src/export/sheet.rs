@@ -9,7 +9,7 @@ use crate::text::escape;
 /// Without it, Excel reads UTF-8 as the machine's legacy code page.
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
-const HEADER: [&str; 13] = [
+const HEADER: [&str; 14] = [
     "status",
     "workload",
     "name",
@@ -23,6 +23,7 @@ const HEADER: [&str; 13] = [
     "failure_count",
     "scope",
     "problems",
+    "history_pending",
 ];
 
 /// Writes a header and one row for each owner, with a byte-order mark in front.
@@ -52,6 +53,7 @@ fn row(it: &OwnerHealth) -> [String; HEADER.len()] {
         it.failure_count.to_string(),
         it.scope.clone().unwrap_or_default(),
         it.problems.join(" | "),
+        it.history_pending.to_string(),
     ]
 }
 

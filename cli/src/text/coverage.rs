@@ -58,6 +58,7 @@ pub fn health_report(report: &HealthReport) -> Text {
         troubled.filter_map(|it| Some(format!("{}: {}", label(it), it.problems.first()?)));
     text.list(Mark::Failure, problems.collect::<Vec<_>>());
     text.list(Mark::Warning, discovery_warnings(report).collect::<Vec<_>>());
+    text.list(Mark::Warning, history_note(report));
     let totals: Vec<_> = status_counts(report)
         .map(|(status, owners)| format!("{} {status}", grouped(owners)))
         .collect();
@@ -80,6 +81,19 @@ pub fn discovery_warnings(report: &HealthReport) -> impl Iterator<Item = String>
         .discovery_errors
         .iter()
         .map(|error| format!("Owners that were never backed up may be missing. {error}"))
+}
+
+/// Says how much history first backups have left for afterwards, if any.
+pub fn history_note(report: &HealthReport) -> Option<String> {
+    let pending = || report.owners.iter().map(|it| it.history_pending).filter(|files| *files > 0);
+    let owners = pending().count() as u64;
+    (owners > 0).then(|| {
+        format!(
+            "History is still being filled in for {}: the older versions of {} are not stored yet.",
+            count(owners, "owner"),
+            count(pending().sum(), "file")
+        )
+    })
 }
 
 /// Returns the address or URL, or else the id.

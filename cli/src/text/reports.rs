@@ -70,6 +70,15 @@ fn backup(text: &mut Text, result: &BackupResult) {
         (None, Some(reason)) => no_snapshot(text, result.owner.workload(), reason),
         (None, None) => text.warning("No snapshot was written."),
     }
+    if result.snapshot.is_none() && summary.history_filled > 0 {
+        work_done(text, summary);
+    }
+    if summary.history_pending > 0 {
+        text.warning(format!(
+            "The older versions of {} are still to be stored. The next backup goes on with them.",
+            count(summary.history_pending, "file")
+        ));
+    }
     if summary.blobs_mended > 0 {
         text.success(format!(
             "Rewrote {} that verify had found.",
@@ -131,11 +140,11 @@ fn work_done(text: &mut Text, summary: &BackupSummary) {
     }
 }
 
-/// Adds why a healthy backup wrote no snapshot. An erased owner gets no line here.
+/// Adds why a healthy backup wrote no snapshot. An erased owner and a history job get no line.
 pub(super) fn no_snapshot(text: &mut Text, workload: Workload, reason: NoSnapshotReason) {
     if reason == NoSnapshotReason::NoChanges {
         text.success(format!("No {workload} changes detected. Snapshot skipped."));
-    } else if reason != NoSnapshotReason::Erased {
+    } else if reason == NoSnapshotReason::NoContent {
         text.warning("No files were found: nothing was backed up and no snapshot exists.");
     }
 }

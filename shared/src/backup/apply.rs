@@ -94,7 +94,10 @@ async fn gather_page(
         if batch.files.iter().any(|file| file.stats.repair.is_some()) {
             findings.batches_with_repairs.push(id);
         }
-        if batch.files.iter().any(|file| file.edit.is_some() && !file.stats.versions.is_empty()) {
+        // A history job also tells the indexes which version each file's content is.
+        let has_news =
+            |file: &FetchOutcome| drive.is_history_unchecked || !file.stats.versions.is_empty();
+        if batch.files.iter().any(|file| file.edit.is_some() && has_news(file)) {
             findings.batches_with_versions.push(id);
         }
         for file in batch.files {

@@ -13,7 +13,7 @@ use super::state::{BackupPhase, BackupState, KeptDownloads, scope_of};
 use super::work::{FetchOutcome, FetchTask};
 use crate::error::{Error, Result};
 use crate::jobs::{Checkpoint, Outcomes, Step, StepResult};
-use crate::model::BackupOptions;
+use crate::model::{BackupOptions, VersionPolicy};
 use crate::repository::{KeptDownload, KeptName, KeptRound, RunObjects, Slot, Workspace};
 use crate::util::in_parallel;
 
@@ -67,8 +67,13 @@ pub async fn find(
 /// Keeps the downloads that an ended run has not committed, and discards the kept ones that it has
 /// made needless. Call it under the owner's lock, before the run's objects are removed. It is safe
 /// to repeat, and fails only with a transient error.
-pub async fn hand_over(step: &Step<'_>, objects: &RunObjects) -> Result<()> {
-    match update_kept(step, objects).await {
+pub async fn hand_over(
+    step: &Step<'_>,
+    objects: &RunObjects,
+    run: Option<&BackupState>,
+) -> Result<()> {
+    let Some(run) = run else { return Ok(()) };
+    match update_kept(step, objects, run).await {
         // The lock has to be freed all the same, for the prune that makes room, say.
         Err(error) if !error.is_transient() => {
             tracing::warn!(%error, "the downloads of a backup could not be kept");
@@ -78,11 +83,8 @@ pub async fn hand_over(step: &Step<'_>, objects: &RunObjects) -> Result<()> {
     }
 }
 
-async fn update_kept(step: &Step<'_>, objects: &RunObjects) -> Result<()> {
-    let Some(checkpoint) = Checkpoint::<BackupState>::find(objects, Slot::State).await? else {
-        return Ok(());
-    };
-    let BackupState { options, phase, has_kept_downloads, .. } = &checkpoint.state;
+async fn update_kept(step: &Step<'_>, objects: &RunObjects, run: &BackupState) -> Result<()> {
+    let BackupState { options, phase, has_kept_downloads, .. } = run;
     let BackupPhase::Committing(commit) = phase else {
         return keep(step, objects, options, &BTreeSet::new()).await;
     };
@@ -176,7 +178,11 @@ fn download_of(file: FetchOutcome, options: &BackupOptions) -> Option<KeptDownlo
         put_outcome: file.stats.content?,
         versions: file.stats.versions,
         new_bytes: file.stats.new_bytes,
-        versions_done: if record.failure.is_none() { Some(options.versions) } else { None },
+        versions_done: match record.failure {
+            Some(_) => None,
+            None if record.lacks_history => Some(VersionPolicy::None),
+            None => Some(options.versions),
+        },
         was_forced: options.force_full,
     })
 }

@@ -22,6 +22,8 @@ pub struct LaterChanges {
     /// `None` once they have been read.
     reader: Option<DeltaReader>,
     by_id: RunMap,
+    /// Whether some change may be missing.
+    has_gaps: bool,
 }
 
 /// The last that delta has said of an item.
@@ -36,7 +38,7 @@ impl LaterChanges {
     /// Prepares to read the changes since a link. Without one, there are none.
     pub fn since(drive_id: &str, delta_link: Option<&str>) -> Self {
         let reader = delta_link.map(|link| DeltaReader::new(drive_id, Some(link.to_owned()), None));
-        Self { reader, by_id: RunMap::default() }
+        Self { has_gaps: reader.is_none(), reader, by_id: RunMap::default() }
     }
 
     /// Whether no page is left to read.
@@ -62,7 +64,10 @@ impl LaterChanges {
                     Some(parent) => (&item.id, LaterChange::InFolder(parent.clone())),
                     None => continue,
                 },
-                SourceChange::Malformed(_) => continue,
+                SourceChange::Malformed(_) => {
+                    self.has_gaps = true;
+                    continue;
+                }
             };
             has_news = has_news || self.by_id.get::<LaterChange>(&workspace, id).await?.is_none();
             self.by_id.put(id.clone(), &change)?;
@@ -76,7 +81,20 @@ impl LaterChanges {
         Ok(())
     }
 
-    fn give_up(&mut self) {
+    /// Whether an item that delta has not mentioned is known not to have changed.
+    pub fn is_whole(&self) -> bool {
+        self.is_read() && !self.has_gaps
+    }
+
+    /// Whether delta has said anything of an item.
+    pub async fn mentions(&self, step: &Step<'_>, id: &str) -> Result<bool> {
+        let workspace = step.objects.workspace(step.repository.owner());
+        Ok(self.by_id.get::<LaterChange>(&workspace, id).await?.is_some())
+    }
+
+    /// Stops reading, and forgets what has been read.
+    pub fn give_up(&mut self) {
+        self.has_gaps = true;
         self.reader = None;
         self.by_id = RunMap::default();
     }

@@ -9,6 +9,7 @@ mod apply;
 mod commit;
 mod erased;
 mod failed_runs;
+mod history;
 mod kept_downloads;
 mod later_changes;
 mod parent_check;
@@ -58,7 +59,11 @@ impl Workflow for Backup {
         let step = &step.of_owner()?;
         let mut run = Checkpoint::<BackupState>::load(step).await?;
         if matches!(run.state.phase, BackupPhase::Waiting) {
-            let begun = plan::begin(step, &mut run.state).await;
+            let begun = if run.state.options.history_only {
+                plan::begin_history(step, &mut run.state).await
+            } else {
+                plan::begin(step, &mut run.state).await
+            };
             run.save_after(step, begun).await?;
         }
         let planned = plan::hand_out_work(step, &mut run).await;
@@ -101,14 +106,21 @@ impl Workflow for Backup {
         if holder.as_deref().is_none_or(|holder| holder == step.job.id()) {
             step.repository.abort_promotions().await?;
         }
+        let run = read_state(&step.objects).await?;
         if holder.as_deref() == Some(step.job.id()) {
             if !is_unfinished && !step.job.is_erased {
-                kept_downloads::hand_over(step, &step.objects).await?;
+                kept_downloads::hand_over(step, &step.objects, run.as_ref()).await?;
             }
             lock::release(step, is_unfinished).await?;
             if is_unfinished {
                 return Ok(());
             }
+        }
+        if let Some(run) = &run
+            && step.job.status.state == JobState::Finished
+            && !step.job.is_erased
+        {
+            history::start_next(step, run).await?;
         }
         step.objects.remove_all().await
     }
@@ -130,9 +142,18 @@ impl Workflow for Backup {
                 report => objects.write_report(&report?).await?,
             }
         }
-        kept_downloads::hand_over(successor, &objects).await?;
+        let run = read_state(&objects).await?;
+        kept_downloads::hand_over(successor, &objects, run.as_ref()).await?;
         successor.repository.clear_staging(job_id).await?;
         Ok(objects.remove_all().await?)
+    }
+}
+
+/// Returns a run's state, or `None` if it has none or that cannot be read.
+async fn read_state(objects: &RunObjects) -> Result<Option<BackupState>> {
+    match Checkpoint::<BackupState>::find(objects, Slot::State).await {
+        Err(damage) if damage.is_unreadable() => Ok(None),
+        run => Ok(run?.map(|run| run.state)),
     }
 }
 
@@ -142,13 +163,10 @@ pub async fn is_worth_resuming(
     objects: &RunObjects,
     options: Option<&BackupOptions>,
 ) -> Result<bool> {
-    let run = match Checkpoint::<BackupState>::find(objects, Slot::State).await {
-        Err(damage) if damage.is_corrupt() => None,
-        run => run?,
-    };
-    let Some(Checkpoint { state: run, .. }) = run else { return Ok(false) };
+    let Some(run) = read_state(objects).await? else { return Ok(false) };
     Ok(match run.phase {
         BackupPhase::Waiting | BackupPhase::Abandoned => false,
+        BackupPhase::Running(_) if run.options.history_only => false,
         BackupPhase::Running(_) => options.is_none_or(|options| {
             scope_of(&run.options) == scope_of(options) && run.options.versions == options.versions
         }),

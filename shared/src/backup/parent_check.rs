@@ -99,6 +99,8 @@ pub async fn restart_after_damage<T>(step: &Step<'_>, outcome: StepResult<T>) ->
     }
     tracing::warn!(%damage, "the backup begins again");
     run.is_second_attempt = true;
+    // Only a backup can do without a damaged tree.
+    run.options.history_only = false;
     run.phase = BackupPhase::Waiting;
     run.summary = run.first_summary.take().unwrap_or_default();
     // The list of drives has been used up, and this has it read again.

@@ -37,6 +37,7 @@ pub fn record_of(item: &SourceItem, known: Option<&Record>, now: Timestamp) -> O
             failure: None,
             repaired_in: None,
             sharing: Sharing::Unknown,
+            lacks_history: false,
         },
     };
     if record.is_file() {
@@ -74,6 +75,8 @@ pub fn mark_failed(
     retry: NextAttempt,
     now: Timestamp,
 ) -> &mut Failure {
+    // A file that is tried again gets its older versions too.
+    record.lacks_history = false;
     let earlier = record.failure.take();
     let attempts = earlier.as_ref().filter(|it| !it.versions_only).map_or(0, |it| it.attempts);
     record.failure.insert(Failure {

@@ -9,7 +9,7 @@ use crate::model::{Action, Owner, Workload};
 pub async fn start_subsites(
     services: &Services,
     job_id: &str,
-    run: &BackupState,
+    run: &mut BackupState,
 ) -> StepResult<()> {
     if !run.options.include_subsites || run.subsites.is_empty() {
         return Ok(());
@@ -25,6 +25,10 @@ pub async fn start_subsites(
         start_child(services, &parent, child).await?;
     }
     let count = run.subsites.len() as u32;
-    JobRecord::update(services, job_id, |job| job.status.child_jobs = count).await?;
+    run.subsite_jobs = count;
+    JobRecord::update(services, job_id, |job| {
+        job.status.child_jobs = job.status.child_jobs.max(count)
+    })
+    .await?;
     Ok(())
 }

@@ -41,6 +41,10 @@ pub struct FetchTask {
 pub enum FetchPurpose {
     /// To store its content and its older versions.
     Backup,
+    /// To store its content, and leave its older versions to a history job.
+    ContentOnly,
+    /// To store its older versions, of which none is begun after `until`.
+    History { until: Timestamp },
     /// To rewrite the damaged blob of the record's content.
     RepairBlob,
     /// To store the older versions that a lost index may have named.
@@ -50,7 +54,7 @@ pub enum FetchPurpose {
 impl FetchTask {
     /// Whether it only repairs, and so yields no record for the tree.
     pub fn is_repair(&self) -> bool {
-        !matches!(self.purpose, FetchPurpose::Backup)
+        matches!(self.purpose, FetchPurpose::RepairBlob | FetchPurpose::RepairIndex(_))
     }
 
     /// Returns the request for an older version of the file or, without one, its current content.
@@ -76,7 +80,7 @@ impl WorkItem for FetchTask {
 pub struct FetchOutcome {
     #[serde(default)]
     pub drive_id: String,
-    /// The file's new record, with its failure if it has one. `None` after a repair.
+    /// The file's new record, with its failure if it has one. `None` if it stays as it was.
     pub edit: Option<Edit>,
     /// The size of the content that the file had before.
     pub replaced_size: Option<u64>,
@@ -107,6 +111,8 @@ pub enum PendingRepair {
     Index { damage: Box<IndexDamage>, has_all_versions: bool },
     /// The same version has come as other bytes, which are to take the place of the damaged ones.
     Replace { file_id: String, damaged: Checksum, content: Box<Content> },
+    /// A version whose patch could not be applied has been stored whole.
+    DropPatch { file_id: String, patch: Checksum },
 }
 
 /// Returns the outcomes of a batch. Fails if the batch is not done.

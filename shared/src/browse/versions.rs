@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::crypto::Checksum;
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::{FileIndex, Identity, Manifest, Record, Scope, VersionMark, fold_name};
+use crate::format::{FileIndex, Identity, Manifest, Patch, Record, Scope, VersionMark, fold_name};
 use crate::model::FileVersion;
 use crate::repository::{DriveSelection, Repository, first_files};
 
@@ -30,6 +30,7 @@ pub struct MergedVersion {
     pub checksum: Checksum,
     pub size: u64,
     pub quick_xor_hash: Option<String>,
+    pub patch: Option<Patch>,
 }
 
 /// Lists the stored versions of the file with this path or id, newest first. Fails as [`find_file`]
@@ -187,6 +188,7 @@ pub fn versions_of(index: &FileIndex, drive_id: &str, record: &Record) -> Vec<Me
             Some(MergedVersion {
                 saved_by: stored.last_modified_by.clone(),
                 quick_xor_hash: stored.quick_xor_hash.clone(),
+                patch: stored.patch,
                 ..version
             })
         });
@@ -267,6 +269,7 @@ impl MergedVersion {
             checksum,
             size,
             quick_xor_hash: None,
+            patch: None,
         }
     }
 

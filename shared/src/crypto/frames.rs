@@ -1,5 +1,5 @@
-//! Envelope version 2: a header, then frames that are sealed one by one under a key of the object's
-//! own.
+//! Envelope versions 2 and 4: a header, then frames that are sealed one by one under a key of the
+//! object's own. Version 4 says that the plaintext is compressed content.
 //!
 //! Every frame is full but the last, which may be empty. Nonces are random rather than counted,
 //! because a resumed upload may seal one position twice, with different bytes.
@@ -15,6 +15,7 @@ use super::{DataKey, random};
 use crate::error::{Error, Result};
 
 const VERSION: u8 = 2;
+const COMPRESSED_VERSION: u8 = 4;
 const IV_LEN: usize = 32;
 
 /// The plaintext of a full frame.
@@ -26,6 +27,9 @@ const SEALED_FRAME_SIZE: usize = PREFIX_LEN + FRAME_SIZE;
 pub struct FrameHeader {
     #[serde(with = "hex")]
     iv: [u8; IV_LEN],
+    /// It goes into the object's key, so it cannot change once a frame is stored.
+    #[serde(default)]
+    pub is_compressed: bool,
 }
 
 impl FrameHeader {
@@ -33,16 +37,22 @@ impl FrameHeader {
 
     /// Returns a header with a random IV, which gives the object a key of its own.
     pub fn generate() -> Result<Self> {
-        Ok(Self { iv: random()? })
+        Ok(Self { iv: random()?, is_compressed: false })
     }
 
     /// Reads the header at the start of an object. Returns `None` if the object is not framed.
     pub fn parse(object: &[u8]) -> Option<Self> {
-        Some(Self { iv: *object.strip_prefix(MAGIC)?.strip_prefix(&[VERSION])?.first_chunk()? })
+        let (version @ (VERSION | COMPRESSED_VERSION), iv) =
+            object.strip_prefix(MAGIC)?.split_first().map(|(version, iv)| (*version, iv))?
+        else {
+            return None;
+        };
+        Some(Self { iv: *iv.first_chunk()?, is_compressed: version == COMPRESSED_VERSION })
     }
 
     fn to_bytes(&self) -> Vec<u8> {
-        [&MAGIC[..], &[VERSION], &self.iv].concat()
+        let version = if self.is_compressed { COMPRESSED_VERSION } else { VERSION };
+        [&MAGIC[..], &[version], &self.iv].concat()
     }
 
     /// Returns where frame `number`, counted from 0, starts in the object.

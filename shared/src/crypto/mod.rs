@@ -11,7 +11,7 @@ mod key;
 mod tests;
 
 pub use checksum::{Checksum, Hasher};
-pub use envelope::{OVERHEAD, Unsealed, open};
+pub use envelope::{OVERHEAD, Opened, Unsealed, open, open_blob};
 pub use frames::{FRAME_SIZE, FrameCipher, FrameHeader};
 #[cfg(feature = "internals")]
 pub(crate) use gcm::{Gcm, PREFIX_LEN};

@@ -158,10 +158,10 @@ fn any_flipped_bit_is_noticed() {
 #[test]
 fn an_unknown_envelope_is_damage_and_is_named() {
     let mut object = sealed(PLAINTEXT);
-    object[4] = 3;
+    object[4] = 5;
     let error = open(&key(), SCOPE, object).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Corrupt);
-    assert!(error.to_string().contains("version 3"));
+    assert!(error.to_string().contains("version 5"));
 }
 
 #[test]

@@ -36,6 +36,11 @@ pub struct Cursor {
 }
 
 impl Cursor {
+    /// Returns how many files' older versions are still to be stored.
+    pub fn files_lacking_history(&self) -> u64 {
+        self.drives.iter().map(|it| it.tree.files_lacking_history).fold(0, u64::saturating_add)
+    }
+
     /// Returns the suspicions that still stand at the time of the last run, with or without
     /// changes.
     pub fn live_suspicions(&self) -> Suspicions {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::DriveSharing;
 use crate::crypto::Checksum;
+use crate::util::is_default;
 
 /// A OneDrive or a document library.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,6 +54,9 @@ pub struct DriveTree {
     /// `None` if sharing was not recorded, as by release 0.1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sharing: Option<DriveSharing>,
+    /// How many files' older versions are still to be stored.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub files_lacking_history: u64,
 }
 
 impl DriveTree {
@@ -68,6 +72,7 @@ impl DriveTree {
             scope_totals: None,
             stale: None,
             sharing: None,
+            files_lacking_history: 0,
         }
     }
 

@@ -5,7 +5,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Content, Identity};
+use super::{BlobId, Change, Content, Identity, Patch, Record};
 use crate::crypto::Checksum;
 use crate::model::ChangeType;
 
@@ -62,6 +62,14 @@ impl IndexRow {
             replaces: Vec::new(),
         }
     }
+
+    /// Returns the row of the snapshot that stored a record's content, if it has any.
+    pub fn of_content(drive_id: &str, path: String, record: Record) -> Option<Self> {
+        let snapshot_id = record.content.as_ref()?.snapshot_id.clone();
+        let (change_type, drive_id) = (ChangeType::Updated, drive_id.to_owned());
+        let change = Change { change_type, drive_id, path, previous_path: None, record };
+        Some(Self::new(&snapshot_id, &change))
+    }
 }
 
 /// A version as Graph listed it. The id alone does not identify content: the current version can be
@@ -92,6 +100,20 @@ pub struct StoredVersion {
     /// As in [`IndexRow`].
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub replaces: Vec<Checksum>,
+    /// If it is stored as a patch, there is no blob under its own checksum.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub patch: Option<Patch>,
+}
+
+impl StoredVersion {
+    /// Returns the blobs that its content is read from.
+    pub fn blobs(&self) -> Vec<BlobId> {
+        match (self.patch, self.checksum) {
+            (Some(patch), _) => vec![patch.blob, patch.base],
+            (None, Some(checksum)) => vec![BlobId { checksum, size: self.size.unwrap_or(0) }],
+            (None, None) => Vec::new(),
+        }
+    }
 }
 
 impl FileIndex {
@@ -143,11 +165,19 @@ impl FileIndex {
             .filter(|it| it.drive_id == drive_id && it.checksum == Some(damaged))
         {
             stored.replaces.push(damaged);
+            stored.patch = None;
             stored.checksum = Some(new.checksum);
             stored.size = Some(new.size);
             stored.quick_xor_hash = Some(new.quick_xor_hash.clone());
         }
         *self != before
+    }
+
+    /// Notes that content which was a patch has been stored whole. Returns whether any entry had
+    /// that patch.
+    pub fn drop_patch(&mut self, patch: Checksum) -> bool {
+        let is_it = |stored: &mut Patch| stored.blob.checksum == patch;
+        self.versions.iter_mut().filter_map(|it| it.patch.take_if(is_it)).count() > 0
     }
 
     /// Adds the rows and versions of `more`, and takes over its repairs. Returns whether anything
@@ -163,6 +193,13 @@ impl FileIndex {
                 None => self.rows.push(row.clone()),
                 Some(ours) if ours.checksum.is_some_and(|old| row.replaces.contains(&old)) => {
                     *ours = row.clone()
+                }
+                Some(ours)
+                    if ours.version.is_none()
+                        && row.version.is_some()
+                        && ours.checksum == row.checksum =>
+                {
+                    ours.version.clone_from(&row.version)
                 }
                 Some(_) => continue,
             }
@@ -180,6 +217,14 @@ impl FileIndex {
                 None => self.versions.push(stored.clone()),
                 Some(ours) if ours.checksum.is_some_and(|old| stored.replaces.contains(&old)) => {
                     *ours = stored.clone()
+                }
+                // A repair has stored it whole.
+                Some(ours)
+                    if ours.patch.is_some()
+                        && stored.patch.is_none()
+                        && ours.checksum == stored.checksum =>
+                {
+                    ours.patch = None
                 }
                 Some(_) => continue,
             }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Form, Sharing, VersionMark};
+use super::{BlobId, Form, Patch, Sharing, VersionMark};
 use crate::crypto::Checksum;
 use crate::model::NextAttempt;
 use crate::util::is_default;
@@ -41,12 +41,16 @@ pub struct Record {
     pub content: Option<Content>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
-    /// The last snapshot whose run repaired the file's history. It makes the record differ, so that
-    /// locks and copies, which only visit what differs, come to the index again.
+    /// The last snapshot whose run repaired the file's history, or the id that a history job had
+    /// in place of one. It makes the record differ, so that locks and copies, which only visit
+    /// what differs, come to the index again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repaired_in: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub sharing: Sharing,
+    /// Whether a first backup has stored the content, and has left the older versions for later.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lacks_history: bool,
 }
 
 impl Record {
@@ -164,9 +168,22 @@ pub struct Content {
     pub version: Option<VersionMark>,
     /// The snapshot that stored it. The file's index has a row for that snapshot.
     pub snapshot_id: String,
+    /// Only where it describes an older version, as in a damage mark. No tree has a patch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub patch: Option<Patch>,
 }
 
 impl Content {
+    /// Returns its hash and size.
+    pub fn id(&self) -> BlobId {
+        BlobId { checksum: self.checksum, size: self.size }
+    }
+
+    /// Returns the name of the blob that is marked when it cannot be read.
+    pub fn blob_name(&self) -> Checksum {
+        self.patch.map_or(self.checksum, |patch| patch.blob.checksum)
+    }
+
     /// Returns what `list-versions` calls this content: its version id, or else its snapshot's id.
     pub fn label(&self) -> &str {
         self.version.as_ref().map_or(&self.snapshot_id, |version| &version.version_id)

@@ -41,6 +41,15 @@ impl RunLog {
             self.last_good_at = Some(run.at);
         }
     }
+
+    /// Counts what a history job has failed to store against the last run.
+    pub fn add_failures(&mut self, count: u64, problems: impl IntoIterator<Item = String>) {
+        if let Some(last) = self.recent.last_mut() {
+            last.failures = last.failures.saturating_add(count);
+        }
+        self.problems.extend(problems);
+        self.problems.truncate(MAX_PROBLEMS);
+    }
 }
 
 /// A backup that ended in an error.

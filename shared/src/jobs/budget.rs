@@ -12,6 +12,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::Services;
 use super::rows::{self, RowChange};
 use crate::clock::{Clock, MAX_SKEW, TimeExt};
 use crate::error::Result;
@@ -74,6 +75,8 @@ struct BudgetRow {
     hours: BTreeMap<i64, u32>,
     paused_until: Timestamp,
     urgent_until: i64,
+    /// The last Unix minute in which units were refused.
+    spent_in: i64,
 }
 
 /// Each time is written as its distance from the one before, which keeps the busiest row within the
@@ -139,6 +142,7 @@ impl BudgetRow {
             self.urgent_until = self.urgent_until.max(ask_again + URGENCY);
         }
         if units < least {
+            self.spent_in = now / 60;
             return Err(if gives_way { ask_again.min(self.urgent_until) } else { ask_again });
         }
         *self.seconds.entry(now).or_default() += units;
@@ -156,15 +160,17 @@ impl Budget {
         per_minute: u32,
     ) -> Self {
         let (paused_until, background, urgent) = Default::default();
-        Self {
-            ledger,
-            clock,
-            key: RowKey::new("budget", tenant.as_str()),
-            per_minute,
-            paused_until,
-            background,
-            urgent,
-        }
+        Self { ledger, clock, key: key_of(tenant), per_minute, paused_until, background, urgent }
+    }
+
+    /// Returns whether a tenant's requests have had to wait in the last few minutes, for its budget
+    /// or because Graph asked.
+    pub async fn is_spent(services: &Services, tenant: &TenantId) -> Result<bool> {
+        let row = rows::read::<BudgetRow>(&*services.ledger, &key_of(tenant)).await?;
+        let minute = services.now().as_second() / 60;
+        Ok(row.is_some_and(|(row, _)| {
+            minute.abs_diff(row.spent_in) <= 2 || row.paused_until.as_second() / 60 + 2 >= minute
+        }))
     }
 
     fn current_pause(&self) -> Option<Timestamp> {
@@ -227,6 +233,10 @@ impl Budget {
         };
         rows::update(&*self.ledger, &self.key, apply).await.map(drop)
     }
+}
+
+fn key_of(tenant: &TenantId) -> RowKey {
+    RowKey::new("budget", tenant.as_str())
 }
 
 #[async_trait]

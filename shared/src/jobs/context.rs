@@ -36,6 +36,9 @@ pub struct Limits {
     pub requests_at_once: usize,
     /// From this size up, a file is large: it is stored in frames, through staging.
     pub large_from: u64,
+    /// From this size up, an older version may be stored as a patch. Below it, that saves less than
+    /// its requests cost.
+    pub patch_from: u64,
     /// A restore uploads a file of up to this size in one request, even where it could have an
     /// upload session.
     pub small_upload: u64,
@@ -49,6 +52,11 @@ pub struct Limits {
     /// Users and sites that a backup of a whole tenant works on at once, not counting those that
     /// take long.
     pub owners_at_once: usize,
+    /// A first backup stores the history of up to this many files at once, since that hardly delays
+    /// its snapshot.
+    pub few_files: usize,
+    /// How long a history job holds the owner lock before it commits.
+    pub history_time: Duration,
     /// The most files in one batch.
     pub batch_files: usize,
     /// The most bytes in one batch. A larger file is a batch of its own.
@@ -81,11 +89,14 @@ impl Default for Limits {
             files_at_once: 8,
             requests_at_once: 32,
             large_from: STREAMING_THRESHOLD,
+            patch_from: 64 << 10,
             small_upload: 4 << 20,
             parts_at_once: 6,
             download_connections: 5,
             checkpoint_interval: Duration::from_secs(2),
             owners_at_once: 16,
+            few_files: 32,
+            history_time: Duration::from_secs(5 * 60),
             batch_files: 64,
             batch_bytes: 32 << 20,
             files_per_checkpoint: 16,

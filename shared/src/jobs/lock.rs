@@ -23,24 +23,36 @@ use crate::model::{LockHolder, Owner, Progress, WaitReason};
 use crate::repository::{Holder, Lease};
 use crate::store::{ETag, Put, Store};
 use crate::swap::{Swap, compare_and_swap};
-use crate::util::in_parallel;
+use crate::util::{in_parallel, is_default};
 
 /// How long a hold lasts without renewal. It is longer than the longest delay of a message, whose
 /// handler renews it.
 pub const HOLD_FOR: Duration = Duration::from_secs(45 * 60);
 /// How old a hold must be before a step renews it.
 pub const RENEW_AFTER: Duration = Duration::from_secs(5 * 60);
+/// Longer than the longest interval at which a waiting job polls.
+const WANTED_FOR: Duration = Duration::from_secs(90);
 
 /// The lock on one owner in one store. It is also free if its holder has ended.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct LockRow {
     epoch: u64,
     holder: Option<Holder>,
+    /// Whether the holder lets go early for a job that waits.
+    #[serde(default, skip_serializing_if = "is_default")]
+    gives_way: bool,
+    /// Until when such a job counts as waiting. It says so again each time that it polls.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    wanted_until: Option<Timestamp>,
 }
 
 impl LockRow {
     fn is_held_by(&self, job: &JobRecord) -> bool {
         self.holder.as_ref().is_some_and(|holder| holder.job_id == job.id())
+    }
+
+    fn is_wanted(&self, now: Timestamp) -> bool {
+        self.wanted_until.is_some_and(|at| at > now && !at.lies_ahead_of(now.after(WANTED_FOR)))
     }
 }
 
@@ -49,8 +61,45 @@ impl LockRow {
 /// workflow.
 pub async fn take(step: &Step<'_>) -> StepResult<()> {
     let (row, revision) = read_row(step).await?;
-    wait_for_live_holder(step, row.holder.as_slice()).await?;
+    let waited = wait_for_live_holder(step, row.holder.as_slice()).await;
+    if row.gives_way && matches!(waited, Err(Halt::Poll(_))) {
+        let wanted_until = Some(step.now().after(WANTED_FOR));
+        let note = |row: Option<&LockRow>| match row {
+            Some(row) if row.gives_way => RowChange::Put(LockRow { wanted_until, ..row.clone() }),
+            _ => RowChange::Keep,
+        };
+        rows::update(&*step.ledger, &key_of(step), note).await?;
+    }
+    waited?;
+    take_free(step, LockRow { gives_way: false, wanted_until: None, ..row }, revision).await
+}
 
+/// As [`take`], for a job that lets every other go first, and that ends early if [`is_wanted`].
+pub async fn take_last(step: &Step<'_>) -> StepResult<()> {
+    let (row, revision) = read_row(step).await?;
+    wait_for_live_holder(step, row.holder.as_slice()).await?;
+    if !row.is_held_by(step.job) {
+        if row.is_wanted(step.now()) {
+            return Err(Halt::Poll(Some(WaitReason::Locked)));
+        }
+        // A job of another ledger cannot say that it waits, but it has a checkpoint.
+        let until = step.job.status.created_at.after(WANTED_FOR);
+        for (job_id, _) in step.repository.checkpoints().await? {
+            if until > step.now() && JobRecord::find_readable(step, &job_id).await?.is_none() {
+                return Err(Halt::Wait { until, reason: WaitReason::Locked });
+            }
+        }
+    }
+    take_free(step, LockRow { gives_way: true, ..row }, revision).await
+}
+
+/// Whether another job waits for the lock, which this one has taken with [`take_last`].
+pub async fn is_wanted(step: &Step<'_>) -> Result<bool> {
+    Ok(read_row(step).await?.0.is_wanted(step.now()))
+}
+
+/// Goes on from a row that has no live holder but this job.
+async fn take_free(step: &Step<'_>, row: LockRow, revision: Option<Revision>) -> StepResult<()> {
     let lease = step.repository.read_lease().await?;
     let lessees = match lease.damage {
         Some(_) => possible_holders(step).await?,
@@ -123,7 +172,7 @@ pub async fn release(step: &Step<'_>, is_unfinished: bool) -> Result<()> {
 async fn free_row(step: &Step<'_>) -> Result<()> {
     let free = |row: Option<&LockRow>| match row {
         Some(row) if row.is_held_by(step.job) => {
-            RowChange::Put(LockRow { epoch: row.epoch, holder: None })
+            RowChange::Put(LockRow { holder: None, ..row.clone() })
         }
         _ => RowChange::Keep,
     };
@@ -258,7 +307,7 @@ async fn read_row(step: &Step<'_>) -> Result<(LockRow, Option<Revision>)> {
 async fn write_row(step: &Step<'_>, row: &LockRow, from: Option<Revision>) -> Result<Option<u64>> {
     let epoch = if row.is_held_by(step.job) { row.epoch } else { row.epoch.saturating_add(1) };
     let holder = Some(holder_until(step, step.now().after(HOLD_FOR)));
-    let value = rows::encode(&LockRow { epoch, holder })?;
+    let value = rows::encode(&LockRow { epoch, holder, ..row.clone() })?;
     Ok(step.ledger.put(&key_of(step), value, from.as_ref(), None).await?.map(|_| epoch))
 }
 

@@ -55,7 +55,7 @@ pub use ledger_checkpoint::LedgerSlot;
 pub use message::{Delivery, Internal, Message, Schedule};
 pub use pages::{WorkItem, WorkPage, WorkPager};
 pub use phased::{PhasedJob, StateMachine, drive};
-pub use precedence::predecessors;
+pub use precedence::{predecessors, successors};
 pub use record::{JobRecord, LONGEST_JOB, child_id};
 pub use runner::run_task;
 pub use snapshots_in_use::SnapshotsInUse;

@@ -16,6 +16,10 @@ use crate::model::{JobKind, JobReport, Owner};
 use crate::repository::{Bucket, Repository, RunObjects};
 use crate::source::{Attempts, Priority};
 
+/// A step that ends in order resets the count of crashes. So after this many, a step does only one
+/// piece of work, and a job that is getting on is not ended for its bad luck.
+const CRASHES_BEFORE_SHORT_STEPS: u32 = 10;
+
 /// The steps of one kind of job. Any of them may be cut short at any await, and may run twice,
 /// late, or at the same time as a duplicate invocation.
 #[async_trait]
@@ -165,10 +169,14 @@ impl<'a> JobStep<'a> {
         Tasks::new(self.context, self.job)
     }
 
-    /// Halts with [`Halt::Continue`] if the deadline is near. Call it after each piece of work and
-    /// never before the first, so that every invocation makes progress.
+    /// Halts with [`Halt::Continue`] if the deadline is near, or the task keeps crashing. Call it
+    /// after each piece of work and never before the first, so that every invocation makes
+    /// progress.
     pub fn yield_if_late(&self) -> StepResult<()> {
-        if self.context.deadline.is_near() { Err(Halt::Continue) } else { Ok(()) }
+        if self.context.deadline.is_near() || self.crashes >= CRASHES_BEFORE_SHORT_STEPS {
+            return Err(Halt::Continue);
+        }
+        Ok(())
     }
 
     /// Runs `work`, but gives it up before another invocation can claim the task. A function has

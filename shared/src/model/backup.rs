@@ -30,6 +30,14 @@ pub struct BackupOptions {
     pub ignore_subsites: bool,
     /// Which older versions of a changed file to store.
     pub versions: VersionPolicy,
+    /// End once the snapshot is written. A first backup leaves older versions for afterwards, and
+    /// with this they wait for a later backup.
+    #[serde(skip_serializing_if = "crate::util::is_default")]
+    pub defer_history: bool,
+    /// Make no snapshot, and spend a few minutes on the older versions that a first backup has left
+    /// for afterwards.
+    #[serde(skip_serializing_if = "crate::util::is_default")]
+    pub history_only: bool,
     /// Lock the snapshot, and all that it needs, for at least this many days. The store must have
     /// Object Lock.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -141,6 +149,24 @@ impl BackupResult {
         }
     }
 
+    /// Adds the work and the failures of a history job that followed this run.
+    pub(crate) fn add_history(&mut self, mut later: Self) {
+        let (ours, theirs) = (&mut self.summary, &mut later.summary);
+        ours.errors += theirs.errors;
+        super::extend_listed(&mut ours.problems, theirs.problems.drain(..));
+        super::extend_listed(&mut ours.failed_items, theirs.failed_items.drain(..));
+        ours.lock_failure = ours.lock_failure.take().or(theirs.lock_failure.take());
+        // A job that has failed as a whole has not counted.
+        if later.healthy || theirs.history_filled + theirs.history_pending > 0 {
+            ours.history_pending = theirs.history_pending;
+        }
+        self.healthy &= later.healthy;
+        if !self.healthy {
+            ours.no_snapshot_reason = None;
+        }
+        self.count_in(later);
+    }
+
     /// Adds the work of an interrupted run that was finished just before this one. Health and
     /// failures are this run's.
     pub(crate) fn count_in(&mut self, earlier: Self) {
@@ -152,6 +178,7 @@ impl BackupResult {
         ours.items_deleted += theirs.items_deleted;
         ours.versions_stored += theirs.versions_stored;
         ours.versions_unavailable += theirs.versions_unavailable;
+        ours.history_filled += theirs.history_filled;
         ours.bytes_stored += theirs.bytes_stored;
         ours.blobs_mended += theirs.blobs_mended;
         ours.notebooks = ours.notebooks.max(theirs.notebooks);
@@ -215,6 +242,12 @@ pub struct BackupSummary {
     pub versions_stored: u64,
     /// Older versions that Microsoft 365 listed but no longer has.
     pub versions_unavailable: u64,
+    /// Files whose older versions a first backup had left for afterwards, and that now have them.
+    #[serde(default, skip_serializing_if = "crate::util::is_default")]
+    pub history_filled: u64,
+    /// Files whose older versions are still to be stored. It does not affect health.
+    #[serde(default, skip_serializing_if = "crate::util::is_default")]
+    pub history_pending: u64,
     /// The size of the content that was new to the store.
     pub bytes_stored: u64,
     /// Stored copies that verify had found damaged, and that this run repaired.
@@ -252,6 +285,14 @@ pub struct BackupSummary {
     pub lock_failure: Option<String>,
 }
 
+impl BackupSummary {
+    /// Whether a history job has left files to another, and has got anywhere itself.
+    pub(crate) fn has_more_history_to_try(&self) -> bool {
+        let done = self.history_filled + self.versions_stored + self.versions_unavailable;
+        self.history_pending > 0 && done > 0
+    }
+}
+
 /// Why a healthy run wrote no snapshot.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -263,6 +304,8 @@ pub enum NoSnapshotReason {
     NoContent,
     /// The owner or site has been erased, and this backup did not name it.
     Erased,
+    /// It was only to store older versions.
+    HistoryOnly,
 }
 
 /// A file whose content, or one of whose older versions, is not stored. It displays as one

@@ -40,6 +40,12 @@ pub enum Progress {
         /// The interrupted job.
         job_id: String,
     },
+    /// A first backup's snapshot is written, and a job begins on the older versions.
+    #[non_exhaustive]
+    FillingHistory {
+        /// How many files still lack theirs.
+        files: u64,
+    },
     /// A job, or a child of it, has ended.
     Ended(Box<JobStatus>),
 }

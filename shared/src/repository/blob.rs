@@ -6,10 +6,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::Repository;
-use crate::crypto::{self, Checksum, FRAME_SIZE, FrameCipher, FrameHeader, Hasher, Unsealed};
+use super::block_reader::{BlockPosition, BlockReader};
+use super::{Repository, compression};
+use crate::crypto::{
+    self, Checksum, FRAME_SIZE, FrameCipher, FrameHeader, Hasher, Opened, Unsealed,
+};
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::Content;
+use crate::format::{BlobId, Content, Patch};
 use crate::store::{Condition, Object, Put};
 use crate::util::{file_buffer, run_blocking};
 
@@ -30,14 +33,22 @@ pub enum PutOutcome {
 }
 
 impl Repository {
-    /// Encrypts and stores content that is held whole, unless the store has a sound copy already.
+    /// Compresses, encrypts and stores content that is held whole,
+    /// unless the store has a sound copy already.
     pub async fn put_blob(&self, checksum: &Checksum, content: Unsealed) -> Result<PutOutcome> {
         let size = content.plaintext().len();
         if size >= ASK_FIRST_SIZE && self.has_blob(checksum).await? {
             return Ok(PutOutcome::Duplicate);
         }
         let (key, scope) = (self.key.clone(), self.layout.blobs());
-        let sealed = run_blocking(size, move || content.seal(&key, &scope)).await??;
+        let seal = move || match compression::compress(content.plaintext()) {
+            Some(compressed) => {
+                drop(content);
+                Unsealed::compressed(&compressed).seal(&key, &scope)
+            }
+            None => content.seal(&key, &scope),
+        };
+        let sealed = run_blocking(size, seal).await??;
         let condition = self.condition_for(checksum).await?;
         if self.store.put(&self.layout.blob(checksum), sealed, condition.clone()).await?
             == Put::Rejected
@@ -58,6 +69,9 @@ impl Repository {
         position: &mut ReadPosition,
         is_late: impl Fn() -> bool,
     ) -> Result<bool> {
+        if let Some(patch) = content.patch {
+            return self.read_patched(content.id(), patch).await.map(|_| true);
+        }
         let mut blob =
             BlobReader::open(self, content.checksum, content.size, position.clone()).await?;
         while blob.next(CHECK_PIECE).await?.is_some() && blob.has_more_to_fetch() {
@@ -106,6 +120,8 @@ impl Repository {
 pub struct ReadPosition {
     pub offset: u64,
     hasher: Hasher,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    block: Option<BlockPosition>,
 }
 
 /// Reads a blob in pieces. Each is authenticated, and the last is only handed out once the whole
@@ -124,6 +140,7 @@ enum BlobBody {
     /// Opened and checked.
     Whole(Bytes),
     Framed(Arc<FrameCipher>),
+    Compressed(Box<BlockReader>),
 }
 
 impl BlobBody {
@@ -140,8 +157,8 @@ impl<'a> BlobReader<'a> {
     }
 
     /// Returns how much memory [`Repository::check_blob`] takes.
-    pub fn memory_to_check(size: u64) -> u64 {
-        Self::memory_for(size, CHECK_PIECE)
+    pub fn memory_to_check(content: &Content) -> u64 {
+        Self::memory_for(content.size, CHECK_PIECE) + content.patch.map_or(0, |it| it.memory())
     }
 
     /// Starts reading a blob of `size` bytes at `from`. Damage is a `Corrupt` error, here or from
@@ -156,27 +173,39 @@ impl<'a> BlobReader<'a> {
         let first = if size < STREAMING_THRESHOLD { READ_RANGE } else { FrameHeader::LEN as u64 };
         let head = repository.read_blob(&key, 0..first).await?;
         let body = match FrameHeader::parse(&head.bytes) {
+            Some(header) if header.is_compressed => {
+                let blocks =
+                    BlockReader::new(repository, key, (header, head.size), from.block.clone())?;
+                BlobBody::Compressed(Box::new(blocks))
+            }
             Some(header) if head.size == FrameHeader::object_size(size) => {
                 BlobBody::framed(repository, &header)?
             }
-            _ if (size..=size + crypto::OVERHEAD as u64).contains(&head.size) => BlobBody::Whole(
-                read_whole(repository, checksum, head.bytes, head.size, true).await?,
-            ),
+            // Only a small blob is compressed whole.
+            _ if head.size <= size + crypto::OVERHEAD as u64
+                && (head.size >= size || size < STREAMING_THRESHOLD) =>
+            {
+                BlobBody::Whole(read_whole(repository, checksum, head, size, true).await?)
+            }
             _ => return Err(wrong_size()),
         };
-        Ok(Self {
-            repository,
-            checksum,
-            size,
-            position: from,
-            body,
-            finished: false,
-            is_checked: true,
-        })
+        Ok(Self::new(repository, BlobId { checksum, size }, body, from))
+    }
+
+    /// As [`Self::open`], for content that is stored as a patch.
+    pub async fn open_patched(
+        repository: &'a Repository,
+        content: BlobId,
+        patch: Patch,
+        from: ReadPosition,
+    ) -> Result<Self> {
+        let body = BlobBody::Whole(repository.read_patched(content, patch).await?);
+        Ok(Self::new(repository, content, body, from))
     }
 
     /// Reads whatever authentic content has the blob's name, without holding it to the recorded
-    /// hash and size.
+    /// hash. Only a large compressed blob, which does not say how much it holds, is held to the
+    /// recorded size.
     pub async fn open_unchecked(
         repository: &'a Repository,
         checksum: Checksum,
@@ -184,27 +213,28 @@ impl<'a> BlobReader<'a> {
     ) -> Result<Self> {
         let key = repository.layout.blob(&checksum);
         let head = repository.read_blob(&key, 0..READ_RANGE).await?;
+        let most = recorded_size.max(STREAMING_THRESHOLD) + crypto::OVERHEAD as u64;
         let (size, body) =
             match FrameHeader::content_size(head.size).zip(FrameHeader::parse(&head.bytes)) {
+                Some((_, header)) if header.is_compressed => {
+                    let blocks = BlockReader::new(repository, key, (header, head.size), None)?;
+                    (recorded_size, BlobBody::Compressed(Box::new(blocks)))
+                }
                 Some((size, header)) => (size, BlobBody::framed(repository, &header)?),
-                None if head.size
-                    <= recorded_size.max(STREAMING_THRESHOLD) + crypto::OVERHEAD as u64 =>
-                {
+                None if head.size <= most => {
                     let content =
-                        read_whole(repository, checksum, head.bytes, head.size, false).await?;
+                        read_whole(repository, checksum, head, STREAMING_THRESHOLD, false).await?;
                     (content.len() as u64, BlobBody::Whole(content))
                 }
                 None => return Err(wrong_size()),
             };
-        Ok(Self {
-            repository,
-            checksum,
-            size,
-            position: Default::default(),
-            body,
-            finished: false,
-            is_checked: false,
-        })
+        let reader = Self::new(repository, BlobId { checksum, size }, body, Default::default());
+        Ok(Self { is_checked: false, ..reader })
+    }
+
+    fn new(repository: &'a Repository, blob: BlobId, body: BlobBody, from: ReadPosition) -> Self {
+        let BlobId { checksum, size } = blob;
+        Self { repository, checksum, size, position: from, body, finished: false, is_checked: true }
     }
 
     /// Returns the size of the plaintext.
@@ -219,7 +249,7 @@ impl<'a> BlobReader<'a> {
 
     /// Returns whether some of the blob has yet to be read from the store and checked.
     pub fn has_more_to_fetch(&self) -> bool {
-        !self.finished && matches!(self.body, BlobBody::Framed(_))
+        !self.finished && !matches!(self.body, BlobBody::Whole(_))
     }
 
     /// Returns the next `piece` bytes, which must be a whole number of frames, or else the rest. An
@@ -230,12 +260,25 @@ impl<'a> BlobReader<'a> {
         }
         let start = self.position.offset;
         let end = self.size.min(start + piece as u64);
-        let bytes = match &self.body {
+        let bytes = match &mut self.body {
             BlobBody::Whole(content) if content.len() as u64 == self.size => {
                 content.slice(start as usize..end as usize)
             }
             BlobBody::Whole(_) => return Err(mismatch()),
-            BlobBody::Framed(cipher) => self.read_frames(cipher.clone(), start, end).await?,
+            BlobBody::Framed(cipher) => {
+                let cipher = cipher.clone();
+                self.read_frames(cipher, start, end).await?
+            }
+            BlobBody::Compressed(blocks) => {
+                let content = blocks.read(self.repository, start, end).await?;
+                let block = blocks.position();
+                if end == self.size {
+                    blocks.finish(self.repository, end).await?;
+                }
+                let content = self.hashed(start, end, move || Ok(content)).await?;
+                self.position.block = Some(block);
+                content
+            }
         };
         self.position.offset = end;
         self.finished = end == self.size;
@@ -256,9 +299,19 @@ impl<'a> BlobReader<'a> {
         };
         let key = self.repository.layout.blob(&self.checksum);
         let frames = self.repository.read_blob(&key, FrameHeader::offset_of(first)..stop).await?;
+        self.hashed(start, end, move || cipher.open(first, frames.bytes.into())).await
+    }
+
+    /// Adds the piece that `open` gives to the hash, and checks that if the piece is the last.
+    async fn hashed(
+        &mut self,
+        start: u64,
+        end: u64,
+        open: impl FnOnce() -> Result<Vec<u8>> + Send + 'static,
+    ) -> Result<Bytes> {
         let mut hasher = self.position.hasher.clone();
-        let (plaintext, hasher) = run_blocking(frames.bytes.len(), move || {
-            let plaintext = cipher.open(first, frames.bytes.into())?;
+        let (plaintext, hasher) = run_blocking((end - start) as usize, move || {
+            let plaintext = open()?;
             hasher.update(&plaintext);
             Ok::<_, Error>((plaintext, hasher))
         })
@@ -272,17 +325,23 @@ impl<'a> BlobReader<'a> {
     }
 }
 
+/// Reads the rest of an object, whose content may expand to `most` bytes.
 async fn read_whole(
     repository: &Repository,
     checksum: Checksum,
-    head: Bytes,
-    size: u64,
+    head: Object,
+    most: u64,
     is_checked: bool,
 ) -> Result<Bytes> {
-    let object = read_sealed(repository, checksum, head, size).await?;
+    let object = read_sealed(repository, checksum, head.bytes, head.size).await?;
     let (key, scope) = (repository.key.clone(), repository.layout.blobs());
-    run_blocking(object.len(), move || {
-        let content = crypto::open(&key, &scope, object)?;
+    run_blocking(most as usize, move || {
+        let content = match crypto::open_blob(&key, &scope, object)? {
+            Opened::Plain(content) => content,
+            Opened::Compressed(compressed) => {
+                compression::decompress(&compressed, most.min(STREAMING_THRESHOLD) as usize)?.into()
+            }
+        };
         if !is_checked || Checksum::of(&content) == checksum {
             Ok(content)
         } else {

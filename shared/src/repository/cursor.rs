@@ -4,7 +4,7 @@ use bytes::Bytes;
 use serde::de::IgnoredAny;
 
 use super::Repository;
-use super::document::{FIRST_FORMAT, NEWEST_FORMAT};
+use super::document::NEWEST_FORMAT;
 use super::update::{Replaceable, Replacement};
 use crate::error::Result;
 use crate::format::{Cursor, DriveCursor, LastSnapshot, Manifest, RunLog, Suspicions};
@@ -91,9 +91,8 @@ impl Repository {
     }
 
     fn encode_cursor(&self, cursor: &Cursor) -> Result<Bytes> {
-        // Release 0.1 knows no incidents, and must refuse to prune rather than remove the last
-        // clean snapshot.
-        let format = if cursor.incident.is_some() { NEWEST_FORMAT } else { FIRST_FORMAT };
-        self.encode_as(format, &self.layout.cursor(), cursor)
+        // Release 0.1 must refuse to back up or prune: it would take compressed blobs for damage,
+        // and knows no incidents.
+        self.encode_as(NEWEST_FORMAT, &self.layout.cursor(), cursor)
     }
 }

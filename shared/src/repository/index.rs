@@ -1,5 +1,8 @@
 //! Reading and updating a file's version index.
 
+use bytes::Bytes;
+
+use super::document::{FIRST_FORMAT, NEWEST_FORMAT};
 use super::update::Replacement;
 use super::{Replaceable, Repository};
 use crate::error::Result;
@@ -31,6 +34,12 @@ impl Repository {
     pub async fn usable_index(&self, file_id: &str) -> Result<Option<(FileIndex, ETag)>> {
         let found = self.read_to_replace(&self.layout.index(file_id)).await?;
         Ok(found.etag.map(|etag| (found.body.unwrap_or_default(), etag)))
+    }
+
+    /// Encrypts an index. Release 0.1 has to refuse one with a patch, whose blobs it would prune.
+    pub(super) fn encode_index(&self, key: &str, index: &FileIndex) -> Result<Bytes> {
+        let has_patch = index.versions.iter().any(|stored| stored.patch.is_some());
+        self.encode_as(if has_patch { NEWEST_FORMAT } else { FIRST_FORMAT }, key, index)
     }
 
     /// Fills in an absent index from a version that is locked behind a delete marker. A new object
@@ -68,7 +77,10 @@ impl Repository {
         let (key, change) = (&self.layout.index(file_id), &change);
         if expected == Expected::New {
             let mut index = FileIndex::default();
-            if !change(&mut index) || self.write(key, &index, None).await? != Put::Rejected {
+            if !change(&mut index)
+                || self.write_sealed(key, self.encode_index(key, &index)?, None).await?
+                    != Put::Rejected
+            {
                 return Ok(true);
             }
         }
@@ -83,7 +95,7 @@ impl Repository {
             if !change(&mut index) {
                 return Ok(Replacement::Keep(true));
             }
-            Ok(Replacement::Write(self.encode(key, &index)?, true))
+            Ok(Replacement::Write(self.encode_index(key, &index)?, true))
         });
         let is_updated = updated.await?;
         if expected == Expected::Lost {

@@ -3,8 +3,7 @@
 
 use super::{IndexDamage, Paths, Repository};
 use crate::error::Result;
-use crate::format::{Change, FileIndex, IndexRow, Record};
-use crate::model::ChangeType;
+use crate::format::{FileIndex, IndexRow};
 
 impl Repository {
     /// Returns all that the store still knows of a file's history. Older versions that no snapshot
@@ -16,7 +15,11 @@ impl Repository {
         if let Some(content) = &damage.record.content
             && self.store.size(&self.layout.blob(&content.checksum)).await?.is_some()
         {
-            rows.extend(content_row(&damage.drive_id, damage.path.clone(), damage.record.clone()));
+            rows.extend(IndexRow::of_content(
+                &damage.drive_id,
+                damage.path.clone(),
+                damage.record.clone(),
+            ));
         }
         let ids = self.snapshot_ids().await?;
         rows.extend(self.rows_in(&ids, damage).await?);
@@ -72,15 +75,6 @@ impl Repository {
             return Ok(None);
         };
         let path = Paths::new(self, drive).of(&record).await?.path;
-        Ok(content_row(&damage.drive_id, path, record))
+        Ok(IndexRow::of_content(&damage.drive_id, path, record))
     }
-}
-
-/// The row of the snapshot that stored a record's content.
-fn content_row(drive_id: &str, path: String, record: Record) -> Option<IndexRow> {
-    let snapshot_id = record.content.as_ref()?.snapshot_id.clone();
-    let drive_id = drive_id.to_owned();
-    let change =
-        Change { change_type: ChangeType::Updated, drive_id, path, previous_path: None, record };
-    Some(IndexRow::new(&snapshot_id, &change))
 }

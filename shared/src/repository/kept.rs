@@ -34,9 +34,10 @@ pub struct KeptDownload {
 }
 
 impl KeptDownload {
-    /// Returns the checksums of the older versions and of the content.
+    /// Returns the names of the blobs of the older versions and of the content.
     pub fn blobs(&self) -> impl Iterator<Item = Checksum> {
-        self.versions.iter().filter_map(|version| version.checksum).chain([self.content.checksum])
+        let versions = self.versions.iter().flat_map(StoredVersion::blobs);
+        versions.map(|blob| blob.checksum).chain([self.content.checksum])
     }
 }
 

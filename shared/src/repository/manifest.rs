@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use super::Repository;
+use super::document::NEWEST_FORMAT;
 use crate::crypto::Checksum;
 use crate::error::{Error, Result};
 use crate::format::layout::is_own;
@@ -46,7 +47,10 @@ impl ChangeLog {
 impl Repository {
     /// Writes a manifest, unless a duplicate invocation has. From then on the snapshot exists.
     pub async fn publish(&self, manifest: &Manifest) -> Result<()> {
-        self.write(&self.layout.manifest(&manifest.snapshot_id), manifest, None).await.map(drop)
+        let key = self.layout.manifest(&manifest.snapshot_id);
+        // Release 0.1 would take the snapshot's compressed blobs for damage.
+        let sealed = self.encode_as(NEWEST_FORMAT, &key, manifest)?;
+        self.write_sealed(&key, sealed, None).await.map(drop)
     }
 
     /// Reads the manifest of a snapshot that is named by its id, as `latest`, or by an instant: the

@@ -5,6 +5,8 @@
 
 mod audit;
 mod blob;
+mod block_reader;
+mod compression;
 mod cursor;
 mod damage;
 mod document;
@@ -23,6 +25,7 @@ mod names;
 mod owner_summaries;
 mod owners;
 mod parts;
+mod patch;
 mod reach;
 mod retention;
 mod rewrap;

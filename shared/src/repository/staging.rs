@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::parts::{Sealer, StoredPart, UploadProgress};
 use super::{PutOutcome, Repository};
 use crate::clock::TimeExt;
-use crate::crypto::{Checksum, FRAME_SIZE, FrameCipher, FrameHeader, Hasher, random_hex};
+use crate::crypto::{Checksum, FRAME_SIZE, FrameHeader, Hasher, random_hex};
 use crate::error::{Error, Result};
 use crate::store::{
     Completion, Condition, ETag, MAX_PARTS, MAX_SINGLE_COPY, MIN_PART_SIZE, ObjectVersion, Upload,
@@ -30,6 +30,8 @@ pub struct Staging {
     parts: Vec<ETag>,
     hasher: Hasher,
     size: u64,
+    /// How much the frames hold, which is less than `size` if the content is compressed.
+    stored_size: u64,
     phase: StagingPhase,
 }
 
@@ -68,6 +70,7 @@ impl Staging {
             parts: Vec::new(),
             hasher: Hasher::default(),
             size: 0,
+            stored_size: 0,
             phase: StagingPhase::Filling,
         })
     }
@@ -98,28 +101,32 @@ impl Staging {
     }
 
     /// Returns a sealer that goes on from the parts that are stored.
-    pub fn sealer(&self, repository: &Repository) -> Result<Sealer> {
-        Ok(Sealer {
-            cipher: FrameCipher::new(&repository.key, &self.header, &repository.layout.blobs())?
-                .into(),
+    pub fn sealer(&self, repository: &Repository) -> Sealer {
+        Sealer {
+            key: repository.key.clone(),
+            scope: repository.layout.blobs(),
             upload: self.upload.clone(),
             part_size: self.part_size(),
             progress: UploadProgress {
+                header: self.header.clone(),
                 parts: self.parts.len() as u32,
                 size: self.size,
+                stored_size: self.stored_size,
                 hasher: self.hasher.clone(),
             },
-        })
+        }
     }
 
     /// Counts a part as stored. Parts must be added in the order in which they were sealed.
     pub fn add(&mut self, part: StoredPart) {
         self.parts.push(part.etag);
-        if part.progress.size - self.size < self.part_size {
+        if part.progress.stored_size - self.stored_size < self.part_size {
             self.phase = StagingPhase::Filled;
         }
+        self.header = part.progress.header;
         self.hasher = part.progress.hasher;
         self.size = part.progress.size;
+        self.stored_size = part.progress.stored_size;
     }
 
     /// Takes one step towards the blob's own name. Any step may be repeated.
@@ -130,7 +137,7 @@ impl Staging {
     ) -> Result<Promotion> {
         let (store, checksum) = (&repository.store, self.checksum());
         let (staged, blob) = (&self.upload.key, repository.layout.blob(&checksum));
-        let object_size = FrameHeader::object_size(self.size);
+        let object_size = FrameHeader::object_size(self.stored_size);
         let outcome = match &mut self.phase {
             StagingPhase::Filling => Promotion::Lost,
             StagingPhase::Filled if repository.has_blob(&checksum).await? => {

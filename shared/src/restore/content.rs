@@ -77,7 +77,8 @@ impl Uploader<'_> {
         checkpointer: &Checkpointer<'_, Self>,
     ) -> Result<SourceItem, UploadError> {
         let memory = BlobReader::memory_for(file.blob.size, self.step.target().chunk_size());
-        let _reserved = self.step.reserve_memory(memory).await?;
+        let for_patch = file.blob.patch.map_or(0, |patch| patch.memory());
+        let _reserved = self.step.reserve_memory(memory + for_patch).await?;
         progress.lacks_times = method == UploadMethod::SimplePut;
         if method == UploadMethod::Session {
             return self.send_in_session(file, placement, progress, checkpointer).await;
@@ -91,7 +92,11 @@ impl Uploader<'_> {
     }
 
     async fn open_blob(&self, file: &UploadTask, from: ReadPosition) -> Result<BlobReader<'_>> {
-        BlobReader::open(&self.step.repository, file.blob.checksum, file.blob.size, from).await
+        let (repository, blob) = (&self.step.repository, &file.blob);
+        match blob.patch {
+            Some(patch) => BlobReader::open_patched(repository, blob.id(), patch, from).await,
+            None => BlobReader::open(repository, blob.checksum, blob.size, from).await,
+        }
     }
 
     async fn send_at_once(
@@ -215,14 +220,23 @@ impl Uploader<'_> {
         if let Some(session) = &progress.session {
             return Ok(session.clone());
         }
-        let opened = self.step.target().start_session(placement, file.blob.times).await;
-        let is_in_doubt = opened
-            .as_ref()
-            .map_or_else(SourceError::may_have_taken_effect, |session| session.after_retry);
-        if is_in_doubt || checkpointer.may_have_a_duplicate() {
-            progress.leftovers.abandoned.push(placement.name.to_owned());
+        let opening =
+            async { Ok(self.step.target().start_session(placement, file.blob.times).await) };
+        // Once another invocation has the task, nobody may come to clean up after this one.
+        let opened = self.step.while_claimed(opening).await;
+        // A wait may follow an attempt whose reply was lost, and the next may go another way.
+        let is_in_doubt = match &opened {
+            Ok(Ok(session)) => session.after_retry,
+            Ok(Err(error)) => error.may_have_taken_effect() || !error.is_local(),
+            Err(_) => true,
+        };
+        let abandoned = &mut progress.leftovers.abandoned;
+        if (is_in_doubt || checkpointer.may_have_a_duplicate())
+            && abandoned.iter().all(|name| name != placement.name)
+        {
+            abandoned.push(placement.name.to_owned());
         }
-        let session = match opened {
+        let session = match opened? {
             Err(error) if error.is_denial() => return Err(UploadError::NoSession(error)),
             Err(error)
                 if error.is_local()

@@ -63,10 +63,10 @@ impl Uploader<'_> {
         if is_needed && !findings.is_temporary_name_too_long {
             progress.leftovers.temporary = Some(temporary);
         } else {
-            // A trial that is no longer needed may have been opened before a wait or a crash.
+            // A session that is no longer needed may have been opened before a wait or a crash.
             if let Some(trial) = progress.leftovers.temporary.take_if(|earlier| earlier.is_trial) {
                 progress.leftovers.abandoned.push(trial.name);
-            } else if may_be_a_repeat && is_overwriting && method == UploadMethod::Session {
+            } else if may_be_a_repeat && file.blob.size > self.step.limits.small_upload {
                 progress.leftovers.abandoned.push(temporary.name);
             }
         }

@@ -10,7 +10,7 @@ use super::sharing::ItemProtection;
 use super::stats::{Count, RestoreStats, UploadedItem};
 use crate::browse::MergedVersion;
 use crate::crypto::Checksum;
-use crate::format::{FileSystemInfo, Record, Tags};
+use crate::format::{BlobId, FileSystemInfo, Patch, Record, Tags};
 use crate::jobs::{Step, WorkItem};
 use crate::model::{Conflict, DriveAction, DriveChange, JobKind};
 use crate::repository::DriveSelection;
@@ -25,9 +25,17 @@ pub struct BlobRef {
     pub times: FileSystemInfo,
     /// When Microsoft 365 says that it was saved, which its version history goes by.
     pub saved_at: Option<Timestamp>,
+    /// How an older version is stored, if not whole.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub patch: Option<Patch>,
 }
 
 impl BlobRef {
+    /// Returns its hash and size.
+    pub fn id(&self) -> BlobId {
+        BlobId { checksum: self.checksum, size: self.size }
+    }
+
     /// Returns a file's stored content, and fails if it has none. If that is older than the
     /// snapshot, `stats` gets a warning.
     pub fn of(record: &Record, path: &str, stats: &mut RestoreStats) -> Result<Self, ItemFailure> {
@@ -54,6 +62,7 @@ impl BlobRef {
                 None if record.is_current() => record.last_modified_at,
                 None => None,
             },
+            patch: None,
         })
     }
 
@@ -66,6 +75,7 @@ impl BlobRef {
             quick_xor_hash: version.quick_xor_hash.clone(),
             times,
             saved_at: version.saved_at,
+            patch: version.patch,
         }
     }
 

@@ -13,7 +13,7 @@ use super::stats::{Count, RestoreStats};
 use super::upload_task::BlobRef;
 use crate::crypto::random;
 use crate::error::{Error, Result};
-use crate::format::{ChangeLog, Content, FileIndex, Manifest, Record, Tags, VersionMark};
+use crate::format::{ChangeLog, Content, FileIndex, Manifest, Patch, Record, Tags, VersionMark};
 use crate::jobs::{
     Admission, BatchId, Checkpointer, Step, StepResult, WorkItem, Worker, run_batch,
 };
@@ -288,7 +288,10 @@ impl Worker for Inspector<'_> {
         if progress.pending.is_none() {
             let index = self.check_index(file, content, progress).await?;
             let mut pending = older_versions(file, content, &index);
-            pending.push(content.clone());
+            // The version may only have been found after the snapshot was taken.
+            let row = index.row(&file.drive_id, &content.snapshot_id);
+            let version = content.version.clone().or(row.and_then(|row| row.version.clone()));
+            pending.push(Content { version, ..content.clone() });
             progress.pending = Some(pending);
         }
         while let Some(blob) = progress.pending.as_ref().and_then(|pending| pending.last()).cloned()
@@ -338,7 +341,7 @@ impl Inspector<'_> {
         progress: &mut VerifyProgress,
         checkpointer: &Checkpointer<'_, Self>,
     ) -> StepResult<Option<Error>> {
-        let _memory = self.step.reserve_memory(BlobReader::memory_to_check(blob.size)).await?;
+        let _memory = self.step.reserve_memory(BlobReader::memory_to_check(blob)).await?;
         let is_late = || self.step.yield_if_late().is_err();
         loop {
             match self.step.repository.check_blob(blob, &mut progress.position, is_late).await {
@@ -359,9 +362,8 @@ impl Inspector<'_> {
         progress: &mut VerifyProgress,
     ) -> Result<()> {
         let repository = &self.step.repository;
-        let checksum = blob.checksum;
-        let is_older =
-            file.record.content.as_ref().is_some_and(|content| content.checksum != checksum);
+        let checksum = blob.blob_name();
+        let is_older = file.record.content.as_ref().is_some_and(|it| it.checksum != blob.checksum);
         let Some(damage) = damage else {
             if repository.is_marked_damaged(&checksum).await? {
                 // It has been put back. Where verifying may not clear the mark, the next backup
@@ -447,7 +449,8 @@ fn older_versions(file: &Inspection, content: &Content, index: &FileIndex) -> Ve
                    size,
                    hash: &Option<String>,
                    version: Option<&VersionMark>,
-                   snapshot_id: &str| {
+                   snapshot_id: &str,
+                   patch: Option<Patch>| {
         let (Some(checksum), Some(size)) = (checksum, size) else { return };
         let listed_size = version.and_then(|version| version.listed_size).unwrap_or(size);
         let blob = Content {
@@ -458,15 +461,23 @@ fn older_versions(file: &Inspection, content: &Content, index: &FileIndex) -> Ve
             tags: Tags { size: listed_size, ..Tags::default() },
             version: version.cloned(),
             snapshot_id: snapshot_id.to_owned(),
+            patch,
         };
-        blobs.insert(blob.checksum.to_string(), blob);
+        blobs.insert(blob.blob_name().to_string(), blob);
     };
     for row in index
         .rows
         .iter()
         .filter(|row| row.drive_id == file.drive_id && row.snapshot_id <= file.snapshot_id)
     {
-        add(row.checksum, row.size, &row.quick_xor_hash, row.version.as_ref(), &row.snapshot_id);
+        add(
+            row.checksum,
+            row.size,
+            &row.quick_xor_hash,
+            row.version.as_ref(),
+            &row.snapshot_id,
+            None,
+        );
     }
     for stored in index.versions.iter().filter(|stored| stored.drive_id == file.drive_id) {
         add(
@@ -475,6 +486,7 @@ fn older_versions(file: &Inspection, content: &Content, index: &FileIndex) -> Ve
             &stored.quick_xor_hash,
             Some(&stored.version),
             &content.snapshot_id,
+            stored.patch,
         );
     }
     blobs.remove(&content.checksum.to_string());

@@ -199,12 +199,19 @@ pub(super) async fn report(
         report => return Ok(report),
     };
     for child in family[1..].iter().filter(|child| !child.is_erased) {
-        match (own_report(context, child).await, &child.status.owner) {
-            (Ok(JobReport::Backup(more)), _) => results.extend(more),
-            (Err(error), Some(site)) if child.status.error.is_some() => {
-                results.push(BackupResult::failed(site.clone(), &error))
+        let more = match (own_report(context, child).await, &child.status.owner) {
+            (Ok(JobReport::Backup(more)), _) => more,
+            (Err(error), Some(owner)) if child.status.error.is_some() => {
+                vec![BackupResult::failed(owner.clone(), &error)]
             }
-            (outcome, _) => drop(outcome?),
+            (outcome, _) => outcome.map(|_| Vec::new())?,
+        };
+        // A child is a subsite's backup, or else a history job of an owner who came before it.
+        for later in more {
+            match results.iter_mut().find(|result| result.owner == later.owner) {
+                Some(result) => result.add_history(later),
+                None => results.push(later),
+            }
         }
     }
     for id in resumed.iter().rev() {

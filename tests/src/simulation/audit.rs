@@ -8,7 +8,8 @@ use jiff::Timestamp;
 use svc_shared::JobKind;
 use svc_shared::internals::clock::Clock;
 use svc_shared::internals::crypto::{Checksum, DataKey};
-use svc_shared::internals::format::{Cursor, Manifest};
+use svc_shared::internals::format::{BlobId, Cursor, Manifest};
+use svc_shared::internals::repository::BlobReader;
 
 use super::calendar::{Calendar, Fate, Point};
 use super::fakes::START;
@@ -33,6 +34,8 @@ pub struct Audit {
     pub newest: Option<String>,
     pub recent: Recent,
     cursor: Option<Cursor>,
+    /// When the backup began that has last read the drive into the cursor's tree.
+    listed_since: Timestamp,
     /// The keys that were needed when something was last removed, or a snapshot or the cursor was
     /// last written.
     needed: BTreeSet<String>,
@@ -96,6 +99,7 @@ impl Audit {
             newest: None,
             recent: Recent { since: START, ..Recent::default() },
             cursor: None,
+            listed_since: START,
             needed: BTreeSet::new(),
         }
     }
@@ -133,6 +137,7 @@ impl Audit {
         assert!(self.cursor.is_none(), "a cursor was rehydrated over another");
         let (cursor, _) = self.account.repository.cursor().await.unwrap().unwrap();
         self.newest = cursor.snapshot.as_ref().map(|last| last.snapshot_id.clone());
+        self.listed_since = START;
         self.cursor = Some(cursor);
     }
 
@@ -187,7 +192,19 @@ impl Audit {
             "the cursor is ahead of its manifest"
         );
         let renewed = self.cursor.as_ref().filter(|before| before.job_id == cursor.job_id);
+        // A history job is not logged as a run.
+        let is_history = cursor.runs.recent.last().is_some_and(|run| run.at != cursor.updated_at);
         let since = match renewed {
+            None if is_history => {
+                let links = |cursor: &Cursor| {
+                    cursor.drives.iter().map(|it| it.delta_link.clone()).collect::<Vec<_>>()
+                };
+                let before = self.cursor.as_ref().expect("a history job has made a cursor");
+                // It may write over the renewal of a backup that took no lock.
+                let was_renewed = self.recent.renewals.last().is_some();
+                assert!(was_renewed || links(&cursor) == links(before), "history has moved a link");
+                self.listed_since
+            }
             // A run that has taken the lock meanwhile may have written its manifest, and a deletion
             // may have removed one.
             Some(before) => {
@@ -214,7 +231,14 @@ impl Audit {
                 stage.status(&cursor.job_id).await.unwrap().created_at
             }
         };
-        let named = named.filter(|id| renewed.is_none() || !self.recent.removed.contains(*id));
+        let named = match renewed {
+            None if is_history => None,
+            None => {
+                self.listed_since = since;
+                named
+            }
+            Some(_) => named.filter(|id| !self.recent.removed.contains(*id)),
+        };
         for tree in
             cursor.drives.iter().map(|drive| &drive.tree).filter(|tree| tree.stale.is_none())
         {
@@ -268,8 +292,9 @@ impl Audit {
     }
 
     /// Checks that the newest snapshot matches the whole live drive, and that every older version
-    /// of its files is stored.
-    pub async fn check_backup_is_exact(&self, now: Timestamp) {
+    /// of its files is stored. After faults, a history job may have left a file for later, or have
+    /// named it.
+    pub async fn check_backup_is_exact(&self, now: Timestamp, had_faults: bool) {
         let Account { drive, repository, .. } = &self.account;
         let Some(newest) = &self.newest else {
             return assert!(drive.listing().is_empty(), "there is no snapshot");
@@ -277,9 +302,18 @@ impl Audit {
         let manifest = repository.manifest(newest).await.unwrap();
         assert!(manifest.healthy && manifest.scope.is_none(), "the newest snapshot is not whole");
         let stored = self.check_manifest(&manifest, now).await;
+        let (cursor, _) = repository.cursor().await.unwrap().unwrap();
+        let latest = Stored::read(repository, &cursor.drives[0].tree, None).await;
+        let lacking = latest.files.values().filter(|file| file.lacks_history).count();
+        assert_eq!(cursor.files_lacking_history(), lacking as u64, "history is miscounted");
         for (path, entry) in
             drive.listing().into_iter().filter(|(_, entry)| entry.content.is_some())
         {
+            let record = &latest.files[&entry.id];
+            if had_faults && (record.lacks_history || record.failure.is_some()) {
+                continue;
+            }
+            assert!(!record.lacks_history, "{path} lacks its history");
             let index = repository.index(&entry.id).await.unwrap();
             let rows =
                 index.rows.iter().filter_map(|row| Some((row.version.as_ref()?, row.checksum)));
@@ -299,7 +333,6 @@ impl Audit {
                     .rposition(|version| version.content == versions[0].content)
                     .unwrap(),
             };
-            let record = &stored.files[&entry.id];
             let fetched = record.content.as_ref().and_then(|content| content.version.as_ref());
             let is_trimmed = fetched
                 .is_some_and(|mark| versions.iter().all(|version| version.id() != mark.version_id));
@@ -313,7 +346,16 @@ impl Audit {
                     .iter()
                     .any(|(mark, held)| mark.version_id == id && *held == Some(checksum));
                 assert!(is_indexed, "version {id} of {path} is not in the index: {index:?}");
-                assert!(self.has_blob(&checksum).await, "version {id} of {path} has no blob");
+                let patched = index.versions.iter().find(|it| it.checksum == Some(checksum));
+                let blob = BlobId { checksum, size: version.content.size() };
+                let is_there = match patched.and_then(|older| older.patch) {
+                    Some(patch) => {
+                        let from = Default::default();
+                        BlobReader::open_patched(repository, blob, patch, from).await.is_ok()
+                    }
+                    None => self.has_blob(&checksum).await,
+                };
+                assert!(is_there, "version {id} of {path} has no blob");
             }
         }
     }

@@ -398,8 +398,12 @@ impl Model {
     }
 
     /// Returns new content. It always has the same size, so that the size never reveals an edit.
+    /// It is worth compressing, and most of it is enough like the last to be worth a patch.
     fn new_content(&mut self) -> Content {
         self.counter += 1;
-        format!("text {:05}", self.counter).into()
+        let common = Checksum::of(&(self.counter / 32).to_be_bytes());
+        let lines = (0..4).map(|line| Checksum::of(format!("{common} {line}").as_bytes()));
+        let lines: Vec<_> = lines.map(|line| line.to_string()).collect();
+        format!("text {:05} {}", self.counter, lines.join(" ")).into()
     }
 }

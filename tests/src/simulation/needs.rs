@@ -98,11 +98,13 @@ impl Needs {
                 self.account.key("index", format!("files/{}.json", record["id"].as_str().unwrap())),
             );
         }
-        names.extend(
-            list("rows")
-                .chain(list("versions"))
-                .filter_map(|entry| key("data", &entry["checksum"])),
-        );
+        for entry in list("rows").chain(list("versions")) {
+            let blobs = match entry.get("patch") {
+                Some(patch) => vec![&patch["blob"], &patch["base"]],
+                None => vec![entry],
+            };
+            names.extend(blobs.into_iter().filter_map(|blob| key("data", &blob["checksum"])));
+        }
         names
     }
 }

@@ -84,7 +84,7 @@ impl Simulation {
     /// Checks that the current account's newest snapshot matches its live drive, and that every
     /// older version of its files is stored.
     pub async fn check_backup_is_exact(&self) {
-        self.audit().check_backup_is_exact(self.clock.now()).await;
+        self.audit().check_backup_is_exact(self.clock.now(), self.has_faults).await;
     }
 
     /// Checks that every job has ended, and that its status says correctly whether it took effect.
@@ -108,9 +108,13 @@ impl Simulation {
                 "{status:?} has no report"
             );
             let record = self.record(&status.job_id).await.unwrap();
-            if status.kind == JobKind::Backup
-                && !report.as_ref().is_some_and(has_left_out_erased_owner)
-            {
+            // A history job may find nothing left to do, and an erasure removes what says so.
+            let may_be_idle = match &report {
+                Some(report) => record.sealed_report.is_some() && is_of_history(report),
+                None => record.is_erased && status.job_id.contains('.'),
+            };
+            let is_idle = may_be_idle || report.as_ref().is_some_and(has_left_out_erased_owner);
+            if status.kind == JobKind::Backup && !is_idle {
                 let found_no_change =
                     record.sealed_report.is_some() || (record.is_erased && is_finished);
                 let has_committed = audits.iter().map(|audit| &audit.recent).any(|recent| {
@@ -182,6 +186,11 @@ impl Simulation {
 fn has_left_out_erased_owner(report: &JobReport) -> bool {
     let JobReport::Backup(results) = report else { return false };
     results[0].summary.no_snapshot_reason == Some(NoSnapshotReason::Erased)
+}
+
+fn is_of_history(report: &JobReport) -> bool {
+    let JobReport::Backup(results) = report else { return false };
+    results[0].summary.no_snapshot_reason == Some(NoSnapshotReason::HistoryOnly)
 }
 
 impl Audit {

@@ -17,7 +17,7 @@ use svc_shared::internals::clock::{Clock, Deadline};
 use svc_shared::internals::handle;
 use svc_shared::internals::jobs::{Authority, Context, Delivery, Internal, Message};
 use svc_shared::internals::queue::Function;
-use svc_shared::{JobStatus, Result};
+use svc_shared::{JobReport, JobStatus, Result};
 
 use super::audit::{Audit, check_writes};
 use super::fakes::START;
@@ -212,6 +212,21 @@ impl Simulation {
                         panic!("nothing more will happen, and {job_id} has not ended")
                     });
                 }
+            }
+        }
+    }
+
+    /// Runs until the history jobs that follow a backup which has ended have ended too.
+    pub async fn run_history_of(&mut self, job_id: &str) {
+        let report = self.report(job_id).await;
+        let Some(JobReport::Backup(results)) = report else { return };
+        let mut last = job_id.to_owned();
+        for number in (1..).take_while(|_| results[0].summary.history_pending > 0) {
+            // A job starts the next as it is cleaned up.
+            while !self.record(&last).await.unwrap().is_cleaned_up && self.step().await {}
+            last = format!("{job_id}.{number}");
+            if self.status(&last).await.is_none() {
+                return;
             }
         }
     }

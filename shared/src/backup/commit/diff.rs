@@ -59,7 +59,7 @@ impl<'a> TreeDiff<'a> {
         for record in &records {
             let place = self.new_paths.of(record).await?;
             let Some(failure) = record.failure.clone() else { continue };
-            if !self.is_in_scope(record, &place) {
+            if !self.is_in_scope(record, &place) || !self.is_to_be_named(record).await? {
                 continue;
             }
             if let Some(notebook) = self.notebook(&place)
@@ -91,6 +91,9 @@ impl<'a> TreeDiff<'a> {
             old.as_ref().and_then(Record::stored_size),
             new.as_ref().and_then(Record::stored_size),
         );
+        let lacks = |it: &Option<Record>| u64::from(it.as_ref().is_some_and(|it| it.lacks_history));
+        let count = &mut self.drive.tree.files_lacking_history;
+        *count = count.saturating_add(lacks(&new)).saturating_sub(lacks(&old));
         let old = with_place(&mut self.old_paths, old).await?;
         let new = with_place(&mut self.new_paths, new).await?;
         match (&old, &new) {
@@ -165,6 +168,19 @@ impl<'a> TreeDiff<'a> {
             ));
         }
         Ok(())
+    }
+
+    /// A history job names only its own failures, since its result is added to the backup's, and
+    /// not those of deleted files.
+    async fn is_to_be_named(&self, failed: &Record) -> Result<bool> {
+        if self.params.history.is_none() {
+            return Ok(true);
+        }
+        if failed.failure.as_ref().is_some_and(|failure| failure.not_found) {
+            return Ok(false);
+        }
+        let base = self.step.repository.tree(self.drive.base.tree.root_page);
+        Ok(base.get_near(&failed.id, &failed.parent_id).await?.is_some_and(|it| it.lacks_history))
     }
 
     async fn has_children(&self, id: &str) -> Result<bool> {

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use super::history;
 use super::repair::rebuild_index;
 use crate::backup::state::PendingCommit;
 use crate::backup::work::{FetchOutcome, outcomes_of};
@@ -35,6 +36,8 @@ pub async fn update_indexes(
         batches_with_versions: batches,
         base,
         has_lost_base,
+        cursor,
+        is_history,
         ..
     } = pending;
     if let Some(manifest) = manifest {
@@ -65,11 +68,16 @@ pub async fn update_indexes(
         }
     }
     while let Some(batch) = batches.last() {
-        let writes =
-            versions_of(objects, *batch).await?.into_iter().map(|(file, versions)| async move {
-                add(step, &file, FileIndex { versions, ..FileIndex::default() }, Expected::Unknown)
-                    .await
-            });
+        let (additions, expected) = if *is_history {
+            (history::additions(step, objects, cursor, *batch).await?, Expected::Existing)
+        } else {
+            let files = versions_of(objects, *batch).await?.into_iter();
+            let index = |versions| FileIndex { versions, rows: Vec::new() };
+            (files.map(|(file, versions)| (file, index(versions))).collect(), Expected::Unknown)
+        };
+        let writes = additions
+            .into_iter()
+            .map(|(file, more)| async move { add(step, &file, more, expected).await });
         report(in_parallel(step.limits.requests_at_once, writes).await?, summary);
         batches.pop();
         step.yield_if_late()?;

@@ -6,6 +6,7 @@
 mod deletions;
 mod detect;
 mod diff;
+mod history;
 mod indexing;
 mod prepare;
 mod repair;

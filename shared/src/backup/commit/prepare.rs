@@ -4,17 +4,20 @@
 use super::deletions::check_deletions;
 use super::detect::detect;
 use super::diff::TreeDiff;
+use super::history::check_history;
 use super::repair::apply_repairs;
 use super::sharing::record_sharing;
 use crate::backup::apply::{Applied, apply_pages};
+use crate::backup::later_changes::LaterChanges;
 use crate::backup::state::{
     AttackWatch, BackupFindings, BackupPhase, BackupState, DeletionCheck, DriveOutcome, DriveStage,
-    DriveState, Locking, PendingCommit, RunParams, RunProgress, SharingStage,
+    DriveState, HistoryParams, Locking, PendingCommit, RunParams, RunProgress, SharingStage,
 };
 use crate::error::Result;
 use crate::format::{Cursor, DriveCursor, LastSnapshot, Manifest};
 use crate::jobs::{Checkpoint, Step, StepResult, TaskId, lock};
 use crate::model::{BackupOptions, BackupSummary, NoSnapshotReason};
+use crate::repository::ReachableWalk;
 
 /// How far preparing has got.
 pub enum Prepared {
@@ -51,6 +54,11 @@ pub async fn prepare(step: &Step<'_>, run: &mut Checkpoint<BackupState>) -> Step
             step.yield_if_late()?;
         }
     }
+    if let Some(history) = progress.params.history {
+        let commit = history_commit(step, progress, options, history, summary);
+        *phase = BackupPhase::Committing(Box::new(commit));
+        return Ok(Prepared::Ready);
+    }
     let watch = detect(step, progress, summary).await?;
     summarize(progress, summary);
     if let Some(incident) = watch.incident.as_ref().filter(|incident| incident.is_open()) {
@@ -64,6 +72,7 @@ pub async fn prepare(step: &Step<'_>, run: &mut Checkpoint<BackupState>) -> Step
     // A reason is only given for a healthy run.
     summary.no_snapshot_reason = if is_healthy { no_snapshot } else { None };
     let commit = pending_commit(step, progress, options, watch, no_snapshot.is_none(), is_healthy);
+    summary.history_pending = commit.cursor.files_lacking_history();
     *phase = BackupPhase::Committing(Box::new(commit));
     Ok(Prepared::Ready)
 }
@@ -77,6 +86,16 @@ async fn advance(
     summary: &mut BackupSummary,
 ) -> StepResult<DriveStage> {
     Ok(match drive.stage.clone() {
+        DriveStage::Planned if drive.is_history_unchecked => {
+            let changes = LaterChanges::since(drive.id(), drive.base.delta_link.as_deref());
+            DriveStage::CheckingHistory(Box::new(DeletionCheck { changes, after: None }))
+        }
+        DriveStage::CheckingHistory(check) => {
+            match check_history(step, drive, *check, summary).await? {
+                Some(check) => DriveStage::CheckingHistory(Box::new(check)),
+                None => DriveStage::Diffing { position: None },
+            }
+        }
         DriveStage::Planned if drive.has_files_not_found => {
             DriveStage::CheckingDeletions(Box::new(DeletionCheck::begin(drive)))
         }
@@ -246,7 +265,33 @@ fn pending_commit(
         has_lost_base: findings.has_lost_base,
         batches_with_repairs: findings.batches_with_repairs,
         damaged_snapshots: findings.damaged_snapshots,
+        is_history: params.history.is_some(),
     }
+}
+
+/// A history job makes no snapshot. Its failures count against the last backup, and what it has
+/// added to that backup's snapshot gets the same Object Lock.
+fn history_commit(
+    step: &Step<'_>,
+    progress: &mut RunProgress,
+    options: &BackupOptions,
+    history: HistoryParams,
+    summary: &mut BackupSummary,
+) -> PendingCommit {
+    let watch = progress.params.watch.clone();
+    let mut commit = pending_commit(step, progress, options, watch, false, true);
+    let problems = summary.failed_items.iter().map(ToString::to_string);
+    commit.cursor.runs.add_failures(summary.errors, problems);
+    // Without a lock in the cursor, the next backup that asks for one goes through everything.
+    let lock = history.lock.filter(|lock| lock.until > step.now() && commit.locking.is_some());
+    commit.locking = lock.map(|lock| {
+        let base = progress.drives.iter().map(|drive| &drive.base.tree);
+        let walk = ReachableWalk::of_cursor(&commit.cursor).beyond(base);
+        Locking::Walking { lock, walk, missing: 0 }
+    });
+    summary.history_pending = commit.cursor.files_lacking_history();
+    summary.no_snapshot_reason = (summary.errors == 0).then_some(NoSnapshotReason::HistoryOnly);
+    commit
 }
 
 /// Returns where the next run starts on a drive, or `None` if the drive is gone.

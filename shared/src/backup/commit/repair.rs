@@ -30,7 +30,9 @@ pub async fn apply_repairs(
         }
         let file_id = match &repair {
             PendingRepair::Index { damage, .. } => damage.record.id.clone(),
-            PendingRepair::Replace { file_id, .. } => file_id.clone(),
+            PendingRepair::Replace { file_id, .. } | PendingRepair::DropPatch { file_id, .. } => {
+                file_id.clone()
+            }
         };
         // A file can have several repairs.
         let edited = edits.get(&file_id).and_then(Edit::record).cloned();
@@ -89,6 +91,11 @@ async fn commit_repair(step: &Step<'_>, file: FetchOutcome) -> Result<Option<Str
                 |index: &mut FileIndex| index.replace_blob(&file.drive_id, damaged, &content);
             repository.update_index(&file_id, Expected::Unknown, replace).await?;
             repository.rule_out(&damaged, &file_id).await?;
+            Ok(None)
+        }
+        Some(PendingRepair::DropPatch { file_id, patch }) => {
+            repository.update_index(&file_id, Expected::Unknown, |it| it.drop_patch(patch)).await?;
+            repository.rule_out(&patch, &file_id).await?;
             Ok(None)
         }
         Some(PendingRepair::Index { damage, has_all_versions }) => {

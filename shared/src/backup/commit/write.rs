@@ -68,7 +68,9 @@ async fn write(
     };
     step.while_claimed(snapshot).await?;
     lock_snapshot(step, pending, summary).await?;
-    log_run(&mut pending.cursor, summary);
+    if !pending.is_history {
+        log_run(&mut pending.cursor, summary);
+    }
     write_cursor(step, pending).await
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::history::finish_if_filled;
 use super::no_change::finish_if_unchanged;
 use crate::backup::erased;
 use crate::backup::provision::{check_retention, provision};
@@ -38,7 +39,11 @@ pub async fn admit(
     let discovery = find_drives(&*source, &owner, repository.as_ref()).await?;
     let mut summary = BackupSummary { warnings, ..BackupSummary::default() };
     let subsites = find_subsites(&*source, &owner, options, &mut summary).await?;
-    let profile = if profile.is_some() { profile } else { find_profile(&*source, &owner).await? };
+    let profile = if profile.is_some() || options.history_only {
+        profile
+    } else {
+        find_profile(&*source, &owner).await?
+    };
     let mut run = BackupState {
         options: options.clone(),
         profile,
@@ -52,7 +57,17 @@ pub async fn admit(
         is_second_attempt: false,
         has_kept_downloads: false,
         missing_drives: BTreeMap::new(),
+        subsite_jobs: 0,
+        runner: admission.services.runner.clone(),
     };
+    if options.history_only {
+        let tenant = admission.tenant;
+        let repository = repository.ok_or_else(|| tenant.key_cache.no_backups(&*tenant.store))?;
+        return match finish_if_filled(&repository, &mut run).await? {
+            Some(done) => Ok(done),
+            None => Ok(Admitted::new(&repository, Some(&owner), &run)?),
+        };
+    }
     if let Some(repository) = &repository {
         if let Some(done) = finish_if_unchanged(admission, &*source, repository, &mut run).await? {
             return Ok(done);
@@ -91,7 +106,7 @@ async fn find_subsites(
     options: &BackupOptions,
     summary: &mut BackupSummary,
 ) -> StepResult<Vec<DirectorySite>> {
-    if options.ignore_subsites && !options.include_subsites {
+    if options.history_only || (options.ignore_subsites && !options.include_subsites) {
         return Ok(Vec::new());
     }
     let error = match source.subsites(owner).await {

@@ -73,6 +73,7 @@ pub async fn begin(step: &Step<'_>, run: &mut BackupState) -> StepResult<()> {
         earlier_runs,
         watch,
         owner_was_erased,
+        history: None,
     };
 
     let mut drives = drive_states(step, run, &params, known_drives).await?;

@@ -7,6 +7,7 @@
 mod admit;
 mod begin;
 mod entries;
+mod history;
 mod no_change;
 mod page;
 mod planner;
@@ -14,6 +15,7 @@ mod seen_items;
 
 pub use self::admit::admit;
 pub use self::begin::begin;
+pub use self::history::begin_history;
 
 use self::page::{PlanNotes, PlanStep};
 use self::planner::Planner;

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use crate::backup::history::is_followed_by_history;
 use crate::backup::provision::require_locks;
 use crate::backup::state::{BackupState, NoChangeCheck, can_follow_link, scope_of};
 use crate::clock::TimeExt;
@@ -82,6 +83,7 @@ pub async fn finish_if_unchanged(
 
     run.warn_of_what_is_left_out(undated_uploads);
     run.summary.set_lock(cursor.lock);
+    run.summary.history_pending = cursor.files_lacking_history();
     let reason = match cursor.snapshot {
         Some(_) => NoSnapshotReason::NoChanges,
         None => NoSnapshotReason::NoContent,
@@ -135,6 +137,7 @@ fn is_a_repeat_of(
         });
     summary.errors == 0
         && cursor.incident.is_none()
+        && (cursor.files_lacking_history() == 0 || !is_followed_by_history(options))
         && is_asked_the_same
         && was_whole
         && has_the_same_drives

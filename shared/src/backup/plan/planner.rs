@@ -12,7 +12,7 @@ use crate::backup::work::{FetchPurpose, FetchTask};
 use crate::clock::TimeExt;
 use crate::error::{Error, Result};
 use crate::format::{DriveCursor, Record, Sharing, Totals};
-use crate::jobs::{Step, StepResult, WorkPage};
+use crate::jobs::{Step, StepResult, WorkItem, WorkPage, lock};
 use crate::model::{BackupOptions, VersionPolicy};
 use crate::repository::{Edit, RunMap, Walk};
 use crate::source::{Delta, DeltaPage, NextPage, Source, SourceError, SourceItem, SourceResult};
@@ -50,6 +50,7 @@ impl Planner<'_> {
                 page => Ok(page?),
             },
             DriveStage::Selecting(walk) => self.selection(walk.clone()).await,
+            DriveStage::FillingHistory { after } => self.history(after.as_deref()).await,
             _ => Err(Error::internal("a drive that is planned was planned again").into()),
         }
     }
@@ -117,6 +118,43 @@ impl Planner<'_> {
         Ok(self.page(due.map(|record| self.task(record, None)).collect(), PlanStep::Stage(next)))
     }
 
+    async fn history(&self, after: Option<&str>) -> StepResult<PlanPage> {
+        let until = self.params.history.map_or(self.params.started_at, |history| history.until);
+        // Every job does something, or the series would end.
+        if self.drive.end > 0 && (self.step.now() >= until || lock::is_wanted(self.step).await?) {
+            return Ok(self.decision(PlanStep::Stage(DriveStage::Planned)));
+        }
+        let limit = self.step.limits.items_per_round;
+        let base = self.step.repository.tree(self.drive.base.tree.root_page);
+        let files = base.lacking_history(after, limit).await?;
+        let next = match files.get(limit - 1) {
+            Some((last, _)) => DriveStage::FillingHistory { after: Some(last.clone()) },
+            None => DriveStage::Planned,
+        };
+        let task = |(_, record)| FetchTask {
+            purpose: FetchPurpose::History { until },
+            ..self.task(record, None)
+        };
+        Ok(self.page(files.into_iter().map(task).collect(), PlanStep::Stage(next)))
+    }
+
+    /// Leaves the history of a new drive's files to history jobs, unless they are the last few.
+    fn defer_history(&self, work: &mut [FetchTask], is_last: bool) {
+        let limits = &self.step.limits;
+        let bytes = work.iter().map(WorkItem::bytes).fold(0, u64::saturating_add);
+        let is_little = is_last && work.len() <= limits.few_files && bytes <= limits.batch_bytes;
+        if !self.drive.is_new
+            || self.options.versions == VersionPolicy::None
+            || (is_little && !self.options.defer_history)
+        {
+            return;
+        }
+        for task in work {
+            task.purpose = FetchPurpose::ContentOnly;
+            task.versions = VersionPolicy::None;
+        }
+    }
+
     async fn changes(&self) -> SourceResult<PlanPage> {
         let delta = match self.drive.reader.read(self.source).await? {
             Delta::Page(delta) => delta,
@@ -165,6 +203,7 @@ impl Planner<'_> {
                 PlanStep::Listed { delta_link: delta.link.clone() }
             }
         };
+        self.defer_history(&mut work, delta.is_last);
         let notes = PlanNotes { edits, root_id, next, malformed, sharing: self.hints(&delta) };
         Ok(WorkPage::new(work, notes, &self.step.limits))
     }
@@ -253,6 +292,7 @@ impl Planner<'_> {
         let mut work = Vec::new();
         for _ in 0..self.step.limits.items_per_round {
             let Some((mut visit, ())) = walk.peek(&self.step.repository, tree, scope).await? else {
+                self.defer_history(&mut work, true);
                 return Ok(self.page(work, PlanStep::Selected { totals, is_found }));
             };
             is_found |= scope.is_some_and(|scope| scope.contains(&visit.path));
@@ -266,6 +306,7 @@ impl Planner<'_> {
                 work.push(self.task(record, None));
             }
         }
+        self.defer_history(&mut work, false);
         let stage = DriveStage::Selecting(Some(ScopeWalk { walk, totals, is_found }));
         Ok(self.page(work, PlanStep::Stage(stage)))
     }

@@ -40,6 +40,8 @@ pub struct DriveState {
     pub is_in_doubt: bool,
     /// Whether some file has failed with a 404, and so may have been deleted since it was listed.
     pub has_files_not_found: bool,
+    /// Whether a history job has yet to ask delta which files have changed since their backup.
+    pub is_history_unchecked: bool,
     pub malformed: MalformedEntries,
     pub sharing: SharingState,
     /// Why a listing was first given up for a full one.
@@ -87,7 +89,13 @@ pub enum DriveStage {
     /// With a scope only. What is in it is not known until the tree is, so files are handed out
     /// from the tree. `None` until the walk has begun.
     Selecting(Option<ScopeWalk>),
+    /// All that a history job plans: handing out the files that lack their history.
+    FillingHistory {
+        after: Option<String>,
+    },
     Planned,
+    /// Asking delta which of those files have changed since their backup.
+    CheckingHistory(Box<DeletionCheck>),
     /// Asking delta whether the files that gave a 404 have been deleted.
     CheckingDeletions(Box<DeletionCheck>),
     /// Putting new downloads in the place of damaged content. `done` counts batches with repairs.
@@ -114,11 +122,11 @@ pub struct ScopeWalk {
     pub is_found: bool,
 }
 
-/// How far the files that gave a 404 have been compared with the changes since the listing.
+/// How far some files have been compared with the changes since the listing.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct DeletionCheck {
     pub changes: LaterChanges,
-    /// The last failed file that has been dealt with.
+    /// The last file that has been dealt with.
     pub after: Option<String>,
 }
 
@@ -144,6 +152,7 @@ impl DriveState {
             is_full_listing: false,
             is_in_doubt: false,
             has_files_not_found: false,
+            is_history_unchecked: false,
             malformed: MalformedEntries::default(),
             sharing: SharingState::new(feed),
             resync_reason: None,
@@ -174,6 +183,7 @@ impl DriveState {
                 | DriveStage::Listing
                 | DriveStage::Salvaging
                 | DriveStage::Selecting(_)
+                | DriveStage::FillingHistory { .. }
         )
     }
 

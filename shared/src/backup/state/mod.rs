@@ -54,6 +54,11 @@ pub struct BackupState {
     /// When each drive that is no longer listed first gave a 404.
     #[serde(default)]
     pub missing_drives: BTreeMap<String, Timestamp>,
+    /// How many of its child jobs are the backups of subsites.
+    #[serde(default)]
+    pub subsite_jobs: u32,
+    /// The embedded runner that has admitted it, if one has.
+    pub runner: Option<String>,
 }
 
 impl BackupState {
@@ -161,6 +166,17 @@ pub struct RunParams {
     /// Whether the owner has ever been erased from this store.
     #[serde(default)]
     pub owner_was_erased: bool,
+    /// Set for a history job.
+    pub history: Option<HistoryParams>,
+}
+
+/// What is fixed when a history job gets the lock.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct HistoryParams {
+    /// When it stops beginning downloads.
+    pub until: Timestamp,
+    /// What the last backup has locked its snapshot with.
+    pub lock: Option<ObjectLock>,
 }
 
 /// The cursor that a run builds on, and will replace.
@@ -225,6 +241,9 @@ pub struct PendingCommit {
     /// Those whose marks are still to be cleared.
     #[serde(default)]
     pub damaged_snapshots: Vec<String>,
+    /// Whether it is a history job's, which is not logged as a run.
+    #[serde(default)]
+    pub is_history: bool,
 }
 
 impl PendingCommit {

@@ -6,11 +6,11 @@ use std::time::Duration;
 use futures::future::join_all;
 
 use super::state::{OwnerJob, OwnerQueue, SelectedOwner, TenantBackupState, TenantPhase};
-use super::{discover, results};
+use super::{discover, results, turns};
 use crate::clock::TimeExt;
 use crate::error::{Error, Result};
 use crate::jobs::{ChildJob, Halt, JobRecord, JobStep, StepResult, start_child};
-use crate::model::{Action, JobState, Owner};
+use crate::model::{Action, JobState, Owner, VersionPolicy};
 use crate::source::{Presence, SourceError, everyone_refused};
 use crate::util::in_parallel;
 
@@ -35,6 +35,10 @@ enum Eligibility {
 /// id, so a round that is not saved can be done again.
 pub async fn dispatch(step: &JobStep<'_>, run: &mut TenantBackupState) -> StepResult<()> {
     let TenantPhase::Dispatching(queue) = run.phase else { return Ok(()) };
+    let has_history = run.children.iter().any(|child| child.history_round > 0);
+    if queue.next == queue.length && (has_history || run.has_waiting_owners()) {
+        turns::hand_over(step, run).await?;
+    }
     advance_children(step, run).await?;
     let recent =
         run.children.iter().filter(|child| step.now() < child.began_at.after(SLOW_AFTER)).count();
@@ -44,6 +48,17 @@ pub async fn dispatch(step: &JobStep<'_>, run: &mut TenantBackupState) -> StepRe
         .min((slots * OWNERS_PER_SLOT).saturating_sub(run.children.len()));
     match (queue.next < queue.length, run.children.is_empty()) {
         (true, _) if free > 0 => start_next_owners(step, run, queue, free).await,
+        (false, _) if run.has_waiting_owners() => {
+            let due = turns::take(step, run, queue, free).await?;
+            if due.is_empty() && run.has_waiting_owners() {
+                return Err(Halt::Poll(None));
+            }
+            for child in due {
+                start(step, run, &child).await?;
+                run.children.push(child);
+            }
+            Ok(())
+        }
         (false, true) => {
             if run.has_refused_user && !run.has_other_user {
                 run.result.errors.push(everyone_refused().to_string());
@@ -60,8 +75,19 @@ async fn advance_children(step: &JobStep<'_>, run: &mut TenantBackupState) -> Re
     let moves = run.children.iter().map(|child| async {
         let job = JobRecord::load(step, &child.job_id(step.job.id())).await?;
         if job.status.state.has_ended() {
-            let next = if job.is_erased { None } else { next_stage(step, run, child).await? };
-            return Ok((Some(results::ChildOutcome::read(step, child, job).await?), next));
+            let is_erased = job.is_erased;
+            let outcome = results::ChildOutcome::read(step, child, job).await?;
+            let next = if is_erased {
+                None
+            } else if child.history_round == 0 {
+                next_stage(step, run, child).await?
+            } else if outcome.has_more_history() && !run.has_handed_over {
+                let next = child.clone().next_history();
+                start(step, run, &next).await.map(|()| Some(next))?
+            } else {
+                None
+            };
+            return Ok((Some(outcome), next));
         }
         if job.status.state == JobState::Queued
             && job.status.created_at.after(RESEND_AFTER) < step.now()
@@ -72,7 +98,13 @@ async fn advance_children(step: &JobStep<'_>, run: &mut TenantBackupState) -> Re
     });
     let (outcomes, children): (Vec<_>, Vec<_>) =
         in_parallel(step.limits.requests_at_once, moves).await?.into_iter().unzip();
-    outcomes.into_iter().flatten().for_each(|outcome| outcome.count_into(&mut run.result));
+    let wants_history = run.policy.versions != VersionPolicy::None && !run.has_handed_over;
+    for outcome in outcomes.into_iter().flatten() {
+        if wants_history && outcome.has_left_history() {
+            run.histories.push_back(outcome.number());
+        }
+        outcome.count_into(&mut run.result);
+    }
     run.children = children.into_iter().flatten().collect();
     Ok(())
 }
@@ -103,9 +135,10 @@ async fn start_next_owners(
     most: usize,
 ) -> StepResult<()> {
     let owners = discover::next_owners(step, queue, most).await?;
+    let is_spent = turns::is_budget_spent(step).await?;
     let checks = (queue.next + 1..)
         .zip(owners)
-        .map(|(number, selected)| check_eligibility(step, run, number, selected));
+        .map(|(number, selected)| check_eligibility(step, run, number, selected, is_spent));
     // Those before one that has to wait for Graph's budget are not asked about again.
     for eligibility in join_all(checks).await {
         let eligibility = eligibility?;
@@ -114,8 +147,12 @@ async fn start_next_owners(
         match eligibility {
             Eligibility::Due(child) => {
                 run.has_other_user |= matches!(child.selected.owner, Owner::User(_));
-                start(step, run, &child).await?;
-                run.children.push(*child);
+                if child.is_first && is_spent {
+                    run.first_backups.push_back(child.number);
+                } else {
+                    start(step, run, &child).await?;
+                    run.children.push(*child);
+                }
             }
             Eligibility::Guest | Eligibility::WithoutDrive | Eligibility::Refused => {
                 run.result.summary.without_drive += 1
@@ -136,15 +173,17 @@ async fn check_eligibility(
     run: &TenantBackupState,
     number: usize,
     selected: SelectedOwner,
+    is_budget_spent: bool,
 ) -> StepResult<Eligibility> {
-    let child = OwnerJob { selected, number, began_at: step.now(), stage: 0, action: run.backup() };
+    let mut child = OwnerJob::backup(selected, number, step.now(), run);
     if is_under_way(step, run, &child).await? {
         return Ok(Eligibility::StillRunning(child.selected.owner));
     }
     // Someone who has snapshots and no drive is given a backup, which fails and says so.
-    if let Owner::User(_) = &child.selected.owner
-        && !has_snapshots(step, &child.selected.owner).await?
-    {
+    let is_user = matches!(child.selected.owner, Owner::User(_));
+    child.is_first =
+        (is_user || is_budget_spent) && !has_snapshots(step, &child.selected.owner).await?;
+    if is_user && child.is_first {
         if child.selected.is_guest {
             return Ok(Eligibility::Guest);
         }
@@ -171,17 +210,15 @@ async fn start(step: &JobStep<'_>, run: &TenantBackupState, child: &OwnerJob) ->
 }
 
 /// Returns whether an earlier run is still doing the same for this owner. Any two backups count as
-/// the same.
+/// the same, and a history job as nothing, since it gives way.
 async fn is_under_way(
     step: &JobStep<'_>,
     run: &TenantBackupState,
     child: &OwnerJob,
 ) -> Result<bool> {
-    for (run_id, other) in run
-        .earlier_children
-        .iter()
-        .filter(|(_, other)| other.selected.owner == child.selected.owner)
-    {
+    for (run_id, other) in run.earlier_children.iter().filter(|(_, other)| {
+        other.selected.owner == child.selected.owner && other.history_round == 0
+    }) {
         if (other.action == child.action || other.stage + child.stage == 0)
             && JobRecord::find(step, &other.job_id(run_id))
                 .await?

@@ -1,5 +1,5 @@
 //! Backs up a whole tenant: lists its users and sites, and starts a backup for each, followed by
-//! its upkeep.
+//! its upkeep. The history that first backups have left for afterwards comes last.
 //!
 //! The job outlives those that it starts, and keeps in its checkpoint only those that are under
 //! way.
@@ -10,6 +10,7 @@ mod discover;
 mod dispatch;
 mod results;
 mod state;
+mod turns;
 
 use async_trait::async_trait;
 

@@ -13,7 +13,7 @@ const MAX_FAILURES: usize = 1000;
 
 /// How a child job has ended.
 pub struct ChildOutcome {
-    selected: SelectedOwner,
+    child: OwnerJob,
     status: JobStatus,
     report: Option<JobReport>,
 }
@@ -31,7 +31,22 @@ impl ChildOutcome {
                 Err(_) => {}
             }
         }
-        Ok(Self { selected: child.selected.clone(), status: job.status.clone(), report })
+        Ok(Self { child: child.clone(), status: job.status.clone(), report })
+    }
+
+    /// Returns the owner's place in the queue.
+    pub fn number(&self) -> usize {
+        self.child.number
+    }
+
+    /// Whether it is a backup after which some files lack their history.
+    pub fn has_left_history(&self) -> bool {
+        self.child.is_backup() && self.backup().is_some_and(|it| it.summary.history_pending > 0)
+    }
+
+    /// Whether it is a history job that another should follow.
+    pub fn has_more_history(&self) -> bool {
+        self.backup().is_some_and(|it| it.summary.has_more_history_to_try())
     }
 
     /// Adds the job to the counts and, if it did not succeed, to the failures.
@@ -47,6 +62,7 @@ impl ChildOutcome {
         let summary = &mut result.summary;
         let has_succeeded = self.status.exit_code == Some(0);
         match (self.status.kind, has_succeeded) {
+            _ if self.child.history_round > 0 => {}
             (JobKind::Backup, true) => summary.backups_healthy += 1,
             (JobKind::Backup, false) => summary.backups_unhealthy += 1,
             (_, true) => summary.upkeep_succeeded += 1,
@@ -57,11 +73,16 @@ impl ChildOutcome {
             summary.snapshots += u64::from(backup.snapshot.is_some());
             summary.files_stored += backup.summary.files_stored;
             summary.bytes_stored += backup.summary.bytes_stored;
+            if self.child.is_backup() {
+                summary.history_pending += backup.summary.history_pending;
+            }
+            summary.history_pending =
+                summary.history_pending.saturating_sub(backup.summary.history_filled);
             result.graph_cost.add(&backup.graph_cost);
         }
         if !has_succeeded && result.failures.len() < MAX_FAILURES {
             let reason = self.reason().unwrap_or_else(|| "It did not succeed.".to_owned());
-            let SelectedOwner { owner, name, .. } = self.selected;
+            let SelectedOwner { owner, name, .. } = self.child.selected;
             let JobStatus { kind, job_id, .. } = self.status;
             result.failures.push(OwnerFailure { owner, name, kind, job_id, reason });
         }

@@ -1,8 +1,11 @@
 //! The checkpoint of a tenant's backup.
 
+use std::collections::VecDeque;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::backup::history::history_options;
 use crate::model::{
     Action, BackupAllResult, BackupOptions, Job, Owner, PruneOptions, ReplicaOptions, TenantPolicy,
     VerifyOptions,
@@ -27,6 +30,15 @@ pub struct TenantBackupState {
     pub has_refused_user: bool,
     /// Whether it has said anything else of some user, or one has snapshots.
     pub has_other_user: bool,
+    /// The numbers of the owners whose first backup waits for its turn.
+    #[serde(default)]
+    pub first_backups: VecDeque<usize>,
+    /// The numbers of those whose history does.
+    #[serde(default)]
+    pub histories: VecDeque<usize>,
+    /// Whether a later run has taken both over.
+    #[serde(default)]
+    pub has_handed_over: bool,
 }
 
 /// The phases, in order.
@@ -72,12 +84,50 @@ pub struct OwnerJob {
     /// Which of the run's actions it has come to.
     pub stage: usize,
     pub action: Action,
+    /// Whether the owner is known to have had no snapshot.
+    #[serde(default)]
+    pub is_first: bool,
+    /// Which of the owner's history jobs it is, from 1, or else 0.
+    #[serde(default)]
+    pub history_round: u32,
 }
 
 impl OwnerJob {
+    /// Returns the first job of the owner with this place in the queue.
+    pub fn backup(
+        selected: SelectedOwner,
+        number: usize,
+        began_at: Timestamp,
+        run: &TenantBackupState,
+    ) -> Self {
+        let action = run.backup();
+        Self { selected, number, began_at, stage: 0, action, is_first: false, history_round: 0 }
+    }
+
+    /// Returns the history job that follows a backup, or another history job.
+    pub fn next_history(mut self) -> Self {
+        if let Action::Backup(options) = &mut self.action {
+            *options = history_options(options);
+        }
+        Self { history_round: self.history_round + 1, ..self }
+    }
+
+    /// Whether it is the job that makes the owner's snapshot.
+    pub fn is_backup(&self) -> bool {
+        self.stage == 0 && self.history_round == 0
+    }
+
+    /// Whether it asks Graph about every file of the owner.
+    pub fn is_long_work(&self) -> bool {
+        self.history_round > 0 || (self.is_first && self.is_backup())
+    }
+
     /// Returns `RUN.7-backup`, `RUN.7-prune-1` and so on. It is the same for every invocation, so
     /// that a job is never started twice.
     pub fn job_id(&self, run_id: &str) -> String {
+        if self.history_round > 0 {
+            return format!("{run_id}.{}-history-{}", self.number, self.history_round);
+        }
         let stage = if self.stage == 0 { String::new() } else { format!("-{}", self.stage) };
         format!("{run_id}.{}-{}{stage}", self.number, self.action.kind().name())
     }
@@ -112,6 +162,9 @@ impl TenantBackupState {
             result,
             has_refused_user: false,
             has_other_user: false,
+            first_backups: VecDeque::new(),
+            histories: VecDeque::new(),
+            has_handed_over: false,
         }
     }
 
@@ -124,10 +177,24 @@ impl TenantBackupState {
         }
     }
 
+    /// Whether some owner's first backup or history is waiting for its turn.
+    pub fn has_waiting_owners(&self) -> bool {
+        !self.first_backups.is_empty() || !self.histories.is_empty()
+    }
+
+    /// Whether a `later` run is going to back up the same owners in the same way.
+    pub fn is_taken_over_by(&self, later: &Self) -> bool {
+        let is_alike = |it: &TenantPolicy| (it.selection(), it.versions);
+        is_alike(&self.policy) == is_alike(&later.policy)
+            && !matches!(later.phase, TenantPhase::Starting(_))
+            && later.result.gave_way_to.is_none()
+    }
+
     /// Returns the action that backs up one owner.
     pub fn backup(&self) -> Action {
         Action::Backup(BackupOptions {
             force_full: self.force_full,
+            defer_history: true,
             ..self.policy.backup_options()
         })
     }

@@ -7,7 +7,7 @@ use tokio::sync::SemaphorePermit;
 use super::pipeline::UploadPipeline;
 use crate::crypto::{Checksum, Unsealed};
 use crate::error::Error;
-use crate::format::{Form, Tags};
+use crate::format::{BlobId, Form, Patch, Tags};
 use crate::jobs::Step;
 use crate::repository::{Promotion, PutOutcome, Repository, STREAMING_THRESHOLD, Staging};
 use crate::source::{ContentRevision, ContentStream, DownloadRequest, ItemError, QuickXor, Source};
@@ -21,6 +21,8 @@ pub struct ContentTransfer {
     listed: Option<Tags>,
     /// Whether the file's name allows for it to be a web page.
     may_be_html: bool,
+    /// The blobs that it may be stored as a patch against.
+    pub bases: Vec<BlobId>,
     staged: Option<StagedContent>,
     /// The checksum and size of an earlier download that was whole, and yet not what is listed.
     mismatch: Option<(Checksum, u64)>,
@@ -60,6 +62,7 @@ pub struct StoredBlob {
     pub quick_xor_hash: String,
     pub form: Option<Form>,
     pub outcome: PutOutcome,
+    pub patch: Option<Patch>,
     /// Whether it is not what the listing describes.
     pub is_misreported: bool,
 }
@@ -82,6 +85,7 @@ impl ContentTransfer {
             request,
             listed,
             may_be_html: matches!(extension.as_str(), "htm" | "html" | "aspx" | "mht" | "mhtml"),
+            bases: Vec::new(),
             staged: None,
             mismatch: None,
             has_several_responses: false,
@@ -138,7 +142,10 @@ impl ContentTransfer {
         *connection = TransferConnection::default();
         self.has_several_responses = false;
         let listed_size = self.request.listed_size;
-        let memory = if listed_size < STREAMING_THRESHOLD {
+        let memory = if let Some(base) = self.bases.iter().map(|base| base.size).max() {
+            // The patch is applied before it is stored.
+            base + 2 * listed_size
+        } else if listed_size < STREAMING_THRESHOLD {
             listed_size
         } else {
             Staging::memory_for(listed_size)
@@ -202,12 +209,14 @@ impl ContentTransfer {
         if check == ListingCheck::Doubtful {
             return Ok(None);
         }
+        let (outcome, patch) = step.repository.put_version(&checksum, content, &self.bases).await?;
         Ok(Some(StoredBlob {
             checksum,
             size,
             quick_xor_hash: quick_xor.to_base64(),
             form,
-            outcome: step.repository.put_blob(&checksum, content).await?,
+            outcome,
+            patch,
             is_misreported: check == ListingCheck::Misreported,
         }))
     }
@@ -269,6 +278,7 @@ impl ContentTransfer {
                 quick_xor_hash: staged.quick_xor.to_base64(),
                 form: staged.form,
                 outcome,
+                patch: None,
                 is_misreported: check == ListingCheck::Misreported,
             })),
         }

@@ -1,20 +1,24 @@
 //! Fetching one file: its content, then its older versions. What goes wrong with it alone goes into
 //! its record.
 
+use jiff::Timestamp;
+
 use super::download::{ContentTransfer, StoredBlob, TransferConnection};
 use super::progress::FetchProgress;
 use super::versions::{PendingVersions, is_purged};
 use crate::backup::kept_downloads;
 use crate::backup::records::{mark_failed, refresh};
-use crate::backup::work::FetchTask;
-use crate::format::{Content, StoredVersion, Tags};
+use crate::backup::work::{FetchPurpose, FetchTask};
+use crate::format::{BlobId, Content, StoredVersion, Tags};
 use crate::jobs::{Checkpointer, Step, StepResult, Worker};
 use crate::model::{NextAttempt, VersionPolicy};
-use crate::repository::{PutOutcome, Workspace};
+use crate::repository::{PutOutcome, STREAMING_THRESHOLD, Workspace};
 use crate::source::{ItemError, Source, SourceError, SourceItem, SourceVersion};
 
 /// How often a file may change under its download before it is left to the next run.
 const MAX_RESTARTS: u32 = 3;
+/// After this many versions in a row that had to be stored whole, no more patches are tried.
+const MAX_PATCH_MISSES: usize = 8;
 
 /// The work on one file. Whenever it halts, `progress` is fit to be resumed.
 pub struct FileFetcher<'a, W: Worker> {
@@ -61,7 +65,7 @@ impl<W: Worker<Progress = Option<FetchProgress>>> FileFetcher<'_, W> {
         }
         if self.progress.versions.is_none() {
             if self.use_kept_downloads().await? {
-                self.progress.record.failure = None;
+                self.settle_versions();
                 return Ok(());
             }
             let mut versions = self.list_versions().await?;
@@ -74,7 +78,12 @@ impl<W: Worker<Progress = Option<FetchProgress>>> FileFetcher<'_, W> {
             self.fetch_content().await?;
         }
         self.fetch_versions().await?;
+        self.settle_versions();
+        Ok(())
+    }
 
+    /// Notes in the record how it has gone with the file's older versions.
+    pub fn settle_versions(&mut self) {
         let versions = self.progress.versions.take().unwrap_or_default();
         let record = &mut self.progress.record;
         match versions.failure() {
@@ -86,7 +95,11 @@ impl<W: Worker<Progress = Option<FetchProgress>>> FileFetcher<'_, W> {
             }
             None => record.failure = None,
         }
-        Ok(())
+        if matches!(self.task.purpose, FetchPurpose::ContentOnly) {
+            record.lacks_history = true;
+        } else if self.task.versions != VersionPolicy::None {
+            record.lacks_history = false;
+        }
     }
 
     /// Takes over what an unfinished run has downloaded of the file. Returns whether that leaves
@@ -144,6 +157,7 @@ impl<W: Worker<Progress = Option<FetchProgress>>> FileFetcher<'_, W> {
             tags: seen,
             version: self.progress.versions.as_ref().and_then(|it| it.current.clone()),
             snapshot_id: self.task.snapshot_id.clone(),
+            patch: None,
         });
         self.progress.stats.content = Some(blob.outcome);
         Ok(())
@@ -151,9 +165,21 @@ impl<W: Worker<Progress = Option<FetchProgress>>> FileFetcher<'_, W> {
 
     /// Fetches the pending versions, the oldest first, and notes those that fail.
     pub async fn fetch_versions(&mut self) -> StepResult<()> {
+        self.fetch_versions_until(None).await.map(drop)
+    }
+
+    /// As [`Self::fetch_versions`], but after the first it begins none once it is past `until`.
+    /// Returns whether it has got to the end.
+    pub async fn fetch_versions_until(&mut self, until: Option<Timestamp>) -> StepResult<bool> {
         while let Some(older) =
             self.progress.versions.as_ref().and_then(PendingVersions::next).cloned()
         {
+            if until.is_some_and(|until| self.step.now() >= until)
+                && self.progress.transfer.is_none()
+                && !self.progress.stats.versions.is_empty()
+            {
+                return Ok(false);
+            }
             let fetched = match self.fetch_version(&older).await {
                 Ok(blob) => Ok(blob),
                 Err(ItemError::Failed(error)) => Err(error),
@@ -174,13 +200,14 @@ impl<W: Worker<Progress = Option<FetchProgress>>> FileFetcher<'_, W> {
                     last_modified_by: older.last_modified_by,
                     checksum: blob.as_ref().map(|blob| blob.checksum),
                     size: blob.as_ref().map(|blob| blob.size),
+                    patch: blob.as_ref().and_then(|blob| blob.patch),
                     quick_xor_hash: blob.map(|blob| blob.quick_xor_hash),
                     replaces: Vec::new(),
                 }),
             }
             self.step.yield_if_late()?;
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Returns `None` for a version that has been purged, which is never asked for again.
@@ -194,7 +221,9 @@ impl<W: Worker<Progress = Option<FetchProgress>>> FileFetcher<'_, W> {
         let listed = older.mark.listed_size.map(|size| Tags { size, ..Tags::default() });
         let request =
             self.task.download_request(Some(id.clone()), size, older.download_url.clone());
-        let blob = match self.transfer(ContentTransfer::new(request, listed, name)).await {
+        let mut transfer = ContentTransfer::new(request, listed, name);
+        transfer.bases = self.patch_bases(size);
+        let blob = match self.transfer(transfer).await {
             Err(ItemError::Failed(error))
                 if is_purged(self.step, self.task, id, &error).await? =>
             {
@@ -204,6 +233,24 @@ impl<W: Worker<Progress = Option<FetchProgress>>> FileFetcher<'_, W> {
         };
         self.warn_if_misreported(&format!("Version {id} of {name}"), &blob, size);
         Ok(Some(blob))
+    }
+
+    /// Returns what a version of `size` may be a patch against: the file's content, and the last
+    /// version that has been stored whole. Returns none once patches have proved not to pay.
+    fn patch_bases(&self, size: u64) -> Vec<BlobId> {
+        // Both are held whole.
+        let is_patchable =
+            |size| (self.step.limits.patch_from..STREAMING_THRESHOLD).contains(&size);
+        let FetchProgress { record, stats, .. } = &*self.progress;
+        let is_whole = |stored: &&StoredVersion| stored.patch.is_none();
+        let is_a_miss = |stored: &&StoredVersion| stored.size.is_some_and(is_patchable);
+        let last_whole = stats.versions.iter().rev().take_while(is_whole);
+        if !is_patchable(size) || last_whole.filter(is_a_miss).count() >= MAX_PATCH_MISSES {
+            return Vec::new();
+        }
+        let older = stats.versions.iter().rfind(is_whole).map(StoredVersion::blobs);
+        let bases = record.content.iter().map(Content::id).chain(older.into_iter().flatten());
+        bases.filter(|base| is_patchable(base.size)).collect()
     }
 
     /// Goes on with the transfer that is under way, or else starts `fresh`, until its blob is

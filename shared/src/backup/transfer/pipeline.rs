@@ -1,5 +1,5 @@
-//! Streaming a large download into staging: while some parts are uploaded, the next is read, hashed
-//! and encrypted.
+//! Streaming a large download into staging: while some parts are uploaded, the next is read,
+//! hashed, compressed and encrypted.
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -87,7 +87,7 @@ impl<'a> UploadPipeline<'a> {
         quick_xor: &mut QuickXor,
     ) -> Result<(), ItemError> {
         let step = self.step;
-        let mut sealer = staging.sealer(&step.repository)?;
+        let mut sealer = staging.sealer(&step.repository);
         let mut quick_xor_ahead = quick_xor.clone();
         let is_store_quick = self.is_store_quick;
         let mut finished =
@@ -150,7 +150,7 @@ impl<'a> UploadPipeline<'a> {
 
     async fn next_part(
         &mut self,
-        mut part: Vec<u8>,
+        buffer: Vec<u8>,
         sealer: &mut Sealer,
         quick_xor: &mut QuickXor,
     ) -> Result<SealedPart, ItemError> {
@@ -163,19 +163,24 @@ impl<'a> UploadPipeline<'a> {
             self.split_permit = Some(permit);
             self.stream.split(connections);
         }
-        part.reserve_exact(sealer.capacity());
-        while part.len() < sealer.part_size() {
-            if self.unread.is_empty() {
-                let Some(chunk) = self.stream.next().await? else { break };
-                self.unread = chunk;
+        let mut part = sealer.open_part(buffer);
+        let mut has_ended = false;
+        while !has_ended && let Some(room) = sealer.room(&part, self.step.yield_if_late().is_err())
+        {
+            while part.content.len() < room {
+                if self.unread.is_empty() {
+                    let Some(chunk) = self.stream.next().await? else { break };
+                    self.unread = chunk;
+                }
+                let piece = self.unread.split_to(self.unread.len().min(room - part.content.len()));
+                quick_xor.update(&piece);
+                part.content.extend_from_slice(&piece);
             }
-            let room = sealer.part_size() - part.len();
-            let piece = self.unread.split_to(self.unread.len().min(room));
-            quick_xor.update(&piece);
-            part.extend_from_slice(&piece);
+            has_ended = part.content.len() < room;
+            self.form.get_or_insert_with(|| Form::of_start(&part.content));
+            part = sealer.absorb(part).await?;
         }
-        self.form.get_or_insert_with(|| Form::of_start(&part));
-        Ok(sealer.seal(part).await?)
+        Ok(sealer.seal(part, has_ended).await?)
     }
 }
 

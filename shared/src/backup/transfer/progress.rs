@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::download::ContentTransfer;
 use super::versions::PendingVersions;
 use crate::backup::records::mark_failed;
-use crate::backup::work::{FetchOutcome, FetchStats, FetchTask};
+use crate::backup::work::{FetchOutcome, FetchPurpose, FetchStats, FetchTask};
 use crate::clock::TimeExt;
 use crate::crypto::Checksum;
 use crate::format::Record;
@@ -59,6 +59,11 @@ impl FetchProgress {
         }
     }
 
+    /// Returns how much of a large revision is in staging.
+    pub fn bytes_staged(&self) -> u64 {
+        self.transfer.as_ref().map_or(0, ContentTransfer::bytes_done)
+    }
+
     /// Marks the file as failed, and as given up on if that has happened in too many runs.
     pub fn count_failure(&mut self, error: &SourceError, now: Timestamp) {
         let failure = mark_failed(&mut self.record, error.to_string(), NextAttempt::NextRun, now);
@@ -70,10 +75,15 @@ impl FetchProgress {
     }
 
     /// Ends the work on the file, however far it has got.
-    pub fn into_outcome(self, task: &FetchTask) -> FetchOutcome {
+    pub fn into_outcome(mut self, task: &FetchTask) -> FetchOutcome {
+        let is_history = matches!(task.purpose, FetchPurpose::History { .. });
+        if is_history && !self.stats.versions.is_empty() {
+            self.record.repaired_in = Some(task.snapshot_id.clone());
+        }
+        let is_untouched = task.is_repair() || (is_history && self.record == task.record);
         FetchOutcome {
             drive_id: task.drive_id.clone(),
-            edit: if task.is_repair() { None } else { Some(Edit::Put(Box::new(self.record))) },
+            edit: if is_untouched { None } else { Some(Edit::Put(Box::new(self.record))) },
             replaced_size: task.record.stored_size(),
             stats: self.stats,
         }

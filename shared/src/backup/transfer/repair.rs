@@ -48,7 +48,7 @@ impl<W: Worker<Progress = Option<FetchProgress>>> FileFetcher<'_, W> {
         let repository = &self.step.repository;
         let Some(content) = &record.content else { return Ok(()) };
         if self.is_sound(content).await? {
-            return Ok(repository.clear_damage(&content.checksum).await?);
+            return Ok(repository.clear_damage(&content.blob_name()).await?);
         }
         let version = content.version.as_ref().map(|it| format!(" (version {})", it.version_id));
         let lead = format!(
@@ -60,9 +60,18 @@ impl<W: Worker<Progress = Option<FetchProgress>>> FileFetcher<'_, W> {
         let outcome = self.fetch_again(content).await?;
         let stats = &mut self.progress.stats;
         match outcome {
-            BlobRepair::Rewritten => stats.is_repaired = true,
+            BlobRepair::Rewritten => {
+                stats.is_repaired = true;
+                if let Some(patch) = content.patch
+                    && !repository.rewrite_patch(content.id(), patch).await?
+                {
+                    let (file_id, patch) = (record.id.clone(), patch.blob.checksum);
+                    stats.repair = Some(PendingRepair::DropPatch { file_id, patch });
+                }
+            }
             BlobRepair::Replaced(StoredBlob { checksum, size, quick_xor_hash, .. }) => {
-                let replacement = Content { checksum, size, quick_xor_hash, ..content.clone() };
+                let replacement =
+                    Content { checksum, size, quick_xor_hash, patch: None, ..content.clone() };
                 stats.is_repaired = true;
                 stats.repair = Some(PendingRepair::Replace {
                     file_id: record.id.clone(),
@@ -76,7 +85,7 @@ impl<W: Worker<Progress = Option<FetchProgress>>> FileFetcher<'_, W> {
                 ));
             }
             BlobRepair::Impossible
-                if repository.rule_out(&content.checksum, &record.id).await? =>
+                if repository.rule_out(&content.blob_name(), &record.id).await? =>
             {
                 let next = "The next backup tries another file that had the same content";
                 stats.repair_failure = Some(format!("{lead} was not rewritten. {next}."));
@@ -127,7 +136,7 @@ impl<W: Worker<Progress = Option<FetchProgress>>> FileFetcher<'_, W> {
     async fn is_sound(&mut self, content: &Content) -> StepResult<bool> {
         let step = self.step;
         while let Some(position) = &mut self.progress.recheck {
-            let _memory = step.reserve_memory(BlobReader::memory_to_check(content.size)).await?;
+            let _memory = step.reserve_memory(BlobReader::memory_to_check(content)).await?;
             let is_late = || step.yield_if_late().is_err();
             match step.repository.check_blob(content, position, is_late).await {
                 Ok(true) => return Ok(true),

@@ -17,7 +17,7 @@ use super::Repository;
 use super::tree::PageWalk;
 use crate::crypto::Checksum;
 use crate::error::{Error, Result};
-use crate::format::{Cursor, DriveTree, FileIndex, Manifest, Record};
+use crate::format::{Cursor, DriveTree, FileIndex, Manifest, Record, StoredVersion};
 use crate::util::in_parallel;
 
 /// What is left of a walk. It can be checkpointed between any two rounds, and is worthless after an
@@ -296,8 +296,8 @@ impl Repository {
 impl FileIndex {
     /// Returns the checksum and the size of every blob that it names, some perhaps more than once.
     pub fn blobs(&self) -> impl Iterator<Item = (Checksum, u64)> {
-        let rows = self.rows.iter().map(|row| (row.checksum, row.size));
-        let versions = self.versions.iter().map(|version| (version.checksum, version.size));
-        rows.chain(versions).filter_map(|(checksum, size)| Some((checksum?, size.unwrap_or(0))))
+        let rows = self.rows.iter().filter_map(|row| Some((row.checksum?, row.size.unwrap_or(0))));
+        let versions = self.versions.iter().flat_map(StoredVersion::blobs);
+        rows.chain(versions.map(|blob| (blob.checksum, blob.size)))
     }
 }

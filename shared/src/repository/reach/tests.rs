@@ -23,6 +23,7 @@ fn repository() -> (Repository, tempfile::TempDir) {
 fn file(number: u32, text: &str) -> Record {
     let content = Content {
         form: None,
+        patch: None,
         checksum: Checksum::of(text.as_bytes()),
         size: text.len() as u64,
         quick_xor_hash: String::new(),
@@ -44,6 +45,7 @@ fn file(number: u32, text: &str) -> Record {
         failure: None,
         repaired_in: None,
         sharing: Default::default(),
+        lacks_history: false,
     }
 }
 
@@ -62,6 +64,7 @@ async fn tree(
 
 async fn add_version(repository: &Repository, file_id: &str, text: &str) {
     let version = StoredVersion {
+        patch: None,
         replaces: Vec::new(),
         drive_id: "d".into(),
         version: VersionMark { version_id: text.into(), listed_size: None, last_modified_at: None },

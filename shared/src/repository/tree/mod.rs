@@ -37,6 +37,8 @@ const CHILDREN: &str = "c/";
 const FAILED: &str = "f/";
 /// `g/{id}`: a folder of this id was deleted.
 const DELETED_FOLDERS: &str = "g/";
+/// `h/{parent id}/{id}`: the file lacks its history. These are in the order of their records.
+const LACKING_HISTORY: &str = "h/";
 /// `i/{id}`: where the record is.
 const IDS: &str = "i/";
 /// `p/{id}`: the item's permissions are still to be read.
@@ -174,6 +176,21 @@ impl Tree<'_> {
         self.marked(PENDING, after, limit).await
     }
 
+    /// Returns up to `limit` files that lack their history and come after the position `after`,
+    /// each with its own position.
+    pub async fn lacking_history(
+        &self,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<Vec<(String, Record)>> {
+        let mut records = Vec::new();
+        for (key, _) in self.scan(LACKING_HISTORY, after, limit).await? {
+            let record = self.value(&key.replacen(LACKING_HISTORY, CHILDREN, 1)).await?;
+            records.extend(record.map(|record| (key, record)));
+        }
+        Ok(records)
+    }
+
     async fn marked(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<Record>> {
         let mut records = Vec::new();
         for (key, _) in
@@ -268,6 +285,7 @@ impl Tree<'_> {
     /// Spells one edit out in the map's keys, leaving out whatever would not change.
     async fn translate(&self, id: &str, edit: Edit, entries: &mut Edits) -> Result<()> {
         let old = self.pointer(id).await?;
+        self.move_history_mark(id, old.as_ref(), edit.record(), entries).await?;
         let new = match edit {
             Edit::Put(record) => {
                 let (key, value) = (record_key(&record.parent_id, id), encode(&record)?);
@@ -324,6 +342,32 @@ impl Tree<'_> {
             }
         }
         entries.insert(format!("{IDS}{id}"), new.as_ref().map(encode).transpose()?);
+        Ok(())
+    }
+
+    /// The pointer does not say whether there is a mark. Pointers are in another order than
+    /// records, so filling in history would rewrite all their pages each time.
+    async fn move_history_mark(
+        &self,
+        id: &str,
+        old: Option<&Pointer>,
+        new: Option<&Record>,
+        entries: &mut Edits,
+    ) -> Result<()> {
+        let old = match old {
+            Some(old) => self.value::<Record>(&record_key(&old.parent_id, id)).await?,
+            None => None,
+        };
+        let mark = |record: &Record| {
+            record.lacks_history.then(|| format!("{LACKING_HISTORY}{}/{id}", record.parent_id))
+        };
+        let (old, new) = (old.as_ref().and_then(mark), new.and_then(mark));
+        if old != new {
+            entries.extend(old.map(|key| (key, None)));
+            if let Some(key) = new {
+                entries.insert(key, Some(encode(&true)?));
+            }
+        }
         Ok(())
     }
 

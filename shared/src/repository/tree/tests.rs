@@ -34,6 +34,7 @@ fn record(id: &str, parent_id: &str, kind: Kind) -> Record {
         failure: None,
         repaired_in: None,
         sharing: Default::default(),
+        lacks_history: false,
     }
 }
 

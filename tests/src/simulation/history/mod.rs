@@ -169,6 +169,9 @@ impl Year {
         let limits = &mut simulation.stage.limits;
         limits.batch_files = rng.usize(1..=6);
         limits.files_per_checkpoint = rng.usize(2..=4);
+        limits.few_files = rng.choice([0, 0, limits.few_files]).unwrap();
+        limits.history_time = rng.choice([Duration::ZERO, limits.history_time]).unwrap();
+        limits.patch_from = 0;
         limits.items_per_round = rng.choice([4, 16, 64]).unwrap();
         limits.page_bytes = rng.choice([1500, 3000, limits.page_bytes]).unwrap();
         simulation.graph.configure(|options| {
@@ -302,6 +305,7 @@ impl Year {
     async fn back_up(&mut self) {
         let options = self.backup_options();
         let job = self.succeed(async |_, _| Action::Backup(options.clone())).await;
+        self.simulation.run_history_of(&job.job_id).await;
         self.simulation.check_backup_is_exact().await;
         self.erased.remove(&self.simulation.current);
         if let Some(days) = options.retention_days {

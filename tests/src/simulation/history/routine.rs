@@ -84,7 +84,9 @@ impl Year {
         for (_, audit) in
             self.simulation.audits.iter().enumerate().filter(|(at, _)| !self.erased.contains(at))
         {
-            audit.check_backup_is_exact(self.simulation.clock.now()).await;
+            audit
+                .check_backup_is_exact(self.simulation.clock.now(), self.simulation.has_faults)
+                .await;
         }
     }
 
