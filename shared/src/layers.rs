@@ -19,6 +19,7 @@ const FORBIDDEN: &[(&str, &str)] = &[
     ("maintain", "m365 graph source"),
     ("save", "m365 graph source"),
     ("browse", "m365 graph source"),
+    ("health", "m365"),
 ];
 
 /// Returns the text of a file, or of all files in a directory.

@@ -50,6 +50,12 @@ pub(super) fn backup_all(text: &mut Text, result: &BackupAllResult) {
             count(summary.still_running, "backup")
         ));
     }
+    if summary.history_pending > 0 {
+        text.warning(format!(
+            "The older versions of {} are still to be stored. The next run goes on with them.",
+            count(summary.history_pending, "file")
+        ));
+    }
     text.list(Mark::Warning, &result.warnings);
     result.incidents.iter().for_each(|incident| super::incidents::incident(text, incident));
     text.list(Mark::Failure, &result.errors);

@@ -45,6 +45,12 @@ impl Scope {
         self.touches(path) && names(path).count() >= self.names().count()
     }
 
+    /// Returns whether a file at this path is in the folder. One that has the folder's own name is
+    /// not.
+    pub fn holds_file(&self, path: &str) -> bool {
+        self.touches(path) && names(path).count() > self.names().count()
+    }
+
     /// Returns whether the path is in the folder, or on the way to it.
     pub fn touches(&self, path: &str) -> bool {
         self.names().zip(names(path)).all(|(ours, theirs)| fold_name(ours) == fold_name(theirs))

@@ -107,7 +107,9 @@ async fn everyone_selected_is_backed_up_once_even_when_every_step_is_cut_short()
         (6 + BUILT_IN_SITES, 5, 6)
     );
     assert_eq!(result.warnings, ["No user or site was found to exclude by 'gone@example.com'."]);
-    assert_eq!(jobs(&world.svc, JobKind::Backup).await.len() as u64, summary.backups_healthy);
+    // Each snapshot is followed by a history job.
+    let backups = jobs(&world.svc, JobKind::Backup).await.len() as u64;
+    assert_eq!(backups, summary.backups_healthy + summary.snapshots);
     let asked_for_subsites =
         world.graph.requests().into_iter().filter(|it| it.target.contains("/sites?"));
     assert_eq!(asked_for_subsites.count() as u64, summary.sites_found);
@@ -138,7 +140,8 @@ async fn a_user_without_a_drive_is_quiet_and_cheap_unless_there_are_snapshots() 
         result.healthy && result.warnings.is_empty() && result.summary.without_drive == 4,
         "{result:#?}"
     );
-    assert_eq!(jobs(&world.svc, JobKind::Backup).await.len(), 1);
+    // Ada's backup, and her history.
+    assert_eq!(jobs(&world.svc, JobKind::Backup).await.len(), 2);
     let requests = |user: &User| {
         world.graph.requests().iter().filter(|it| it.target.contains(&user.id())).count()
     };

@@ -110,3 +110,29 @@ async fn a_folder_that_does_not_exist_is_an_error_and_hides_nothing_from_the_nex
     assert!(result.summary.problems[0].contains("no such folder"));
     world.backup_exactly().await;
 }
+
+#[tokio::test]
+async fn one_changed_file_does_not_cost_a_walk_through_the_folder() {
+    let world = World::with(|overrides| overrides.limits.page_bytes = 2000).await;
+    let store = std::sync::Arc::new(svc_tests::counting_store::CountingStore::new(world.store()));
+    let svc = world.connect(|_, overrides| {
+        (overrides.store, overrides.limits.page_bytes) = (Some(store.clone()), 2000);
+    });
+    let svc = svc.await.unwrap();
+    fill(&world.drive, &["/in/edited", "/in/deleted", "/in/leaving", "/out/coming"]);
+    for number in 0..600 {
+        world.drive.mkdir(&format!("/in/{number:0>200}")).unwrap();
+    }
+    backup_folder(&world, "/in").await;
+    let pages = world.keys("drive/tree/").await.len() as u64;
+
+    world.drive.edit("/in/edited", "longer than before").unwrap();
+    world.drive.delete("/in/deleted").unwrap();
+    world.drive.move_to("/in/leaving", "/out/leaving").unwrap();
+    world.drive.move_to("/out/coming", "/in/coming").unwrap();
+    let mut options = svc_shared::BackupOptions::default();
+    options.folder = Some("/in".into());
+    let snapshot = svc.drive().backup(ADA, options).await.unwrap().snapshot.unwrap();
+    assert_eq!((snapshot.total_files, snapshot.total_bytes), (2, 18 + 11));
+    assert!(store.requests() < pages, "{} requests, {pages} pages", store.requests());
+}

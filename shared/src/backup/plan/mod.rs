@@ -11,6 +11,7 @@ mod history;
 mod no_change;
 mod page;
 mod planner;
+mod scope_changes;
 mod seen_items;
 
 pub use self::admit::admit;

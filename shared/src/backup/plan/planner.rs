@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::entries::{CheckedEntry, CheckedPage, LiveEntry, check_page};
 use super::page::{PlanNotes, PlanPage, PlanStep};
+use super::scope_changes::changes_in_scope;
 use super::seen_items::SeenItems;
 use crate::backup::records::{needs_fetching, record_of};
 use crate::backup::state::{DriveStage, DriveState, RunParams, ScopeWalk, SharingHints};
@@ -268,24 +269,16 @@ impl Planner<'_> {
         }
     }
 
-    /// Returns what the scope holds, if that is sure to be what the last run found.
-    async fn unchanged_scope_totals(&self) -> Result<Option<Totals>> {
-        let DriveState { base, tree, is_full_listing, .. } = self.drive;
-        let is_unchanged = base.tree.scope_totals.is_some_and(|totals| totals.files > 0)
-            && !is_full_listing
-            && tree.root_page == base.tree.root_page
-            && self.step.repository.tree(tree.root_page).failures(None, 1).await?.is_empty();
-        Ok(if is_unchanged { base.tree.scope_totals } else { None })
-    }
-
     async fn selection(&self, so_far: Option<ScopeWalk>) -> StepResult<PlanPage> {
-        if so_far.is_none()
-            && let Some(totals) = self.unchanged_scope_totals().await?
-        {
-            return Ok(self.decision(PlanStep::Selected { totals, is_found: true }));
-        }
         let tree = &self.drive.tree;
         let scope = self.params.scope.as_ref();
+        if let (None, Some(scope)) = (&so_far, scope)
+            && let Some((totals, files)) = changes_in_scope(self.step, self.drive, scope).await?
+        {
+            let due = files.into_iter().filter(|record| self.needs_fetching(record));
+            let work = due.map(|record| self.task(record, None)).collect();
+            return Ok(self.page(work, PlanStep::Selected { totals, is_found: true }));
+        }
         let ScopeWalk { mut walk, mut totals, mut is_found } = so_far.unwrap_or_else(|| {
             ScopeWalk { walk: Walk::new(tree, ()), totals: Totals::default(), is_found: false }
         });

@@ -71,7 +71,10 @@ pub async fn hand_over(step: &JobStep<'_>, run: &mut TenantBackupState) -> Resul
         let later = Checkpoint::<TenantBackupState>::find(&objects, Slot::State).await?;
         if later.is_some_and(|later| run.is_taken_over_by(&later.state)) {
             if !run.first_backups.is_empty() {
-                run.result.gave_way_to = Some(job_id);
+                let count = run.first_backups.len();
+                run.result.errors.push(format!(
+                    "{count} first backup(s) had not had their turn, and are left to job {job_id}."
+                ));
             }
             run.first_backups.clear();
             run.histories.clear();
