@@ -27,6 +27,8 @@ pub enum Handling {
     Pass,
     /// Passes it on without these headers. Only a server that checks no signature takes that.
     PassWithout(&'static [&'static str]),
+    /// Passes it on with a bit of its body flipped.
+    PassDamaged,
     /// Passes it on late, as a proxy with a slow connection does.
     PassAfter(Duration),
     /// Replies to it, and the server never sees it.
@@ -70,7 +72,7 @@ async fn proxy(
     upstream: String,
     rule: Arc<Mutex<Rule>>,
 ) -> std::io::Result<()> {
-    let (head, body) = read_message(&mut client).await?;
+    let (head, mut body) = read_message(&mut client).await?;
     if head.is_empty() {
         return Ok(());
     }
@@ -78,6 +80,12 @@ async fn proxy(
     let reply = match rule(&head) {
         Handling::Pass => forward(&upstream, &head, &body, &[]).await?,
         Handling::PassWithout(headers) => forward(&upstream, &head, &body, headers).await?,
+        Handling::PassDamaged => {
+            if let Some(byte) = body.last_mut() {
+                *byte ^= 1;
+            }
+            forward(&upstream, &head, &body, &[]).await?
+        }
         Handling::PassAfter(delay) => {
             tokio::time::sleep(delay).await;
             forward(&upstream, &head, &body, &[]).await?

@@ -8,6 +8,9 @@ use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use super::{SdkConfig, custom_endpoint};
 use crate::error::{Error, ErrorKind};
 
+/// The codes for a body that does not match its checksum: that of AWS, and that of MinIO for a CRC.
+const WRONG_CHECKSUM: [&str; 2] = ["BadDigest", "XAmzContentChecksumMismatch"];
+
 /// The AWS services that svc calls.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Service {
@@ -86,6 +89,11 @@ impl SdkFailure {
     /// Returns whether another conditional write was under way.
     pub(crate) fn is_conflict(&self) -> bool {
         self.status() == Some(409) || self.is("ConditionalRequestConflict")
+    }
+
+    /// Returns whether the server has found that a body does not match its checksum.
+    pub(crate) fn is_wrong_checksum(&self) -> bool {
+        WRONG_CHECKSUM.iter().any(|code| self.is(code))
     }
 
     /// Returns whether the server lacks the operation, or one of its headers.
@@ -281,6 +289,11 @@ impl ServiceTarget {
                  and hyphens."
                     .into()
             }
+            "InvalidStorageClass" => {
+                "The server lacks that storage class. Set SVC_STORE_STORAGE_CLASS, or \
+                 store_storage_class in a file, to STANDARD."
+                    .into()
+            }
             "PermanentRedirect"
             | "AuthorizationHeaderMalformed"
             | "IllegalLocationConstraintException" => {
@@ -338,8 +351,7 @@ fn names_object_lock(refusal: &ServiceRefusal) -> bool {
 }
 
 fn is_transient(refusal: &ServiceRefusal) -> bool {
-    const CODES: [&str; 11] = [
-        "BadDigest",
+    const CODES: [&str; 10] = [
         "ConditionalRequestConflict",
         "IncompleteBody",
         "InternalError",
@@ -353,7 +365,7 @@ fn is_transient(refusal: &ServiceRefusal) -> bool {
     ];
     matches!(refusal.status, Some(408 | 429 | 500 | 502..=504))
         || refusal.code.contains("Throttl")
-        || CODES.contains(&refusal.code.as_str())
+        || CODES.iter().chain(&WRONG_CHECKSUM).any(|code| refusal.code == *code)
 }
 
 #[cfg(test)]

@@ -4,20 +4,20 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use futures::{StreamExt, stream};
+use futures::future::join_all;
 
+use super::drive_search::{DriveSearch, ItemIdentity, Match};
 use super::pattern::Pattern;
-use super::{Differences, has_moved, item};
+use super::{SNAPSHOTS_AT_ONCE, item};
 use crate::error::{Error, Result};
-use crate::format::{Manifest, Record, fold_name};
+use crate::format::{Manifest, Timeline, fold_name};
 use crate::model::{FindResult, ItemFate, MAX_LISTED, Sighting};
-use crate::repository::{Difference, DriveSelection, Paths, Repository};
-
-const MANIFESTS_AT_ONCE: usize = 8;
+use crate::repository::{DriveSelection, Paths, Repository};
 
 /// Returns the items that match in any snapshot. A damaged snapshot is skipped and listed in the
 /// result's errors. Fails with `NotFound` if there is no snapshot.
 pub async fn find(repository: &Repository, pattern: &Pattern) -> Result<FindResult> {
+    let repository = &repository.with_shared_page_reads();
     let timeline = &repository.timeline().await?;
     let ids: Vec<String> = timeline.0.iter().rev().map(|date| date.snapshot_id.clone()).collect();
     if ids.is_empty() {
@@ -42,20 +42,12 @@ pub async fn find(repository: &Repository, pattern: &Pattern) -> Result<FindResu
         seen: HashSet::new(),
         result,
     };
-    let read = |id: String| async move { (repository.find_manifest(&id).await, id) };
-    let mut manifests = stream::iter(ids).map(read).buffered(MANIFESTS_AT_ONCE).boxed();
-    while !search.result.is_truncated
-        && let Some((manifest, id)) = manifests.next().await
-    {
-        let outcome = match manifest {
-            Ok(Some(manifest)) => search.search_snapshot(&manifest.dated_by(timeline)).await,
-            deleted_or_unreadable => deleted_or_unreadable.map(drop),
-        };
-        match outcome {
-            Err(damage) if damage.is_unreadable() => {
-                search.result.errors.push(format!("{id} was not searched. {damage}"))
-            }
-            outcome => outcome?,
+    for group in ids.chunks(SNAPSHOTS_AT_ONCE) {
+        let manifests =
+            join_all(group.iter().map(|id| dated_manifest(repository, timeline, id))).await;
+        search.search_group(group, &manifests).await?;
+        if search.result.is_truncated {
+            break;
         }
     }
     search
@@ -65,6 +57,29 @@ pub async fn find(repository: &Repository, pattern: &Pattern) -> Result<FindResu
     Ok(search.result)
 }
 
+async fn dated_manifest(
+    repository: &Repository,
+    timeline: &Timeline,
+    snapshot_id: &str,
+) -> Result<Option<Manifest>> {
+    Ok(repository.find_manifest(snapshot_id).await?.map(|manifest| manifest.dated_by(timeline)))
+}
+
+/// Puts a state of a drive in the place of the one that it can be compared with, and returns that.
+fn note_searched(
+    searched: &mut Vec<DriveSelection>,
+    selection: &DriveSelection,
+    pattern: &Pattern,
+) -> Option<DriveSelection> {
+    let is_comparable = |other: &DriveSelection| {
+        (&other.tree.drive.id, &other.scope) == (&selection.tree.drive.id, &selection.scope)
+            && (other.top_folder == selection.top_folder || !pattern.is_about_folders())
+    };
+    let newer = searched.iter().position(is_comparable).map(|index| searched.remove(index));
+    searched.push(selection.clone());
+    newer
+}
+
 struct SnapshotSearch<'a> {
     repository: &'a Repository,
     pattern: &'a Pattern,
@@ -72,118 +87,122 @@ struct SnapshotSearch<'a> {
     newest: Vec<Manifest>,
     /// For each drive and scope, the state that was searched last.
     searched: Vec<DriveSelection>,
-    /// The drive, id and name of each match.
-    seen: HashSet<[String; 3]>,
+    seen: HashSet<ItemIdentity>,
     result: FindResult,
 }
 
-/// One drive of the snapshot that is being searched.
-struct DriveSearch<'a> {
-    manifest: &'a Manifest,
-    selection: &'a DriveSelection,
-    paths: Paths<'a>,
-    /// The folders that have been searched in full.
-    searched_folders: HashSet<String>,
+/// What the search of one drive of a snapshot has found, and whether it got to the end.
+struct DriveMatches {
+    selection: DriveSelection,
+    matches: Vec<Match>,
+    outcome: Result<()>,
 }
 
 impl SnapshotSearch<'_> {
-    async fn search_snapshot(&mut self, manifest: &Manifest) -> Result<()> {
-        for selection in manifest.selections() {
-            if let Some(drive) = selection.never_read() {
-                let error = format!("{} was not searched: {}.", drive.path, drive.reason);
-                if self.newest.is_empty() {
-                    self.result.errors.push(error);
-                }
-                continue;
+    /// Searches some snapshots side by side, each against the one before it, and adds their matches
+    /// in order.
+    async fn search_group(
+        &mut self,
+        ids: &[String],
+        manifests: &[Result<Option<Manifest>>],
+    ) -> Result<()> {
+        let mut ahead = Vec::new().into_iter();
+        let mut at_once = manifests.len();
+        for (index, (id, manifest)) in ids.iter().zip(manifests).enumerate() {
+            if ahead.len() == 0 {
+                ahead = self.search_ahead(&manifests[index..index + at_once]).await.into_iter();
             }
-            let is_comparable = |other: &DriveSelection| {
-                (&other.tree.drive.id, &other.scope) == (&selection.tree.drive.id, &selection.scope)
-                    && (other.top_folder == selection.top_folder
-                        || !self.pattern.is_about_folders())
+            let drives = ahead.next().unwrap_or_default();
+            let outcome = match manifest {
+                Ok(Some(manifest)) => self.add_snapshot(manifest, drives).await,
+                Ok(None) => Ok(()),
+                Err(error) => Err(error.clone()),
             };
-            let index = self.searched.iter().position(is_comparable);
-            let newer = index.map(|index| self.searched[index].clone());
-            self.search_drive(manifest, &selection, newer.as_ref()).await?;
-            match index {
-                Some(index) => self.searched[index] = selection,
-                None => self.searched.push(selection),
+            match outcome {
+                Err(damage) if damage.is_unreadable() => {
+                    self.result.errors.push(format!("{id} was not searched. {damage}"));
+                    // The searches after it have left out what they share with it. They are made
+                    // again, one at a time, since a damaged page is usually in many snapshots.
+                    (ahead, at_once) = (Vec::new().into_iter(), 1);
+                }
+                outcome => outcome?,
             }
+            if self.result.is_truncated {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the matches in each snapshot, on the assumption that those before it can be searched
+    /// to the end.
+    async fn search_ahead(&self, manifests: &[Result<Option<Manifest>>]) -> Vec<Vec<DriveMatches>> {
+        let (mut searched, mut searches) = (self.searched.clone(), Vec::new());
+        for manifest in manifests {
+            let mut drives = Vec::new();
+            for selection in manifest.iter().flatten().flat_map(Manifest::selections) {
+                if selection.never_read().is_none() {
+                    drives
+                        .push((note_searched(&mut searched, &selection, self.pattern), selection));
+                }
+            }
+            searches.push(self.search_drives(drives));
+        }
+        join_all(searches).await
+    }
+
+    /// Searches each drive, given with the newer state of it that has been searched, if any.
+    async fn search_drives(
+        &self,
+        drives: Vec<(Option<DriveSelection>, DriveSelection)>,
+    ) -> Vec<DriveMatches> {
+        let (mut found, mut count) = (Vec::new(), 0);
+        for (newer, selection) in drives {
+            let mut search =
+                DriveSearch::new(self.repository, self.pattern, &selection, &self.seen);
+            let outcome = search.run(newer.as_ref()).await;
+            let matches = search.into_matches();
+            count += matches.len();
+            let is_last = outcome.is_err() || count > MAX_LISTED;
+            found.push(DriveMatches { selection, matches, outcome });
+            if is_last {
+                break;
+            }
+        }
+        found
+    }
+
+    async fn add_snapshot(&mut self, manifest: &Manifest, drives: Vec<DriveMatches>) -> Result<()> {
+        if self.newest.is_empty() {
+            for drive in manifest.selections().iter().filter_map(DriveSelection::never_read) {
+                let error = format!("{} was not searched: {}.", drive.path, drive.reason);
+                self.result.errors.push(error);
+            }
+        }
+        for DriveMatches { selection, matches, outcome } in drives {
+            for found in matches {
+                self.add_match(manifest, &selection, found).await?;
+            }
+            if self.result.is_truncated {
+                return Ok(());
+            }
+            outcome?;
+            note_searched(&mut self.searched, &selection, self.pattern);
         }
         if !self.newest.iter().any(|newer| newer.scope == manifest.scope) {
             self.newest.push(manifest.clone());
         }
-        self.result.snapshots_searched += u64::from(!self.result.is_truncated);
+        self.result.snapshots_searched += 1;
         Ok(())
     }
 
-    async fn search_drive(
+    async fn add_match(
         &mut self,
         manifest: &Manifest,
         selection: &DriveSelection,
-        newer: Option<&DriveSelection>,
+        Match { identity, record, path }: Match,
     ) -> Result<()> {
-        let repository = self.repository;
-        let mut drive = DriveSearch {
-            manifest,
-            selection,
-            paths: Paths::new(repository, &selection.tree),
-            searched_folders: HashSet::new(),
-        };
-        // Moving a folder changes one record, and the path of everything in it.
-        let follows_moves =
-            newer.is_some() && (self.pattern.is_about_folders() || selection.scope.is_some());
-        let mut differences = Differences::new(repository, newer, Some(selection));
-        while !self.result.is_truncated
-            && let Some(Difference { old: later, new: record, .. }) = differences.next().await?
-        {
-            let Some(record) = record else { continue };
-            self.consider(&mut drive, &record).await?;
-            if follows_moves
-                && !record.is_file()
-                && later.is_none_or(|later| has_moved(&later, &record))
-            {
-                self.search_subtree(&mut drive, record.id).await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Considers everything below a folder.
-    async fn search_subtree(&mut self, drive: &mut DriveSearch<'_>, folder: String) -> Result<()> {
-        let tree = self.repository.tree(drive.selection.tree.root_page);
-        let mut folders = vec![folder];
-        while let Some(folder) = folders.pop() {
-            if !drive.searched_folders.insert(folder.clone()) {
-                continue;
-            }
-            let mut after = None;
-            while let Some(child) = tree.next_child(&folder, after.as_deref()).await? {
-                self.consider(drive, &child).await?;
-                if !child.is_file() {
-                    folders.push(child.id.clone());
-                }
-                after = Some(child.id);
-            }
-        }
-        Ok(())
-    }
-
-    async fn consider(&mut self, drive: &mut DriveSearch<'_>, record: &Record) -> Result<()> {
-        let DriveSearch { manifest, selection, .. } = *drive;
-        if !self.pattern.matches_record(record) {
-            return Ok(());
-        }
-        let identity =
-            [selection.tree.drive.id.clone(), record.id.clone(), fold_name(&record.name)];
         if self.seen.contains(&identity) {
-            return Ok(());
-        }
-        let path = drive.paths.of(record).await?.path;
-        if !selection.holds(&path)
-            || ![&path, &selection.path(&path)]
-                .iter()
-                .any(|path| self.pattern.matches_folders_of(path))
-        {
             return Ok(());
         }
         if self.result.matches.len() == MAX_LISTED {
@@ -193,7 +212,7 @@ impl SnapshotSearch<'_> {
         let (fate, current_path) = self.fate(&selection.tree.drive.id, &record.id, &path).await?;
         self.seen.insert(identity);
         self.result.matches.push(Sighting {
-            item: item(selection, record, &path),
+            item: item(selection, &record, &path),
             last_snapshot_id: manifest.snapshot_id.clone(),
             last_seen_at: manifest.created_at,
             fate,

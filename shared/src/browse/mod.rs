@@ -3,6 +3,7 @@
 //! It may import `repository`, the stored types and the base modules, and never calls Graph.
 
 mod diff;
+mod drive_search;
 mod find;
 mod list;
 mod pattern;
@@ -21,6 +22,9 @@ use crate::model::{Freshness, ItemKind, SnapshotItem};
 use crate::repository::{Difference, DriveSelection, Repository};
 
 const DIFFERENCES_PER_BATCH: usize = 1000;
+/// How many snapshots are searched side by side. The pages that they are at must fit in the
+/// repository's cache together.
+const SNAPSHOTS_AT_ONCE: usize = 20;
 
 fn folder_item(selection: &DriveSelection, id: &str, path_in_drive: &str) -> SnapshotItem {
     SnapshotItem {

@@ -2,8 +2,10 @@
 
 use std::cmp::Reverse;
 
+use futures::future::join_all;
 use jiff::Timestamp;
 
+use super::SNAPSHOTS_AT_ONCE;
 use crate::crypto::Checksum;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::{FileIndex, Identity, Manifest, Record, Scope, VersionMark, fold_name};
@@ -83,7 +85,11 @@ pub async fn find_file(
 ) -> Result<(FoundFile, Vec<String>)> {
     let mut caveats = Vec::new();
     let mut last_searched = None;
-    for (searched, snapshot_id) in repository.snapshot_ids().await?.iter().rev().enumerate() {
+    let mut ids = repository.snapshot_ids().await?;
+    ids.reverse();
+    let mut searched = 0;
+    let side_by_side = repository.with_shared_page_reads();
+    while searched < ids.len() {
         if searched > 0 && is_late() {
             return Err(Error::not_found(format!(
                 "That path or id was not found in the newest {searched} snapshot(s), and there is \
@@ -91,14 +97,22 @@ pub async fn find_file(
                  `restore` can take it from."
             )));
         }
-        match find_in(repository, snapshot_id, reference, &mut last_searched).await {
-            Ok(Some(found)) => return Ok((found, caveats)),
-            Ok(None) => {}
-            Err(damage) if damage.is_unreadable() => {
-                caveats.push(passed_over(snapshot_id, &damage))
+        // Most files are in the newest snapshot, so that is searched by itself.
+        let (repository, count) =
+            if searched == 0 { (repository, 1) } else { (&side_by_side, SNAPSHOTS_AT_ONCE) };
+        let group = &ids[searched..ids.len().min(searched + count)];
+        let outcomes = find_in_each(repository, group, reference, &mut last_searched).await;
+        for (snapshot_id, outcome) in group.iter().zip(outcomes) {
+            match outcome {
+                Ok(Some(found)) => return Ok((found, caveats)),
+                Ok(None) => {}
+                Err(damage) if damage.is_unreadable() => {
+                    caveats.push(passed_over(snapshot_id, &damage))
+                }
+                Err(error) => return Err(error),
             }
-            Err(error) => return Err(error),
         }
+        searched += group.len();
     }
     Err(match caveats.first() {
         Some(caveat) => Error::corrupt(format!(
@@ -118,19 +132,39 @@ pub fn passed_over(snapshot_id: &str, damage: &Error) -> String {
 /// All that a search of a snapshot depends on: its scope, and the name and top page of each drive.
 type SearchKey = (Option<Scope>, Vec<(String, Option<Checksum>)>);
 
-async fn find_in(
+fn search_key(manifest: &Manifest) -> SearchKey {
+    let drives = manifest.drives.iter().map(|tree| (tree.drive.name.clone(), tree.root_page));
+    (manifest.scope.clone(), drives.collect())
+}
+
+/// Searches some snapshots side by side, and returns the outcome for each. One that is the same as
+/// the one before it is skipped.
+async fn find_in_each(
     repository: &Repository,
-    snapshot_id: &str,
+    snapshot_ids: &[String],
     reference: &str,
     last_searched: &mut Option<SearchKey>,
-) -> Result<Option<FoundFile>> {
-    let Some(manifest) = repository.find_manifest(snapshot_id).await? else { return Ok(None) };
-    let drives = manifest.drives.iter().map(|tree| (tree.drive.name.clone(), tree.root_page));
-    let search_key = (manifest.scope.clone(), drives.collect());
-    if last_searched.as_ref() == Some(&search_key) {
-        return Ok(None);
+) -> Vec<Result<Option<FoundFile>>> {
+    let mut searches = Vec::new();
+    for manifest in join_all(snapshot_ids.iter().map(|id| repository.find_manifest(id))).await {
+        let mut is_new = |manifest: &Manifest| {
+            let key = search_key(manifest);
+            last_searched.replace(key.clone()) != Some(key)
+        };
+        let manifest = manifest.map(|manifest| manifest.filter(&mut is_new));
+        searches.push(async move {
+            let Some(manifest) = manifest? else { return Ok(None) };
+            find_in(repository, manifest, reference).await
+        });
     }
-    *last_searched = Some(search_key);
+    join_all(searches).await
+}
+
+async fn find_in(
+    repository: &Repository,
+    manifest: Manifest,
+    reference: &str,
+) -> Result<Option<FoundFile>> {
     let id = id_in(repository, &manifest, reference.trim()).await?;
     // A leading slash keeps a bare name from being searched for among all the ids of every
     // snapshot.

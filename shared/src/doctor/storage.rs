@@ -100,7 +100,8 @@ async fn test_server(store: &dyn Store) -> (CheckState, String) {
     let (state, detail) = match found.enforces_locks {
         Some(false) => (
             Failed,
-            "It has Object Lock on, but deleted a locked object. Do not rely on its locks.",
+            "It has Object Lock on, but deleted a locked object or let its lock be shortened. Do \
+             not rely on its locks.",
         ),
         Some(true) => (Passed, "It enforces conditional writes and locks, and keeps versions."),
         None if found.keeps_versions => {

@@ -108,9 +108,9 @@ impl<'a> KnownStore<'a> {
         let is_enforced = probe_locks(store).await?;
         if is_enforced == Some(false) {
             let message = format!(
-                "The server of {} has Object Lock on, but deleted a locked object, so a retention \
-                 would protect nothing. Use a server that enforces locks, or back up without a \
-                 retention.",
+                "The server of {} has Object Lock on, but deleted a locked object or let its lock \
+                 be shortened, so a retention would protect nothing. Use a server that enforces \
+                 locks, or back up without a retention.",
                 self.address
             );
             return Err(Error::new(ErrorKind::UnsupportedStore, message));

@@ -29,6 +29,7 @@ mod service_limits;
 mod sharing;
 mod stats;
 mod status;
+mod storage_class;
 mod verify;
 mod versions;
 
@@ -80,6 +81,7 @@ pub use sharing::{
 };
 pub use stats::{OwnerStats, StorageUsage, TenantStats};
 pub use status::{BackupStatus, DriveStatus};
+pub use storage_class::StorageClass;
 pub use verify::{Percent, VerifyOptions, VerifyResult};
 pub use versions::{FileVersion, RestoreVersionOptions, RestoreVersionResult};
 

@@ -125,7 +125,7 @@ impl Repository {
     /// Lists the snapshots, newest first. One whose manifest is unreadable is left out, with a
     /// warning.
     pub async fn snapshots(&self) -> Result<Vec<Snapshot>> {
-        let (timeline, incidents) = (self.timeline().await?, self.incidents().await?);
+        let (timeline, incidents) = futures::try_join!(self.timeline(), self.incidents())?;
         let summaries = timeline.0.iter().rev().map(|date| async {
             match self.find_manifest(&date.snapshot_id).await {
                 Err(damage) if damage.is_unreadable() => {

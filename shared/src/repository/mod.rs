@@ -106,6 +106,11 @@ impl Bucket {
         self.clock.as_ref().map_or(Timestamp::MAX, |clock| clock.now())
     }
 
+    /// Returns a bucket for one of several operations that have `requests` in flight between them.
+    pub fn shared_by(&self, operations: usize, requests: usize) -> Self {
+        Self { width: (requests / operations.max(1)).min(self.width).max(1), ..self.clone() }
+    }
+
     /// Sets the most JSON in a tree page that is written. Pages of any size are read.
     pub fn with_page_bytes(self, page_bytes: usize) -> Self {
         Self { page_bytes, ..self }

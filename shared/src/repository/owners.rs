@@ -2,12 +2,14 @@
 //! so its cost grows with the owners and not with their objects. It decrypts nothing.
 
 use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::Bucket;
 use super::manifest::each_manifest;
 use crate::error::{Error, Result};
 use crate::format::layout::{
-    DATA, INDEX, MANIFESTS, META, TREE, decode_segment, owner_named, segment, workload_directory,
+    DATA, INDEX, MANIFESTS, META, TREE, decode_segment, owner_named, parse, segment,
+    workload_directory,
 };
 use crate::model::{Owner, Workload};
 use crate::store::{ObjectVersion, Store, VersionPosition};
@@ -45,16 +47,47 @@ pub(super) struct FoundDirectory {
 impl Bucket {
     /// Returns the owners that any of the filters finds, by workload and then by id.
     pub async fn owners(&self, filters: &[OwnersWith]) -> Result<Vec<Owner>> {
-        let listings = filters.iter().map(|&filter| async move {
-            let mut owners = Vec::new();
-            while let Some(owner) = self.next_owner(filter, owners.last()).await? {
-                owners.push(owner);
+        // Each step of a listing waits for the last, so it is cut into ranges that go side by side.
+        let cuts = try_join_all(Workload::ALL.map(|workload| self.likely_owners(workload))).await?;
+        let cuts = cuts.concat();
+        let mut listings = Vec::new();
+        for &filter in filters {
+            for index in 0..=cuts.len() {
+                listings.push(self.owners_between(filter, cuts[..index].last(), cuts.get(index)));
             }
-            Ok::<_, Error>(owners)
-        });
-        let mut owners = try_join_all(listings).await?.concat();
+        }
+        let mut owners: Vec<Owner> =
+            stream::iter(listings).buffer_unordered(self.width.max(1)).try_concat().await?;
         owners.sort_by(|a, b| (a.workload().name(), a.id()).cmp(&(b.workload().name(), b.id())));
         owners.dedup();
+        Ok(owners)
+    }
+
+    /// Returns the owners that have a cursor or the like, in the order of the keys. Each has only a
+    /// few of those objects, so one request finds hundreds.
+    async fn likely_owners(&self, workload: Workload) -> Result<Vec<Owner>> {
+        let mut owners = Vec::new();
+        let directory = workload_directory(workload, META);
+        self.store.each_entry(&directory, |entry| owners.extend(parse(&entry.key).owner)).await?;
+        owners.dedup();
+        Ok(owners)
+    }
+
+    /// Returns the owners after `after`, up to the first that is `last` or comes after it.
+    async fn owners_between(
+        &self,
+        filter: OwnersWith,
+        after: Option<&Owner>,
+        last: Option<&Owner>,
+    ) -> Result<Vec<Owner>> {
+        let mut owners = Vec::new();
+        while let Some(owner) = self.next_owner(filter, owners.last().or(after)).await? {
+            let is_last = last.is_some_and(|last| key_order(&owner) >= key_order(last));
+            owners.push(owner);
+            if is_last {
+                break;
+            }
+        }
         Ok(owners)
     }
 
@@ -89,12 +122,18 @@ impl Bucket {
                 Ok::<_, Error>(None)
             });
             let found = in_parallel(self.width, searches).await?.into_iter().flatten();
-            if let Some(first) = found.min_by_key(|owner| segment(owner.id()) + "/") {
+            if let Some(first) = found.min_by_key(key_order) {
                 return Ok(Some(first));
             }
         }
         Ok(None)
     }
+}
+
+/// Returns the key by which listings order owners.
+fn key_order(owner: &Owner) -> (Option<usize>, String) {
+    let workload = Workload::ALL.iter().position(|workload| *workload == owner.workload());
+    (workload, segment(owner.id()) + "/")
 }
 
 async fn has_snapshots(store: &dyn Store, parent: &str, found: &FoundDirectory) -> Result<bool> {

@@ -118,9 +118,10 @@ pub async fn test_storage(
     if found.enforces_locks == Some(false) {
         check.object_lock = false;
         check.locked_until = None;
-        check
-            .errors
-            .push(format!("{} has Object Lock on, but deleted a locked object.", check.location));
+        check.errors.push(format!(
+            "{} has Object Lock on, but deleted a locked object or let its lock be shortened.",
+            check.location
+        ));
     }
     Ok(check)
 }
@@ -166,6 +167,16 @@ async fn ensure_lock(
     match store.locked_version(key).await? {
         Some((hidden, _)) => ensure_on(store, key, hidden.version_id.as_deref(), lock, now).await,
         None => Ok(false),
+    }
+}
+
+/// As [`ensure_lock`], for an object that probably has a lesser lock or none. The lock is set
+/// without a look at the old one, since the store refuses whatever would shorten or weaken that.
+async fn move_lock(store: &dyn Store, key: &str, lock: ObjectLock, now: Timestamp) -> Result<bool> {
+    match store.extend_lock(key, None, lock).await {
+        Ok(true) => Ok(true),
+        Err(error) if error.is_transient() => Err(error),
+        Ok(false) | Err(_) => ensure_lock(store, key, lock, now).await,
     }
 }
 
@@ -231,20 +242,51 @@ impl Repository {
     }
 
     /// Locks one round of a walk. Returns how many objects are missing that a restore would need.
+    ///
+    /// Each lock is read first. That pays where many are long enough, since a read costs a twelfth
+    /// of a write.
     pub async fn lock_all(
         &self,
         reached: &Reached,
         lock: ObjectLock,
         now: Timestamp,
     ) -> Result<u64> {
-        let locks = reached.keys().map(|key| async move {
-            let is_history =
-                || reached.blobs.iter().any(|blob| blob.key == key && !blob.is_content);
-            Ok::<_, Error>(u64::from(
-                !ensure_lock(&*self.store, key, lock, now).await? && !is_history(),
-            ))
-        });
-        Ok(in_parallel(self.width, locks).await?.into_iter().sum())
+        self.lock_each(reached, |key| ensure_lock(&*self.store, key, lock, now)).await
+    }
+
+    /// As [`Self::lock_all`], for a date that the objects do not have yet. It takes one request for
+    /// each. Ask [`Self::may_move_locks`] first.
+    pub async fn move_locks(
+        &self,
+        reached: &Reached,
+        lock: ObjectLock,
+        now: Timestamp,
+    ) -> Result<u64> {
+        self.lock_each(reached, |key| move_lock(&*self.store, key, lock, now)).await
+    }
+
+    /// Returns whether `lock` may be set on objects whose locks have not been read. AWS is trusted
+    /// to refuse a lesser lock. Another server is not even sent one that is less than any of svc's,
+    /// going by the key, whose lock covers them all.
+    pub async fn may_move_locks(&self, lock: ObjectLock) -> Result<bool> {
+        Ok(!self.store.needs_lock_probe()
+            || self.store.lock_of(DATA_KEY, None).await?.is_some_and(|its| lock.covers(its)))
+    }
+
+    async fn lock_each<'a, F>(
+        &self,
+        reached: &'a Reached,
+        lock: impl Fn(&'a str) -> F,
+    ) -> Result<u64>
+    where
+        F: Future<Output = Result<bool>>,
+    {
+        let keys: Vec<&'a str> = reached.keys().collect();
+        let found = in_parallel(self.width, keys.iter().copied().map(lock)).await?;
+        let is_history =
+            |key: &str| reached.blobs.iter().any(|blob| blob.key == key && !blob.is_content);
+        let missing = keys.into_iter().zip(found).filter(|(key, found)| !found && !is_history(key));
+        Ok(missing.count() as u64)
     }
 
     /// Returns the lock on a snapshot's manifest, in force or run out.

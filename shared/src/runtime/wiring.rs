@@ -121,6 +121,7 @@ impl Wiring {
             keys: settings.store_access_key.clone().zip(settings.store_secret_key.clone()),
             expected_owner: settings.store_bucket_owner.clone(),
             object_lock: settings.store_object_lock == Some(true),
+            storage_class: settings.store_storage_class,
         };
         aws::open_store(self.aws().await?, options).await
     }

@@ -63,6 +63,7 @@ impl Svc {
             store_secret_key: replica.store_secret_key,
             store_region: replica.store_region,
             store_object_lock: replica.store_object_lock,
+            store_storage_class: replica.store_storage_class,
             encryption_passphrase: replica.encryption_passphrase.or(primary.encryption_passphrase),
             ..primary
         }))

@@ -9,7 +9,7 @@ pub(super) const VARIABLE_PREFIX: &str = "SVC_";
 
 const SECRETS: [&str; 4] =
     ["client_secret", "client_certificate", "encryption_passphrase", "store_secret_key"];
-const OTHERS: [&str; 14] = [
+const OTHERS: [&str; 15] = [
     "tenant_id",
     "client_id",
     "store_endpoint",
@@ -18,6 +18,7 @@ const OTHERS: [&str; 14] = [
     "store_access_key",
     "store_region",
     "store_object_lock",
+    "store_storage_class",
     "cloud",
     "graph_url",
     "login_url",

@@ -29,6 +29,7 @@ impl Layer {
             store_secret_key,
             store_region,
             store_object_lock,
+            store_storage_class,
             cloud,
             graph_url,
             login_url,
@@ -54,6 +55,7 @@ impl Layer {
             ("store_secret_key", secret(store_secret_key)),
             ("store_region", store_region),
             ("store_object_lock", store_object_lock.map(|switch| switch.to_string())),
+            ("store_storage_class", store_storage_class.map(|class| class.to_string())),
             ("cloud", cloud.map(|cloud| cloud.to_string())),
             ("graph_url", graph_url),
             ("login_url", login_url),
@@ -171,6 +173,14 @@ mod tests {
         tenant["store_bucket_owner"] = json!("111111111111");
         let new_keys = layer(&json!({"store_access_key": "k2", "store_secret_key": "s2"}));
         assert_eq!(owner(new_keys.over(&layer(&tenant)).without_inherited(&stack)), "111111111111");
+    }
+
+    #[test]
+    fn a_storage_class_is_kept_and_stays_with_its_server() {
+        let registered = layer(&json!({"store_storage_class": "intelligent-tiering"}));
+        let class = |upper| layer(&upper).over(&registered).to_json()["store_storage_class"].take();
+        assert_eq!(class(json!({"store_bucket": "b"})), "INTELLIGENT_TIERING");
+        assert_eq!(class(json!({"store_endpoint": "https://s3.example"})), Value::Null);
     }
 
     #[test]

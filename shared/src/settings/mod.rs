@@ -34,7 +34,7 @@ pub(crate) use self::resolve::{StoreLocation, check_passphrase};
 use self::sources::Withheld;
 use crate::error::{Error, Result};
 use crate::input::is_blank;
-use crate::model::{Cloud, TenantId, TenantPolicy};
+use crate::model::{Cloud, StorageClass, TenantId, TenantPolicy};
 
 /// Every setting. One that an operation needs and does not find is reported by name when the
 /// operation starts.
@@ -71,6 +71,8 @@ pub struct Settings {
     /// `SVC_STORE_OBJECT_LOCK`: whether the bucket is created with Object Lock, which retention
     /// needs. Off by default.
     pub store_object_lock: Option<bool>,
+    /// `SVC_STORE_STORAGE_CLASS`: the S3 storage class of new content. The default is the server's.
+    pub store_storage_class: Option<StorageClass>,
     /// `SVC_CLOUD`: the tenant's cloud. The default is the global one.
     pub cloud: Option<Cloud>,
     /// `SVC_GRAPH_URL`: Graph's address, `/v1.0` included. The default is the cloud's.
@@ -156,6 +158,9 @@ impl Settings {
             store_secret_key: secret("store_secret_key"),
             store_region: text("store_region"),
             store_object_lock: entry("store_object_lock").map(SettingEntry::boolean).transpose()?,
+            store_storage_class: entry("store_storage_class")
+                .map(SettingEntry::storage_class)
+                .transpose()?,
             cloud: entry("cloud").map(SettingEntry::cloud).transpose()?,
             graph_url: text("graph_url"),
             login_url: text("login_url"),
@@ -227,6 +232,12 @@ impl SettingEntry {
             .to_ascii_lowercase()
             .parse()
             .map_err(|_| self.refuse("is neither true nor false"))
+    }
+
+    fn storage_class(&self) -> Result<StorageClass> {
+        self.value.parse().map_err(|error| {
+            self.refuse(&format!("names no storage class that svc can use: {error}"))
+        })
     }
 
     fn cloud(&self) -> Result<Cloud> {

@@ -51,6 +51,7 @@ fn the_environment_beats_the_env_file_which_beats_the_config_file() {
 fn every_key_fills_a_field_and_every_field_has_a_key() {
     let value = |key: Key| match key.name() {
         "store_object_lock" => "true",
+        "store_storage_class" => "STANDARD_IA",
         "cloud" => "china",
         _ => "7",
     };

@@ -20,6 +20,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::directory::DirectoryStore;
 pub use self::probe::{Enforcement, probe, probe_locks, probe_writes};
+#[cfg(feature = "aws")]
+pub(crate) use self::probe::{clean_up_probe, new_probe_key};
 pub use self::s3_options::{S3Options, is_aws_s3};
 pub use self::versions::{ObjectLock, ObjectVersion, Protection, Removal, VersionPosition};
 use crate::error::{Error, Result};
@@ -118,6 +120,11 @@ pub trait Store: Send + Sync {
     /// whether they are.
     fn needs_probe(&self) -> bool {
         true
+    }
+
+    /// Returns how many objects to ask for at a time when going through all of a listing.
+    fn listing_page_size(&self) -> usize {
+        LIST_PAGE
     }
 
     /// Returns whether its locks are up to a server other than AWS, which may accept a lock and not

@@ -42,8 +42,8 @@ pub struct Probe {
     pub replace: Enforcement,
     /// Whether a replaced object stayed as a version.
     pub keeps_versions: bool,
-    /// Whether a locked version could not be deleted. `None` if the bucket has no Object Lock, or
-    /// it could not be tried.
+    /// Whether a locked version could not be deleted, nor its lock shortened. `None` if the bucket
+    /// has no Object Lock, or it could not be tried.
     pub enforces_locks: Option<bool>,
 }
 
@@ -117,8 +117,8 @@ pub async fn probe_writes(store: &dyn Store) -> Result<Probe> {
 
 /// Runs the test once. That a server is unsafe matters more than whatever fails after the writes.
 async fn try_writes_and_clean_up(store: &dyn Store) -> Result<Probe> {
-    let key = new_key()?;
-    let (found, cleaned) = (try_writes(store, &key).await, clean_up(store, &key).await);
+    let key = new_probe_key()?;
+    let (found, cleaned) = (try_writes(store, &key).await, clean_up_probe(store, &key).await);
     let found = found?;
     if found.is_safe() { cleaned.map(|()| found) } else { Ok(found) }
 }
@@ -177,24 +177,27 @@ fn not_found(store: &dyn Store, key: &str) -> Error {
     ))
 }
 
-/// Returns whether a locked version outlasts a delete, or `None` if the credentials may not try, or
-/// the lock may have run out.
+/// Returns whether a lock withstands being shortened and its version outlasts a delete, or `None`
+/// if the credentials may not try, or the lock may have run out.
 async fn try_lock(store: &dyn Store, has_default_retention: bool) -> Result<Option<bool>> {
-    let (key, started) = (new_key()?, Instant::now());
+    let (key, started) = (new_probe_key()?, Instant::now());
     is_written(store, &key, "locked", Condition::Always).await?;
     let versions = store.versions_of(&key).await?;
     let Some(version) = versions.first() else { return Ok(None) };
+    let mut was_shortened = false;
     if !has_default_retention {
         // The server's own time, which is the one that it holds a date against.
         let until = Timestamp::from_second(version.modified_at.after(LOCK_TIME).as_second())
             .map_err(Error::internal)?;
-        if store.extend_lock(&key, None, ObjectLock { mode: LockMode::Governance, until }).await
-            != Ok(true)
-        {
-            return clean_up(store, &key).await.map(|()| None);
+        let lock = |until| ObjectLock { mode: LockMode::Governance, until };
+        if store.extend_lock(&key, None, lock(until)).await != Ok(true) {
+            return clean_up_probe(store, &key).await.map(|()| None);
         }
+        let sooner = Timestamp::from_second(until.as_second() - 1).map_err(Error::internal)?;
+        was_shortened = store.extend_lock(&key, None, lock(sooner)).await == Ok(true);
     }
     let is_enforced = match store.delete_versions(&versions).await?.first() {
+        _ if was_shortened => Some(false),
         Some(Removal::Retained) => Some(true),
         Some(Removal::Deleted) if has_default_retention || started.elapsed() < LOCK_TIME / 2 => {
             Some(false)
@@ -214,7 +217,7 @@ async fn try_lock(store: &dyn Store, has_default_retention: bool) -> Result<Opti
 
 /// Removes the object, and any that a crash has left. What the store keeps expires with the other
 /// run objects.
-async fn clean_up(store: &dyn Store, key: &str) -> Result<()> {
+pub(crate) async fn clean_up_probe(store: &dyn Store, key: &str) -> Result<()> {
     let mut versions = store.versions_of(key).await?;
     let Some(now) = versions.first().map(|version| version.modified_at) else { return Ok(()) };
     let others = store.list_versions(PROBES, None, MAX_LEFTOVERS).await?;
@@ -222,6 +225,7 @@ async fn clean_up(store: &dyn Store, key: &str) -> Result<()> {
     store.delete_versions(&versions).await.map(drop)
 }
 
-fn new_key() -> Result<String> {
+/// Returns a key for the object of one test.
+pub(crate) fn new_probe_key() -> Result<String> {
     Ok(format!("{PROBES}{:016x}", getrandom::u64().map_err(Error::internal)?))
 }

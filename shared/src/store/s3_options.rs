@@ -3,6 +3,8 @@
 use secrecy::SecretString;
 use url::Url;
 
+use crate::model::StorageClass;
+
 /// Which bucket to use, and whatever differs from the AWS configuration.
 #[derive(Debug, Clone, Default)]
 #[cfg_attr(not(feature = "aws"), allow(dead_code, reason = "only the S3 store reads it"))]
@@ -18,6 +20,8 @@ pub struct S3Options {
     /// Whether a new bucket is created with Object Lock. One that exists is left as it is: the step
     /// cannot be undone.
     pub object_lock: bool,
+    /// The storage class of new blobs. `None` leaves it to the server.
+    pub storage_class: Option<StorageClass>,
 }
 
 /// Returns whether an endpoint is Amazon's own S3, as it is when there is none.

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{LIST_PAGE, ListedObject, Object, Store};
+use super::{ListedObject, Object, Store};
 use crate::error::{Error, Result};
 use crate::model::{LockMode, Retention};
 
@@ -85,11 +85,11 @@ impl dyn Store + '_ {
         prefix: &str,
         mut visit: impl FnMut(&ListedObject),
     ) -> Result<()> {
-        let mut after = None;
+        let (mut after, page_size) = (None, self.listing_page_size());
         loop {
-            let page = self.list(prefix, after.as_deref(), LIST_PAGE).await?;
+            let page = self.list(prefix, after.as_deref(), page_size).await?;
             page.iter().for_each(&mut visit);
-            match page.into_iter().nth(LIST_PAGE - 1) {
+            match page.into_iter().nth(page_size - 1) {
                 Some(last) => after = Some(last.key),
                 None => return Ok(()),
             }

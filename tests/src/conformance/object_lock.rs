@@ -66,6 +66,7 @@ pub async fn a_lock_only_grows(store: &dyn Store) {
         (Compliance, 2, false),
         (Compliance, 4, true),
         (Compliance, 3, false),
+        (Governance, 6, false),
         (Compliance, 5, true),
     ];
     let mut in_force = None;

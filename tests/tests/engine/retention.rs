@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use svc_shared::LockMode::{Compliance, Governance};
 use svc_shared::internals::clock::Clock;
 use svc_shared::internals::crypto::Checksum;
-use svc_shared::internals::store::Store;
+use svc_shared::internals::store::{ObjectLock, Store};
 use svc_shared::{BackupOptions, ErrorKind, Job, Retention, VersionPolicy};
 use svc_tests::conformance::store::write;
 use svc_tests::counting_store::CountingStore;
@@ -86,6 +86,40 @@ async fn between_two_steps_the_cost_of_locking_follows_change() {
     assert!(costs[0] < costs[1] + 30, "{costs:?}");
     let blob = format!("{}{}", world.adas("data"), Checksum::of(b"Some(40)"));
     assert_eq!(world.store.lock_of(&blob, None).await.unwrap().unwrap().until, until);
+}
+
+#[tokio::test]
+async fn moving_the_date_takes_three_requests_a_file_and_keeps_a_longer_or_firmer_lock() {
+    const FILES: u64 = 100;
+    let mut world = lockable().await;
+    let counting = Arc::new(CountingStore::new(world.store.clone()));
+    world.world.svc =
+        world.connect(|_, overrides| overrides.store = Some(counting.clone())).await.unwrap();
+    for number in 0..FILES {
+        world.drive.write(&format!("/{number}.txt"), number.to_string().as_str()).unwrap();
+    }
+    let first = world.backup_locked(20, Governance).await.summary.locked_until.unwrap();
+    let by_hand = [(b"0", Governance), (b"1", Compliance)].map(|(content, mode)| {
+        let key = format!("{}{}", world.adas("data"), Checksum::of(content));
+        (key, ObjectLock { mode, until: first + days(100) })
+    });
+    for (key, lock) in &by_hand {
+        assert!(world.store.extend_lock(key, None, *lock).await.unwrap());
+    }
+    world.skip_days(10);
+
+    let before = counting.requests();
+    let until = world.backup_locked(20, Governance).await.summary.locked_until.unwrap();
+
+    let requests = counting.requests() - before;
+    println!("moving the date of {FILES} files: {requests} requests");
+    assert!(until > first && requests < 4 * FILES, "{requests}");
+    let mut expected = all_until(until);
+    expected.insert(("data".to_owned(), first + days(100)));
+    assert_eq!(locks(&world).await, expected);
+    for (key, lock) in by_hand {
+        assert_eq!(world.store.lock_of(&key, None).await.unwrap(), Some(lock));
+    }
 }
 
 #[tokio::test]

@@ -16,6 +16,8 @@ mod replicas;
 // busy ones of `s3`.
 mod routine;
 mod s3;
+mod s3_checksums;
+mod s3_classes;
 mod s3_quirks;
 mod secrets;
 mod signals;

@@ -37,6 +37,7 @@ impl Bucket {
             keys: None,
             expected_owner: Some(setting("SVC_STORE_BUCKET_OWNER")),
             object_lock,
+            storage_class: None,
         };
         let client = Client::from_conf(client.force_path_style(true).build());
         Self { name, store: S3Store::new(&config, options), client }

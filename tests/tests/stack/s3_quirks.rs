@@ -583,8 +583,50 @@ async fn a_lock_is_tried_once_before_the_first_backup_with_a_retention() {
                 .locked_until
                 .is_some()
         );
-        assert_eq!(probes.load(Relaxed), 2, "one object, and its lock");
+        assert_eq!(probes.load(Relaxed), 3, "one object, its lock, and a shorter one");
     }
+}
+
+#[tokio::test]
+async fn a_server_that_lets_a_lock_be_shortened_is_refused() {
+    let it = Relayed::with(Bucket::with(MINIO, "us-east-1", true).await, MINIO).await;
+    it.intercept(|head, count| {
+        let handling = if count == 0 { Handling::Pass } else { Handling::Answer(Reply::ok("")) };
+        head.is("PUT", "?retention").then_some(handling)
+    });
+    it.bucket.store.provision().await.unwrap();
+    let mut locked = BackupOptions::default();
+    locked.retention_days = Some(1);
+    it.assert_backup_is_refused(locked, "let its lock be shortened").await;
+}
+
+#[tokio::test]
+async fn a_lock_date_is_moved_unread_unless_svc_has_set_a_longer_lock() {
+    let it = Relayed::with(Bucket::with(MINIO, "us-east-1", true).await, MINIO).await;
+    let blob = format!("drive/data/{}/{}", it.ada.id(), Checksum::of(b"/a.txt"));
+    let lock_for = async |days| {
+        let result = it.backup_with(|options| options.retention_days = Some(days)).await;
+        result.summary.locked_until.unwrap()
+    };
+    let of_blobs = |method| {
+        it.intercept(move |head, _| {
+            (head.is(method, "?retention") && head.is("", "/data/")).then_some(Handling::Pass)
+        })
+    };
+    it.bucket.store.provision().await.unwrap();
+    lock_for(1).await;
+
+    let reads = of_blobs("GET");
+    let long = lock_for(9).await;
+    assert_eq!(reads.load(Relaxed), 0);
+
+    // After a backup without a lock, the next one goes through every object.
+    it.drive.edit("/b.txt", "edited").unwrap();
+    it.backup().await;
+    let writes = of_blobs("PUT");
+    assert!(lock_for(1).await < long);
+    assert_eq!(writes.load(Relaxed), 1, "only the new blob");
+    assert_eq!(it.bucket.store.lock_of(&blob, None).await.unwrap().unwrap().until, long);
 }
 
 #[tokio::test]

@@ -12,7 +12,8 @@ use crate::aws::SdkFailure;
 use crate::error::Result;
 use crate::store::{ListedObject, ObjectVersion, OpenUpload, Upload, VersionPosition};
 
-const MAX_PAGE: usize = 1000;
+/// The most entries that S3 lists in one reply.
+pub(super) const MAX_PAGE: usize = 1000;
 
 pub(super) async fn objects(
     store: &S3Store,

@@ -1,6 +1,7 @@
 //! The store on S3, or on any server that speaks its protocol.
 
 mod bucket;
+mod checksum;
 mod delete;
 mod endpoint;
 mod lifecycle;
@@ -29,6 +30,8 @@ use jiff::Timestamp;
 
 use crate::aws::{Counter, SdkConfig, Service, ServiceTarget, timeouts};
 use crate::error::{Error, Result};
+use crate::format::layout::{self, ObjectKind};
+use crate::model::StorageClass;
 use crate::store::{
     Completion, Condition, ETag, ListedObject, Object, ObjectLock, ObjectVersion, OpenUpload,
     Protection, Put, Removal, S3Options, Store, Upload, VersionPosition, is_aws_s3,
@@ -38,6 +41,9 @@ use crate::store::{
 const REQUEST_TIME: Duration = Duration::from_secs(30);
 /// The SDK's own five seconds are too few for a busy server.
 const LONGEST_STALL: Duration = Duration::from_secs(20);
+/// The infrequent-access classes bill a smaller object as if it had this size, and
+/// Intelligent-Tiering never moves one.
+const MIN_BILLED_SIZE: usize = 128 << 10;
 
 /// A bucket on S3, or on another server that speaks its protocol.
 pub struct S3Store {
@@ -46,6 +52,7 @@ pub struct S3Store {
     address: String,
     owner: Option<String>,
     object_lock: bool,
+    storage_class: Option<StorageClass>,
     target: ServiceTarget,
     /// Whether a reply has shown that the bucket exists, which a 404 to a HEAD request leaves open.
     bucket_seen: AtomicBool,
@@ -55,7 +62,15 @@ pub struct S3Store {
 impl S3Store {
     /// Returns the store exactly as `options` describe it. Makes no request.
     pub fn new(config: &SdkConfig, options: S3Options) -> Self {
-        let S3Options { bucket, endpoint, region, keys, expected_owner, object_lock } = options;
+        let S3Options {
+            bucket,
+            endpoint,
+            region,
+            keys,
+            expected_owner,
+            object_lock,
+            storage_class,
+        } = options;
         let address = endpoint::address(endpoint.as_deref(), &bucket);
         let mut target = ServiceTarget::new(config, Service::S3, format!("the bucket {bucket}"));
         target.endpoint = endpoint.or(target.endpoint);
@@ -63,8 +78,8 @@ impl S3Store {
         let mut settings = aws_sdk_s3::config::Builder::from(config)
             .interceptor(Counter(Service::S3))
             .force_path_style(target.endpoint.is_some())
-            // Content-MD5 guards writes and our own encryption guards reads. Some servers refuse a
-            // second checksum.
+            // Our own checksum guards writes and our own encryption guards reads. Some servers
+            // refuse a second checksum.
             .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
             .response_checksum_validation(ResponseChecksumValidation::WhenRequired)
             .stalled_stream_protection(
@@ -85,6 +100,7 @@ impl S3Store {
             address,
             owner: expected_owner,
             object_lock,
+            storage_class,
             target,
             bucket_seen: AtomicBool::new(false),
             longest_stall: LONGEST_STALL,
@@ -100,6 +116,13 @@ impl S3Store {
     /// requests that make up for it.
     fn is_aws(&self) -> bool {
         is_aws_s3(self.target.endpoint.as_deref())
+    }
+
+    /// Returns the storage class of a new object. Only blobs get the chosen one: all else is small,
+    /// often read or soon deleted, and costs more in a class with a minimum size or duration.
+    fn class_of(&self, key: &str) -> Option<aws_sdk_s3::types::StorageClass> {
+        let class = self.storage_class.filter(|_| layout::parse(key).kind == ObjectKind::Blob)?;
+        Some(class.name().into())
     }
 
     fn etag(&self, operation: &str, etag: Option<String>) -> Result<ETag> {
@@ -166,6 +189,10 @@ impl Store for S3Store {
 
     fn address(&self) -> String {
         self.address.clone()
+    }
+
+    fn listing_page_size(&self) -> usize {
+        listing::MAX_PAGE
     }
 
     fn needs_lock_probe(&self) -> bool {

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
+use aws_sdk_s3::operation::upload_part::UploadPartOutput;
 use aws_sdk_s3::types::{CompletedMultipartUpload, CompletedPart};
 use bytes::Bytes;
 
+use super::checksum::{self, BodyChecksum, checked_by};
 use super::write::{
-    can_drop_condition, content_md5, copy_source, for_server_work, for_upload_of, lacks_source,
-    only_if,
+    can_drop_condition, copy_source, for_server_work, for_upload_of, lacks_source, only_if,
 };
 use super::{S3Store, listing, range_header, request, stall};
 use crate::aws::{ATTEMPTS, SdkFailure, back_off};
@@ -15,7 +16,8 @@ use crate::error::Result;
 use crate::store::{Completion, Condition, ETag, Upload};
 
 pub(super) async fn start(store: &S3Store, key: &str) -> Result<Upload> {
-    let reply = request!(store, create_multipart_upload).key(key).send().await;
+    let request = request!(store, create_multipart_upload).key(key);
+    let reply = request.set_storage_class(store.class_of(key)).send().await;
     let id = reply.map_err(|error| store.target.explain("CreateMultipartUpload", error))?.upload_id;
     let id =
         id.ok_or_else(|| store.target.incomplete_reply("CreateMultipartUpload", "an upload id"))?;
@@ -28,26 +30,36 @@ pub(super) async fn upload_part(
     number: u32,
     bytes: Bytes,
 ) -> Result<Option<ETag>> {
-    let md5 = content_md5(&bytes).await?;
+    let send = |checksum| upload_part_with(store, upload, number, &bytes, checksum);
+    match checksum::send(store, &bytes, send).await? {
+        Ok(reply) => store.etag("UploadPart", reply.e_tag).map(Some),
+        Err(failure) if failure.is("NoSuchUpload") => Ok(None),
+        Err(failure) => Err(store.target.explain("UploadPart", failure)),
+    }
+}
+
+/// Sends one `UploadPart`, with this checksum.
+pub(super) async fn upload_part_with(
+    store: &S3Store,
+    upload: &Upload,
+    number: u32,
+    bytes: &Bytes,
+    checksum: BodyChecksum,
+) -> Result<UploadPartOutput, SdkFailure> {
     let send = |body| async {
         let request = request!(store, upload_part)
             .key(&upload.key)
             .upload_id(&upload.id)
             .part_number(number.cast_signed())
-            .content_md5(&md5)
             .body(body);
-        Ok(request
+        Ok(checked_by!(request, &checksum)
             .customize()
-            .config_override(for_upload_of(&bytes))
+            .config_override(for_upload_of(bytes))
             .disable_payload_signing()
             .send()
             .await?)
     };
-    match stall::upload(store, &bytes, send).await {
-        Ok(reply) => store.etag("UploadPart", reply.e_tag).map(Some),
-        Err(failure) if failure.is("NoSuchUpload") => Ok(None),
-        Err(failure) => Err(store.target.explain("UploadPart", failure)),
-    }
+    stall::upload(store, bytes, send).await
 }
 
 pub(super) async fn copy_part(

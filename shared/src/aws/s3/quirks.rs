@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::S3Store;
+use super::checksum::CrcSupport;
 use crate::util::lock;
 
 type EndpointAndBucket = (Option<String>, String);
@@ -23,6 +24,8 @@ pub(super) struct Quirks {
     pub lacks_versions: AtomicBool,
     /// The longest that recent uploads have stood still and yet succeeded.
     pub longest_pause: Mutex<Duration>,
+    /// Whether the server checks a CRC.
+    pub crc: CrcSupport,
 }
 
 impl S3Store {

@@ -4,18 +4,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use aws_sdk_s3::config::{Builder, StalledStreamProtectionConfig};
-use base64::prelude::{BASE64_STANDARD, Engine};
+use aws_sdk_s3::operation::put_object::PutObjectOutput;
 use bytes::Bytes;
-use md5::{Digest, Md5};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::{REQUEST_TIME, S3Store, read, request, stall};
+use super::checksum::{self, BodyChecksum, checked_by};
+use super::{MIN_BILLED_SIZE, REQUEST_TIME, S3Store, read, request, stall};
 use crate::aws::{ATTEMPTS, SdkFailure, back_off, timeouts};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::store::{Completion, Condition, ETag, Put};
 
-/// Larger bodies are hashed on a blocking thread.
-const MAX_INLINE_HASH: usize = 128 << 10;
 /// In bytes a second. An upload slower than this is given up. Many share one line.
 const SLOWEST_UPLOAD: u64 = 32 << 10;
 /// The time allowed for work that happens on the server, such as a copy.
@@ -76,20 +74,10 @@ fn unquoted(etag: &ETag) -> ETag {
 }
 
 async fn send_put(store: &S3Store, key: &str, bytes: Bytes, condition: &Condition) -> Result<Put> {
-    let md5 = content_md5(&bytes).await?;
-    let send = |body| async {
-        let request =
-            only_if!(request!(store, put_object).key(key).content_md5(&md5).body(body), condition);
-        Ok(request
-            .customize()
-            .config_override(for_upload_of(&bytes))
-            .disable_payload_signing()
-            .send()
-            .await?)
-    };
+    let send = |checksum| put_with(store, key, &bytes, condition, checksum);
     let mut attempt = 1;
     loop {
-        match stall::upload(store, &bytes, send).await {
+        match checksum::send(store, &bytes, send).await? {
             Ok(reply) => return store.etag("PutObject", reply.e_tag).map(Put::Written),
             Err(failure) if failure.is_failed_condition() || failure.is("NoSuchKey") => {
                 return Ok(Put::Rejected);
@@ -105,6 +93,28 @@ async fn send_put(store: &S3Store, key: &str, bytes: Bytes, condition: &Conditio
     }
 }
 
+/// Sends one `PutObject`, with this checksum.
+pub(super) async fn put_with(
+    store: &S3Store,
+    key: &str,
+    bytes: &Bytes,
+    condition: &Condition,
+    checksum: BodyChecksum,
+) -> Result<PutObjectOutput, SdkFailure> {
+    let class = store.class_of(key).filter(|_| bytes.len() >= MIN_BILLED_SIZE);
+    let send = |body| async {
+        let request = request!(store, put_object).key(key).set_storage_class(class.clone());
+        let request = only_if!(checked_by!(request, &checksum), condition).body(body);
+        Ok(request
+            .customize()
+            .config_override(for_upload_of(bytes))
+            .disable_payload_signing()
+            .send()
+            .await?)
+    };
+    stall::upload(store, bytes, send).await
+}
+
 /// Copies an object on the server. The reply is 200 before the copy begins, so only an ETag in the
 /// body, or the new object itself, shows that it has ended.
 pub(super) async fn copy(
@@ -117,6 +127,7 @@ pub(super) async fn copy(
     for attempt in 1..=ATTEMPTS {
         let request = request!(store, copy_object)
             .key(to)
+            .set_storage_class(store.class_of(to))
             .copy_source(copy_source(store, from))
             .set_expected_source_bucket_owner(store.owner.clone());
         let request = only_if!(request, sent).customize().config_override(for_server_work());
@@ -165,19 +176,6 @@ pub(super) async fn lacks_source(
 ) -> Result<bool> {
     Ok(failure.is("NoSuchKey")
         || (failure.is("InvalidArgument") && read::size(store, from).await?.is_none()))
-}
-
-/// Returns the `Content-MD5` of a body. That header is signed, so signing the body too would only
-/// hash it once more, at both ends.
-pub(super) async fn content_md5(bytes: &Bytes) -> Result<String> {
-    let bytes = bytes.clone();
-    let is_small = bytes.len() <= MAX_INLINE_HASH;
-    let hash = move || BASE64_STANDARD.encode(Md5::digest(&bytes));
-    if is_small {
-        Ok(hash())
-    } else {
-        tokio::task::spawn_blocking(hash).await.map_err(Error::internal)
-    }
 }
 
 /// Returns the `x-amz-copy-source` header for a key of this bucket.

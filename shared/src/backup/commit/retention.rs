@@ -42,17 +42,22 @@ async fn advance(
     pending: &mut PendingCommit,
     summary: &mut BackupSummary,
 ) -> Result<Option<Locking>> {
-    let (lock, mut walk, missing) = match locking {
+    let (lock, mut walk, missing, moves_date) = match locking {
         Locking::Due(retention) => return begin(step, retention, pending).await,
-        Locking::Walking { lock, walk, missing } => (lock, walk, missing),
+        Locking::Walking { lock, walk, missing, moves_date } => (lock, walk, missing, moves_date),
     };
     match walk.next(&step.repository, step.limits.items_per_round).await? {
         Some(reached) => {
-            let missing = missing + step.repository.lock_all(&reached, lock, step.now()).await?;
+            let missing = missing
+                + if moves_date {
+                    step.repository.move_locks(&reached, lock, step.now()).await?
+                } else {
+                    step.repository.lock_all(&reached, lock, step.now()).await?
+                };
             for (_, damage) in &reached.damaged_indexes {
                 summary.warn(format!("The older versions of a file were not locked. {damage}"));
             }
-            Ok(Some(Locking::Walking { lock, walk, missing }))
+            Ok(Some(Locking::Walking { lock, walk, missing, moves_date }))
         }
         None if missing > 0 => Err(Error::corrupt(format!(
             "{missing} object(s) that it needs are missing. Verify it, and back up again."
@@ -75,6 +80,8 @@ async fn begin(
     let last = last_locked(step).await?;
     let lock = lock_for(retention, step.now(), last.as_ref().map(|(_, lock)| *lock));
     step.repository.lock_data_key(lock, step.now()).await?;
+    let moves_date = last.as_ref().is_none_or(|(_, last)| !last.covers(lock))
+        && step.repository.may_move_locks(lock).await?;
     let base = last
         .filter(|(_, last)| last.covers(lock) && !pending.has_lost_base)
         .map(|(manifest, _)| manifest);
@@ -87,7 +94,7 @@ async fn begin(
             ReachableWalk::of_snapshot(&manifest).beyond(base.iter().flat_map(|base| &base.drives))
         }
     };
-    Ok(Some(Locking::Walking { lock, walk, missing: 0 }))
+    Ok(Some(Locking::Walking { lock, walk, missing: 0, moves_date }))
 }
 
 /// Returns the snapshot that the last run has locked. A cursor can be a copy from another bucket,

@@ -240,7 +240,14 @@ impl PendingCommit {
 #[serde(rename_all = "snake_case")]
 pub enum Locking {
     Due(Retention),
-    Walking { lock: ObjectLock, walk: ReachableWalk, missing: u64 },
+    Walking {
+        lock: ObjectLock,
+        walk: ReachableWalk,
+        missing: u64,
+        /// Whether the date is new, so that locks are set without being read.
+        #[serde(default)]
+        moves_date: bool,
+    },
 }
 
 impl BackupSummary {

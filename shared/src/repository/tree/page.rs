@@ -63,26 +63,53 @@ pub(super) struct PageLink {
 }
 
 /// The pages that were last read or written. Pages never change, so it is never out of date.
-pub struct PageCache(Mutex<LruCache<Checksum, Arc<TreePage>>>);
+pub struct PageCache {
+    recent: Mutex<LruCache<Checksum, Arc<TreePage>>>,
+    /// If readers wait for each other, a lock for each page that has been asked for lately.
+    reads: Option<Mutex<LruCache<Checksum, Arc<tokio::sync::Mutex<()>>>>>,
+}
 
 impl Default for PageCache {
     fn default() -> Self {
-        Self(Mutex::new(LruCache::new(CACHED_PAGES)))
+        Self { recent: Mutex::new(LruCache::new(CACHED_PAGES)), reads: None }
+    }
+}
+
+impl PageCache {
+    fn get(&self, hash: &Checksum) -> Option<Arc<TreePage>> {
+        lock(&self.recent).get(hash).cloned()
     }
 }
 
 impl Repository {
+    /// Returns the repository with a new cache, in which a reader waits for a page that another is
+    /// fetching. So all of its readers must be polled together, as `join_all` does.
+    pub fn with_shared_page_reads(&self) -> Self {
+        let reads = Some(Mutex::new(LruCache::new(CACHED_PAGES)));
+        Self { pages: Arc::new(PageCache { reads, ..PageCache::default() }), ..self.clone() }
+    }
+
     /// Reads a page through the cache. Fails with `Corrupt` if it is missing, damaged or out of
     /// order.
     pub(super) async fn page(&self, hash: &Checksum) -> Result<Arc<TreePage>> {
-        if let Some(page) = lock(&self.pages.0).get(hash) {
-            return Ok(page.clone());
+        if let Some(page) = self.pages.get(hash) {
+            return Ok(page);
         }
+        let Some(reads) = &self.pages.reads else { return self.fetch_page(hash).await };
+        let read = lock(reads).get_or_insert(*hash, Arc::default).clone();
+        let _reading = read.lock().await;
+        match self.pages.get(hash) {
+            Some(page) => Ok(page),
+            None => self.fetch_page(hash).await,
+        }
+    }
+
+    async fn fetch_page(&self, hash: &Checksum) -> Result<Arc<TreePage>> {
         let page = Arc::new(self.read_page::<TreePage>(hash).await?);
         if !page.is_in_order() {
             return Err(Error::corrupt(format!("The keys of the page {hash} are out of order.")));
         }
-        lock(&self.pages.0).put(*hash, page.clone());
+        lock(&self.pages.recent).put(*hash, page.clone());
         Ok(page)
     }
 
@@ -220,7 +247,7 @@ impl Repository {
 
     async fn write_linked(&self, first_key: String, level: u8, page: TreePage) -> Result<PageLink> {
         let hash = self.write_page(&page).await?;
-        lock(&self.pages.0).put(hash, Arc::new(page));
+        lock(&self.pages.recent).put(hash, Arc::new(page));
         Ok(PageLink { first_key, page: hash, level })
     }
 }
