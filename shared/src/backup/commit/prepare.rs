@@ -287,7 +287,7 @@ fn history_commit(
     commit.locking = lock.map(|lock| {
         let base = progress.drives.iter().map(|drive| &drive.base.tree);
         let walk = ReachableWalk::of_cursor(&commit.cursor).beyond(base);
-        Locking::Walking { lock, walk, missing: 0 }
+        Locking::Walking { lock, walk, missing: 0, moves_date: false }
     });
     summary.history_pending = commit.cursor.files_lacking_history();
     summary.no_snapshot_reason = (summary.errors == 0).then_some(NoSnapshotReason::HistoryOnly);
