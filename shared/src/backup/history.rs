@@ -26,7 +26,7 @@ pub fn history_options(backup: &BackupOptions) -> BackupOptions {
     BackupOptions { history_only: true, force_full, include_subsites, ..backup.clone() }
 }
 
-/// Starts the next history job after a run that has finished, if one is due. It is a child of the
+/// Starts the next history job after a run that has committed, if one is due. It is a child of the
 /// backup that has begun the series. Safe to repeat.
 pub async fn start_next(step: &Step<'_>, run: &BackupState) -> Result<()> {
     let BackupPhase::Committing(commit) = &run.phase else { return Ok(()) };
@@ -51,7 +51,8 @@ pub async fn start_next(step: &Step<'_>, run: &BackupState) -> Result<()> {
     }
     let Some(parent) = JobRecord::find(step, parent_id).await? else { return Ok(()) };
     // A later backup has begun a series of its own.
-    if commit.cursor.runs.recent.last().map(|run| run.at) > parent.status.ended_at {
+    let last_run_at = commit.cursor.runs.recent.last().map(|run| run.at);
+    if parent.status.ended_at.is_some_and(|at| last_run_at > Some(at)) {
         return Ok(());
     }
     let child = ChildJob {

@@ -67,13 +67,8 @@ pub async fn find(
 /// Keeps the downloads that an ended run has not committed, and discards the kept ones that it has
 /// made needless. Call it under the owner's lock, before the run's objects are removed. It is safe
 /// to repeat, and fails only with a transient error.
-pub async fn hand_over(
-    step: &Step<'_>,
-    objects: &RunObjects,
-    run: Option<&BackupState>,
-) -> Result<()> {
-    let Some(run) = run else { return Ok(()) };
-    match update_kept(step, objects, run).await {
+pub async fn hand_over(step: &Step<'_>, objects: &RunObjects) -> Result<()> {
+    match update_kept(step, objects).await {
         // The lock has to be freed all the same, for the prune that makes room, say.
         Err(error) if !error.is_transient() => {
             tracing::warn!(%error, "the downloads of a backup could not be kept");
@@ -83,8 +78,11 @@ pub async fn hand_over(
     }
 }
 
-async fn update_kept(step: &Step<'_>, objects: &RunObjects, run: &BackupState) -> Result<()> {
-    let BackupState { options, phase, has_kept_downloads, .. } = run;
+async fn update_kept(step: &Step<'_>, objects: &RunObjects) -> Result<()> {
+    let Some(checkpoint) = Checkpoint::<BackupState>::find(objects, Slot::State).await? else {
+        return Ok(());
+    };
+    let BackupState { options, phase, has_kept_downloads, .. } = &checkpoint.state;
     let BackupPhase::Committing(commit) = phase else {
         return keep(step, objects, options, &BTreeSet::new()).await;
     };

@@ -81,7 +81,11 @@ impl Workflow for Backup {
         // Saving a prepared commit is the point of no return: nothing of the snapshot is written
         // before it, and all of it is written after it.
         match restart_after_damage(step, run.save_after(step, prepared).await).await? {
-            Prepared::Ready => commit::commit(step, &mut run).await.map(Some),
+            Prepared::Ready => {
+                let report = commit::commit(step, &mut run).await?;
+                history::start_next(step, &run.state).await?;
+                Ok(Some(report))
+            }
             Prepared::WorkRemains => Ok(None),
         }
     }
@@ -106,21 +110,14 @@ impl Workflow for Backup {
         if holder.as_deref().is_none_or(|holder| holder == step.job.id()) {
             step.repository.abort_promotions().await?;
         }
-        let run = read_state(&step.objects).await?;
         if holder.as_deref() == Some(step.job.id()) {
             if !is_unfinished && !step.job.is_erased {
-                kept_downloads::hand_over(step, &step.objects, run.as_ref()).await?;
+                kept_downloads::hand_over(step, &step.objects).await?;
             }
             lock::release(step, is_unfinished).await?;
             if is_unfinished {
                 return Ok(());
             }
-        }
-        if let Some(run) = &run
-            && step.job.status.state == JobState::Finished
-            && !step.job.is_erased
-        {
-            history::start_next(step, run).await?;
         }
         step.objects.remove_all().await
     }
@@ -142,18 +139,9 @@ impl Workflow for Backup {
                 report => objects.write_report(&report?).await?,
             }
         }
-        let run = read_state(&objects).await?;
-        kept_downloads::hand_over(successor, &objects, run.as_ref()).await?;
+        kept_downloads::hand_over(successor, &objects).await?;
         successor.repository.clear_staging(job_id).await?;
         Ok(objects.remove_all().await?)
-    }
-}
-
-/// Returns a run's state, or `None` if it has none or that cannot be read.
-async fn read_state(objects: &RunObjects) -> Result<Option<BackupState>> {
-    match Checkpoint::<BackupState>::find(objects, Slot::State).await {
-        Err(damage) if damage.is_unreadable() => Ok(None),
-        run => Ok(run?.map(|run| run.state)),
     }
 }
 
@@ -163,7 +151,11 @@ pub async fn is_worth_resuming(
     objects: &RunObjects,
     options: Option<&BackupOptions>,
 ) -> Result<bool> {
-    let Some(run) = read_state(objects).await? else { return Ok(false) };
+    let run = match Checkpoint::<BackupState>::find(objects, Slot::State).await {
+        Err(damage) if damage.is_corrupt() => None,
+        run => run?,
+    };
+    let Some(Checkpoint { state: run, .. }) = run else { return Ok(false) };
     Ok(match run.phase {
         BackupPhase::Waiting | BackupPhase::Abandoned => false,
         BackupPhase::Running(_) if run.options.history_only => false,

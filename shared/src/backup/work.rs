@@ -110,7 +110,13 @@ pub enum PendingRepair {
     /// An index is to be rebuilt, with the older versions that the worker has fetched.
     Index { damage: Box<IndexDamage>, has_all_versions: bool },
     /// The same version has come as other bytes, which are to take the place of the damaged ones.
-    Replace { file_id: String, damaged: Checksum, content: Box<Content> },
+    Replace {
+        file_id: String,
+        damaged: Checksum,
+        content: Box<Content>,
+        /// The damaged version's patch, which has the mark.
+        patch: Option<Checksum>,
+    },
     /// A version whose patch could not be applied has been stored whole.
     DropPatch { file_id: String, patch: Checksum },
 }

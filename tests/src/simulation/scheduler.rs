@@ -222,8 +222,8 @@ impl Simulation {
         let Some(JobReport::Backup(results)) = report else { return };
         let mut last = job_id.to_owned();
         for number in (1..).take_while(|_| results[0].summary.history_pending > 0) {
-            // A job starts the next as it is cleaned up.
-            while !self.record(&last).await.unwrap().is_cleaned_up && self.step().await {}
+            // A job starts the next before it ends.
+            self.run_to_end_of(&last).await;
             last = format!("{job_id}.{number}");
             if self.status(&last).await.is_none() {
                 return;

@@ -48,7 +48,10 @@ pub async fn check_history(
             let deleted = check.changes.deleted_with(step, &drive.tree, &new.id).await?;
             failure.not_found = deleted.is_some();
         }
-        if !check.changes.is_whole() || check.changes.mentions(step, &new.id).await? {
+        if !check.changes.is_whole()
+            || drive.base.unresolved.contains(&new.id)
+            || check.changes.mentions(step, &new.id).await?
+        {
             new.content = old.content;
         }
         edits.insert(new.id.clone(), Edit::Put(Box::new(new)));

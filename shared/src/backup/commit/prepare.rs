@@ -180,7 +180,9 @@ async fn why_no_snapshot(
     let RunProgress { params, drives, findings, .. } = progress;
     let has_repaired =
         !findings.damaged_snapshots.is_empty() || !findings.batches_with_repairs.is_empty();
-    if findings.changes.count > 0 || has_repaired {
+    // Older versions that have been caught up on are only locked with a snapshot.
+    let has_caught_up = !findings.batches_with_versions.is_empty();
+    if findings.changes.count > 0 || has_repaired || has_caught_up {
         return Ok(None);
     }
     let Some(last) = &params.last_snapshot else {
@@ -269,8 +271,8 @@ fn pending_commit(
     }
 }
 
-/// A history job makes no snapshot. Its failures count against the last backup, and what it has
-/// added to that backup's snapshot gets the same Object Lock.
+/// A history job makes no snapshot. What it has added to the last backup's snapshot gets the same
+/// Object Lock.
 fn history_commit(
     step: &Step<'_>,
     progress: &mut RunProgress,
@@ -280,8 +282,6 @@ fn history_commit(
 ) -> PendingCommit {
     let watch = progress.params.watch.clone();
     let mut commit = pending_commit(step, progress, options, watch, false, true);
-    let problems = summary.failed_items.iter().map(ToString::to_string);
-    commit.cursor.runs.add_failures(summary.errors, problems);
     // Without a lock in the cursor, the next backup that asks for one goes through everything.
     let lock = history.lock.filter(|lock| lock.until > step.now() && commit.locking.is_some());
     commit.locking = lock.map(|lock| {

@@ -86,11 +86,11 @@ async fn commit_repair(step: &Step<'_>, file: FetchOutcome) -> Result<Option<Str
     let repository = &step.repository;
     match file.stats.repair {
         None => Ok(None),
-        Some(PendingRepair::Replace { file_id, damaged, content }) => {
+        Some(PendingRepair::Replace { file_id, damaged, content, patch }) => {
             let replace =
                 |index: &mut FileIndex| index.replace_blob(&file.drive_id, damaged, &content);
             repository.update_index(&file_id, Expected::Unknown, replace).await?;
-            repository.rule_out(&damaged, &file_id).await?;
+            repository.rule_out(&patch.unwrap_or(damaged), &file_id).await?;
             Ok(None)
         }
         Some(PendingRepair::DropPatch { file_id, patch }) => {

@@ -68,16 +68,16 @@ async fn write(
     };
     step.while_claimed(snapshot).await?;
     lock_snapshot(step, pending, summary).await?;
-    if !pending.is_history {
-        log_run(&mut pending.cursor, summary);
-    }
-    write_cursor(step, pending).await
+    write_cursor(step, &with_log(pending, summary), pending.base.as_ref()).await
 }
 
 /// If another job has replaced the cursor, then this write was made already, and that job has built
 /// on it. A run without changes only renews the cursor, and is written over.
-async fn write_cursor(step: &Step<'_>, pending: &PendingCommit) -> StepResult<()> {
-    let PendingCommit { cursor, base, .. } = pending;
+async fn write_cursor(
+    step: &Step<'_>,
+    cursor: &Cursor,
+    base: Option<&BaseCursor>,
+) -> StepResult<()> {
     let repository = &step.repository;
     let Some(BaseCursor { job_id, etag }) = base else {
         // The first cursor has no ETag to go by, and its absence could also be an erasure's work.
@@ -90,9 +90,16 @@ async fn write_cursor(step: &Step<'_>, pending: &PendingCommit) -> StepResult<()
     step.while_claimed(async { Ok(repository.replace_cursor_of(job_id, cursor).await?) }).await
 }
 
-fn log_run(cursor: &mut Cursor, summary: &BackupSummary) {
+/// Returns the cursor with the run in its log. A history job counts as part of the last backup.
+fn with_log(pending: &PendingCommit, summary: &BackupSummary) -> Cursor {
+    let mut cursor = pending.cursor.clone();
     let failures = summary.errors + u64::from(summary.lock_failure.is_some());
     let items = summary.failed_items.iter().map(ToString::to_string);
     let problems = summary.lock_failure.iter().chain(&summary.problems).cloned().chain(items);
-    cursor.runs.record(EndedRun { at: cursor.updated_at, failures }, problems);
+    if pending.is_history {
+        cursor.runs.add_failures(failures, problems);
+    } else {
+        cursor.runs.record(EndedRun { at: cursor.updated_at, failures }, problems);
+    }
+    cursor
 }

@@ -38,8 +38,11 @@ impl<W: Worker<Progress = Option<FetchProgress>>> FileFetcher<'_, W> {
         if record.is_current()
             && let Some(content) = &mut record.content
         {
-            let size = content.tags.size;
-            content.version = current.filter(|it| it.listed_size.is_none_or(|its| its == size));
+            // Delta may lag behind a save, which a later time or another size then shows.
+            content.version = current.filter(|it| {
+                it.listed_size.is_none_or(|size| size == content.tags.size)
+                    && it.last_modified_at <= record.last_modified_at
+            });
         }
         self.settle_versions();
         Ok(())

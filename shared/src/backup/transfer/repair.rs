@@ -77,6 +77,7 @@ impl<W: Worker<Progress = Option<FetchProgress>>> FileFetcher<'_, W> {
                     file_id: record.id.clone(),
                     damaged: content.checksum,
                     content: Box::new(replacement),
+                    patch: content.patch.map(|patch| patch.blob.checksum),
                 });
                 stats.warnings.push(format!(
                     "{lead} has been replaced by a new download, since Microsoft 365 serves other \
