@@ -4,7 +4,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Bucket, Workspace};
+use super::update::Replacement;
+use super::{Bucket, Replaceable, Workspace};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::layout::run_keys;
 use crate::model::{JobReport, Owner};
@@ -73,6 +74,33 @@ impl RunObjects {
         from: Option<ETag>,
     ) -> Result<Put> {
         self.bucket.write(&self.key(slot), body, from).await
+    }
+
+    /// Reads an object and asks `decide` for what to put in its place, if anything, and for a
+    /// result. After a conflict it starts again, so `decide` must be safe to repeat. Fails with
+    /// `UnsupportedVersion` if the object has a newer format.
+    pub async fn update<T, R, F>(
+        &self,
+        slot: Slot,
+        decide: impl Fn(Replaceable<T>) -> F,
+    ) -> Result<R>
+    where
+        T: Serialize + DeserializeOwned,
+        F: Future<Output = Result<(Option<T>, R)>>,
+    {
+        let key = &self.key(slot);
+        let replace = |found| {
+            let decision = decide(found);
+            async move {
+                Ok(match decision.await? {
+                    (Some(body), result) => {
+                        Replacement::Write(self.bucket.encode(key, &body)?, result)
+                    }
+                    (None, result) => Replacement::Keep(result),
+                })
+            }
+        };
+        self.bucket.update(key, replace).await
     }
 
     /// Returns the checkpoint of every batch that has one.

@@ -1,37 +1,16 @@
-//! What a planner does to a drive itself: making folders and moving things. A dry run only takes
-//! note of it.
+//! What a planner does itself to the items that a drive has. A dry run only takes note of it.
 
 use super::check_in::WriteKind;
 use super::item_failure::ItemFailure;
 use super::live_folder::LiveFolder;
 use super::live_item::LiveItem;
 use super::page::PageBuilder;
-use super::sharing::ItemProtection;
 use super::stats::Count;
-use super::upload_task::{UploadTask, lists_every_change};
+use super::upload_task::UploadTask;
 use crate::error::Error;
 use crate::format::Record;
 use crate::jobs::StepResult;
-use crate::model::DriveAction;
-use crate::source::{FolderOrigin, SourceError, SourceResult};
-
-/// How many names are tried for a folder whose own is taken.
-const MAX_FOLDER_NAMES: u32 = 10;
-
-/// A folder that is wanted, and is made if it is not there.
-pub struct WantedFolder<'a> {
-    pub name: &'a str,
-    /// Its id in the snapshot. Empty if it is not from there.
-    pub original_id: &'a str,
-    pub protection: ItemProtection,
-}
-
-impl<'a> WantedFolder<'a> {
-    /// Returns one that inherits its parent's permissions.
-    pub fn inheriting(name: &'a str) -> Self {
-        Self { name, original_id: "", protection: ItemProtection::default() }
-    }
-}
+use crate::source::{FolderOrigin, SourceResult};
 
 /// The page builder of a job that writes to a drive.
 pub type DriveWriter<'a> = PageBuilder<'a, UploadTask>;
@@ -47,76 +26,6 @@ impl DriveWriter<'_> {
         file.planned_by.clone_from(&self.step.job.runner);
         self.work.push(file);
         Ok(())
-    }
-
-    /// Returns the folder, made if need be. Fails if a file has its name.
-    pub async fn make_folder(
-        &mut self,
-        parent: &LiveFolder,
-        wanted: &WantedFolder<'_>,
-    ) -> SourceResult<LiveFolder> {
-        self.folder(parent, wanted.name, parent.is_new, wanted).await?.ok_or_else(name_is_taken)
-    }
-
-    /// As [`Self::make_folder`], but if a file has the name, the folder is `name (restored)`. A
-    /// repeat finds that again, which a number would not allow: `name 1` may be any other folder.
-    pub async fn make_folder_beside_file(
-        &mut self,
-        parent: &LiveFolder,
-        wanted: &WantedFolder<'_>,
-    ) -> SourceResult<LiveFolder> {
-        let name = wanted.name;
-        if let Some(folder) = self.folder(parent, name, parent.is_new, wanted).await? {
-            return Ok(folder);
-        }
-        for number in 1..=MAX_FOLDER_NAMES {
-            let other = if number == 1 {
-                format!("{name} (restored)")
-            } else {
-                format!("{name} (restored {number})")
-            };
-            if let Some(folder) = self.folder(parent, &other, parent.is_new, wanted).await? {
-                let taken = parent.path_of(name);
-                self.stats.warnings.push(format!(
-                    "{taken} is not a folder now, so what it held is in {}.",
-                    folder.path
-                ));
-                return Ok(folder);
-            }
-        }
-        Err(name_is_taken())
-    }
-
-    /// As [`Self::make_folder`], for a name that is known to be free, or that the job has freed.
-    pub async fn make_missing_folder(
-        &mut self,
-        parent: &LiveFolder,
-        wanted: &WantedFolder<'_>,
-    ) -> SourceResult<LiveFolder> {
-        self.folder(parent, wanted.name, true, wanted).await?.ok_or_else(name_is_taken)
-    }
-
-    /// Returns `None` if something other than a folder has the name.
-    async fn folder(
-        &mut self,
-        parent: &LiveFolder,
-        name: &str,
-        is_free: bool,
-        wanted: &WantedFolder<'_>,
-    ) -> SourceResult<Option<LiveFolder>> {
-        let found = self.ensure_protected_folder(parent, name, is_free, wanted).await?;
-        let Some((folder, origin)) = found else { return Ok(None) };
-        // Nobody looks at the names in a new folder, so one that may have been there all along must
-        // not pass for new.
-        let is_new = origin == FolderOrigin::Made || (origin == FolderOrigin::Unknown && is_free);
-        let folder = LiveFolder { is_new, ..folder };
-        if origin != FolderOrigin::Found {
-            self.stats.count(Count::Folders, 1);
-            if lists_every_change(self.step) {
-                self.stats.list(DriveAction::CreateFolder, folder.path.clone(), None);
-            }
-        }
-        Ok(Some(folder))
     }
 
     /// Returns what [`Target::ensure_folder`](crate::source::Target::ensure_folder) would, and
@@ -236,8 +145,4 @@ impl DriveWriter<'_> {
             outcome => outcome,
         }
     }
-}
-
-fn name_is_taken() -> SourceError {
-    SourceError::Broken("a file has the folder's name".to_owned())
 }

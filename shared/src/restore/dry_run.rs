@@ -4,7 +4,7 @@ use async_trait::async_trait;
 
 use super::holder::{NameHolder, NameSearch};
 use super::item_failure::{ItemFailure, failure_of};
-use super::sharing::StagingFolders;
+use super::permissions::staging::StagingFolders;
 use super::stats::{Count, RestoreStats};
 use super::upload_task::UploadTask;
 use crate::jobs::{Checkpointer, Step, StepResult, Worker};

@@ -8,9 +8,9 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
 use super::check_in::CheckIns;
-use super::page::PageBuilder;
+use super::page::{PageBuilder, PlannerMemory};
+use super::permissions::staging::StagingFolders;
 use super::reservations::{self, TargetFolder};
-use super::sharing::StagingFolders;
 use super::stats::{Count, RestoreStats, check_write_access};
 use crate::error::{Error, Result};
 use crate::jobs::{
@@ -111,6 +111,8 @@ struct SnapshotJob<V: SnapshotVisitor> {
     visitor: V,
     /// `None` once the end is reached.
     position: Option<V::Position>,
+    #[serde(default)]
+    memory: PlannerMemory,
     /// How many pages have been planned, and how many of those are in the stats.
     pages: u32,
     counted: u32,
@@ -132,6 +134,8 @@ struct PageNotes<P> {
     stats: RestoreStats,
     /// Where the next page starts, if there is one.
     then: Option<P>,
+    #[serde(default)]
+    memory: PlannerMemory,
 }
 
 /// A page, read only for its stats and the number of its batches.
@@ -153,6 +157,7 @@ impl<V: SnapshotVisitor> Workflow for SnapshotWorkflow<V> {
             reading: SnapshotsInUse { snapshot_ids: visitor.snapshots().to_vec() },
             visitor,
             position: Some(Default::default()),
+            memory: PlannerMemory::default(),
             pages: 0,
             counted: 0,
             stats: RestoreStats::default(),
@@ -271,6 +276,7 @@ impl<V: SnapshotVisitor> SnapshotJob<V> {
         stats.warnings.extend(self.caveats.iter().cloned());
         self.stats = stats;
         self.position = Some(Default::default());
+        self.memory = PlannerMemory::default();
         self.runner.clone_from(&step.job.runner);
         Ok(true)
     }
@@ -308,11 +314,12 @@ impl<V: SnapshotVisitor> SnapshotJob<V> {
                 receipts: &self.receipts,
                 check_ins,
                 staging,
+                memory: self.memory.clone(),
                 work: Vec::new(),
                 stats: RestoreStats::default(),
             };
-            self.position =
-                pager.page(self.pages, self.build_page(builder, position)).await?.notes.then;
+            let notes = pager.page(self.pages, self.build_page(builder, position)).await?.notes;
+            (self.position, self.memory) = (notes.then, notes.memory);
             self.pages += 1;
             step.yield_if_late()?;
         }
@@ -359,10 +366,15 @@ impl<V: SnapshotVisitor> SnapshotJob<V> {
         }
         if has_more {
             V::pause(builder.workspace, &mut position).await?;
+            builder.memory.lists.flush(builder.workspace).await?;
         }
         Ok(WorkPage::new(
             builder.work,
-            PageNotes { stats: builder.stats, then: has_more.then_some(position) },
+            PageNotes {
+                stats: builder.stats,
+                then: has_more.then_some(position),
+                memory: builder.memory,
+            },
             &builder.step.limits,
         ))
     }

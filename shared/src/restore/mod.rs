@@ -2,7 +2,7 @@
 //! `rollback` and `verify`.
 //!
 //! Each is a [`SnapshotVisitor`](job::SnapshotVisitor): it walks a snapshot, parents first, deals
-//! with the folders itself (`drive_writer`), and hands the files out in batches (`upload_batch`,
+//! with the folders itself (`folders`), and hands the files out in batches (`upload_batch`,
 //! then `upload`). `job` is the workflow that they share.
 //!
 //! Live drives are only reached through a [`Target`](crate::source::Target). This module may import
@@ -14,6 +14,7 @@ mod content;
 mod destination;
 mod drive_writer;
 mod dry_run;
+mod folders;
 mod holder;
 mod item_failure;
 mod job;
@@ -23,13 +24,13 @@ mod live_listing;
 mod names;
 mod namesakes;
 mod page;
+mod permissions;
 mod progress;
 mod recognition;
 mod reservations;
 mod rollback;
 mod sharing;
 mod snapshot;
-mod sources;
 mod stats;
 mod temporary;
 mod unreported;

@@ -1,6 +1,7 @@
 //! Files of a snapshot that would be restored to one path. Graph never told of a deletion, say, or
 //! a drive is restored into a folder that another has too. A restore that overwrites finds them all
-//! before it hands out the first file.
+//! before it hands out the first file. A restore of versions only learns a file's path from the
+//! live drive, so it compares each file with those of its page.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -8,9 +9,11 @@ use serde::{Deserialize, Serialize};
 use super::destination::{DriveTarget, RestoreDestination};
 use super::drive_writer::DriveWriter;
 use super::names::duplicate_name;
+use super::stats::RestoreStats;
 use super::upload_task::UploadTask;
 use crate::error::Result;
 use crate::format::fold_name;
+use crate::model::Conflict;
 use crate::repository::{DriveSelection, RunMap, SnapshotWalker, WalkEntry, Workspace};
 
 /// Which file of the snapshot gets each path.
@@ -100,7 +103,7 @@ impl Namesakes {
             number += 1;
         };
         self.winners.put(key, &winner)?;
-        writer.stats.warnings.push(file.give_way(name));
+        give_way(file, name, &mut writer.stats);
         Ok(())
     }
 
@@ -112,6 +115,39 @@ impl Namesakes {
     async fn winner(&self, workspace: &Workspace, key: &str) -> Result<Option<Namesake>> {
         self.winners.get(workspace, key).await
     }
+}
+
+/// If the page has another file for this one's path, the newer gets the name, and the older must
+/// not overwrite it. Two deleted files can share a path, where one has followed the other.
+pub fn keep_apart_in_page(file: &mut UploadTask, writer: &mut DriveWriter<'_>) {
+    let name = fold_name(&file.name);
+    let folder = &file.folder;
+    let has_same_path = |other: &&mut UploadTask| {
+        (&other.folder.id, &other.folder.drive_id) == (&folder.id, &folder.drive_id)
+            && fold_name(&other.name) == name
+            // The folders that a dry run would make have no ids.
+            && fold_name(&other.folder.path) == fold_name(&folder.path)
+    };
+    let Some(first) = writer.work.iter_mut().find(has_same_path) else { return };
+    // The first to come has seen what holds the name.
+    file.conflict = first.conflict;
+    file.is_taken = first.is_taken;
+    file.holder_id.clone_from(&first.holder_id);
+    let is_first_older = first.blob.times.modified_at < file.blob.times.modified_at;
+    let older = if is_first_older { first } else { file };
+    let name = duplicate_name(&older.name, 1);
+    give_way(older, name, &mut writer.stats);
+}
+
+/// Leaves a file's name to another file of the same path, and warns of that.
+fn give_way(file: &mut UploadTask, name: String, stats: &mut RestoreStats) {
+    let path = &file.path;
+    stats
+        .warnings
+        .push(format!("There are two files for {path}. The older one is restored as {name}."));
+    file.name = name;
+    file.conflict = Conflict::Rename;
+    file.is_taken = None;
 }
 
 fn key(target: &DriveTarget, path_in_drive: &str) -> String {

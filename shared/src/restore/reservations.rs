@@ -17,13 +17,10 @@ use crate::format::fold_name;
 use crate::jobs::lock::{HOLD_FOR, RENEW_AFTER};
 use crate::jobs::{JobRecord, JobStep, StepResult, lock};
 use crate::model::{JobKind, LockHolder};
-use crate::repository::{RunObjects, Slot};
-use crate::store::{ETag, Put};
-use crate::swap::{Swap, compare_and_swap};
+use crate::repository::{Replaceable, RunObjects, Slot};
 
 /// Stands in for a job id in the document's key.
 const DIRECTORY: &str = "restore.destinations";
-const NAME: &str = "the list of folders that are being restored to";
 
 /// A folder of a user or site. It is a hash, so that the list holds nothing of an owner who is
 /// erased.
@@ -91,19 +88,22 @@ pub async fn reserve_unused(step: &JobStep<'_>, folder: TargetFolder) -> StepRes
 
 /// Whether the job has a reservation that is not due for renewal.
 pub async fn is_fresh(step: &JobStep<'_>) -> Result<bool> {
-    Ok(read(step).await?.0.iter().any(|reservation| reservation.is_fresh_for(step)))
+    let all = match objects(step).read::<Vec<Reservation>>(Slot::State).await {
+        Err(damage) if damage.is_unreadable() => None,
+        all => all?,
+    };
+    Ok(all.is_some_and(|(all, _)| all.iter().any(|reservation| reservation.is_fresh_for(step))))
 }
 
 /// Releases the job's reservation, if it has one.
 pub async fn release(step: &JobStep<'_>) -> Result<()> {
-    compare_and_swap(NAME, || async {
-        let (mut all, etag) = read(step).await?;
+    update(step, |mut all| async move {
         let Some(ours) = all.iter_mut().find(|it| it.job_id == step.job.id() && !it.is_released)
         else {
-            return Ok(Swap::Done(()));
+            return Ok((None, ()));
         };
         ours.is_released = true;
-        Ok(Swap::done_if(objects(step).write(Slot::State, &all, etag).await? != Put::Rejected, ()))
+        Ok((Some(all), ()))
     })
     .await
 }
@@ -114,13 +114,9 @@ async fn reserve(
     folder: TargetFolder,
     requirement: ReservationRule,
 ) -> StepResult<Option<LockHolder>> {
-    compare_and_swap(NAME, || async {
-        let (all, etag) = read(step).await?;
-        if all
-            .iter()
-            .any(|reservation| reservation.folder == folder && reservation.is_fresh_for(step))
-        {
-            return Ok(Swap::Done(None));
+    let reserving = update(step, |all| async move {
+        if all.iter().any(|it| it.folder == folder && it.is_fresh_for(step)) {
+            return Ok((None, None));
         }
         let mut kept = Vec::new();
         for other in all.into_iter().filter(|other| other.job_id != step.job.id()) {
@@ -130,11 +126,8 @@ async fn reserve(
                     || other.is_held(step).await?
                 {
                     let until = other.renewed_at.after(HOLD_FOR);
-                    return Ok(Swap::Done(Some(LockHolder {
-                        job_id: other.job_id,
-                        kind: other.kind,
-                        until,
-                    })));
+                    let holder = LockHolder { job_id: other.job_id, kind: other.kind, until };
+                    return Ok((None, Some(holder)));
                 }
             } else if is_recent || other.is_held(step).await? {
                 kept.push(other);
@@ -147,23 +140,27 @@ async fn reserve(
             renewed_at: step.now(),
             is_released: false,
         });
-        // A late write could bring the list back after a purge.
-        let write = async { Ok(objects(step).write(Slot::State, &kept, etag).await?) };
-        Ok(Swap::done_if(step.while_claimed(write).await? != Put::Rejected, None))
-    })
-    .await
+        Ok((Some(kept), None))
+    });
+    // A late write could bring the list back after a purge.
+    step.while_claimed(async { Ok(reserving.await?) }).await
 }
 
-async fn read(step: &JobStep<'_>) -> Result<(Vec<Reservation>, Option<ETag>)> {
-    match objects(step).read(Slot::State).await {
-        Ok(Some((all, etag))) => Ok((all, Some(etag))),
-        Ok(None) => Ok((Vec::new(), None)),
-        // Each job that is still going enters itself again at its next step.
-        Err(damage) if damage.is_unreadable() => {
-            objects(step).remove_all().await?;
-            Ok((Vec::new(), None))
+/// Changes the list. One that cannot be read counts as empty: each job that is still going enters
+/// itself again at its next step.
+async fn update<R, F>(step: &JobStep<'_>, change: impl Fn(Vec<Reservation>) -> F) -> Result<R>
+where
+    F: Future<Output = Result<(Option<Vec<Reservation>>, R)>>,
+{
+    let objects = objects(step);
+    let decide = |found: Replaceable<Vec<Reservation>>| change(found.body.unwrap_or_default());
+    match objects.update(Slot::State, &decide).await {
+        // A list of a newer format is not written over, and must not hold up a restore either.
+        Err(error) if error.is_unreadable() => {
+            objects.remove_all().await?;
+            objects.update(Slot::State, &decide).await
         }
-        Err(error) => Err(error),
+        outcome => outcome,
     }
 }
 

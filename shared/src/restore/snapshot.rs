@@ -5,14 +5,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::destination::RestoreDestination;
-use super::drive_writer::{DriveWriter, WantedFolder};
+use super::drive_writer::DriveWriter;
 use super::item_failure::{ItemFailure, WRITE_GRANTS, failure_of, outcome_of};
 use super::job::{JobEnding, SnapshotVisitor, wrong_action};
 use super::live_folder::{FolderOrFailure, LiveFolder};
 use super::live_listing::LiveListing;
 use super::namesakes::Namesakes;
+use super::permissions::protection::ItemProtection;
 use super::reservations::TargetFolder;
-use super::sharing::{ItemProtection, Original, SharingPolicy};
+use super::sharing::{Original, SharingPolicy, WantedFolder};
 use super::stats::{Count, RestoreStats};
 use super::unreported::repeated_run;
 use super::upload_batch::{release_uploads, upload_batch};
@@ -259,8 +260,8 @@ impl Restore {
     /// of its items are still there and have permissions of their own, which spares asking of each.
     async fn needs_listing(
         &self,
-        writer: &DriveWriter<'_>,
-        listing: &mut LiveListing,
+        writer: &mut DriveWriter<'_>,
+        listing: &LiveListing,
         selection: &DriveSelection,
         folder: &LiveFolder,
     ) -> SourceResult<bool> {
@@ -283,7 +284,7 @@ impl Restore {
     async fn make_destination(
         &self,
         writer: &mut DriveWriter<'_>,
-        listing: &mut LiveListing,
+        listing: &LiveListing,
         index: usize,
     ) -> StepResult<FolderOrFailure> {
         let target = match &self.destination.drives[index] {
@@ -323,7 +324,7 @@ impl Restore {
     async fn make_folder(
         &self,
         writer: &mut DriveWriter<'_>,
-        listing: &mut LiveListing,
+        listing: &LiveListing,
         selection: &DriveSelection,
         visit: &Visit,
         parent: &LiveFolder,
@@ -356,7 +357,7 @@ impl Restore {
     async fn add_upload(
         &self,
         writer: &mut DriveWriter<'_>,
-        listing: &mut LiveListing,
+        listing: &LiveListing,
         namesakes: &mut Namesakes,
         index: usize,
         visit: &Visit,

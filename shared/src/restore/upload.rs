@@ -10,8 +10,8 @@ use jiff::Timestamp;
 
 use super::check_in::{CheckIns, WriteKind};
 use super::item_failure::{ItemFailure, failure_of, outcome_of, tolerating};
+use super::permissions::staging::StagingFolders;
 use super::progress::{AttemptCause, FailedAttempt, RestoreProgress, UploadError};
-use super::sharing::StagingFolders;
 use super::stats::{Count, Receipt, RestoreStats, UploadedItem};
 use super::upload_task::UploadTask;
 use crate::error::Error;

@@ -1,7 +1,7 @@
 //! The work that restore, restore-version and rollback hand out in batches.
 
 use super::dry_run::DryRunUploader;
-use super::sharing::StagingFolders;
+use super::permissions::staging::StagingFolders;
 use super::upload::Uploader;
 use crate::error::Result;
 use crate::jobs::{BatchId, Step, StepResult, run_batch};

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::item_failure::ItemFailure;
 use super::live_folder::{FolderAccess, LiveFolder};
 use super::names::with_suffix;
-use super::sharing::ItemProtection;
+use super::permissions::protection::ItemProtection;
 use super::stats::{Count, RestoreStats, UploadedItem};
 use crate::browse::MergedVersion;
 use crate::crypto::Checksum;
@@ -191,17 +191,6 @@ impl UploadTask {
     /// Whether an item has the times that the restored file should have.
     pub fn has_its_times(&self, item: &SourceItem) -> bool {
         item.file_system_info == self.blob.times
-    }
-
-    /// Leaves the file's name to another file of the same path, and returns a warning that says so.
-    pub fn give_way(&mut self, name: String) -> String {
-        self.name = name;
-        self.conflict = Conflict::Rename;
-        self.is_taken = None;
-        format!(
-            "There are two files for {}. The older one is restored as {}.",
-            self.path, self.name
-        )
     }
 
     /// Returns `report.txt`, then `report 1.txt` and so on, as OneDrive itself numbers them.

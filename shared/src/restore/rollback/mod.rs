@@ -8,18 +8,18 @@
 //! It may import the rest of `restore`, and whatever that may.
 
 mod put_back;
+mod request;
 mod set_aside;
 
 use async_trait::async_trait;
-use jiff::civil::DateTime;
 use serde::{Deserialize, Serialize};
 
+use self::request::ASIDE_FORMAT;
+pub use self::request::Rollback;
 use self::set_aside::SetAsideWalk;
 use super::drive_writer::DriveWriter;
-use super::item_failure::ItemFailure;
 use super::job::{JobEnding, SnapshotVisitor, wrong_action};
-use super::live_folder::{FolderOrFailure, LiveFolder};
-use super::live_item::LiveItem;
+use super::live_folder::FolderOrFailure;
 use super::live_listing::LiveListing;
 use super::reservations::TargetFolder;
 use super::sharing::SharingPolicy;
@@ -27,24 +27,10 @@ use super::stats::{Count, RestoreStats};
 use super::upload_batch::{release_uploads, upload_batch};
 use super::upload_task::UploadTask;
 use crate::error::Result;
-use crate::format::{Record, Scope};
+use crate::format::Scope;
 use crate::jobs::{Admission, BatchId, Step, StepResult};
 use crate::model::{Action, JobReport, Owner, RollbackResult};
-use crate::repository::{DriveSelection, Repository, SnapshotWalker, Workspace};
-
-const ASIDE_FORMAT: &str = "Rollback-%Y-%m-%dT%H-%M-%S";
-
-/// A rollback, as it was settled at admission.
-#[derive(Serialize, Deserialize)]
-pub struct Rollback {
-    snapshot_id: String,
-    selections: Vec<DriveSelection>,
-    /// Whether it is of everything that the snapshot holds.
-    is_whole: bool,
-    /// The name of the folder that takes what was added since.
-    aside: String,
-    sharing: SharingPolicy,
-}
+use crate::repository::{Repository, SnapshotWalker, Workspace};
 
 /// How far the planning of a rollback has got.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -60,15 +46,6 @@ enum RollbackStage {
     Listing,
     PuttingBack(SnapshotWalker<FolderOrFailure>),
     SettingAside(SetAsideWalk),
-}
-
-/// What dealing with one item of one drive takes.
-struct DriveRollback<'s, 'a> {
-    writer: &'s mut DriveWriter<'a>,
-    listing: &'s mut LiveListing,
-    selection: &'s DriveSelection,
-    aside: &'s str,
-    sharing: &'s SharingPolicy,
 }
 
 #[async_trait]
@@ -180,56 +157,5 @@ impl SnapshotVisitor for Rollback {
             estimated_cost: ending.estimated_cost,
             usage: Default::default(),
         })
-    }
-}
-
-impl DriveRollback<'_, '_> {
-    /// Returns the snapshot's record of a live item, if the rollback is about that.
-    async fn wanted_record(&self, live: &LiveItem) -> Result<Option<Record>> {
-        let repository = &self.writer.step.repository;
-        let Some(record) = repository.tree(self.selection.tree.root_page).get(&live.id).await?
-        else {
-            return Ok(None);
-        };
-        Ok(self.selection.wants_record(repository, &record).await?.then_some(record))
-    }
-
-    /// Returns a folder's path without the name of its library.
-    fn path_in_drive<'f>(&self, folder: &'f LiveFolder) -> &'f str {
-        folder.path.strip_prefix(&self.selection.path("")).unwrap_or_default()
-    }
-
-    async fn listed_path(&self, live: &LiveItem) -> Result<String> {
-        Ok(self
-            .selection
-            .path(&self.listing.path(self.writer, &self.selection.tree.drive.id, live).await?))
-    }
-
-    /// Whether a folder above the path has been moved into what is rolled back, which then cannot
-    /// go back into it.
-    async fn is_below_its_contents(&self, folder_id: &str) -> Result<bool> {
-        let drive = &self.selection.tree.drive.id;
-        let Some(live) = self.listing.find(self.writer, drive, folder_id, "").await? else {
-            return Ok(false);
-        };
-        for ancestor in self.listing.ancestors(self.writer, drive, &live).await? {
-            if self.wanted_record(&ancestor).await?.is_some() {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-}
-
-fn has_a_rollbacks_name(folder: &LiveItem) -> bool {
-    DateTime::strptime(ASIDE_FORMAT, &folder.name).is_ok()
-}
-
-/// Returns the live root of a drive that can be rolled back.
-fn root_of(listing: &LiveListing, selection: &DriveSelection) -> FolderOrFailure {
-    match selection.never_read() {
-        // Its empty tree would set everything aside.
-        Some(drive) => Err(ItemFailure::error(drive.reason)),
-        None => listing.root(selection),
     }
 }

@@ -1,17 +1,17 @@
 //! Giving each item of the snapshot its place, its name and its content back.
 
-use super::{DriveRollback, Rollback, has_a_rollbacks_name, root_of};
+use super::request::{DriveRollback, Rollback, has_a_rollbacks_name, root_of};
 use crate::error::Result;
 use crate::format::{Record, fold_name};
 use crate::jobs::StepResult;
 use crate::model::{Conflict, DriveAction};
 use crate::repository::{Paths, SnapshotWalker, Visit, WalkEntry};
-use crate::restore::drive_writer::{DriveWriter, WantedFolder};
+use crate::restore::drive_writer::DriveWriter;
 use crate::restore::item_failure::{ItemFailure, containing_damage, outcome_of};
 use crate::restore::live_folder::{FolderOrFailure, LiveFolder};
 use crate::restore::live_item::LiveItem;
 use crate::restore::live_listing::LiveListing;
-use crate::restore::sharing::Original;
+use crate::restore::sharing::{Original, WantedFolder};
 use crate::restore::stats::{Count, RestoreStats};
 use crate::restore::upload_task::{AsideFolder, BlobRef, UploadTask};
 use crate::source::SourceResult;

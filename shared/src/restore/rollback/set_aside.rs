@@ -2,18 +2,19 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{DriveRollback, Rollback, has_a_rollbacks_name, root_of};
+use super::request::{DriveRollback, Rollback, has_a_rollbacks_name, root_of};
 use crate::error::Result;
 use crate::jobs::StepResult;
 use crate::model::DriveAction;
 use crate::repository::{SnapshotWalker, WalkEntry};
-use crate::restore::drive_writer::{DriveWriter, WantedFolder};
+use crate::restore::drive_writer::DriveWriter;
+use crate::restore::folders::PathOriginals;
 use crate::restore::item_failure::{ItemFailure, outcome_of};
 use crate::restore::live_folder::LiveFolder;
 use crate::restore::live_item::LiveItem;
 use crate::restore::live_listing::LiveListing;
 use crate::restore::names::is_temporary;
-use crate::restore::sharing::staging_name;
+use crate::restore::permissions::staging::staging_name;
 use crate::restore::stats::Count;
 use crate::source::SourceResult;
 
@@ -248,30 +249,12 @@ impl DriveRollback<'_, '_> {
     async fn make_aside_folder(
         &mut self,
         live: &LiveItem,
-        mut folder: LiveFolder,
+        root: LiveFolder,
         within: &str,
     ) -> SourceResult<LiveFolder> {
         let path = format!("{}{within}", self.aside);
-        let names: Vec<&str> = path.split('/').filter(|name| !name.is_empty()).collect();
-        let ancestors = self.listing.ancestors(self.writer, &folder.drive_id, live).await?;
-        for (depth, name) in (1..).zip(&names) {
-            if let Some(known) = self.listing.known_folder(self.writer, &folder, name).await? {
-                folder = known;
-                continue;
-            }
-            let mut wanted = WantedFolder::inheriting(name);
-            if let Some(from) = ancestors.get(names.len() - depth)
-                && depth > 1
-            {
-                wanted.protection = self
-                    .sharing
-                    .decide_for_move(self.writer, self.listing, &from.id, &folder)
-                    .await?;
-            }
-            let made = self.writer.make_folder_beside_file(&folder, &wanted).await?;
-            self.listing.remember_folder(&folder, name, &made)?;
-            folder = made;
-        }
-        Ok(folder)
+        let ancestors = self.listing.ancestors(self.writer, &root.drive_id, live).await?;
+        let originals = PathOriginals::Live(&ancestors);
+        self.writer.make_path(self.listing, self.sharing, root, &path, originals).await
     }
 }

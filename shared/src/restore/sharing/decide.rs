@@ -3,17 +3,19 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::audience::{Audience, may_be_administrator};
-use super::live::LiveAccess;
-use super::protection::ItemProtection;
-use super::regrant::Regrant;
+use super::folders::WantedFolder;
+use super::live::live_access;
 use crate::error::Result;
 use crate::format::{AccessList, Record};
 use crate::model::{AccessRole, ClosedReason, Grant, Owner, SharingMode};
 use crate::repository::{DriveSelection, ListInForce};
-use crate::restore::drive_writer::{DriveWriter, WantedFolder};
+use crate::restore::drive_writer::DriveWriter;
 use crate::restore::live_folder::{FolderAccess, LiveFolder};
 use crate::restore::live_listing::{LiveListing, MAX_DEPTH};
+use crate::restore::permissions::audience::{Audience, may_be_administrator};
+use crate::restore::permissions::lists::LiveAccess;
+use crate::restore::permissions::protection::ItemProtection;
+use crate::restore::permissions::regrant::Regrant;
 use crate::restore::stats::Count;
 use crate::restore::upload_task::BlobRef;
 use crate::source::{Inherited, SourceResult};
@@ -67,8 +69,8 @@ impl SharingPolicy {
     /// Whether the items that go into a folder have to be held against their live lists.
     pub async fn needs_live_lists(
         &self,
-        writer: &DriveWriter<'_>,
-        listing: &mut LiveListing,
+        writer: &mut DriveWriter<'_>,
+        listing: &LiveListing,
         folder: &LiveFolder,
     ) -> SourceResult<bool> {
         if self.mode != SharingMode::Safe {
@@ -82,7 +84,7 @@ impl SharingPolicy {
     pub async fn wanted_folder<'a>(
         &self,
         writer: &mut DriveWriter<'_>,
-        listing: &mut LiveListing,
+        listing: &LiveListing,
         original: Original<'a>,
         parent: &LiveFolder,
         name: &'a str,
@@ -95,7 +97,7 @@ impl SharingPolicy {
     pub async fn decide(
         &self,
         writer: &mut DriveWriter<'_>,
-        listing: &mut LiveListing,
+        listing: &LiveListing,
         original: Original<'_>,
         folder: &LiveFolder,
         may_overwrite: bool,
@@ -230,8 +232,8 @@ impl SharingPolicy {
     /// `None` if it is not known.
     pub(super) async fn list_of(
         &self,
-        writer: &DriveWriter<'_>,
-        listing: &mut LiveListing,
+        writer: &mut DriveWriter<'_>,
+        listing: &LiveListing,
         folder: &LiveFolder,
     ) -> SourceResult<Option<AccessList>> {
         let id = match &folder.access {
@@ -240,10 +242,7 @@ impl SharingPolicy {
             FolderAccess::InheritedFrom(id) => id,
             FolderAccess::Unread => &folder.id,
         };
-        Ok(match listing.access(writer, &folder.drive_id, id, "").await? {
-            LiveAccess::Known(list) => Some(list),
-            LiveAccess::Unknown | LiveAccess::Gone => None,
-        })
+        Ok(live_access(writer, listing, &folder.drive_id, id, "").await?.into_list())
     }
 
     /// Whether a list admits nobody but the owner of the drive that is restored to.
@@ -323,8 +322,8 @@ fn unless_in_doubt(in_force: Result<Option<ListInForce>>) -> Result<Option<ListI
 /// Returns the live list of an item or, if it is gone, of the nearest folder that held it. Also
 /// returns whether the item is gone.
 async fn live_list(
-    writer: &DriveWriter<'_>,
-    listing: &mut LiveListing,
+    writer: &mut DriveWriter<'_>,
+    listing: &LiveListing,
     original: Original<'_>,
 ) -> SourceResult<(LiveAccess, bool)> {
     let tree = &original.selection.tree;
@@ -336,7 +335,7 @@ async fn live_list(
     for _ in 0..MAX_DEPTH {
         let likely_parent = parent_id.as_deref().unwrap_or_default();
         if !listing.lacks(writer, &tree.drive.id, &id, likely_parent).await? {
-            match listing.access(writer, &tree.drive.id, &id, likely_parent).await? {
+            match live_access(writer, listing, &tree.drive.id, &id, likely_parent).await? {
                 LiveAccess::Gone => {}
                 access => return Ok((access, id != original.id)),
             }

@@ -1,14 +1,14 @@
 //! The steps of an upload that keep a file from new readers.
 
-use super::audience::Audience;
-use super::close::PermissionScope;
-use super::protection::held_back;
-use super::regrant;
-use super::staging::StagingFolders;
 use crate::jobs::Step;
 use crate::model::ItemKind;
 use crate::restore::holder::NameSearch;
 use crate::restore::live_folder::LiveFolder;
+use crate::restore::permissions::audience::Audience;
+use crate::restore::permissions::close::PermissionScope;
+use crate::restore::permissions::lists::read_list;
+use crate::restore::permissions::protection::held_back;
+use crate::restore::permissions::staging::StagingFolders;
 use crate::restore::recognition::is_rewritten;
 use crate::restore::stats::RestoreStats;
 use crate::restore::upload_task::{BlobRef, UploadTask};
@@ -68,7 +68,7 @@ impl UploadTask {
             "it may be shared more widely than in the snapshot, and its version history no longer \
              has this content"
         } else {
-            if let Some(list) = regrant::read(step, drive, holder).await?
+            if let Some(list) = read_list(step, drive, holder).await?
                 && staging.is_within(drive, &list, allowed).await?
             {
                 return Ok(());
@@ -90,11 +90,11 @@ impl UploadTask {
         if !is_under_way {
             return Ok(false);
         }
-        let mut original = regrant::read(step, &self.origin.drive_id, &self.file_id).await?;
+        let mut original = read_list(step, &self.origin.drive_id, &self.file_id).await?;
         if original.is_none() {
-            original = regrant::read(step, &self.origin.drive_id, &self.origin.folder_id).await?;
+            original = read_list(step, &self.origin.drive_id, &self.origin.folder_id).await?;
         }
-        let folder = regrant::read(step, &self.folder.drive_id, &self.folder.id).await?;
+        let folder = read_list(step, &self.folder.drive_id, &self.folder.id).await?;
         Ok(original.zip(folder).is_some_and(|(original, folder)| {
             Audience::of(&original, step.now()).outsiders(&folder, step.now()).is_empty()
         }))
@@ -123,7 +123,7 @@ impl UploadTask {
             // It has been found there, so another attempt may have left it open.
             (Some(id), None) if search.holder_id.as_deref() == Some(id) => {
                 if protection.must_close()
-                    && let Some(list) = regrant::read(step, drive, id).await?
+                    && let Some(list) = read_list(step, drive, id).await?
                 {
                     protection.report_closed(&mut stats, (ItemKind::File, &path), Some(&list));
                 }
@@ -131,7 +131,7 @@ impl UploadTask {
             (Some(_), None) => protection.report_closed(&mut stats, (ItemKind::File, &path), None),
             (None, Some(regrant)) if regrant.is_own => {
                 let id = search.holder(self).unwrap_or(&self.file_id);
-                let list = regrant::read(step, drive, id).await?;
+                let list = read_list(step, drive, id).await?;
                 stats.note_differences(regrant.compare(list.as_ref(), &path, step.now()));
             }
             (None, _) => {}

@@ -4,17 +4,32 @@
 //! So whatever crashes, a folder that svc has named is never open to too many, and grants are only
 //! made on an empty one.
 
-use super::audience::may_be_administrator;
-use super::close::PermissionScope;
-use super::protection::{ItemProtection, held_back};
-use super::regrant;
 use crate::format::AccessList;
 use crate::model::{ItemKind, WaitReason};
-use crate::restore::drive_writer::{DriveWriter, WantedFolder};
+use crate::restore::drive_writer::DriveWriter;
 use crate::restore::live_folder::{FolderAccess, LiveFolder};
 use crate::restore::names::temporary_folder_name;
+use crate::restore::permissions::audience::may_be_administrator;
+use crate::restore::permissions::close::PermissionScope;
+use crate::restore::permissions::lists::read_list;
+use crate::restore::permissions::protection::{ItemProtection, held_back};
 use crate::restore::stats::{Count, RestoreStats};
 use crate::source::{FolderOrigin, Inherited, SourceError, SourceResult};
+
+/// A folder that is wanted, and is made if it is not there.
+pub struct WantedFolder<'a> {
+    pub name: &'a str,
+    /// Its id in the snapshot. Empty if it is not from there.
+    pub original_id: &'a str,
+    pub protection: ItemProtection,
+}
+
+impl<'a> WantedFolder<'a> {
+    /// Returns one that inherits its parent's permissions.
+    pub fn inheriting(name: &'a str) -> Self {
+        Self { name, original_id: "", protection: ItemProtection::default() }
+    }
+}
 
 impl DriveWriter<'_> {
     /// Returns the folder of that name, which is made with its protection if it is not there, or
@@ -154,7 +169,7 @@ impl DriveWriter<'_> {
         if own_grants.is_none() && !may_be_closed {
             return Ok(());
         }
-        let list = regrant::read(self.step, &folder.drive_id, &folder.id).await?;
+        let list = read_list(self.step, &folder.drive_id, &folder.id).await?;
         if let Some(regrant) = own_grants {
             let differences = regrant.compare(list.as_ref(), &folder.path, self.step.now());
             self.stats.note_differences(differences);

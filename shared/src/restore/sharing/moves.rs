@@ -3,17 +3,18 @@
 //! An item that inherits follows its new folder's list. Where that admits more, the item is first
 //! given the list that it has as its own, or the folder is made closed.
 
-use super::audience::Audience;
-use super::close::REQUESTS_TO_KEEP;
 use super::decide::SharingPolicy;
-use super::live::LiveAccess;
-use super::protection::ItemProtection;
+use super::live::live_access;
 use crate::jobs::Step;
 use crate::model::{ClosedReason, SharingMode};
 use crate::restore::drive_writer::DriveWriter;
 use crate::restore::live_folder::LiveFolder;
 use crate::restore::live_item::LiveItem;
 use crate::restore::live_listing::LiveListing;
+use crate::restore::permissions::audience::Audience;
+use crate::restore::permissions::close::REQUESTS_TO_KEEP;
+use crate::restore::permissions::lists::LiveAccess;
+use crate::restore::permissions::protection::ItemProtection;
 use crate::restore::stats::Count;
 use crate::source::{Inherited, SourceError, SourceResult};
 
@@ -22,8 +23,8 @@ impl SharingPolicy {
     /// live folder `from_id`.
     pub async fn decide_for_move(
         &self,
-        writer: &DriveWriter<'_>,
-        listing: &mut LiveListing,
+        writer: &mut DriveWriter<'_>,
+        listing: &LiveListing,
         from_id: &str,
         folder: &LiveFolder,
     ) -> SourceResult<ItemProtection> {
@@ -35,7 +36,7 @@ impl SharingPolicy {
             return Ok(ItemProtection::default());
         }
         // An item with a list of its own takes that along, so only its folder's list matters.
-        let (allowed, reason) = match listing.access(writer, drive, from_id, "").await? {
+        let (allowed, reason) = match live_access(writer, listing, drive, from_id, "").await? {
             LiveAccess::Known(list) => (self.audience(writer, &list), ClosedReason::WiderThanNow),
             _ => (Audience::default(), ClosedReason::NotReadable),
         };

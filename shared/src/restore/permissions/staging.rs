@@ -14,12 +14,10 @@ use super::close::PermissionScope;
 use crate::error::Result;
 use crate::format::AccessList;
 use crate::jobs::{Step, StepResult};
-use crate::repository::Slot;
+use crate::repository::{Replaceable, Slot};
 use crate::restore::live_folder::LiveFolder;
 use crate::restore::names::temporary_folder_name;
 use crate::source::{Inherited, SourceError, SourceResult};
-use crate::store::Put;
-use crate::swap::{Swap, compare_and_swap};
 
 /// The folders that a job makes for its own use. Each is recorded before it is made, so that none
 /// is forgotten.
@@ -243,13 +241,14 @@ async fn remove(
 
 /// Changes the record of the job's own folders, and returns it.
 async fn update(step: &Step<'_>, change: impl Fn(&mut OwnFolders)) -> Result<OwnFolders> {
-    compare_and_swap("the record of a job's own folders", || async {
-        let (old, etag) = step.objects.read::<OwnFolders>(Slot::Staging).await?.unzip();
-        let mut new = old.clone().unwrap_or_default();
+    let change = &change;
+    let decide = |found: Replaceable<OwnFolders>| async move {
+        if let Some(damage) = found.damage {
+            return Err(damage);
+        }
+        let mut new = found.body.clone().unwrap_or_default();
         change(&mut new);
-        let is_done = old.as_ref() == Some(&new)
-            || matches!(step.objects.write(Slot::Staging, &new, etag).await?, Put::Written(_));
-        Ok(Swap::done_if(is_done, new))
-    })
-    .await
+        Ok(((found.body.as_ref() != Some(&new)).then(|| new.clone()), new))
+    };
+    step.objects.update(Slot::Staging, decide).await
 }

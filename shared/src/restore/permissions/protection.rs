@@ -15,18 +15,18 @@ use crate::source::{Inherited, SourceError};
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct ItemProtection {
     /// Why the item may not inherit, if it may not.
-    pub(super) close: Option<ClosedReason>,
+    pub close: Option<ClosedReason>,
     /// What becomes of the list that it would inherit.
-    pub(super) inherited: Inherited,
+    pub inherited: Inherited,
     /// Who may read it, besides administrators. `None` if nothing has to be checked.
-    pub(super) allowed: Option<Audience>,
+    pub allowed: Option<Audience>,
     /// Whether the item itself is still there, and admits someone whom the snapshot did not.
-    pub(super) is_wider_now: bool,
-    pub(super) regrant: Option<Regrant>,
+    pub is_wider_now: bool,
+    pub regrant: Option<Regrant>,
     /// Whether its folder admits someone who is no administrator, and whom closing must take off.
-    pub(super) loses_a_reader: bool,
+    pub loses_a_reader: bool,
     /// Whether it inherits a shared list because of what the live lists said when it was planned.
-    pub(super) rests_on_live_lists: bool,
+    pub rests_on_live_lists: bool,
 }
 
 impl ItemProtection {
@@ -36,7 +36,7 @@ impl ItemProtection {
     }
 
     /// Returns how many requests for permissions it takes to give a new item its list.
-    pub(super) fn requests(&self, now: Timestamp) -> u64 {
+    pub fn requests(&self, now: Timestamp) -> u64 {
         let closing = if self.must_close() { REQUESTS_TO_CLOSE } else { 0 };
         let invitations = self.regrant.as_ref().map(|it| it.invitations(&it.starts_as, now).len());
         match invitations {
@@ -47,7 +47,7 @@ impl ItemProtection {
     }
 
     /// Lists an item as closed if it had to be, unless its `list` has since been given grants.
-    pub(super) fn report_closed(
+    pub fn report_closed(
         &self,
         stats: &mut RestoreStats,
         (kind, path): (ItemKind, &str),
@@ -63,7 +63,7 @@ impl ItemProtection {
     }
 
     /// Reports what a dry run expects of a new item, and returns the list that it would be given.
-    pub(super) fn foresee(
+    pub fn foresee(
         &self,
         stats: &mut RestoreStats,
         (kind, path): (ItemKind, &str),

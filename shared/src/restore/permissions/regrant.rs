@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::audience::may_be_administrator;
+use super::lists::read_list;
 use crate::format::AccessList;
 use crate::jobs::Step;
 use crate::model::{AccessRole, DifferenceKind, Grant, GranteeKind, SharingDifference};
@@ -50,7 +51,7 @@ impl Regrant {
         item: &str,
         path: &str,
     ) -> SourceResult<(Option<AccessList>, Vec<SharingDifference>)> {
-        let mut live = read(step, drive, item).await?;
+        let mut live = read_list(step, drive, item).await?;
         let invitations = match &live {
             Some(live) => self.invitations(live, step.now()),
             None => Vec::new(),
@@ -75,7 +76,7 @@ impl Regrant {
             }
         }
         if !invitations.is_empty() {
-            live = read(step, drive, item).await?;
+            live = read_list(step, drive, item).await?;
         }
         let differences = self.differences(live.as_ref(), path, step.now(), |grant| {
             let dropped = "Microsoft 365 took the grant and did not make it, as it does where a \
@@ -148,14 +149,6 @@ impl Regrant {
             return false;
         }
         list.grants().iter().any(|it| it.role == grant.role && it.grantee.identity() == identity)
-    }
-}
-
-/// Returns `None` if the list cannot be read.
-pub async fn read(step: &Step<'_>, drive: &str, item: &str) -> SourceResult<Option<AccessList>> {
-    match step.target().grants_of_known_item(drive, item).await {
-        Err(error) if error.is_local() => Ok(None),
-        grants => Ok(grants?.map(AccessList::new)),
     }
 }
 
