@@ -63,10 +63,11 @@ impl Graph {
     ) -> SourceResult<Option<(String, FolderOrigin)>> {
         let url = self.url(&format!("{}/children", item_path(drive, parent)));
         let body = json!({"name": name, "folder": {}, "@microsoft.graph.conflictBehavior": "fail"});
-        match self
-            .call::<Item>(Method::POST, &url, Price::Write, |request| request.json(&body))
-            .await
-        {
+        let attempt = || {
+            self.call_once::<Item>(Method::POST, &url, Price::Write, |request| request.json(&body))
+        };
+        // Siblings are made at the same time and share the URL, but must not share their attempts.
+        match self.retrying(&format!("POST {url} {name}"), Policy::WRITE, attempt).await {
             Err(SourceError::Refused(refusal)) if refusal.is_name_taken() => {
                 let holder = self
                     .child(drive, parent, name)

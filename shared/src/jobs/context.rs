@@ -32,7 +32,7 @@ pub type Observer = Arc<dyn Fn(Progress) + Send + Sync>;
 pub struct Limits {
     /// Files in flight in one batch.
     pub files_at_once: usize,
-    /// Store requests in flight in one step.
+    /// Store requests in flight in one step. It also limits the writes of a restore's planner.
     pub requests_at_once: usize,
     /// From this size up, a file is large: it is stored in frames, through staging.
     pub large_from: u64,

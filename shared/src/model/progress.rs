@@ -1,6 +1,7 @@
 //! The progress events that a job sends to its caller when it runs in this process.
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::{JobStatus, LockHolder};
 
@@ -45,7 +46,8 @@ pub enum Progress {
 }
 
 /// Why a step waits.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum WaitReason {
     /// Graph asked for a pause, or the tenant's request budget is spent.

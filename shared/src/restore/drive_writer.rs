@@ -1,6 +1,7 @@
 //! What a planner does itself to the items that a drive has. A dry run only takes note of it.
 
 use super::check_in::WriteKind;
+use super::early_writes::{PlainWrite, Written};
 use super::item_failure::ItemFailure;
 use super::live_folder::LiveFolder;
 use super::live_item::LiveItem;
@@ -28,6 +29,21 @@ impl DriveWriter<'_> {
         Ok(())
     }
 
+    /// Whether a write may be sent early. None may in a dry run.
+    pub fn is_due(&self, write: &PlainWrite) -> bool {
+        !self.is_dry_run() && self.memory.early_writes.is_due(write, self.step.now())
+    }
+
+    /// Sends writes together, and keeps the outcome of each for [`Self::write`].
+    pub async fn send_early(&mut self, writes: &[PlainWrite]) -> SourceResult<()> {
+        self.memory.early_writes.send(self.step, writes, &mut self.stats).await
+    }
+
+    /// Returns the outcome of a write, which is sent now unless it was sent early.
+    pub async fn write(&mut self, write: &PlainWrite) -> SourceResult<Written> {
+        self.memory.early_writes.take(self.step, write).await
+    }
+
     /// Returns what [`Target::ensure_folder`](crate::source::Target::ensure_folder) would, and
     /// makes nothing.
     pub(super) async fn predict_folder(
@@ -35,7 +51,7 @@ impl DriveWriter<'_> {
         parent: &LiveFolder,
         name: &str,
         is_free: bool,
-    ) -> SourceResult<Option<(String, FolderOrigin)>> {
+    ) -> SourceResult<Written> {
         let holder = if is_free {
             None
         } else {
@@ -87,7 +103,7 @@ impl DriveWriter<'_> {
             self.stats.count(Count::ForeseenWrites, 1);
             return Ok(());
         }
-        self.step.target().move_item(id, &folder.placement(name, false), None).await
+        self.write(&PlainWrite::move_of(id, folder, name)).await.map(drop)
     }
 
     /// Deletes what an earlier job has left under a temporary name, unless an upload has taken it

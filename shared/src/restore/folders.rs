@@ -1,6 +1,7 @@
 //! Finding or making the folders that a planner needs, one by one or as a whole path.
 
 use super::drive_writer::DriveWriter;
+use super::early_writes::PlainWrite;
 use super::live_folder::LiveFolder;
 use super::live_item::LiveItem;
 use super::live_listing::LiveListing;
@@ -122,14 +123,12 @@ impl DriveWriter<'_> {
         is_free: bool,
         wanted: &WantedFolder<'_>,
     ) -> SourceResult<Option<LiveFolder>> {
+        let is_counted =
+            self.memory.early_writes.written(&PlainWrite::folder(parent, name)).is_some();
         let found = self.ensure_protected_folder(parent, name, is_free, wanted).await?;
         let Some((folder, origin)) = found else { return Ok(None) };
-        // Nobody looks at the names in a new folder, so one that may have been there all along must
-        // not pass for new.
-        let is_new = origin == FolderOrigin::Made || (origin == FolderOrigin::Unknown && is_free);
-        let folder = LiveFolder { is_new, ..folder };
         if origin != FolderOrigin::Found {
-            self.stats.count(Count::Folders, 1);
+            self.stats.count(Count::Folders, u64::from(!is_counted));
             if lists_every_change(self.step) {
                 self.stats.list(DriveAction::CreateFolder, folder.path.clone(), None);
             }

@@ -357,7 +357,7 @@ impl<V: SnapshotVisitor> SnapshotJob<V> {
         for visited in 0..builder.step.limits.items_per_round {
             match self.visitor.advance(&mut builder, &mut position).await {
                 // What is done so far is kept, and the next page meets the wait again.
-                Err(Halt::Wait { .. }) if visited > 0 || builder.stats.has_counts() => break,
+                Err(Halt::Wait { .. }) if visited > 0 || builder.has_news() => break,
                 outcome => has_more = outcome?,
             }
             if !has_more || builder.step.yield_if_late().is_err() {

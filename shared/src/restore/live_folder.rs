@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::item_failure::ItemFailure;
 use crate::format::AccessList;
-use crate::source::Placement;
+use crate::source::{FolderOrigin, Placement};
 
 /// A folder that items are restored to.
 #[derive(Clone, Serialize, Deserialize)]
@@ -70,12 +70,18 @@ impl LiveFolder {
         Self::existing(&self.drive_id, id, self.path_of(name))
     }
 
-    /// Returns what a folder inherits when it is made in this one.
-    pub fn access_of_new_child(&self) -> FolderAccess {
-        match &self.access {
+    /// Returns a folder that has been found or made in this one, and has been given no list of its
+    /// own. With `is_free`, its name was known to be free.
+    pub fn ensured_child(&self, id: &str, name: &str, origin: FolderOrigin, is_free: bool) -> Self {
+        // Nobody looks at the names in a new folder, so one that may have been there all along must
+        // not pass for new.
+        let is_new = origin == FolderOrigin::Made || (origin == FolderOrigin::Unknown && is_free);
+        let access = match &self.access {
+            _ if origin != FolderOrigin::Made => FolderAccess::Unread,
             FolderAccess::Unread => FolderAccess::InheritedFrom(self.id.clone()),
             known => known.clone(),
-        }
+        };
+        Self { is_new, access, ..self.child(id, name) }
     }
 
     /// Returns the place of an item of that name in the folder.

@@ -36,6 +36,11 @@ impl LiveItem {
         })
     }
 
+    /// Whether it has exactly this name, in the folder of this id.
+    pub fn is_at(&self, folder_id: &str, name: &str) -> bool {
+        self.parent_id == folder_id && self.name == name
+    }
+
     /// Whether its tags say that it has not changed since it was listed as `then`.
     pub fn is_still(&self, then: &Tags) -> bool {
         self.tags.as_ref().is_some_and(|tags| then.is_same_content(tags))

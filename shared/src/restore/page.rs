@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::check_in::CheckIns;
+use super::early_writes::EarlyWrites;
 use super::permissions::lists::KnownLists;
 use super::permissions::staging::StagingFolders;
 use super::stats::RestoreStats;
@@ -13,6 +14,7 @@ use crate::repository::{RunMap, Workspace};
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct PlannerMemory {
     pub lists: KnownLists,
+    pub early_writes: EarlyWrites,
 }
 
 /// Collects the files of one page, and the stats of what the planner has done itself.
@@ -26,4 +28,11 @@ pub struct PageBuilder<'a, F> {
     pub memory: PlannerMemory,
     pub work: Vec<F>,
     pub stats: RestoreStats,
+}
+
+impl<F> PageBuilder<'_, F> {
+    /// Whether anything has been done or learnt that a wait would lose if the page were dropped.
+    pub fn has_news(&self) -> bool {
+        self.stats.has_counts() || self.memory.lists.has_unflushed()
+    }
 }

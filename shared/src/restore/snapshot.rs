@@ -10,6 +10,7 @@ use super::item_failure::{ItemFailure, WRITE_GRANTS, failure_of, outcome_of};
 use super::job::{JobEnding, SnapshotVisitor, wrong_action};
 use super::live_folder::{FolderOrFailure, LiveFolder};
 use super::live_listing::LiveListing;
+use super::look_ahead::{Forecast, LookAhead, UpcomingItem};
 use super::namesakes::Namesakes;
 use super::permissions::protection::ItemProtection;
 use super::reservations::TargetFolder;
@@ -200,9 +201,12 @@ impl SnapshotVisitor for Restore {
                     return Ok(true);
                 }
                 let inner = match target {
-                    Ok(parent) => outcome_of(
-                        self.make_folder(writer, listing, selection, &visit, &parent).await,
-                    )?,
+                    Ok(parent) => {
+                        self.look_ahead(writer, listing, walker, &visit, &parent).await?;
+                        outcome_of(
+                            self.make_folder(writer, listing, selection, &visit, &parent).await,
+                        )?
+                    }
                     refused => refused,
                 };
                 if let Err(failure) = &inner {
@@ -252,6 +256,32 @@ impl SnapshotVisitor for Restore {
             estimated_cost: ending.estimated_cost,
             usage: Default::default(),
         })
+    }
+}
+
+#[async_trait]
+impl LookAhead for Restore {
+    fn selections(&self) -> &[DriveSelection] {
+        &self.selections
+    }
+
+    async fn forecast(
+        &self,
+        writer: &mut DriveWriter<'_>,
+        listing: &LiveListing,
+        item: UpcomingItem<'_>,
+    ) -> SourceResult<Forecast> {
+        let UpcomingItem { selection, visit, folder, .. } = item;
+        if visit.file.is_some() {
+            return Ok(Forecast::Pass);
+        }
+        if visit.is_salvaged
+            || (!listing.has_ended(&selection.tree.drive.id)
+                && self.needs_listing(writer, listing, selection, folder).await?)
+        {
+            return Ok(Forecast::Stop);
+        }
+        self.sharing.forecast_folder(writer, listing, item).await
     }
 }
 

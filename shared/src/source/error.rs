@@ -3,6 +3,7 @@
 use std::fmt;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, ErrorKind};
 use crate::halt::Halt;
@@ -25,7 +26,7 @@ pub enum SourceError {
 }
 
 /// An HTTP error. It is judged by status and codes, since messages change and may hold file names.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct ErrorResponse {
     pub status: u16,
     /// From the outermost to the most exact.
@@ -35,6 +36,7 @@ pub struct ErrorResponse {
     /// Whether an earlier attempt at this call may have taken effect unseen.
     pub after_retry: bool,
     /// Only for telling apart the few errors that have no code of their own. Never to be shown.
+    #[serde(skip)]
     pub message: String,
     /// What svc can tell the user about it.
     pub advice: Option<String>,

@@ -23,7 +23,8 @@ pub struct Placement<'a> {
 }
 
 /// How a folder that was asked for came to be there.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum FolderOrigin {
     Made,
     Found,

@@ -59,6 +59,7 @@ mod restore_choices;
 mod restore_faults;
 mod restore_names;
 mod restore_repeats;
+mod restore_round_trips;
 mod restore_sharing;
 mod restore_versions;
 mod retention;

@@ -128,6 +128,11 @@ impl LiveListing {
         }
     }
 
+    /// Whether a drive's listing has come to its end, or has failed.
+    pub fn has_ended(&self, drive: &str) -> bool {
+        self.listings.get(drive).is_some_and(|listing| listing.delta.is_none())
+    }
+
     /// Whether a drive that may still exist could not be listed.
     pub fn has_failed(&self, drive: &str) -> bool {
         self.listings.get(drive).is_some_and(|listing| {

@@ -16,13 +16,8 @@ impl LiveListing {
         writer: &DriveWriter<'_>,
         selections: &[DriveSelection],
     ) -> StepResult<bool> {
-        let is_unlisted =
-            |id: &&String| self.listings.get(*id).is_none_or(|listing| listing.delta.is_some());
-        let Some(drive) =
-            selections.iter().map(|selection| &selection.tree.drive.id).find(is_unlisted)
-        else {
-            return Ok(false);
-        };
+        let mut drives = selections.iter().map(|selection| &selection.tree.drive.id);
+        let Some(drive) = drives.find(|drive| !self.has_ended(drive)) else { return Ok(false) };
         let mut listing = match self.listings.get(drive) {
             Some(listing) => listing.clone(),
             None => {

@@ -58,6 +58,11 @@ impl KnownLists {
         Ok(access)
     }
 
+    /// Whether a list has been read since the last flush.
+    pub fn has_unflushed(&self) -> bool {
+        self.lists.unflushed() > 0
+    }
+
     /// Writes what is held in memory to the store. It has to be called before a checkpoint.
     pub async fn flush(&mut self, workspace: &Workspace) -> Result<()> {
         self.lists.flush(workspace).await

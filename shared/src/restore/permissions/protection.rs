@@ -35,6 +35,15 @@ impl ItemProtection {
         self.close.is_some()
     }
 
+    /// Whether a new item has to be closed, or to be given grants.
+    pub fn needs_own_list(&self, now: Timestamp) -> bool {
+        self.must_close()
+            || self
+                .regrant
+                .as_ref()
+                .is_some_and(|it| !it.invitations(&it.starts_as, now).is_empty())
+    }
+
     /// Returns how many requests for permissions it takes to give a new item its list.
     pub fn requests(&self, now: Timestamp) -> u64 {
         let closing = if self.must_close() { REQUESTS_TO_CLOSE } else { 0 };

@@ -7,6 +7,7 @@
 //!
 //! It may import the rest of `restore`, and whatever that may.
 
+mod forecast;
 mod put_back;
 mod request;
 mod set_aside;

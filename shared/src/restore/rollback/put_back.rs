@@ -11,6 +11,7 @@ use crate::restore::item_failure::{ItemFailure, containing_damage, outcome_of};
 use crate::restore::live_folder::{FolderOrFailure, LiveFolder};
 use crate::restore::live_item::LiveItem;
 use crate::restore::live_listing::LiveListing;
+use crate::restore::look_ahead::LookAhead;
 use crate::restore::sharing::{Original, WantedFolder};
 use crate::restore::stats::{Count, RestoreStats};
 use crate::restore::upload_task::{AsideFolder, BlobRef, UploadTask};
@@ -51,6 +52,9 @@ impl Rollback {
             }
             WalkEntry::End => return Ok(false),
         };
+        if let Ok(folder) = &target {
+            self.look_ahead(writer, listing, walker, &visit, folder).await?;
+        }
         let mut drive = DriveRollback {
             writer,
             listing,
@@ -146,7 +150,7 @@ impl DriveRollback<'_, '_> {
         let keeps_list = protection.must_close();
         // The names of restricted folders are not for everyone either.
         let within = if keeps_list { "" } else { self.path_in_drive(folder) };
-        Ok(Some(AsideFolder { root, path: format!("{}{within}", self.aside), keeps_list }))
+        Ok(Some(AsideFolder { root, path: self.aside_path(within), keeps_list }))
     }
 
     async fn wanted_folder<'v>(
@@ -223,7 +227,7 @@ impl DriveRollback<'_, '_> {
     async fn claim_name(&mut self, visit: &Visit, folder: &LiveFolder) -> StepResult<LiveState> {
         let drive = &folder.drive_id;
         let mut live = self.listing.find(self.writer, drive, &visit.id, &folder.id).await?;
-        let is_in_place = |live: &LiveItem| live.parent_id == folder.id && live.name == visit.name;
+        let is_in_place = |live: &LiveItem| live.is_at(&folder.id, &visit.name);
         if let Some(live) = live.take_if(|live| is_in_place(live)) {
             return Ok(LiveState::There(live));
         }

@@ -53,6 +53,11 @@ impl DriveRollback<'_, '_> {
         folder.path.strip_prefix(&self.selection.path("")).unwrap_or_default()
     }
 
+    /// Returns the path from the root of what is at `within` the `Rollback-` folder.
+    pub(super) fn aside_path(&self, within: &str) -> String {
+        format!("{}{within}", self.aside)
+    }
+
     /// Returns where an item was when it was listed, as people see it.
     pub(super) async fn listed_path(&self, live: &LiveItem) -> Result<String> {
         Ok(self

@@ -8,6 +8,7 @@ use crate::jobs::StepResult;
 use crate::model::DriveAction;
 use crate::repository::{SnapshotWalker, WalkEntry};
 use crate::restore::drive_writer::DriveWriter;
+use crate::restore::early_writes::{PlainWrite, WRITES_AT_ONCE};
 use crate::restore::folders::PathOriginals;
 use crate::restore::item_failure::{ItemFailure, outcome_of};
 use crate::restore::live_folder::LiveFolder;
@@ -32,6 +33,16 @@ struct CurrentFolder {
     folder: LiveFolder,
     /// The id of the last item that was looked at.
     after: Option<String>,
+}
+
+/// What becomes of a live item.
+enum Verdict {
+    Stays,
+    /// An earlier job has left it, and it is deleted.
+    Discarded,
+    /// It stays, and is reported with this reason.
+    InDoubt(String),
+    SetAside,
 }
 
 impl Rollback {
@@ -129,37 +140,83 @@ impl DriveRollback<'_, '_> {
         if self.listing.is_incomplete(self.writer, &folder.drive_id, folder_id_then).await? {
             return Ok(());
         }
-        let reason = match self.belongs(live, inside).await {
-            Ok(true) => return Ok(()),
-            Ok(false) if self.is_leftover(live, folder).await? => {
-                match outcome_of(self.writer.discard_unfinished_upload(live, folder).await)? {
-                    Ok(()) => return Ok(()),
-                    Err(failure) => format!(
-                        "an earlier job has left it, and it cannot be deleted: {}",
-                        failure.reason
-                    ),
-                }
+        let reason = match self.verdict(live, inside).await? {
+            Verdict::Stays => return Ok(()),
+            Verdict::InDoubt(reason) => reason,
+            Verdict::Discarded => {
+                let discarded = self.writer.discard_unfinished_upload(live, folder).await;
+                let Err(failure) = outcome_of(discarded)? else { return Ok(()) };
+                format!("an earlier job has left it, and it cannot be deleted: {}", failure.reason)
             }
-            Ok(false) if self.may_hold_unlisted_items(live, folder).await? => {
-                "it is not in the snapshot, but is left alone: it may hold items that a damaged \
-                 page lists"
-                    .to_owned()
+            Verdict::SetAside => {
+                self.set_aside_early(live, inside).await?;
+                let Err(failure) = self.set_aside(live, folder).await? else { return Ok(()) };
+                format!("it is not in the snapshot, and cannot be moved aside: {}", failure.reason)
             }
-            Ok(false) => match self.set_aside(live, folder).await? {
-                Ok(()) => return Ok(()),
-                Err(failure) => format!(
-                    "it is not in the snapshot, and cannot be moved aside: {}",
-                    failure.reason
-                ),
-            },
-            Err(damage) if damage.is_unreadable() => format!(
-                "it is left alone, since the \
-                snapshot may have it. {damage}"
-            ),
-            Err(error) => return Err(error.into()),
         };
         self.writer.stats.note(&live.id, &folder.path_of(&live.name), ItemFailure::error(reason));
         Ok(())
+    }
+
+    async fn verdict(&self, live: &LiveItem, inside: &CurrentFolder) -> Result<Verdict> {
+        let folder = &inside.folder;
+        Ok(match self.belongs(live, inside).await {
+            Ok(true) => Verdict::Stays,
+            Ok(false) if self.is_leftover(live, folder).await? => Verdict::Discarded,
+            Ok(false) if self.may_hold_unlisted_items(live, folder).await? => Verdict::InDoubt(
+                "it is not in the snapshot, but is left alone: it may hold items that a damaged \
+                 page lists"
+                    .to_owned(),
+            ),
+            Ok(false) => Verdict::SetAside,
+            Err(damage) if damage.is_unreadable() => Verdict::InDoubt(format!(
+                "it is left alone, since the snapshot may have it. {damage}"
+            )),
+            Err(error) => return Err(error),
+        })
+    }
+
+    /// Sends the move of `first` together with those of its next siblings, if the folder that they
+    /// go to is there already and admits nobody new.
+    async fn set_aside_early(
+        &mut self,
+        first: &LiveItem,
+        inside: &CurrentFolder,
+    ) -> SourceResult<()> {
+        let (step, from) = (self.writer.step, &inside.folder);
+        let Ok(root) = self.listing.root(self.selection) else { return Ok(()) };
+        let path = self.aside_path(self.path_in_drive(from));
+        let Some(aside) = self.listing.known_folder(self.writer, &root, &path).await? else {
+            return Ok(());
+        };
+        let write = PlainWrite::move_of(&first.id, &aside, &first.name);
+        if !self.writer.is_due(&write) {
+            return Ok(());
+        }
+        let protection = self
+            .sharing
+            .decide_for_move(self.writer, self.listing, &first.parent_id, &aside)
+            .await?;
+        if protection.must_close() {
+            return Ok(());
+        }
+        let (mut writes, mut after) = (vec![write], first.id.clone());
+        for _ in 1..step.limits.items_per_round {
+            let Some(live) = self.listing.next_child(self.writer, from, Some(&after)).await? else {
+                break;
+            };
+            let write = PlainWrite::move_of(&live.id, &aside, &live.name);
+            if self.writer.is_due(&write)
+                && matches!(self.verdict(&live, inside).await?, Verdict::SetAside)
+            {
+                writes.push(write);
+            }
+            if writes.len() == WRITES_AT_ONCE || step.yield_if_late().is_err() {
+                break;
+            }
+            after = live.id;
+        }
+        self.writer.send_early(&writes).await
     }
 
     /// Whether an item is a file or an empty folder that an earlier job has left under a temporary
@@ -252,7 +309,7 @@ impl DriveRollback<'_, '_> {
         root: LiveFolder,
         within: &str,
     ) -> SourceResult<LiveFolder> {
-        let path = format!("{}{within}", self.aside);
+        let path = self.aside_path(within);
         let ancestors = self.listing.ancestors(self.writer, &root.drive_id, live).await?;
         let originals = PathOriginals::Live(&ancestors);
         self.writer.make_path(self.listing, self.sharing, root, &path, originals).await

@@ -10,8 +10,10 @@ use crate::format::{AccessList, Record};
 use crate::model::{AccessRole, ClosedReason, Grant, Owner, SharingMode};
 use crate::repository::{DriveSelection, ListInForce};
 use crate::restore::drive_writer::DriveWriter;
+use crate::restore::early_writes::PlainWrite;
 use crate::restore::live_folder::{FolderAccess, LiveFolder};
 use crate::restore::live_listing::{LiveListing, MAX_DEPTH};
+use crate::restore::look_ahead::{Forecast, UpcomingItem};
 use crate::restore::permissions::audience::{Audience, may_be_administrator};
 use crate::restore::permissions::lists::LiveAccess;
 use crate::restore::permissions::protection::ItemProtection;
@@ -93,6 +95,22 @@ impl SharingPolicy {
         Ok(WantedFolder { name, original_id: original.id, protection })
     }
 
+    /// Returns how a folder of a snapshot will be made: by a plain write, unless it needs a list of
+    /// its own.
+    pub async fn forecast_folder(
+        &self,
+        writer: &mut DriveWriter<'_>,
+        listing: &LiveListing,
+        UpcomingItem { selection, visit, folder, .. }: UpcomingItem<'_>,
+    ) -> SourceResult<Forecast> {
+        let original = Original::folder(selection, &visit.id);
+        let (protection, _) = self.assess(writer, listing, original, folder, false).await?;
+        if protection.needs_own_list(writer.step.now()) {
+            return Ok(Forecast::Stop);
+        }
+        Ok(Forecast::Write(PlainWrite::folder(folder, &visit.name)))
+    }
+
     /// Returns what has to be done so that `original`, restored to `folder`, gains no reader.
     pub async fn decide(
         &self,
@@ -102,13 +120,30 @@ impl SharingPolicy {
         folder: &LiveFolder,
         may_overwrite: bool,
     ) -> SourceResult<ItemProtection> {
+        let (protection, caveat) =
+            self.assess(writer, listing, original, folder, may_overwrite).await?;
+        if let Some(caveat) = caveat {
+            writer.stats.count(caveat, 1);
+        }
+        Ok(protection)
+    }
+
+    /// As [`Self::decide`], but counts nothing. Also returns what the item is to be counted as.
+    async fn assess(
+        &self,
+        writer: &mut DriveWriter<'_>,
+        listing: &LiveListing,
+        original: Original<'_>,
+        folder: &LiveFolder,
+        may_overwrite: bool,
+    ) -> SourceResult<(ItemProtection, Option<Count>)> {
         if self.mode == SharingMode::Inherit {
-            return Ok(ItemProtection::default());
+            return Ok((ItemProtection::default(), None));
         }
         let destination = self.list_of(writer, listing, folder).await?;
         let is_private = self.is_private(writer, destination.as_ref());
         if is_private && self.mode == SharingMode::Safe && !may_overwrite {
-            return Ok(ItemProtection::default());
+            return Ok((ItemProtection::default(), None));
         }
         let (chosen, drive) = (Audience::owner_of(&self.target), &folder.drive_id);
         let can_overwrite_itself = may_overwrite && *drive == original.selection.tree.drive.id;
@@ -119,10 +154,8 @@ impl SharingPolicy {
                 let (now, _) = live_list(writer, listing, original).await?;
                 protection.is_wider_now = is_wider(writer, drive, &now, &chosen).await?;
             }
-            if self.mode == SharingMode::Restore {
-                writer.stats.count(Count::NoGrantsRecorded, 1);
-            }
-            return Ok(protection);
+            let caveat = (self.mode == SharingMode::Restore).then_some(Count::NoGrantsRecorded);
+            return Ok((protection, caveat));
         };
         let then = self.audience(writer, &recorded.list).union(&chosen);
         // Whoever asks for the recorded grants asks for those that were revoked since too.
@@ -159,10 +192,8 @@ impl SharingPolicy {
         }
         let record = original.selection.tree.sharing.as_ref();
         let is_old = record.is_some_and(|it| !it.follows_changes && it.listed_at < self.taken_at);
-        if is_gone && is_old && !is_private && !protection.must_close() {
-            writer.stats.count(Count::OpenByOldRecord, 1);
-        }
-        Ok(protection)
+        let is_in_doubt = is_gone && is_old && !is_private && !protection.must_close();
+        Ok((protection, is_in_doubt.then_some(Count::OpenByOldRecord)))
     }
 
     /// Returns the protection of an item that only `allowed` may read, in a folder with the list

@@ -7,6 +7,7 @@
 use crate::format::AccessList;
 use crate::model::{ItemKind, WaitReason};
 use crate::restore::drive_writer::DriveWriter;
+use crate::restore::early_writes::{PlainWrite, Written};
 use crate::restore::live_folder::{FolderAccess, LiveFolder};
 use crate::restore::names::temporary_folder_name;
 use crate::restore::permissions::audience::may_be_administrator;
@@ -43,10 +44,7 @@ impl DriveWriter<'_> {
     ) -> SourceResult<Option<(LiveFolder, FolderOrigin)>> {
         let WantedFolder { original_id, protection, .. } = wanted;
         let (step, path) = (self.step, parent.path_of(name));
-        let needs_own_list = protection.must_close()
-            || protection.regrant.as_ref().is_some_and(|regrant| {
-                !regrant.invitations(&regrant.starts_as, step.now()).is_empty()
-            });
+        let needs_own_list = protection.needs_own_list(step.now());
         let mut own_list = None;
         let found = if step.job.is_read_only {
             self.predict_folder(parent, name, is_free).await?
@@ -57,10 +55,10 @@ impl DriveWriter<'_> {
             let late = SourceError::Wait { until: step.now(), reason: WaitReason::Retrying };
             step.while_claimed(async { Ok(making.await) }).await.unwrap_or(Err(late))?
         } else {
-            step.target().ensure_folder(&parent.drive_id, &parent.id, name).await?
+            self.write(&PlainWrite::folder(parent, name)).await?
         };
         let Some((id, origin)) = found else { return Ok(None) };
-        let mut folder = parent.child(&id, name);
+        let mut folder = parent.ensured_child(&id, name, origin, is_free);
         if origin != FolderOrigin::Made {
             self.report_found(&folder, original_id, protection).await?;
         } else if let Some(access) = own_list {
@@ -71,12 +69,9 @@ impl DriveWriter<'_> {
             self.stats.count(Count::ForeseenWrites, 1);
             let list = protection.foresee(&mut self.stats, (ItemKind::Folder, &path), step.now());
             folder.access = access_of(protection, list);
-        } else {
-            folder.access = parent.access_of_new_child();
-            if let Some(regrant) = &protection.regrant {
-                let differences = regrant.compare(Some(&regrant.starts_as), &path, step.now());
-                self.stats.note_differences(differences);
-            }
+        } else if let Some(regrant) = &protection.regrant {
+            let differences = regrant.compare(Some(&regrant.starts_as), &path, step.now());
+            self.stats.note_differences(differences);
         }
         Ok(Some((folder, origin)))
     }
@@ -88,7 +83,7 @@ impl DriveWriter<'_> {
         name: &str,
         protection: &ItemProtection,
         own_list: &mut Option<FolderAccess>,
-    ) -> SourceResult<Option<(String, FolderOrigin)>> {
+    ) -> SourceResult<Written> {
         let (target, drive) = (self.step.target(), &parent.drive_id);
         let temporary = temporary_folder_name(&format!("{}/{name}", parent.id));
         if let Some(holder) = target.child(drive, &parent.id, name).await? {
