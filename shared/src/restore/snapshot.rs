@@ -5,14 +5,16 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::destination::RestoreDestination;
-use super::drive_writer::{DriveWriter, WantedFolder};
+use super::drive_writer::DriveWriter;
 use super::item_failure::{ItemFailure, WRITE_GRANTS, failure_of, outcome_of};
 use super::job::{JobEnding, SnapshotVisitor, wrong_action};
 use super::live_folder::{FolderOrFailure, LiveFolder};
 use super::live_listing::LiveListing;
+use super::look_ahead::{Forecast, LookAhead, UpcomingItem};
 use super::namesakes::Namesakes;
+use super::permissions::protection::ItemProtection;
 use super::reservations::TargetFolder;
-use super::sharing::{ItemProtection, Original, SharingPolicy};
+use super::sharing::{Original, SharingPolicy, WantedFolder};
 use super::stats::{Count, RestoreStats};
 use super::unreported::repeated_run;
 use super::upload_batch::{release_uploads, upload_batch};
@@ -199,9 +201,12 @@ impl SnapshotVisitor for Restore {
                     return Ok(true);
                 }
                 let inner = match target {
-                    Ok(parent) => outcome_of(
-                        self.make_folder(writer, listing, selection, &visit, &parent).await,
-                    )?,
+                    Ok(parent) => {
+                        self.look_ahead(writer, listing, walker, &visit, &parent).await?;
+                        outcome_of(
+                            self.make_folder(writer, listing, selection, &visit, &parent).await,
+                        )?
+                    }
                     refused => refused,
                 };
                 if let Err(failure) = &inner {
@@ -254,13 +259,39 @@ impl SnapshotVisitor for Restore {
     }
 }
 
+#[async_trait]
+impl LookAhead for Restore {
+    fn selections(&self) -> &[DriveSelection] {
+        &self.selections
+    }
+
+    async fn forecast(
+        &self,
+        writer: &mut DriveWriter<'_>,
+        listing: &LiveListing,
+        item: UpcomingItem<'_>,
+    ) -> SourceResult<Forecast> {
+        let UpcomingItem { selection, visit, folder, .. } = item;
+        if visit.file.is_some() {
+            return Ok(Forecast::Pass);
+        }
+        if visit.is_salvaged
+            || (!listing.has_ended(&selection.tree.drive.id)
+                && self.needs_listing(writer, listing, selection, folder).await?)
+        {
+            return Ok(Forecast::Stop);
+        }
+        self.sharing.forecast_folder(writer, listing, item).await
+    }
+}
+
 impl Restore {
     /// Whether the snapshot's drive is listed before anything goes into `folder`. That shows which
     /// of its items are still there and have permissions of their own, which spares asking of each.
     async fn needs_listing(
         &self,
-        writer: &DriveWriter<'_>,
-        listing: &mut LiveListing,
+        writer: &mut DriveWriter<'_>,
+        listing: &LiveListing,
         selection: &DriveSelection,
         folder: &LiveFolder,
     ) -> SourceResult<bool> {
@@ -283,7 +314,7 @@ impl Restore {
     async fn make_destination(
         &self,
         writer: &mut DriveWriter<'_>,
-        listing: &mut LiveListing,
+        listing: &LiveListing,
         index: usize,
     ) -> StepResult<FolderOrFailure> {
         let target = match &self.destination.drives[index] {
@@ -323,7 +354,7 @@ impl Restore {
     async fn make_folder(
         &self,
         writer: &mut DriveWriter<'_>,
-        listing: &mut LiveListing,
+        listing: &LiveListing,
         selection: &DriveSelection,
         visit: &Visit,
         parent: &LiveFolder,
@@ -356,7 +387,7 @@ impl Restore {
     async fn add_upload(
         &self,
         writer: &mut DriveWriter<'_>,
-        listing: &mut LiveListing,
+        listing: &LiveListing,
         namesakes: &mut Namesakes,
         index: usize,
         visit: &Visit,

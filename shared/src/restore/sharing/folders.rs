@@ -4,17 +4,33 @@
 //! So whatever crashes, a folder that svc has named is never open to too many, and grants are only
 //! made on an empty one.
 
-use super::audience::may_be_administrator;
-use super::close::PermissionScope;
-use super::protection::{ItemProtection, held_back};
-use super::regrant;
 use crate::format::AccessList;
 use crate::model::{ItemKind, WaitReason};
-use crate::restore::drive_writer::{DriveWriter, WantedFolder};
+use crate::restore::drive_writer::DriveWriter;
+use crate::restore::early_writes::{PlainWrite, Written};
 use crate::restore::live_folder::{FolderAccess, LiveFolder};
 use crate::restore::names::temporary_folder_name;
+use crate::restore::permissions::audience::may_be_administrator;
+use crate::restore::permissions::close::PermissionScope;
+use crate::restore::permissions::lists::read_list;
+use crate::restore::permissions::protection::{ItemProtection, held_back};
 use crate::restore::stats::{Count, RestoreStats};
 use crate::source::{FolderOrigin, Inherited, SourceError, SourceResult};
+
+/// A folder that is wanted, and is made if it is not there.
+pub struct WantedFolder<'a> {
+    pub name: &'a str,
+    /// Its id in the snapshot. Empty if it is not from there.
+    pub original_id: &'a str,
+    pub protection: ItemProtection,
+}
+
+impl<'a> WantedFolder<'a> {
+    /// Returns one that inherits its parent's permissions.
+    pub fn inheriting(name: &'a str) -> Self {
+        Self { name, original_id: "", protection: ItemProtection::default() }
+    }
+}
 
 impl DriveWriter<'_> {
     /// Returns the folder of that name, which is made with its protection if it is not there, or
@@ -28,10 +44,7 @@ impl DriveWriter<'_> {
     ) -> SourceResult<Option<(LiveFolder, FolderOrigin)>> {
         let WantedFolder { original_id, protection, .. } = wanted;
         let (step, path) = (self.step, parent.path_of(name));
-        let needs_own_list = protection.must_close()
-            || protection.regrant.as_ref().is_some_and(|regrant| {
-                !regrant.invitations(&regrant.starts_as, step.now()).is_empty()
-            });
+        let needs_own_list = protection.needs_own_list(step.now());
         let mut own_list = None;
         let found = if step.job.is_read_only {
             self.predict_folder(parent, name, is_free).await?
@@ -42,10 +55,10 @@ impl DriveWriter<'_> {
             let late = SourceError::Wait { until: step.now(), reason: WaitReason::Retrying };
             step.while_claimed(async { Ok(making.await) }).await.unwrap_or(Err(late))?
         } else {
-            step.target().ensure_folder(&parent.drive_id, &parent.id, name).await?
+            self.write(&PlainWrite::folder(parent, name)).await?
         };
         let Some((id, origin)) = found else { return Ok(None) };
-        let mut folder = parent.child(&id, name);
+        let mut folder = parent.ensured_child(&id, name, origin, is_free);
         if origin != FolderOrigin::Made {
             self.report_found(&folder, original_id, protection).await?;
         } else if let Some(access) = own_list {
@@ -56,12 +69,9 @@ impl DriveWriter<'_> {
             self.stats.count(Count::ForeseenWrites, 1);
             let list = protection.foresee(&mut self.stats, (ItemKind::Folder, &path), step.now());
             folder.access = access_of(protection, list);
-        } else {
-            folder.access = parent.access_of_new_child();
-            if let Some(regrant) = &protection.regrant {
-                let differences = regrant.compare(Some(&regrant.starts_as), &path, step.now());
-                self.stats.note_differences(differences);
-            }
+        } else if let Some(regrant) = &protection.regrant {
+            let differences = regrant.compare(Some(&regrant.starts_as), &path, step.now());
+            self.stats.note_differences(differences);
         }
         Ok(Some((folder, origin)))
     }
@@ -73,7 +83,7 @@ impl DriveWriter<'_> {
         name: &str,
         protection: &ItemProtection,
         own_list: &mut Option<FolderAccess>,
-    ) -> SourceResult<Option<(String, FolderOrigin)>> {
+    ) -> SourceResult<Written> {
         let (target, drive) = (self.step.target(), &parent.drive_id);
         let temporary = temporary_folder_name(&format!("{}/{name}", parent.id));
         if let Some(holder) = target.child(drive, &parent.id, name).await? {
@@ -154,7 +164,7 @@ impl DriveWriter<'_> {
         if own_grants.is_none() && !may_be_closed {
             return Ok(());
         }
-        let list = regrant::read(self.step, &folder.drive_id, &folder.id).await?;
+        let list = read_list(self.step, &folder.drive_id, &folder.id).await?;
         if let Some(regrant) = own_grants {
             let differences = regrant.compare(list.as_ref(), &folder.path, self.step.now());
             self.stats.note_differences(differences);
