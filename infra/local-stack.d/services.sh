@@ -99,7 +99,7 @@ connect_graph() {
   local name
   if [[ -z ${SVC_GRAPH_URL:-} || $SVC_GRAPH_URL == "${SVC_STACK_SIMULATOR_URL:-}" ]]; then
     start graph-sim "$binaries/graph-sim" --port "$graph_port" --certificate --env-file "$state/graph-sim.env" \
-      --latency-ms "${graph_latency_ms:-0}" ${SVC_STACK_DRIVE_DIR:+--from "$SVC_STACK_DRIVE_DIR"}
+      ${SVC_STACK_DRIVE_DIR:+--from "$SVC_STACK_DRIVE_DIR"}
     wait_for graph-sim test -e "$state/graph-sim.env"
     # shellcheck source=/dev/null
     source "$state/graph-sim.env"
@@ -117,10 +117,11 @@ connect_graph() {
   publish SVC_ENCRYPTION_PASSPHRASE "${SVC_ENCRYPTION_PASSPHRASE:-only-for-the-local-stack}"
 }
 
+# Keeps its data in $minio_data, if that is set.
 start_minio() {
   start minio env -i PATH="$PATH" HOME="$state/minio" MINIO_ROOT_USER="$access_key" MINIO_ROOT_PASSWORD="$secret_key" \
     MINIO_BROWSER=off MINIO_UPDATE=off MINIO_CALLHOME_ENABLE=off \
-    minio server --address "$host:$minio_port" "$state/minio/data"
+    minio server --address "$host:$minio_port" "${minio_data:-$state/minio/data}"
   export SVC_TEST_MINIO_URL=http://$host:$minio_port
   wait_for minio answers "$SVC_TEST_MINIO_URL/minio/health/cluster"
 }

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Installs the pinned tools into $tools. Each has a directory of its own, named after its version.
-: "${tools:?}"
+: "${tools:?}" "${parts:?}"
 
 uv_dir=$tools/uv-0.13.15
 cargo_lambda_dir=$tools/cargo-lambda-1.9.2
@@ -9,15 +9,22 @@ moto_dir=$tools/moto-5.2.7
 localstack_dir=$tools/localstack-4.14.0
 minio_dir=$tools/minio-2025.01.20.14.49.07
 rclone_dir=$tools/rclone-1.73.3
+restic_dir=$tools/restic-0.18.1
+# The programs that write the benchmarks' documents. The version is a date, which pins them all.
+writers_dir=$tools/writers-2026.12.24
+
+install_uv() {
+  python3 -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 10))' 2>/dev/null ||
+    die "python3 must be 3.10 or newer and have its venv module (Debian's package is python3-venv)"
+  install_once "$uv_dir" add_uv
+}
 
 install_tools() {
   local program
   for program in cargo curl python3; do
     command -v "$program" >/dev/null || die "$program is needed, and is not on the PATH"
   done
-  python3 -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 10))' 2>/dev/null ||
-    die "python3 must be 3.10 or newer and have its venv module (Debian's package is python3-venv)"
-  install_once "$uv_dir" add_uv
+  install_uv
   install_once "$cargo_lambda_dir" add_cargo_lambda
   install_once "$moto_dir" add_moto
   [[ -n ${SVC_LOCALSTACK_URL:-} ]] || install_once "$localstack_dir" add_localstack
@@ -32,14 +39,28 @@ install_minio() {
   fi
 }
 
-install_rclone() {
-  if [[ -e $rclone_dir/installed || -n $(find_conda) ]]; then
-    install_once "$rclone_dir" add_rclone
-    SVC_TEST_RCLONE=$rclone_dir/bin/rclone
-  elif ! SVC_TEST_RCLONE=$(command -v rclone); then
-    die "the tests need rclone: put it on the PATH, or micromamba, mamba or conda to install it with"
+install_rclone() { install_client rclone "$rclone_dir" SVC_TEST_RCLONE; }
+
+install_restic() { install_client restic "$restic_dir" SVC_BENCH_RESTIC; }
+
+# install_client NAME DIRECTORY VARIABLE exports the path of the pinned program, or else of the one on the PATH.
+install_client() {
+  local program=$2/bin/$1
+  if [[ -e $2/installed || -n $(find_conda) ]]; then
+    install_once "$2" "add_$1"
+  elif ! program=$(command -v "$1"); then
+    die "$1 is needed: put it on the PATH, or micromamba, mamba or conda to install it with"
   fi
-  export SVC_TEST_RCLONE
+  export "$3=$program"
+}
+
+# What the writers make is kept, under a name that changes with them and with the script.
+install_writers() {
+  local checksum
+  install_uv
+  install_once "$writers_dir" add_writers
+  read -r checksum _ < <(cksum "$parts/documents.py")
+  export SVC_BENCH_PYTHON=$writers_dir/bin/python SVC_BENCH_DOCUMENTS=$writers_dir/documents-$checksum
 }
 
 # Calls INSTALLER with DIRECTORY and its version, unless an earlier call got to its end.
@@ -87,6 +108,12 @@ add_localstack() {
 add_minio() { conda_create "$1" "minio-server=$2"; }
 
 add_rclone() { conda_create "$1" "rclone=$2"; }
+
+add_restic() { conda_create "$1" "restic=$2"; }
+
+add_writers() {
+  add_venv "$1" "$uv_dir/bin/python" --exclude-newer "${2//./-}" python-pptx python-docx openpyxl reportlab pypdf pillow
+}
 
 # Prints the path of an installed Python 3.13, or of one that it installs.
 find_python_3_13() {

@@ -1,6 +1,7 @@
 //! The command line, and the servers that each case needs.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
 
@@ -17,6 +18,10 @@ pub struct Arguments {
     /// Leave out the runs of rclone, and the targets that depend on them
     #[arg(long)]
     pub no_rclone: bool,
+    /// Stop a command of the cases commands, queued and cost after this long, times the scale if
+    /// that is above 1
+    #[arg(long, value_name = "SECONDS", default_value_t = 300)]
+    time_limit: u64,
     /// The numbers of files for growth
     #[arg(long, value_name = "N,...", value_delimiter = ',', default_value = "5000,50000,500000")]
     pub sizes: Vec<u64>,
@@ -46,17 +51,25 @@ pub enum Case {
     Single,
     /// The functions' sizes and start-up times
     Functions,
-    /// Queued backups on the local stack, and what they would cost on AWS
+    /// The bytes stored for documents and their versions, beside restic
+    Storage,
+    /// The requests and round trips of every command
+    Commands,
+    /// The same for the commands that can be queued, on the local stack
+    Queued,
+    /// A month's jobs on the local stack, and what they would cost on AWS
     Cost,
 }
 
 /// The local stack is busy even when idle, so it starts only after the cases that can do without
 /// it.
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Stage {
     /// Only print what the cases need.
     Needs,
     Alone,
+    /// MinIO has its data in memory, so that the disk adds nothing to a round trip.
+    InMemory,
     OnStack,
 }
 
@@ -71,16 +84,32 @@ impl Arguments {
     pub fn scaled(&self, full: u64) -> u64 {
         ((full as f64 * self.scale).round() as u64).max(1)
     }
+
+    /// Returns how long one command may take.
+    pub fn time_limit(&self) -> Duration {
+        Duration::from_secs(self.scaled(self.time_limit).max(self.time_limit))
+    }
 }
 
 impl Case {
     /// Returns the servers and tools that must be there before the case runs.
     pub fn needs(self, arguments: &Arguments) -> &'static [&'static str] {
         match self {
-            Self::Small | Self::Large if !arguments.no_rclone => &["minio", "rclone"],
-            Self::Small | Self::Large | Self::Capped | Self::Single => &["minio"],
+            Self::Small | Self::Large if !arguments.no_rclone => &["minio-on-disk", "rclone"],
+            Self::Small | Self::Large | Self::Capped | Self::Single => &["minio-on-disk"],
             Self::Growth | Self::Quota | Self::Functions => &[],
-            Self::Cost => &["stack"],
+            Self::Storage => &["restic", "writers"],
+            Self::Commands => &["minio-in-memory"],
+            Self::Queued | Self::Cost => &["minio-in-memory", "stack"],
+        }
+    }
+
+    /// Returns the stage in which the case runs.
+    pub fn stage(self) -> Stage {
+        match self {
+            Self::Commands => Stage::InMemory,
+            Self::Queued | Self::Cost => Stage::OnStack,
+            _ => Stage::Alone,
         }
     }
 }

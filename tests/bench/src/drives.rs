@@ -11,6 +11,10 @@ use zip::ZipArchive;
 pub const SOURCE: &str = "source@example.com";
 pub const TARGET: &str = "target@example.com";
 pub const SMALL_FILES: u64 = 2000;
+/// How many files change in a night.
+pub const EDITS: u64 = 10;
+/// How many folders the small drive has at its top.
+pub const PARTS: u64 = 4;
 /// Holds a quarter of the small drive.
 pub const FIRST_PART: &str = "part-0";
 
@@ -35,7 +39,7 @@ pub fn small(files: u64) -> Vec<Write> {
 }
 
 pub fn small_path(file: u64) -> String {
-    format!("part-{}/folder-{}/file-{file}.bin", file % 4, file / 4 % 24)
+    format!("part-{}/folder-{}/file-{file}.bin", file % PARTS, file / PARTS % 24)
 }
 
 /// Files of 64 bytes, a hundred to a folder.
@@ -45,6 +49,12 @@ pub fn tiny(files: u64) -> impl Iterator<Item = Write> {
         size: 64,
         seed: file,
     })
+}
+
+/// Changes to ten files of the small drive, which are other files each night.
+pub fn edits(files: u64, night: u64) -> Vec<Write> {
+    let edit = |number| Write { path: small_path(number % files), size: 32 << 10, seed: number };
+    (night * EDITS..).take(EDITS.min(files) as usize).map(edit).collect()
 }
 
 pub fn large(files: u64, size: u64) -> impl Iterator<Item = Write> {

@@ -6,8 +6,13 @@ mod cases;
 mod chart;
 mod drives;
 mod measure;
+mod network;
 mod report;
+mod restic;
+mod stack;
 mod svc;
+mod testbed;
+mod usage;
 
 use std::process::ExitCode;
 use std::{env, fs};
@@ -43,12 +48,10 @@ fn run(arguments: &Arguments) -> Result<()> {
             cases.iter().flat_map(|case| case.needs(arguments)).for_each(|need| println!("{need}"));
             return Ok(());
         }
-        Stage::Alone => {
-            introduce(arguments);
-            cases.retain(|&case| case != Case::Cost);
-        }
-        Stage::OnStack => cases.retain(|&case| case == Case::Cost),
+        Stage::Alone => introduce(arguments),
+        Stage::InMemory | Stage::OnStack => {}
     }
+    cases.retain(|case| case.stage() == arguments.stage);
     let (mut pairs, mut failed) = (Vec::new(), Vec::new());
     for case in cases {
         match cases::run(case, arguments) {

@@ -1,16 +1,19 @@
-//! The wall time, CPU time and peak memory of one child process.
+//! The wall time, CPU time and peak memory of one child process, and the bytes that it stored.
 //!
 //! Linux starts a child's peak memory at its parent's, and this process holds the simulator. So a
 //! fresh copy of this program stands between the two, and does the measuring.
 
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant, SystemTime};
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use svc_graph_sim::{Counters, Simulator};
+use tempfile::TempDir;
 use wait4::Wait4;
+use walkdir::WalkDir;
 
 const WRAPPER_FLAG: &str = "--measure-into";
 pub const MIB: u64 = 1 << 20;
@@ -40,12 +43,23 @@ impl Run {
 
 /// Runs a command from a sandbox, which must exit with 0.
 pub fn run(command: &Command) -> Result<Run> {
+    run_behind(&[], command)
+}
+
+/// Like [`run`], but stops the command and fails once it has taken this long.
+pub fn run_within(limit: Duration, command: &Command) -> Result<Run> {
+    let seconds = limit.as_secs().to_string();
+    run_behind(&["timeout", "--verbose", "--foreground", "--kill-after=10", &seconds], command)
+}
+
+fn run_behind(launcher: &[&str], command: &Command) -> Result<Run> {
     let figures = tempfile::NamedTempFile::new()?;
     // Unlike its path, this still leads to the running program after a rebuild.
     let mut wrapper = Command::new("/proc/self/exe");
     wrapper
         .arg(WRAPPER_FLAG)
         .arg(figures.path())
+        .args(launcher)
         .arg(command.get_program())
         .args(command.get_args());
     wrapper.env_clear().envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
@@ -94,6 +108,24 @@ pub fn wrap() -> Result<()> {
     };
     ensure!(ended.status.success(), "{} ended with {}", program.display(), ended.status);
     Ok(fs::write(figures, serde_json::to_vec(&run)?)?)
+}
+
+/// Returns a scratch directory that is in memory, where the machine has such a place.
+pub fn directory_in_memory() -> Result<TempDir> {
+    let parent = env::var_os("SVC_BENCH_MEMORY_DIR").map_or_else(env::temp_dir, PathBuf::from);
+    Ok(tempfile::tempdir_in(parent)?)
+}
+
+/// Returns the size of the files in and below a directory that were written at `time` or later.
+pub fn bytes_written_since(directory: &Path, time: SystemTime) -> Result<u64> {
+    let mut bytes = 0;
+    for entry in WalkDir::new(directory) {
+        let metadata = entry?.metadata()?;
+        if metadata.is_file() && metadata.modified()? >= time {
+            bytes += metadata.len();
+        }
+    }
+    Ok(bytes)
 }
 
 /// What `/proc` says of a living process.

@@ -1,11 +1,16 @@
 //! Markdown tables, printed a row at a time so that a long case shows its progress.
 
+use std::cell::RefCell;
+
+use anyhow::{Result, ensure};
+
 /// How a figure is written: its decimals and its unit.
 #[derive(Clone, Copy)]
 pub struct Unit(pub usize, pub &'static str);
 
 pub const SECONDS: Unit = Unit(2, " s");
 pub const MEBIBYTES: Unit = Unit(0, " MiB");
+pub const MEGABYTES: Unit = Unit(2, " MB");
 pub const COUNT: Unit = Unit(0, "");
 pub const PERCENT: Unit = Unit(1, "%");
 
@@ -29,7 +34,8 @@ pub enum Target {
 }
 
 impl Target {
-    fn cells(self, value: f64, unit: Unit) -> [String; 2] {
+    /// Returns the target in words, and whether the value meets it.
+    pub fn cells(self, value: f64, unit: Unit) -> [String; 2] {
         let (text, is_met) = match self {
             Self::None => return Default::default(),
             Self::Relative(_, other, None) => return [format!("needs {other}"), String::new()],
@@ -42,6 +48,29 @@ impl Target {
             ),
         };
         [text, if is_met { "met" } else { "**MISSED**" }.into()]
+    }
+}
+
+/// The rows of a case that have failed. The case goes on past them, and fails at its end.
+#[derive(Default)]
+pub struct Failures(RefCell<Vec<String>>);
+
+impl Failures {
+    /// Returns the value, or prints a row that says that there is none.
+    pub fn check<T>(&self, row: &str, outcome: Result<T>) -> Option<T> {
+        let note = |error: &anyhow::Error| {
+            cells([row.into(), "**FAILED**".into()]);
+            eprintln!("svc-bench: {row}: {error:#}");
+            self.0.borrow_mut().push(row.into());
+        };
+        outcome.inspect_err(note).ok()
+    }
+
+    /// Fails if a row has.
+    pub fn finish(self) -> Result<()> {
+        let rows = self.0.into_inner();
+        ensure!(rows.is_empty(), "these rows failed: {rows:?}");
+        Ok(())
     }
 }
 

@@ -1,16 +1,14 @@
 //! How time, memory and writes grow with the number of files.
 
-use std::env;
-use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
 use svc_graph_sim::Simulator;
-use walkdir::WalkDir;
 
 use super::options;
 use crate::arguments::Arguments;
 use crate::drives::{self, SOURCE};
+use crate::measure::{bytes_written_since, directory_in_memory};
 use crate::report::{self, COUNT, MEBIBYTES, SECONDS, Target, Unit};
 use crate::svc::{Store, Svc, expect};
 
@@ -25,6 +23,7 @@ struct Step {
     seconds: f64,
     peak_mib: f64,
     change_cpu_seconds: f64,
+    erase_seconds: f64,
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
@@ -46,9 +45,7 @@ fn step(arguments: &Arguments, files: u64, last: Option<Step>) -> Result<Step> {
     let drive = tenant.add_user(SOURCE).drive();
     drives::fill(&drive, drives::tiny(files))?;
     // A million writes to a disk, or to MinIO, would measure only that.
-    let store = tempfile::tempdir_in(
-        env::var_os("SVC_BENCH_MEMORY_DIR").map_or_else(env::temp_dir, PathBuf::from),
-    )?;
+    let store = directory_in_memory()?;
     let svc = Svc::new(arguments, &graph, &tenant, None, Store::Directory(store.path()))?;
     let row = |measure: &str, value, unit, target| {
         report::figure(
@@ -88,6 +85,7 @@ fn step(arguments: &Arguments, files: u64, last: Option<Step>) -> Result<Step> {
         SECONDS,
         times(2.0, |last| last.change_cpu_seconds),
     );
+    // An object that was written twice counts once, and one that is gone again not at all.
     let kib = bytes_written_since(store.path(), before)? as f64 / 1024.0;
     row("one file changed, written to the store", kib, Unit(0, " KiB"), Target::Under(1024.0));
 
@@ -96,22 +94,16 @@ fn step(arguments: &Arguments, files: u64, last: Option<Step>) -> Result<Step> {
     ensure!(listed as u64 == files.min(100), "ls shows {listed} files");
     row("`ls` of one folder", listing.seconds, SECONDS, Target::Under(1.0));
     svc.save(SOURCE, &drive, FOLDER)?;
+
+    let erase = svc.run(&["delete", "--yes"])?;
+    expect(&erase, "/deleted_manifests", 2)?;
+    let linear = times(LINEAR * growth, |last| last.erase_seconds);
+    row("`delete` of the owner, time", erase.seconds, SECONDS, linear);
     Ok(Step {
         files,
         seconds: first.seconds,
         peak_mib: first.peak_mib,
         change_cpu_seconds: changed.cpu_seconds,
+        erase_seconds: erase.seconds,
     })
-}
-
-/// An object that was written twice counts once, and one that is gone again not at all.
-fn bytes_written_since(store: &Path, time: SystemTime) -> Result<u64> {
-    let mut bytes = 0;
-    for entry in WalkDir::new(store) {
-        let metadata = entry?.metadata()?;
-        if metadata.is_file() && metadata.modified()? >= time {
-            bytes += metadata.len();
-        }
-    }
-    Ok(bytes)
 }

@@ -1,12 +1,14 @@
 //! The cases. Each prints its own tables.
 
 mod capped;
+mod commands;
 mod cost;
 mod functions;
 mod growth;
 mod quota;
 mod side_by_side;
 mod single;
+mod storage;
 
 use std::time::Duration;
 
@@ -15,8 +17,8 @@ use svc_graph_sim::{Options, TransferOptions};
 
 use crate::arguments::{Arguments, Case};
 use crate::chart::Pair;
+use crate::network::GRAPH_LATENCY as LATENCY;
 
-const LATENCY: Duration = Duration::from_millis(30);
 const FUNCTIONS: [&str; 5] = ["plan", "transfer", "commit", "restore", "maintain"];
 
 /// Returns what the case adds to the chart.
@@ -29,13 +31,16 @@ pub fn run(case: Case, arguments: &Arguments) -> Result<Vec<Pair>> {
         Case::Capped => capped::run(arguments)?,
         Case::Single => single::run(arguments)?,
         Case::Functions => functions::run(arguments)?,
+        Case::Storage => storage::run(arguments)?,
+        Case::Commands => commands::embedded(arguments)?,
+        Case::Queued => commands::queued(arguments)?,
         Case::Cost => cost::run(arguments)?,
     }
     Ok(Vec::new())
 }
 
 /// The URLs are pre-authenticated, so that every case meets the service that rclone needs.
-fn options(latency: Duration) -> Options {
+pub fn options(latency: Duration) -> Options {
     Options {
         latency,
         keep_log: false,

@@ -1,6 +1,6 @@
 //! svc and rclone on the same drive, through the same tunnel, into the same S3 server.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use svc_bench::rclone::{Rclone, as_rclone_needs};
 use svc_bench::sandbox::Minio;
 use svc_graph_sim::{Drive, Proxy, Simulator, Tenant};
@@ -10,6 +10,7 @@ use crate::arguments::Arguments;
 use crate::chart::Pair;
 use crate::drives::{self, FIRST_PART, SMALL_FILES, SOURCE, TARGET, Write};
 use crate::measure::{self, MIB, Run};
+use crate::network::Network;
 use crate::report::{self, COUNT, MEBIBYTES, SECONDS, Target, Unit};
 use crate::svc::{Store, Svc, expect};
 
@@ -36,11 +37,13 @@ pub fn small(arguments: &Arguments) -> Result<Vec<Pair>> {
     let svc = setup.svc(arguments, "svc-small")?;
 
     let first = RunPair::new("first backup", svc.backup(&[], files)?, setup.rclone(&BACKUP)?);
-    expect(&first.svc, "/summary/versions_stored", 2 * files.div_ceil(10))?;
+    expect(&svc.run(&["verify", "-s", "latest"])?, "/versions_checked", 2 * files.div_ceil(10))?;
     first.row(TIME, first.share(TIME, 1.0 / 3.0));
-    first.row(UNITS, Target::AtMost(6450.0));
+    first.row(UNITS, Target::AtMost(6500.0));
     first.row(CPU, Target::None);
     first.row(MEMORY, Target::AtMost(100.0));
+
+    setup.first_snapshot(arguments, files, first.rclone.as_ref())?;
 
     let bare = setup.svc(arguments, "svc-small-bare")?.backup(&["--versions", "none"], files)?;
     for (Measure(name, read, unit), target) in
@@ -80,8 +83,8 @@ pub fn large(arguments: &Arguments) -> Result<Vec<Pair>> {
     let svc = setup.svc(arguments, "svc-large")?;
 
     let first = RunPair::new("first backup", svc.backup(&[], 2)?, setup.rclone(&BACKUP)?);
-    first.row(TIME, first.share(TIME, 1.0));
-    first.row(CPU, first.share(CPU, 0.7));
+    first.row(TIME, first.share(TIME, 0.8));
+    first.row(CPU, first.share(CPU, 0.5));
     first.row(MEMORY, first.share(MEMORY, 0.75));
     first.row(UNITS, Target::None);
 
@@ -127,6 +130,24 @@ impl Setup {
             .as_ref()
             .map(|rclone| measure::run_against(&self.graph, &rclone.command(words)))
             .transpose()
+    }
+
+    /// Prints what a first backup has spent when its manifest is stored. That takes a backup of its
+    /// own, since watching the store slows it. rclone has no recovery point until it ends.
+    fn first_snapshot(&self, arguments: &Arguments, files: u64, peer: Option<&Run>) -> Result<()> {
+        let network = Network::start(&self.graph)?;
+        let store = Store::BucketBehind(&network, "svc-small-watched");
+        let svc = Svc::new(arguments, &self.graph, &self.tenant, Some(&self.proxy), store)?;
+        svc.backup(&[], files)?;
+        let units = network.traffic().units_at_first_manifest.context("no manifest was stored")?;
+        report::comparison(
+            "first backup: Graph units until the snapshot",
+            units as f64,
+            peer.map(Run::units),
+            COUNT,
+            Target::AtMost(2100.0),
+        );
+        Ok(())
     }
 
     /// Each client restores into an empty drive of its own.

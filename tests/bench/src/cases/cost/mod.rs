@@ -1,166 +1,92 @@
-//! What queued backups use on the local stack, and what that would cost on AWS.
+//! What a month's jobs use on the local stack, and what that would cost on AWS.
 
 mod bill;
+mod parts;
+mod prices;
 mod template;
 
-use std::process::Command;
-use std::time::Duration;
-use std::{env, fs, thread};
+use std::path::Path;
+use std::{env, fs};
 
 use anyhow::{Context, Result};
-use serde::Deserialize;
-use serde_json::json;
-use svc_bench::sandbox::{Sandbox, setting};
+use svc_bench::sandbox::setting;
 
+use self::parts::{Part, Parts};
 use self::template::Template;
 use super::FUNCTIONS;
 use crate::arguments::Arguments;
-use crate::drives::{self, SMALL_FILES, SOURCE, Write};
-use crate::measure::{self, Status};
-use crate::report::{self, COUNT, MEBIBYTES, Target};
-use crate::svc::expect;
+use crate::drives::EDITS;
+use crate::measure::Status;
+use crate::network::{GRAPH_LATENCY, STORE_LATENCY};
+use crate::report::{self, COUNT, Failures, MEBIBYTES, Target, Unit};
+use crate::stack::BUDGET_SETTING;
+use crate::usage::Count;
 
-const CHANGED_FILES: u64 = 10;
-/// Longer than the budget remembers a grant.
-const BUDGET_RECOVERY: Duration = Duration::from_secs(65);
-
-/// The `usage` of a job's result.
-#[derive(Clone, Copy, Deserialize)]
-struct Usage {
-    graph_units: f64,
-    s3_reads: f64,
-    /// PUT, COPY, POST and LIST.
-    s3_writes: f64,
-    s3_deletes: f64,
-    sqs_requests: f64,
-    dynamodb_reads: f64,
-    dynamodb_writes: f64,
-    invocations: f64,
-    function_ms: f64,
-}
-
-struct Runs {
-    first: Usage,
-    unchanged: Usage,
-    changed: Usage,
-    files: u64,
-    bytes: u64,
-}
+const COLUMNS: [(&str, Count); 12] = [
+    ("Graph units", Count::GraphUnits),
+    ("S3 reads", Count::S3Reads),
+    ("S3 writes and listings", Count::S3Writes),
+    ("S3 deletes", Count::S3Deletes),
+    ("SQS requests", Count::SqsRequests),
+    ("DynamoDB reads", Count::DynamodbReads),
+    ("DynamoDB writes", Count::DynamodbWrites),
+    ("Invocations", Count::Invocations),
+    ("Function time, ms", Count::FunctionMs),
+    ("Secrets read", Count::SecretReads),
+    ("Events", Count::Events),
+    ("Log bytes", Count::LogBytes),
+];
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let (template, files) = (Template::load("template.yaml")?, arguments.scaled(SMALL_FILES));
-    let budget = env::var("SVC_GRAPH_RU_PER_MINUTE").ok();
-    let is_paced = budget.as_deref() != Some("0");
+    let (template, failures) = (Template::load("template.yaml")?, Failures::default());
+    let budget = match env::var(BUDGET_SETTING) {
+        Ok(units) => format!("The Graph budget is {units} units a minute."),
+        Err(_) => format!(
+            "The Graph budget is too large to wait for, so the first backup lacks the invocations \
+             that follow waits. `{BUDGET_SETTING}=1250` adds them, and six minutes."
+        ),
+    };
     let description = format!(
-        "Queued backups of {files} small files on the local stack, at 30 ms a Graph request, with \
-         {}. Function time includes the waits for the AWS emulators.",
-        budget.map_or("the template's Graph budget".into(), |units| format!(
-            "`SVC_GRAPH_RU_PER_MINUTE={units}`"
-        )),
+        "Jobs on the local stack, with {STORE_LATENCY:?} to MinIO and {GRAPH_LATENCY:?} to Graph. \
+         Function time includes the waits for the emulators of DynamoDB and SQS. {budget}"
     );
     report::heading("cost", &description);
 
-    let (sandbox, writes) = (Sandbox::new(None)?, drives::small(files));
-    let backup = |stored| -> Result<Usage> {
-        let run = measure::run(&svc(arguments, &sandbox, &["backup", "--queue", "--wait"]))?;
-        expect(&run, "/summary/files_stored", stored)?;
-        serde_json::from_value(run.json()?["usage"].take()).context("the result has no usage")
-    };
-    write_to_simulator(&writes)?;
-    let first = backup(files)?;
-    if is_paced {
-        thread::sleep(BUDGET_RECOVERY);
-    }
-    let unchanged = backup(0)?;
-    let edit = |file| Write { path: drives::small_path(file), size: 32 << 10, seed: file };
-    let edits: Vec<_> = (0..CHANGED_FILES.min(files)).map(edit).collect();
-    write_to_simulator(&edits)?;
-    let changed = backup(edits.len() as u64)?;
-    expect(
-        &measure::run(&svc(arguments, &sandbox, &["verify", "-s", "latest"]))?,
-        "/passed",
-        files,
-    )?;
-
-    let runs = Runs {
-        first,
-        unchanged,
-        changed,
-        files,
-        bytes: writes.iter().map(|write| write.size).sum(),
-    };
-    print_usage(&runs);
-    print_memory(&template)?;
-    bill::print(&runs, &template)
+    let names = COLUMNS.map(|(name, _)| name);
+    report::columns(&[&["Part"], &names[..]].concat());
+    let parts = Parts::measure(arguments, &failures, |part, usage| {
+        let show = |value: f64| Unit(usize::from(value.fract() != 0.0), "").show(value);
+        let counts = COLUMNS.map(|(_, count)| show(usage.get(count)));
+        report::cells([part.name().into()].into_iter().chain(counts));
+    });
+    print_targets(&parts);
+    failures.check("the functions' memory", print_memory(&template));
+    bill::print(&parts, &template)?;
+    failures.finish()
 }
 
-/// With the settings of the stack that was started for this.
-fn svc(arguments: &Arguments, sandbox: &Sandbox, words: &[&str]) -> Command {
-    let mut command = sandbox.command(arguments.binaries.join("svc"));
-    let is_ours = |name: &str| {
-        name.starts_with("AWS_") || name.starts_with("SVC_") && !name.starts_with("SVC_BENCH")
-    };
-    command.envs(env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_ours)));
-    command.arg("drive").args(words).args(["--owner", SOURCE, "--json"]);
-    command
-}
-
-#[tokio::main(flavor = "current_thread")]
-async fn write_to_simulator(writes: &[Write]) -> Result<()> {
-    let control = setting("SVC_STACK_SIMULATOR_URL")?.replace("/v1.0", "/_sim");
-    let http = reqwest::Client::builder().no_proxy().build()?;
-    http.post(format!("{control}/users"))
-        .json(&json!({ "user": SOURCE }))
-        .send()
-        .await?
-        .error_for_status()?;
-    for Write { path, size, seed } in writes {
-        let file = json!({ "user": SOURCE, "path": path, "size": size, "seed": seed });
-        http.post(format!("{control}/files")).json(&file).send().await?.error_for_status()?;
-    }
-    Ok(())
-}
-
-fn print_usage(runs: &Runs) {
-    report::columns(&[
-        "Count",
-        "First backup",
-        "No change",
-        &format!("{CHANGED_FILES} files changed"),
-    ]);
-    let row = |name: &str, read: fn(Usage) -> f64| {
-        let counts =
-            [runs.first, runs.unchanged, runs.changed].map(|usage| COUNT.show(read(usage)));
-        report::cells([name.to_owned()].into_iter().chain(counts));
-    };
-    row("Graph units", |usage| usage.graph_units);
-    row("S3 reads", |usage| usage.s3_reads);
-    row("S3 writes and listings", |usage| usage.s3_writes);
-    row("S3 deletes", |usage| usage.s3_deletes);
-    row("SQS requests", |usage| usage.sqs_requests);
-    row("DynamoDB reads", |usage| usage.dynamodb_reads);
-    row("DynamoDB writes", |usage| usage.dynamodb_writes);
-    row("Invocations", |usage| usage.invocations);
-    row("Function time, ms", |usage| usage.function_ms);
-
-    let Usage { invocations, s3_reads, s3_writes, s3_deletes, .. } = runs.unchanged;
+fn print_targets(parts: &Parts) {
     report::figures();
-    report::figure("no change: invocations", invocations, COUNT, Target::AtMost(3.0));
-    report::figure(
-        "no change: S3 requests",
-        s3_reads + s3_writes + s3_deletes,
-        COUNT,
-        Target::AtMost(12.0),
-    );
+    let row = |name: &str, part, counts: &[Count], most| {
+        if let Some(usage) = parts.get(part) {
+            let sum = counts.iter().map(|&count| usage.get(count)).sum();
+            report::figure(name, sum, COUNT, Target::AtMost(most));
+        }
+    };
+    let s3_requests = [Count::S3Reads, Count::S3Writes, Count::S3Deletes];
+    row("no change: invocations", Part::Unchanged, &[Count::Invocations], 3.0);
+    row("no change: S3 requests", Part::Unchanged, &s3_requests, 12.0);
+    row(&format!("{EDITS} edits: S3 writes and listings"), Part::Backup, &[Count::S3Writes], 34.0);
 }
 
 /// The largest of each function's copies, which are the children of the stack's runner.
 fn print_memory(template: &Template) -> Result<()> {
-    let runner = setting("SVC_BENCH_RUNNER_PID")?;
+    let runner = fs::read_to_string(Path::new(&setting("SVC_BENCH_STATE")?).join("functions.pid"))?;
+    let runner = runner.split(' ').next();
     let status = |entry: fs::DirEntry| Status::of(entry.file_name().to_str()?.parse().ok()?).ok();
     let processes = fs::read_dir("/proc")?.flatten().filter_map(status);
-    let copies: Vec<_> = processes.filter(|status| status.field("PPid") == Some(&runner)).collect();
-    report::columns(&["Function", "Peak memory in these backups", "Memory in the template"]);
+    let copies: Vec<_> = processes.filter(|status| status.field("PPid") == runner).collect();
+    report::columns(&["Function", "Peak memory on this stack", "Memory in the template"]);
     for name in FUNCTIONS {
         let peaks = copies
             .iter()
