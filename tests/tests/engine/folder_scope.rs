@@ -116,7 +116,8 @@ async fn one_changed_file_does_not_cost_a_walk_through_the_folder() {
     let world = World::with(|overrides| overrides.limits.page_bytes = 2000).await;
     let store = std::sync::Arc::new(svc_tests::counting_store::CountingStore::new(world.store()));
     let svc = world.connect(|_, overrides| {
-        (overrides.store, overrides.limits.page_bytes) = (Some(store.clone()), 2000);
+        overrides.store = Some(store.clone());
+        overrides.limits.page_bytes = 2000;
     });
     let svc = svc.await.unwrap();
     fill(&world.drive, &["/in/edited", "/in/deleted", "/in/leaving", "/out/coming"]);
