@@ -51,10 +51,14 @@ pub fn tiny(files: u64) -> impl Iterator<Item = Write> {
     })
 }
 
-/// Changes to ten files of the small drive, which are other files each night.
-pub fn edits(files: u64, night: u64) -> Vec<Write> {
-    let edit = |number| Write { path: small_path(number % files), size: 32 << 10, seed: number };
-    (night * EDITS..).take(EDITS.min(files) as usize).map(edit).collect()
+/// Adds to the end of `count` files of the small drive, other ones each night. New random bytes in
+/// place of the old can look like the start of an attack, and a prune then keeps more.
+pub fn edit(drive: &Drive, files: u64, night: u64, count: u64) -> Result<()> {
+    for number in night * count..(night + 1) * count {
+        let (path, addition) = (small_path(number % files), Content::generated(1 << 10, number));
+        drive.edit(&path, [drive.read(&path)?.bytes()?, addition.bytes()?].concat())?;
+    }
+    Ok(())
 }
 
 pub fn large(files: u64, size: u64) -> impl Iterator<Item = Write> {

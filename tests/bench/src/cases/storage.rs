@@ -45,7 +45,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         "Every byte in a directory store, and in a repository of restic {} with its defaults. \
          restic takes a snapshot after each save. svc backs up once at the end, and finds the \
          earlier saves as versions. The inputs and restic's repositories are kept for the next \
-         run. These writers leave the unchanged parts of a file as they were, which Office may not.",
+         run. These writers leave the unchanged parts of a file as they were, which Office may \
+         not.",
         Restic::new()?.version()?
     );
     report::heading("storage", &description);

@@ -46,10 +46,10 @@ impl History {
         row("`backup`, the first", Limit::None, self.files + 1);
         self.drive.delete(DELETED)?;
         for night in 2..self.snapshots {
-            drives::fill(&self.drive, drives::edits(self.files, night).pop())?;
+            drives::edit(&self.drive, self.files, night, 1)?;
             table.testbed.set_up(&backup)?;
         }
-        drives::fill(&self.drive, drives::edits(self.files, self.snapshots))?;
+        drives::edit(&self.drive, self.files, self.snapshots, EDITS)?;
         table.local("`status`", &on_drive("status"), Limit::None, |run| {
             expect(run, "/drives/0/pending_changes", EDITS)
         });

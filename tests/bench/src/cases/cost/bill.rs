@@ -235,9 +235,8 @@ fn print_assumptions(parts: &Parts) {
 The counts are measured, except in the lines that say otherwise. These are assumed:
 
 - One tenant, one run a day for {DAYS} days. Each user has the measured drive: {files} files, \
-  of which {EDITS} change a day, and a policy that keeps {SNAPSHOTS} snapshots. Its nightly \
-  prune runs in full once a month. {VERIFY_PERCENT}% is verified, and locks last {RETENTION_DAYS} \
-  days.
+  of which {EDITS} change a day, and a policy that keeps {SNAPSHOTS} snapshots. Its nightly prune \
+  runs in full once a month. {VERIFY_PERCENT}% is verified, and locks last {RETENTION_DAYS} days.
 - Storage is the {gigabytes:.3} GB that the first backup leaves. Each further GB costs \
   ${S3_GB_MONTH} a month. The replica is in the same region.
 - The schedule's job costs as much for each owner as it does with {OWNERS_AT_ONCE} owners. In each \

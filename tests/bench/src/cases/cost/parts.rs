@@ -169,9 +169,8 @@ impl Meter<'_> {
     fn full_prune(&mut self, user: &User, kept: u64) -> Result<()> {
         let line = format!("drive prune --owner {SOURCE} --keep-last {kept} --yes");
         let (run, jobs) = user.stack.queue(&line)?;
-        expect(&run, "/snapshots_kept", kept)?;
         self.record(Part::FullPrune, jobs.total() + user.stack.clean_up_again(&jobs)?.total());
-        Ok(())
+        expect(&run, "/snapshots_kept", kept)
     }
 
     fn wait(&mut self, user: &mut User) -> Result<()> {
@@ -240,7 +239,7 @@ impl<'a> User<'a> {
 
     fn edit(&mut self) -> Result<()> {
         self.nights += 1;
-        drives::fill(&self.drive, drives::edits(self.files, self.nights))
+        drives::edit(&self.drive, self.files, self.nights, EDITS)
     }
 
     /// Queues a backup, and fails unless it stores exactly `files` files.
