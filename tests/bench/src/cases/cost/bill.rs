@@ -242,8 +242,8 @@ The counts are measured, except in the lines that say otherwise. These are assum
 - The schedule's job costs as much for each owner as it does with {OWNERS_AT_ONCE} owners. In each \
   minute in which Graph's budget is spent, {OWNERS_AT_ONCE} owners wait once.
 - A first backup, with its versions, takes as long as Graph's budget needs: 1,250 units a minute \
-  and 1.2 million a day up to 1,000 licences, and three times that for 10,000. Enough functions run \
-  at once to spend it.
+  and 1.2 million a day up to 1,000 licences, and three times that for 10,000. Enough functions \
+  run at once to spend it.
 - Prices are for us-east-1 and x86-64, without the free tier, as published in 2024. Those of \
   CloudWatch and EventBridge are not confirmed. Setting a lock is priced as a write.
 - Functions are as fast as here. Lambda adds two SQS requests and {LAMBDA_LOG_BYTES} bytes of log \
