@@ -307,7 +307,7 @@ class Reader:
         index = self.bucket.document(self.key("index", f"files/{encode_id(item.id)}.json"))
         rows = [r for r in index.get("rows") or [] if r.get("checksum") and r["snapshot_id"] <= manifest["snapshot_id"]]
         written = {item.checksum}
-        for entry in rows + (index.get("versions") or []):
+        for entry in rows + [v for v in index.get("versions") or [] if not v.get("pruned")]:
             version, checksum = entry.get("version") or {}, entry.get("checksum")
             time = version.get("last_modified_at") or entry.get("last_modified_at")
             is_later = "snapshot_id" not in entry and (time or "")[:19] > manifest["created_at"][:19]

@@ -8,7 +8,7 @@ use super::{Runner, Tenant, WorkloadFlags};
 
 #[derive(Subcommand)]
 pub enum PruneCommand<W: WorkloadFlags> {
-    /// Remove the snapshots that a policy does not keep, and free their space
+    /// Remove the snapshots and versions that a policy does not keep, and free their space
     #[command(after_help = example::<W>("prune", " --keep-daily 14 --keep-monthly 12 --dry-run"))]
     Prune {
         #[command(flatten)]
@@ -47,9 +47,16 @@ pub struct Keep {
     /// Keep every snapshot that was in force within this time, such as 36h, 30d, 2w, 6mo or 1y
     #[arg(long, value_name = "DURATION", help_heading = POLICY)]
     keep_within: Option<Age>,
+    /// Keep the newest N versions of each file, counting the current one
+    #[arg(long, value_name = "N", help_heading = VERSIONS)]
+    keep_versions: Option<u32>,
+    /// Keep every version that a backup had not yet seen replaced this long ago
+    #[arg(long, value_name = "DURATION", help_heading = VERSIONS)]
+    keep_versions_within: Option<Age>,
 }
 
 const POLICY: &str = "Policy (a snapshot stays if any rule keeps it)";
+const VERSIONS: &str = "Policy for versions (without one, all versions stay)";
 
 impl From<Keep> for KeepPolicy {
     fn from(keep: Keep) -> Self {
@@ -60,6 +67,8 @@ impl From<Keep> for KeepPolicy {
         policy.keep_monthly = keep.keep_monthly.unwrap_or(0);
         policy.keep_yearly = keep.keep_yearly.unwrap_or(0);
         policy.keep_within = keep.keep_within;
+        policy.keep_versions = keep.keep_versions.unwrap_or(0);
+        policy.keep_versions_within = keep.keep_versions_within;
         policy
     }
 }

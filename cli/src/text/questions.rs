@@ -128,8 +128,12 @@ pub fn plan_summary(plan: &JobReport) -> Option<String> {
         ),
         JobReport::Prune(plan) => {
             let all = count(plan.snapshots_removed + plan.snapshots_kept, "snapshot");
+            let versions = match plan.versions_removed {
+                0 => String::new(),
+                removed => format!(" and {}", count(removed, "older version")),
+            };
             format!(
-                "{} of {all} to remove, {} to free",
+                "{} of {all}{versions} to remove, {} to free",
                 plan.snapshots_removed,
                 size(plan.freed.bytes)
             )

@@ -148,6 +148,7 @@ fn describe(text: &mut Text, tenant: &RegisteredTenant) {
 fn rules(keep: &KeepPolicy) -> Option<String> {
     let counts =
         [keep.keep_last, keep.keep_daily, keep.keep_weekly, keep.keep_monthly, keep.keep_yearly];
+    let versions = (keep.keep_versions > 0).then(|| format!("{} version(s)", keep.keep_versions));
     let counts = counts
         .into_iter()
         .zip(["newest", "daily", "weekly", "monthly", "yearly"])
@@ -155,7 +156,9 @@ fn rules(keep: &KeepPolicy) -> Option<String> {
     joined(
         counts
             .map(|(number, rule)| format!("{number} {rule}"))
-            .chain(keep.keep_within.map(|age| format!("all within {age}"))),
+            .chain(keep.keep_within.map(|age| format!("all within {age}")))
+            .chain(versions)
+            .chain(keep.keep_versions_within.map(|age| format!("all versions within {age}"))),
     )
 }
 

@@ -9,6 +9,10 @@ use super::{Mark, Text, count, grouped, size, time};
 
 /// Adds the snapshots that a prune keeps and removes, and the space that it frees.
 pub(super) fn prune(text: &mut Text, result: &PruneResult) {
+    if let Some(until) = result.deferred_until {
+        text.success(format!("No prune is due. One will be by {}.", time(until)));
+        return;
+    }
     let (keep, remove, free) = if result.dry_run {
         ("Would keep", "Would remove", "Would free")
     } else {
@@ -27,6 +31,9 @@ pub(super) fn prune(text: &mut Text, result: &PruneResult) {
     } else {
         text.success(format!("{remove} {}:", count(result.snapshots_removed, "snapshot")));
         text.table(["Snapshot", "Taken", "Health", "Scope"], result.removed.iter().map(cells));
+    }
+    if result.versions_removed > 0 {
+        text.success(format!("{remove} {}.", count(result.versions_removed, "older version")));
     }
     text.success(format!("{free} {}.", volume(result.freed, "object")));
     if result.retained.objects > 0 {

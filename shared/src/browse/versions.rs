@@ -290,10 +290,8 @@ impl MergedVersion {
         }
     }
 
-    /// Microsoft 365 counts versions as `major.minor`.
     fn number(&self) -> Option<(u64, u64)> {
-        let (major, minor) = self.label.split_once('.')?;
-        major.parse().ok().zip(minor.parse().ok())
+        crate::format::version_number(&self.label)
     }
 
     fn is_unnamed(&self) -> bool {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Change, Content, Identity};
 use crate::crypto::Checksum;
 use crate::model::ChangeType;
+use crate::util::is_default;
 
 /// A file's history: what each snapshot recorded, and the older versions that were downloaded.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -42,6 +43,9 @@ pub struct IndexRow {
     /// snapshot has the first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub replaces: Vec<Checksum>,
+    /// Whether a prune has removed the content, so that it has no checksum.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pruned: bool,
 }
 
 impl IndexRow {
@@ -60,6 +64,7 @@ impl IndexRow {
             last_modified_at: change.record.last_modified_at,
             last_modified_by: change.record.last_modified_by.clone(),
             replaces: Vec::new(),
+            pruned: false,
         }
     }
 }
@@ -92,6 +97,9 @@ pub struct StoredVersion {
     /// As in [`IndexRow`].
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub replaces: Vec<Checksum>,
+    /// As in [`IndexRow`].
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pruned: bool,
 }
 
 impl FileIndex {
@@ -150,7 +158,8 @@ impl FileIndex {
         *self != before
     }
 
-    /// Adds the rows and versions of `more`, and takes over its repairs. Returns whether anything
+    /// Adds the rows and versions of `more`, and takes over its repairs. Content takes the place of
+    /// a tombstone and never the reverse, since deletions are not copied. Returns whether anything
     /// changed.
     pub fn merge(&mut self, more: &Self) -> bool {
         let mut has_changed = false;
@@ -161,6 +170,7 @@ impl FileIndex {
                 .find(|it| it.drive_id == row.drive_id && it.snapshot_id == row.snapshot_id)
             {
                 None => self.rows.push(row.clone()),
+                Some(ours) if ours.pruned && row.checksum.is_some() => *ours = row.clone(),
                 Some(ours) if ours.checksum.is_some_and(|old| row.replaces.contains(&old)) => {
                     *ours = row.clone()
                 }
@@ -178,6 +188,7 @@ impl FileIndex {
                 .find(|it| it.drive_id == stored.drive_id && it.version.version_id == *id)
             {
                 None => self.versions.push(stored.clone()),
+                Some(ours) if ours.pruned && stored.checksum.is_some() => *ours = stored.clone(),
                 Some(ours) if ours.checksum.is_some_and(|old| stored.replaces.contains(&old)) => {
                     *ours = stored.clone()
                 }

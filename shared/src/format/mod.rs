@@ -17,6 +17,7 @@ mod run_log;
 mod scope;
 mod sharing;
 mod timeline;
+mod tombstones;
 
 pub use cursor::{Cursor, DriveCursor, LastSnapshot, SharingFeed};
 pub use drive::{DriveInfo, DriveTree, Totals};
@@ -31,4 +32,5 @@ pub use record::{Content, Failure, FileSystemInfo, Identity, Kind, Record, Tags}
 pub use run_log::{EndedRun, FailedRun, RunLog};
 pub use scope::{Scope, fold_name, folded_names};
 pub use sharing::{AccessList, DriveSharing, Sharing};
-pub use timeline::{ListedManifest, Timeline, new_snapshot_id, snapshot_time};
+pub use timeline::{ListedManifest, SnapshotDate, Timeline, new_snapshot_id, snapshot_time};
+pub use tombstones::{PrunedEntries, version_number};

@@ -25,10 +25,10 @@ fn key_of(job: &JobRecord, began_at: Timestamp) -> AuditKey {
 
 /// Returns whether a job gets a record. It does if it restores, changes or removes data, or if a
 /// message asks for a copy or a retention that the tenant's registered policy does not. So a
-/// scheduled night records only its prunes.
+/// scheduled night records only the prunes that were due.
 pub(super) async fn is_due(services: &Services, job: &Job, has_work: bool) -> Result<bool> {
     let kind = job.action.kind();
-    if kind.writes_to_drives() || kind.erases() || kind == JobKind::Prune {
+    if kind.writes_to_drives() || kind.erases() || (kind == JobKind::Prune && has_work) {
         return Ok(!job.action.is_read_only());
     }
     if services.authority.is_none() || !has_work {

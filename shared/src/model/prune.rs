@@ -11,8 +11,9 @@ use super::{JobUsage, Owner, Snapshot};
 use crate::error::{Error, Result};
 use crate::util::is_default;
 
-/// Which snapshots to keep. A snapshot stays if any rule keeps it, and a count of 0 turns its rule
-/// off.
+/// Which snapshots, and which versions of files, to keep. Each stays if any rule keeps it, and a
+/// count of 0 turns its rule off. Without a rule for snapshots all snapshots stay, and likewise for
+/// versions.
 ///
 /// A snapshot is in force from its time until the next one's. Days, weeks, months and years are
 /// those of UTC, and only count if they have a snapshot, so the snapshot in force at the end of
@@ -40,6 +41,14 @@ pub struct KeepPolicy {
     /// Keep every snapshot that was in force at any moment within this age.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keep_within: Option<Age>,
+    /// Keep the newest N versions of each file, counting the current one. The versions that a kept
+    /// snapshot has always stay.
+    #[serde(skip_serializing_if = "is_default")]
+    pub keep_versions: u32,
+    /// Keep every version that may have been the current one within this age. It counts from the
+    /// first backup that stored a later version, and not from the version's own date.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keep_versions_within: Option<Age>,
 }
 
 impl KeepPolicy {
@@ -47,26 +56,52 @@ impl KeepPolicy {
     pub fn validate(&self) -> Result<()> {
         if is_default(self) {
             return Err(Error::invalid(
-                "The policy is empty, and would keep nothing. Set keep-within, or one of \
-                 keep-last, keep-daily, keep-weekly, keep-monthly and keep-yearly to 1 or more.",
+                "The policy is empty, and would keep nothing. Set keep-within or \
+                 keep-versions-within, or one of keep-last, keep-daily, keep-weekly, keep-monthly, \
+                 keep-yearly and keep-versions to 1 or more.",
             ));
         }
         Ok(())
     }
 
-    /// Whether each of its rules keeps at least as much as that of `other`.
+    /// Whether it can remove snapshots.
+    pub(crate) fn has_snapshot_rule(&self) -> bool {
+        !is_default(&Self { keep_versions: 0, keep_versions_within: None, ..*self })
+    }
+
+    /// Whether it can remove versions of files that stay.
+    pub(crate) fn has_version_rule(&self) -> bool {
+        self.keep_versions > 0 || self.keep_versions_within.is_some()
+    }
+
+    /// Whether it keeps at least as much as `other`, rule by rule.
     pub(crate) fn keeps_all_that(&self, other: &Self, now: Timestamp) -> bool {
         // Every field is named, so that a new rule cannot be forgotten.
-        let Self { keep_last, keep_daily, keep_weekly, keep_monthly, keep_yearly, keep_within } =
-            *other;
-        let is_covered =
-            |age: Age| self.keep_within.is_some_and(|own| own.before(now) <= age.before(now));
-        self.keep_last >= keep_last
+        let Self {
+            keep_last,
+            keep_daily,
+            keep_weekly,
+            keep_monthly,
+            keep_yearly,
+            keep_within,
+            keep_versions,
+            keep_versions_within,
+        } = *other;
+        let covers = |own: Option<Age>, theirs: Option<Age>| {
+            theirs.is_none_or(|age| own.is_some_and(|own| own.before(now) <= age.before(now)))
+        };
+        let keeps_the_snapshots = other.has_snapshot_rule()
+            && self.keep_last >= keep_last
             && self.keep_daily >= keep_daily
             && self.keep_weekly >= keep_weekly
             && self.keep_monthly >= keep_monthly
             && self.keep_yearly >= keep_yearly
-            && keep_within.is_none_or(is_covered)
+            && covers(self.keep_within, keep_within);
+        let keeps_the_versions = other.has_version_rule()
+            && self.keep_versions >= keep_versions
+            && covers(self.keep_versions_within, keep_versions_within);
+        (keeps_the_snapshots || !self.has_snapshot_rule())
+            && (keeps_the_versions || !self.has_version_rule())
     }
 }
 
@@ -143,7 +178,7 @@ impl From<Age> for String {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct PruneOptions {
-    /// Which snapshots to keep.
+    /// Which snapshots and versions to keep.
     #[serde(flatten)]
     pub policy: KeepPolicy,
     /// Work out what would be removed, and remove nothing.
@@ -153,12 +188,21 @@ pub struct PruneOptions {
     /// has agreed to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remove_only: Option<Vec<String>>,
+    /// Do nothing until enough has expired to be worth a prune, or for 30 days after the last prune
+    /// that had this option and the same policy. The prunes of a tenant's policy have it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub when_due: bool,
 }
 
 impl PruneOptions {
     /// Removes whatever the policy does not keep.
     pub fn new(policy: KeepPolicy) -> Self {
-        Self { policy, dry_run: false, remove_only: None }
+        Self { policy, dry_run: false, remove_only: None, when_due: false }
+    }
+
+    /// Returns the options of a prune that a tenant's policy starts.
+    pub(crate) fn routine(policy: KeepPolicy) -> Self {
+        Self { when_due: true, ..Self::new(policy) }
     }
 
     /// Whether [`Self::remove_only`] allows this snapshot to be removed.
@@ -184,6 +228,13 @@ pub struct PruneResult {
     pub snapshots_kept: u64,
     /// How many snapshots are removed.
     pub snapshots_removed: u64,
+    /// How many versions are removed from the history of files that stay.
+    #[serde(default)]
+    pub versions_removed: u64,
+    /// Set if the prune was [not due](PruneOptions::when_due): the time at which it will be, at the
+    /// latest. It has then removed nothing, and `kept` is empty.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deferred_until: Option<Timestamp>,
     /// Everything that is removed: manifests, version indexes, pages and blobs, each with all its
     /// versions.
     pub freed: Volume,
@@ -246,6 +297,8 @@ pub enum KeepReason {
     /// Something other than svc has put a delete marker over its manifest, which can still be
     /// undone.
     Hidden,
+    /// The policy only has rules for versions.
+    NoRule,
 }
 
 impl fmt::Display for KeepReason {
@@ -265,6 +318,7 @@ impl fmt::Display for KeepReason {
             Self::InUse => "in use",
             Self::NotConfirmed => "not confirmed",
             Self::Hidden => "hidden",
+            Self::NoRule => "no rule for snapshots",
         })
     }
 }

@@ -58,6 +58,11 @@ impl StoredObject {
         self.key.rsplit_once('/').map_or(&self.key, |(_, name)| name)
     }
 
+    /// Returns the id of the file whose index it is.
+    pub fn file_id(&self) -> String {
+        layout::decode_segment(layout::parse(&self.key).id().unwrap_or_default())
+    }
+
     /// Returns the name of its directory, which for a replication status is the id of its snapshot.
     pub fn parent(&self) -> &str {
         self.key.rsplit('/').nth(1).unwrap_or_default()
@@ -153,6 +158,11 @@ impl Repository {
             );
         }
         Ok(found)
+    }
+
+    /// Returns the name that a file's index has within its directory.
+    pub fn index_name(&self, file_id: &str) -> String {
+        self.layout.index(file_id).split_off(self.layout.indexes().len())
     }
 
     /// Returns what the key of every object of a kind starts with.

@@ -26,7 +26,7 @@ impl ChangeLog {
     }
 
     /// Returns the hashes of the full pages.
-    pub(super) fn pages(&self) -> &[Checksum] {
+    pub fn pages(&self) -> &[Checksum] {
         &self.pages
     }
 

@@ -15,6 +15,7 @@ mod index_recovery;
 mod inventory;
 mod kept;
 mod key_cache;
+mod last_prune;
 mod lease;
 mod listing;
 mod manifest;
@@ -50,6 +51,7 @@ pub use index::Expected;
 pub use inventory::{InventoryKind, InventoryPage, StoredObject};
 pub use kept::{KeptDownload, KeptName, KeptRound};
 pub use key_cache::KeyCache;
+pub use last_prune::LastPrune;
 pub use lease::{Holder, Lease};
 pub use mirror::{
     BlobCopy, BlobNeed, Mirror, PartCopy, ReplicaKey, ReplicationStatus, StoreWithKeys, WantedBlob,
@@ -64,7 +66,8 @@ pub use selection::DriveSelection;
 pub use sharing::ListInForce;
 pub use staging::{Promotion, Staging};
 pub use tree::{
-    Difference, Edit, PAGE_BYTES, PageWalk, Paths, Place, RunMap, Tree, Visit, Walk, Workspace,
+    Difference, Edit, PAGE_BYTES, PageWalk, Paths, Place, RunMap, Tree, UnionWalk, Visit, Walk,
+    Workspace,
 };
 pub use update::Replaceable;
 pub use walker::{SnapshotWalker, WalkEntry, first_files};

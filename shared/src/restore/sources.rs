@@ -65,8 +65,8 @@ impl VersionSources {
                 .among(versions_of(&index, &found.selection.tree.drive.id, &found.record))
                 .is_none()
             {
-                let message =
-                    "That version of the file is not stored. list-versions shows those that are.";
+                let message = "That version of the file is not stored, or has been pruned. \
+                    list-versions shows those that are stored.";
                 return Err(Error::not_found(message));
             }
         }

@@ -425,7 +425,9 @@ impl Inspector<'_> {
         let has_row = |index: &FileIndex| {
             let row = index.row(&file.drive_id, &content.snapshot_id);
             row.is_some_and(|row| {
-                row.checksum == Some(content.checksum) || row.replaces.contains(&content.checksum)
+                row.pruned
+                    || row.checksum == Some(content.checksum)
+                    || row.replaces.contains(&content.checksum)
             })
         };
         let index = repository.index(&file.record.id).await?;

@@ -351,13 +351,21 @@ impl VersionRestore {
         {
             return writer.count_unchanged(drive, live, record, &path).await;
         }
-        let versions = versions_of(&writer.step.repository.index(&record.id).await?, drive, record);
+        let index = writer.step.repository.index(&record.id).await?;
+        let versions = versions_of(&index, drive, record);
         if versions.is_empty() {
             return Ok(Err(ItemFailure::error("it was never stored")));
         }
         let snapshot_ids: Vec<_> =
             versions.iter().map(|it| (it.label.clone(), it.snapshot_id.clone())).collect();
-        let Some(version) = self.choice.among(versions) else {
+        let version = self.choice.among(versions);
+        if let VersionChoice::LastBy(cutoff) = self.choice
+            && index.last_pruned_by(drive, cutoff) > version.as_ref().and_then(|it| it.saved_at)
+        {
+            let reason = "its version of that time has been pruned. list-versions shows the others";
+            return Ok(Err(ItemFailure::error(reason)));
+        }
+        let Some(version) = version else {
             writer.stats.count(Count::PassedOver, 1);
             let reason = "no stored version is that old".to_owned();
             writer.stats.passed_over.push(FileProblem { file_id: record.id.clone(), path, reason });

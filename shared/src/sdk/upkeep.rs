@@ -27,9 +27,9 @@ impl Files<'_> {
         owner_stats(&self.open(owner).await?).await
     }
 
-    /// Removes the snapshots that the policy does not keep, and then every object that is no longer
-    /// referenced. If a kept snapshot is damaged, it fails before anything is removed. A dry run
-    /// writes nothing to the store.
+    /// Removes the snapshots and the versions that the policy does not keep, and then every object
+    /// that is no longer referenced. If a kept snapshot is damaged, it fails before anything is
+    /// removed. A dry run writes nothing to the store.
     pub async fn prune(&self, owner: &str, options: PruneOptions) -> Result<PruneResult> {
         match self.run(owner, Action::Prune(options)).await? {
             JobReport::Prune(result) => Ok(result),

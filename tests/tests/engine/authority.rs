@@ -205,6 +205,29 @@ async fn a_prune_runs_if_it_keeps_all_that_the_registered_policy_does() {
 }
 
 #[tokio::test]
+async fn a_prune_removes_no_version_or_snapshot_that_the_registered_policy_keeps() {
+    let mut stack = stack().await;
+    for (registered, asked, is_allowed) in [
+        (json!({"keep_last": 9}), json!({"keep_last": 9, "keep_versions": 500}), false),
+        (json!({"keep_versions": 5}), json!({"keep_versions": 5, "keep_last": 500}), false),
+        (json!({"keep_versions": 5}), json!({"keep_versions": 4}), false),
+        (json!({"keep_versions_within": "1y"}), json!({"keep_versions_within": "11mo"}), false),
+        (json!({"keep_versions_within": "1y"}), json!({"keep_versions": 500}), false),
+        (json!({"keep_last": 9, "keep_versions": 5}), json!({"keep_versions": 6}), true),
+        (json!({"keep_last": 9, "keep_versions": 5}), json!({"keep_last": 9}), true),
+    ] {
+        stack.register_policy(serde_json::from_value(json!({"prune": registered})).unwrap());
+        let mut fields = asked;
+        fields["type"] = "prune".into();
+        if is_allowed {
+            assert_eq!(ask(&mut stack, Function::Maintain, fields).await.exit_code, Some(0));
+        } else {
+            assert_refused(&mut stack, Function::Maintain, fields, "registered policy").await;
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_tenants_run_prunes_by_its_policy_and_passes_its_sender_on() {
     let mut stack = stack().await;
     stack.register_policy(

@@ -48,6 +48,8 @@ mod parsers;
 mod pasted;
 mod protection;
 mod prune;
+mod prune_cost;
+mod prune_versions;
 mod recovery;
 mod released;
 mod removal_faults;

@@ -61,6 +61,33 @@ async fn a_prune_that_dies_at_any_call_goes_on_to_the_same_end() {
 }
 
 #[tokio::test]
+async fn a_prune_of_versions_that_dies_at_any_write_leaves_no_index_without_its_blobs() {
+    for fatal_call in 0.. {
+        let (mut simulation, _) = with_two_snapshots().await;
+        simulation.write("/again.txt", "draft");
+        back_up(&mut simulation, 0, "third").await;
+        simulation.write("/again.txt", "final");
+        back_up(&mut simulation, 0, "fourth").await;
+        let mut calls = 0..;
+        simulation.on_call = Box::new(move |call| {
+            let is_write = call.starts_with("store.delete") || call.starts_with("store.put index/");
+            if is_write && calls.next() == Some(fatal_call) { Fault::Die } else { Fault::None }
+        });
+        let mut prune = simulation.prune("prune", 1);
+        if let Action::Prune(options) = &mut prune {
+            options.policy.keep_versions = 1;
+        }
+        simulation.publish(0, "prune", prune).await;
+        // The audits check after each removal that no index names a missing blob.
+        assert_eq!(outcome(&mut simulation, "prune").await.exit_code, Some(0));
+        assert_eq!(blobs(&simulation).await, 3, "call {fatal_call}");
+        if simulation.trace.count("=> Die") == 0 {
+            return assert!(fatal_call > 4);
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_late_delete_does_not_take_a_blob_that_a_newer_backup_counts_on() {
     // The prune loses its lock to another stack, or is cancelled while its request is on its way.
     for (fault, deployment) in

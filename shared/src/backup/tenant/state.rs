@@ -135,7 +135,7 @@ impl TenantBackupState {
     /// Returns the actions that each owner goes through, the backup first.
     pub fn actions(&self) -> impl Iterator<Item = Action> {
         let policy = &self.policy;
-        let prune = policy.prune.clone().map(|keep| Action::Prune(PruneOptions::new(keep)));
+        let prune = policy.prune.clone().map(|keep| Action::Prune(PruneOptions::routine(keep)));
         let copies =
             policy.replicate_to.iter().map(|name| Action::Replicate(ReplicaOptions::new(name)));
         let verify = |sample| {

@@ -176,6 +176,7 @@ impl<W: Worker<Progress = Option<FetchProgress>>> FileFetcher<'_, W> {
                     size: blob.as_ref().map(|blob| blob.size),
                     quick_xor_hash: blob.map(|blob| blob.quick_xor_hash),
                     replaces: Vec::new(),
+                    pruned: false,
                 }),
             }
             self.step.yield_if_late()?;

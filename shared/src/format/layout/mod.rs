@@ -34,6 +34,7 @@ pub const STAGING: &str = "staging";
 // Names, and the beginnings of names.
 const CURSOR: &str = "delta.json";
 const INCIDENTS: &str = "incidents.json";
+const LAST_PRUNE: &str = "pruned.json";
 const LEASE: &str = "lease.json";
 const NAMES: &str = "names.json";
 const FILES: &str = "files/";
@@ -159,6 +160,10 @@ impl Layout {
 
     pub fn incidents(&self) -> String {
         self.directory(META) + INCIDENTS
+    }
+
+    pub fn last_prune(&self) -> String {
+        self.directory(META) + LAST_PRUNE
     }
 
     pub fn names(&self) -> String {

@@ -3,6 +3,8 @@
 
 use std::collections::BTreeMap;
 
+use futures::future::try_join;
+
 use super::marks::Mark;
 use super::state::PrunePlan;
 use crate::error::{Error, Result};
@@ -20,8 +22,9 @@ pub struct DamageMarkers {
 impl DamageMarkers {
     /// Lists the markers after the name `after`, up to and including `last`.
     pub async fn between(step: &Step<'_>, after: Option<&str>, last: Option<&str>) -> Result<Self> {
-        let damage = listed(step, InventoryKind::Damage, after, last).await?;
-        Ok(Self { damage, gaps: listed(step, InventoryKind::Gaps, after, last).await? })
+        let of = |space| listed(step, space, after, last);
+        let (damage, gaps) = try_join(of(InventoryKind::Damage), of(InventoryKind::Gaps)).await?;
+        Ok(Self { damage, gaps })
     }
 
     /// Checks one marked object. Fails with `Corrupt` if a restore needs it and would not get it,

@@ -1,8 +1,8 @@
 //! An external merge sort of the names of the objects that are needed, of which there can be
 //! millions.
 //!
-//! Marks are sorted in memory, spilled as sorted runs in small pieces, and merged in the order of a
-//! listing.
+//! Marks are sorted in memory, spilled as sorted runs in small pieces when memory or time runs out,
+//! and merged in the order of a listing.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, VecDeque};
@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 use serde::{Deserialize, Serialize};
 
 use super::spill::{SpillId, SpillStore};
+use crate::crypto::Checksum;
 use crate::error::Result;
 use crate::jobs::Step;
 use crate::repository::{InventoryKind, RunObjects};
@@ -32,6 +33,16 @@ impl MarkBuffer {
         *self.0.entry(space).or_default().entry(name.to_owned()).or_default() |= is_vital;
     }
 
+    /// Marks a blob that no restore of a snapshot needs.
+    pub fn add_history(&mut self, blob: &Checksum) {
+        self.add(InventoryKind::Blobs, &blob.to_string(), false);
+    }
+
+    /// Returns whether an object has been marked since the last spill.
+    pub fn has(&self, space: InventoryKind, name: &str) -> bool {
+        self.0.get(&space).is_some_and(|marks| marks.contains_key(name))
+    }
+
     pub fn len(&self) -> usize {
         self.0.values().map(BTreeMap::len).sum()
     }
@@ -51,7 +62,7 @@ impl Marks {
         buffer: MarkBuffer,
     ) -> Result<()> {
         let piece_size = (step.limits.keys_in_memory / PIECES_PER_RUN).max(MIN_PIECE);
-        for (space, marks) in buffer.0 {
+        for (space, marks) in buffer.0.into_iter().filter(|(_, marks)| !marks.is_empty()) {
             let mut sorted_run = VecDeque::new();
             for piece in Vec::from_iter(marks).chunks(piece_size) {
                 sorted_run.push_back(spill_store.put(&step.objects, &piece).await?);
@@ -62,11 +73,13 @@ impl Marks {
     }
 
     /// Starts or resumes a merge after the name `after`. It drops each piece that it has used up.
+    /// It also takes the marks of this kind out of `buffer`, until [`MarkMerge::end`].
     pub async fn merge<'a>(
         &'a mut self,
         step: &'a Step<'_>,
         space: InventoryKind,
         after: Option<&str>,
+        buffer: &mut MarkBuffer,
     ) -> Result<MarkMerge<'a>> {
         let sorted_runs = self.0.entry(space).or_default();
         sorted_runs.retain(|sorted_run| !sorted_run.is_empty());
@@ -77,8 +90,14 @@ impl Marks {
         for piece in &mut pieces {
             piece.retain(|(name, _)| Some(name.as_str()) > after);
         }
-        let mut merge =
-            MarkMerge { objects: &step.objects, sorted_runs, pieces, heads: BinaryHeap::new() };
+        let mut merge = MarkMerge {
+            objects: &step.objects,
+            space,
+            unspilled: buffer.0.remove(&space).unwrap_or_default(),
+            sorted_runs,
+            pieces,
+            heads: BinaryHeap::new(),
+        };
         for sorted_run in 0..merge.pieces.len() {
             merge.refill(sorted_run).await?;
         }
@@ -89,6 +108,8 @@ impl Marks {
 /// Yields the marks of one kind of object in the order of their names.
 pub struct MarkMerge<'a> {
     objects: &'a RunObjects,
+    space: InventoryKind,
+    unspilled: BTreeMap<String, bool>,
     sorted_runs: &'a mut Vec<VecDeque<SpillId>>,
     /// What is left of the first piece of each sorted run.
     pieces: Vec<VecDeque<Mark>>,
@@ -99,17 +120,26 @@ pub struct MarkMerge<'a> {
 impl MarkMerge<'_> {
     /// Returns the next mark, unless its name comes after `last`. Each name comes once.
     pub async fn next_up_to(&mut self, last: Option<&str>) -> Result<Option<Mark>> {
-        let mut found: Option<Mark> = None;
-        while let Some(Reverse(((name, is_vital), sorted_run))) = self.heads.peek().cloned()
-            && found
-                .as_ref()
-                .map_or_else(|| last.is_none_or(|last| *name <= *last), |(first, _)| name == *first)
+        let spilled = self.heads.peek().map(|Reverse(((name, _), _))| name);
+        let first = spilled.into_iter().chain(self.unspilled.keys().next()).min();
+        let Some(name) =
+            first.filter(|name| last.is_none_or(|last| name.as_str() <= last)).cloned()
+        else {
+            return Ok(None);
+        };
+        let mut is_vital = self.unspilled.remove(&name).unwrap_or(false);
+        while self.heads.peek().is_some_and(|Reverse(((next, _), _))| *next == name)
+            && let Some(Reverse(((_, is_vital_there), sorted_run))) = self.heads.pop()
         {
-            self.heads.pop();
-            found.get_or_insert((name, false)).1 |= is_vital;
+            is_vital |= is_vital_there;
             self.refill(sorted_run).await?;
         }
-        Ok(found)
+        Ok(Some((name, is_vital)))
+    }
+
+    /// Gives back the marks that were taken from the buffer and have not been used.
+    pub fn end(self, buffer: &mut MarkBuffer) {
+        buffer.0.insert(self.space, self.unspilled);
     }
 
     /// Moves the next mark of one sorted run to the heap.

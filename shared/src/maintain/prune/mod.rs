@@ -1,13 +1,15 @@
-//! Prune removes the snapshots that a policy does not keep, and then every object that nothing kept
-//! can reach.
+//! Prune removes the snapshots and the versions that a policy does not keep, and then every object
+//! that nothing kept can reach.
 //!
 //! The whole plan is made before anything is deleted, so damage stops a prune while it has still
-//! done nothing. Manifests are then deleted first, indexes next and blobs last, so whatever is left
-//! at any moment has all that it refers to.
+//! done nothing. Manifests are then deleted first, indexes are rewritten or deleted next, and blobs
+//! go last, so whatever is left at any moment has all that it refers to.
 //!
 //! It may import `maintain::deleting`, `jobs`, `repository` and the modules below them.
 
 mod damage;
+mod due;
+mod history;
 mod mark;
 mod marks;
 mod policy;
@@ -16,9 +18,11 @@ mod select;
 mod spill;
 mod state;
 mod unused;
+mod versions;
 
 use async_trait::async_trait;
 
+use self::marks::MarkBuffer;
 use self::state::{PrunePhase, PruneState};
 use crate::error::{Error, ErrorKind, Result};
 use crate::jobs::{
@@ -38,6 +42,9 @@ impl PhasedJob for Prune {
             return Err(Error::internal("a prune was handed another kind of job").into());
         };
         let repository = admission.open().await?;
+        if let Some(result) = due::deferral(admission, &repository, options).await? {
+            return Ok(Admitted::done(&repository, |_| JobReport::Prune(result)));
+        }
         if !has_backups(&repository).await? {
             let owner = repository.owner();
             return Err(Error::not_found(format!(
@@ -104,7 +111,15 @@ impl StateMachine for Prune {
         step: &JobStep<'_>,
         run: &mut Checkpoint<PruneState>,
     ) -> StepResult<()> {
-        run.state.phase = advance(&step.of_owner()?, run).await.map_err(explain_damage)?;
+        let step = &step.of_owner()?;
+        let next = match run.state.phase {
+            PrunePhase::Removing => remove::remove(step, run).await,
+            _ => plan(step, &mut run.state).await,
+        };
+        run.state.phase = next.map_err(explain_damage)?;
+        if Self::is_done(&run.state) {
+            due::record(step, &run.state).await?;
+        }
         Ok(())
     }
 }
@@ -119,20 +134,28 @@ async fn has_backups(repository: &Repository) -> Result<bool> {
     Ok(false)
 }
 
-/// Does one piece of work, and returns the next phase.
-async fn advance(step: &Step<'_>, run: &mut Checkpoint<PruneState>) -> StepResult<PrunePhase> {
-    Ok(match run.state.phase.clone() {
-        PrunePhase::Waiting => begin(step, &mut run.state).await?,
-        PrunePhase::ReadingManifests { after } => {
-            select::read_manifests(step, &mut run.state, after.as_deref()).await?
+/// Plans until the plan is made, or memory or time is used up, and returns the next phase. Only
+/// then are the marks spilled and the checkpoint saved, so a small prune writes no marks at all.
+async fn plan(step: &Step<'_>, run: &mut PruneState) -> StepResult<PrunePhase> {
+    let mut buffer = MarkBuffer::default();
+    let mut phase = run.phase.clone();
+    loop {
+        phase = match phase {
+            PrunePhase::Waiting => begin(step, run).await?,
+            PrunePhase::ReadingManifests { after } => {
+                select::read_manifests(step, run, after.as_deref()).await?
+            }
+            PrunePhase::Marking(marking) => mark::mark(step, run, marking, &mut buffer).await?,
+            PrunePhase::FindingUnused { space, after } => {
+                unused::find_unused(step, run, space, after, &mut buffer).await?
+            }
+            planned @ (PrunePhase::Removing | PrunePhase::Done) => return Ok(planned),
+        };
+        if buffer.len() >= step.limits.keys_in_memory || step.yield_if_late().is_err() {
+            run.plan.marks.spill(step, &mut run.spill_store, buffer).await?;
+            return Ok(phase);
         }
-        PrunePhase::Marking(marking) => mark::mark(step, &mut run.state, marking).await?,
-        PrunePhase::FindingUnused { space, after } => {
-            unused::find_unused(step, &mut run.state, space, after).await?
-        }
-        PrunePhase::Removing => remove::remove(step, run).await?,
-        PrunePhase::Done => PrunePhase::Done,
-    })
+    }
 }
 
 /// Takes the lock, unless this is a dry run. That finishes a dead backup that had begun to commit,

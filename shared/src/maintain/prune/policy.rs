@@ -226,6 +226,7 @@ mod tests {
                 keep_monthly,
                 keep_yearly,
                 keep_within,
+                ..KeepPolicy::default()
             },
             snapshots,
         )

@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::select::keep_snapshots_in_use;
+use super::history;
+use super::select::OtherReaders;
 use super::state::{PrunePhase, PruneState};
 use crate::error::{Error, Result};
 use crate::jobs::{Checkpoint, JobStep, Step, StepResult, StoreSlot, lock};
@@ -11,20 +12,24 @@ use crate::model::{KeepReason, MAX_LISTED};
 use crate::repository::{InventoryKind, RunObjects, StoredObject};
 use crate::store::Removal;
 
-/// Deletes the next batch, and returns the next phase. Fails if the job has lost the lock, or if a
-/// delete fails for any reason but Object Lock or a legal hold.
+/// Deletes or rewrites the next batch, and returns the next phase. Fails if the job has lost the
+/// lock, or if a delete fails for any reason but Object Lock or a legal hold.
 pub async fn remove(
     step: &Step<'_>,
     checkpoint: &mut Checkpoint<PruneState>,
 ) -> StepResult<PrunePhase> {
-    let Some(&(space, spill_id)) = checkpoint.state.plan.batches.front() else {
-        return Ok(PrunePhase::Done);
-    };
+    let next = checkpoint.state.plan.batches.front().copied();
+    if next.is_none_or(|(space, _)| space != InventoryKind::Manifests)
+        && let Some(&batch) = checkpoint.state.plan.index_edits.front()
+    {
+        return history::rewrite_indexes(step, &mut checkpoint.state, batch).await;
+    }
+    let Some((space, spill_id)) = next else { return Ok(PrunePhase::Done) };
     // Planning may have taken hours, and a restore may have begun since.
     let is_untouched = checkpoint.state.deleting_until.is_none();
     if space == InventoryKind::Manifests
         && is_untouched
-        && keep_snapshots_in_use(step, &mut checkpoint.state).await?
+        && OtherReaders::find(step).await?.keep_their_snapshots(&mut checkpoint.state)
     {
         return Ok(checkpoint.state.plan_again());
     }
@@ -52,7 +57,7 @@ pub async fn remove(
     if run.plan.is_outdated && run.plan.batches.front().is_none_or(|(next, _)| *next != space) {
         return Ok(run.plan_again());
     }
-    Ok(PrunePhase::Removing)
+    Ok(if run.plan.has_work() { PrunePhase::Removing } else { PrunePhase::Done })
 }
 
 /// Counts the outcome for one object, and adjusts the plan if the object stays.

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::marks::Marks;
 use super::spill::{SpillId, SpillStore};
+use super::versions::VersionRules;
 use crate::error::Error;
-use crate::format::DriveTree;
 use crate::model::{
     KeepReason, KeptSnapshot, Owner, PruneOptions, PruneResult, Snapshot, Volume, extend_listed,
 };
-use crate::repository::{InventoryKind, ReachableWalk, StoredObject};
+use crate::repository::{InventoryKind, StoredObject, UnionWalk};
 
 /// Everything that a prune has found out and has yet to do.
 #[derive(Serialize, Deserialize)]
@@ -21,11 +21,18 @@ pub struct PruneState {
     pub phase: PrunePhase,
     /// Newest first, once they have all been read.
     pub snapshots: Vec<PruneCandidate>,
+    /// `None` if every version stays.
+    pub version_rules: Option<VersionRules>,
+    /// Whether versions have been left to the next prune, for another job's sake.
+    pub has_postponed_versions: bool,
+    /// Whether a backup is still writing the newest snapshot's indexes, which only a dry run meets.
+    pub is_being_indexed: bool,
     /// Holds the marks and the batches, which are too large for the checkpoint.
     pub spill_store: SpillStore,
     pub plan: PrunePlan,
     /// What has been removed so far.
     pub freed: Volume,
+    pub versions_removed: u64,
     /// The keys of manifests and indexes that the store would not delete although it had reported
     /// no lock. They are under a legal hold.
     pub held: BTreeSet<String>,
@@ -47,7 +54,7 @@ pub enum PrunePhase {
     ReadingManifests {
         after: Option<String>,
     },
-    /// Walking the roots: the cursor, and then each kept snapshot.
+    /// Walking the roots: the cursor and the kept snapshots.
     Marking(Marking),
     /// Comparing the store's listing with the marks.
     FindingUnused {
@@ -63,9 +70,7 @@ pub enum PrunePhase {
 pub struct Marking {
     /// How many roots have been begun. The first is the cursor, and the others are `snapshots`.
     pub begun: usize,
-    pub walk: Option<ReachableWalk>,
-    /// The trees of the root that is being walked, which are the base of the next.
-    pub trees: Vec<DriveTree>,
+    pub walk: UnionWalk,
     /// How far the downloads of unfinished backups, which come last, have been marked.
     pub kept_after: Option<String>,
 }
@@ -87,6 +92,10 @@ pub struct PrunePlan {
     pub marks: Marks,
     /// In the order of deletion. Each is a list of `StoredObject`.
     pub batches: VecDeque<(InventoryKind, SpillId)>,
+    /// The batches of indexes that are to lose versions, after the manifests have been deleted.
+    pub index_edits: VecDeque<SpillId>,
+    /// How many versions those lose.
+    pub expired_versions: u64,
     /// The total of the objects that are to be deleted.
     pub unused: Volume,
     /// The total of the unused objects that a lock or a legal hold keeps.
@@ -102,6 +111,11 @@ pub struct PrunePlan {
 }
 
 impl PrunePlan {
+    /// Returns whether anything is left to delete or to rewrite.
+    pub fn has_work(&self) -> bool {
+        !self.batches.is_empty() || !self.index_edits.is_empty()
+    }
+
     /// Counts an unused object that cannot be deleted before `until`, if that is known.
     pub fn retain(&mut self, object: &StoredObject, until: Option<Timestamp>) {
         self.retained.add(object.volume());
@@ -115,9 +129,13 @@ impl PruneState {
             options,
             phase: PrunePhase::Waiting,
             snapshots: Vec::new(),
+            version_rules: None,
+            has_postponed_versions: false,
+            is_being_indexed: false,
             spill_store: SpillStore::default(),
             plan: PrunePlan::default(),
             freed: Volume::default(),
+            versions_removed: 0,
             held: BTreeSet::new(),
             deleting_until: None,
             fenced: None,
@@ -132,9 +150,20 @@ impl PruneState {
         PrunePhase::Marking(Marking::default())
     }
 
+    /// Keeps the versions that are still there, because another job may be reading them.
+    pub fn postpone_versions(&mut self) {
+        self.version_rules = None;
+        self.has_postponed_versions = true;
+        self.warnings.push(
+            "Expired versions were kept, because another job is reading these backups. Prune \
+             again when it has ended."
+                .to_owned(),
+        );
+    }
+
     /// Makes the report of a prune that is done.
     pub fn into_result(self, owner: Owner) -> PruneResult {
-        let Self { options, snapshots, plan, freed, mut warnings, .. } = self;
+        let Self { options, snapshots, plan, freed, versions_removed, mut warnings, .. } = self;
         if plan.missing > 0 {
             warnings.push(format!(
                 "{} object(s) that only a file's history or a list of changes names are missing \
@@ -158,6 +187,12 @@ impl PruneState {
             removed: Vec::new(),
             snapshots_kept: stay.len() as u64,
             snapshots_removed: gone.len() as u64,
+            versions_removed: if options.dry_run {
+                plan.expired_versions
+            } else {
+                versions_removed
+            },
+            deferred_until: None,
             freed: if options.dry_run { plan.unused } else { freed },
             retained: plan.retained,
             retained_until: plan.retained_until,

@@ -4,11 +4,11 @@
 use std::collections::BTreeSet;
 
 use super::damage::DamageMarkers;
-use super::marks::{MarkBuffer, MarkMerge};
+use super::history;
+use super::marks::{Mark, MarkBuffer, MarkMerge};
 use super::select::LockLookup;
 use super::state::{PrunePhase, PrunePlan, PruneState};
-use crate::error::Result;
-use crate::format::FileIndex;
+use crate::error::{Error, Result};
 use crate::jobs::Step;
 use crate::model::KeepReason;
 use crate::repository::{InventoryKind, InventoryPage, StoredObject};
@@ -18,25 +18,29 @@ use crate::util::in_parallel;
 const MARKS_PER_VERSION: usize = 20;
 
 /// Plans the deletion of unused objects until one kind of object is done, or time or memory is used
-/// up. Returns the next phase. Fails with `Corrupt` if a blob that a restore needs is missing or
-/// damaged.
+/// up. Returns the next phase. Fails with `Corrupt` if a blob that a restore needs, or a kept
+/// file's index, is missing or damaged.
 pub async fn find_unused(
     step: &Step<'_>,
     run: &mut PruneState,
     space: InventoryKind,
     mut after: Option<String>,
+    buffer: &mut MarkBuffer,
 ) -> Result<PrunePhase> {
     if space == InventoryKind::Manifests {
         plan_manifests(step, run).await?;
         plan_sidecars(step, run).await?;
         return Ok(phase_after(run, space));
     }
-    let locks = LockLookup::of(step).await?;
-    let mut buffer = MarkBuffer::default();
+    let locks = LockLookup::new(step);
     let mut marks = std::mem::take(&mut run.plan.marks);
-    let mut merge = marks.merge(step, space, after.as_deref()).await?;
+    let mut merge = marks.merge(step, space, after.as_deref(), buffer).await?;
+    let limit = match space {
+        // Each is read too.
+        InventoryKind::Indexes => step.limits.items_per_round,
+        _ => step.limits.keys_in_memory / MARKS_PER_VERSION,
+    };
     loop {
-        let limit = step.limits.keys_in_memory / MARKS_PER_VERSION;
         let listing = step.repository.inventory(space, after.as_deref(), limit).await?;
         let mut markers = match space {
             InventoryKind::Blobs => {
@@ -45,7 +49,8 @@ pub async fn find_unused(
             _ => DamageMarkers::default(),
         };
         after.clone_from(&listing.next);
-        let unmarked = unmarked(step, &mut run.plan, listing, &mut merge, &mut markers).await?;
+        let Compared { marked, unmarked } =
+            compare(step, &mut run.plan, space, listing, &mut merge, &mut markers).await?;
         let locked =
             in_parallel(step.limits.requests_at_once, unmarked.iter().map(|it| locks.until(it)))
                 .await?;
@@ -64,7 +69,8 @@ pub async fn find_unused(
             }
         }
         if space == InventoryKind::Indexes {
-            mark_history(step, &spared, &mut buffer).await?;
+            history::mark_kept_files(step, run, &marked, buffer).await?;
+            history::mark_spared(step, &spared, buffer).await?;
         }
         plan_deletion(step, run, space, &unused).await?;
         // Markers are deleted after their blobs, or a backup could come to rely on a damaged one.
@@ -78,7 +84,7 @@ pub async fn find_unused(
             break;
         }
     }
-    marks.spill(step, &mut run.spill_store, buffer).await?;
+    merge.end(buffer);
     run.plan.marks = marks;
     Ok(if after.is_some() {
         PrunePhase::FindingUnused { space, after }
@@ -90,8 +96,8 @@ pub async fn find_unused(
 fn phase_after(run: &PruneState, space: InventoryKind) -> PrunePhase {
     match InventoryKind::OF_BACKUPS.into_iter().find(|next| *next > space) {
         Some(space) => PrunePhase::FindingUnused { space, after: None },
-        None if run.options.dry_run => PrunePhase::Done,
-        None => PrunePhase::Removing,
+        None if run.plan.has_work() => PrunePhase::Removing,
+        None => PrunePhase::Done,
     }
 }
 
@@ -145,15 +151,23 @@ async fn plan_deletion(
     Ok(())
 }
 
-/// Returns the objects of one page of the listing that have no mark, and checks the marked ones.
-async fn unmarked(
+/// One page of a listing, split by whether its objects have a mark.
+#[derive(Default)]
+struct Compared {
+    marked: Vec<StoredObject>,
+    unmarked: Vec<StoredObject>,
+}
+
+/// Splits one page of the listing, and checks every mark in its range.
+async fn compare(
     step: &Step<'_>,
     plan: &mut PrunePlan,
+    space: InventoryKind,
     listing: InventoryPage,
     merge: &mut MarkMerge<'_>,
     markers: &mut DamageMarkers,
-) -> Result<Vec<StoredObject>> {
-    let mut unmarked = Vec::new();
+) -> Result<Compared> {
+    let mut compared = Compared::default();
     let checks = listing.objects.iter().map(|object| step.repository.is_readable(object));
     let readable = in_parallel(step.limits.requests_at_once, checks).await?;
     for (object, is_readable) in listing.objects.into_iter().zip(readable) {
@@ -161,32 +175,36 @@ async fn unmarked(
         let mut is_marked = false;
         while let Some(mark) = merge.next_up_to(Some(name)).await? {
             is_marked = mark.0 == name;
-            markers.check(step, plan, mark, is_marked && is_readable).await?;
+            check(step, plan, space, markers, mark, is_marked && is_readable).await?;
         }
-        if !is_marked {
-            unmarked.push(object);
+        // An index that cannot be read by its key is dealt with as any other that is hidden.
+        if is_marked && (is_readable || space != InventoryKind::Indexes) {
+            compared.marked.push(object);
+        } else {
+            compared.unmarked.push(object);
         }
     }
     while let Some(mark) = merge.next_up_to(listing.next.as_deref()).await? {
-        markers.check(step, plan, mark, false).await?;
+        check(step, plan, space, markers, mark, false).await?;
     }
-    Ok(unmarked)
+    Ok(compared)
 }
 
-/// Marks the blobs of indexes that stay. Should such a file come back, the versions that its index
-/// names will not be fetched again.
-async fn mark_history(
+async fn check(
     step: &Step<'_>,
-    indexes: &[StoredObject],
-    buffer: &mut MarkBuffer,
+    plan: &mut PrunePlan,
+    space: InventoryKind,
+    markers: &mut DamageMarkers,
+    mark: Mark,
+    is_there: bool,
 ) -> Result<()> {
-    for indexes in indexes.chunks(step.limits.items_per_round) {
-        let reads = indexes.iter().map(|index| step.repository.read_listed::<FileIndex>(index));
-        for index in in_parallel(step.limits.requests_at_once, reads).await?.into_iter().flatten() {
-            index.blobs().for_each(|(checksum, _)| {
-                buffer.add(InventoryKind::Blobs, &checksum.to_string(), false)
-            });
+    match (space, mark) {
+        (InventoryKind::Indexes, (name, true)) if !is_there => {
+            let directory = step.repository.directory_of(space);
+            Err(Error::corrupt(format!("The index {directory}{name} is missing.")))
         }
+        // A file that was never stored need not have one.
+        (InventoryKind::Indexes, _) => Ok(()),
+        (_, mark) => markers.check(step, plan, mark, is_there).await,
     }
-    Ok(())
 }

@@ -17,7 +17,7 @@ use crate::util::in_parallel;
 
 /// Numbers and flags stay too. Any other field goes, so that a new option is left out until it is
 /// listed here.
-const KEPT_FIELDS: [&str; 11] = [
+const KEPT_FIELDS: [&str; 12] = [
     "owner_id",
     "site_id",
     "target_id",
@@ -28,6 +28,7 @@ const KEPT_FIELDS: [&str; 11] = [
     "conflict_behavior",
     "policy",
     "keep_within",
+    "keep_versions_within",
     "retained_until",
 ];
 const REMOVED_MESSAGE: &str = "The message was removed when its owner was erased.";

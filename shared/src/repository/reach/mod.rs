@@ -1,4 +1,5 @@
-//! Everything that a snapshot reaches: the one walk behind retention, replication and pruning.
+//! Everything that a snapshot reaches: the walk behind retention and replication. A prune marks
+//! the same objects, for many snapshots at once.
 //!
 //! That is its tree pages, the content of every file in them, each such file's version index, the
 //! blobs that the index names, its pages of changes, and its manifest. A scope does not narrow it:

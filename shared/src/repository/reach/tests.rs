@@ -63,6 +63,7 @@ async fn tree(
 async fn add_version(repository: &Repository, file_id: &str, text: &str) {
     let version = StoredVersion {
         replaces: Vec::new(),
+        pruned: false,
         drive_id: "d".into(),
         version: VersionMark { version_id: text.into(), listed_size: None, last_modified_at: None },
         last_modified_by: None,

@@ -9,6 +9,7 @@ mod run_map;
 mod salvage;
 #[cfg(test)]
 mod tests;
+mod union_walk;
 mod walk;
 
 use std::collections::BTreeMap;
@@ -20,6 +21,7 @@ pub use self::page::{PAGE_BYTES, PageCache};
 pub use self::page_walk::PageWalk;
 pub use self::paths::{Paths, Place};
 pub use self::run_map::{RunMap, Workspace};
+pub use self::union_walk::UnionWalk;
 pub use self::walk::{Visit, Walk};
 
 use self::compare::TreeComparison;

@@ -45,6 +45,22 @@ async fn suspects(world: &World) -> Vec<bool> {
 }
 
 #[tokio::test]
+async fn no_version_is_pruned_while_an_incident_is_open() {
+    let world = World::new().await;
+    for text in ["draft", "final"] {
+        world.drive.write("notes.dat", text).unwrap();
+    }
+    attacked(&world).await;
+    let mut options = keep_last(1);
+    options.policy.keep_versions = 1;
+
+    let result = world.svc.drive().prune(ADA, options).await.unwrap();
+
+    assert!(result.versions_removed == 0 && result.warnings[0].contains("attack"), "{result:#?}");
+    assert_eq!(world.svc.drive().list_versions(ADA, "notes.dat").await.unwrap().len(), 2);
+}
+
+#[tokio::test]
 async fn an_incident_stays_in_every_summary_and_a_second_night_does_not_move_its_mark() {
     let world = World::new().await;
     let (mut office, clean, files, first) = attacked(&world).await;
