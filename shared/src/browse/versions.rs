@@ -40,7 +40,7 @@ pub struct MergedVersion {
 pub async fn list_versions(repository: &Repository, reference: &str) -> Result<Vec<FileVersion>> {
     let (FoundFile { selection, path, record, .. }, caveats) =
         find_file(repository, reference, || false).await?;
-    for caveat in caveats {
+    for caveat in caveats.into_iter().chain(repository.history_caveat().await?) {
         tracing::warn!("{caveat}");
     }
     let drive_id = &selection.tree.drive.id;
@@ -327,10 +327,8 @@ impl MergedVersion {
         }
     }
 
-    /// Microsoft 365 counts versions as `major.minor`.
     fn number(&self) -> Option<(u64, u64)> {
-        let (major, minor) = self.label.split_once('.')?;
-        major.parse().ok().zip(minor.parse().ok())
+        crate::format::version_number(&self.label)
     }
 
     fn is_unnamed(&self) -> bool {

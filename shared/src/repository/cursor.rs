@@ -26,6 +26,22 @@ impl Repository {
         }))
     }
 
+    /// Returns a warning for someone who looks for older versions while some are still to be
+    /// stored.
+    pub async fn history_caveat(&self) -> Result<Option<String>> {
+        let cursor = match self.read_cursor().await {
+            Err(error) if error.is_archived() => None,
+            read => read?.and_then(|(cursor, _)| cursor.ok()),
+        };
+        let files = cursor.map_or(0, |cursor| cursor.files_lacking_history());
+        Ok((files > 0).then(|| {
+            format!(
+                "The older versions of {files} file(s) have not been stored yet. A backup goes on \
+                 with them."
+            )
+        }))
+    }
+
     /// Makes a substitute for a corrupt cursor from the trees of the newest readable snapshot,
     /// without links. The next run then lists everything, and only downloads what differs. Returns
     /// `None` if no snapshot can be relied on.

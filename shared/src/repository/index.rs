@@ -36,10 +36,12 @@ impl Repository {
         Ok(found.etag.map(|etag| (found.body.unwrap_or_default(), etag)))
     }
 
-    /// Encrypts an index. Release 0.1 has to refuse one with a patch, whose blobs it would prune.
+    /// Encrypts an index. Release 0.1 has to refuse one with a patch, whose blobs it would
+    /// prune, and one with a tombstone, which it would take for a deletion.
     pub(super) fn encode_index(&self, key: &str, index: &FileIndex) -> Result<Bytes> {
-        let has_patch = index.versions.iter().any(|stored| stored.patch.is_some());
-        self.encode_as(if has_patch { NEWEST_FORMAT } else { FIRST_FORMAT }, key, index)
+        let is_new = index.rows.iter().any(|row| row.pruned)
+            || index.versions.iter().any(|stored| stored.pruned || stored.patch.is_some());
+        self.encode_as(if is_new { NEWEST_FORMAT } else { FIRST_FORMAT }, key, index)
     }
 
     /// Fills in an absent index from a version that is locked behind a delete marker. A new object

@@ -51,6 +51,8 @@ mod pasted;
 mod patches;
 mod protection;
 mod prune;
+mod prune_cost;
+mod prune_versions;
 mod reading_cost;
 mod recovery;
 mod released;

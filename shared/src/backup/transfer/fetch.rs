@@ -203,6 +203,7 @@ impl<W: Worker<Progress = Option<FetchProgress>>> FileFetcher<'_, W> {
                     patch: blob.as_ref().and_then(|blob| blob.patch),
                     quick_xor_hash: blob.map(|blob| blob.quick_xor_hash),
                     replaces: Vec::new(),
+                    pruned: false,
                 }),
             }
             self.step.yield_if_late()?;

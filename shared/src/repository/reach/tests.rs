@@ -66,6 +66,7 @@ async fn add_version(repository: &Repository, file_id: &str, text: &str) {
     let version = StoredVersion {
         patch: None,
         replaces: Vec::new(),
+        pruned: false,
         drive_id: "d".into(),
         version: VersionMark { version_id: text.into(), listed_size: None, last_modified_at: None },
         last_modified_by: None,

@@ -54,7 +54,7 @@ impl SnapshotVisitor for VersionRestore {
             (Some(label), _) => VersionChoice::Labelled(label.trim().to_owned()),
             (None, cutoff) => VersionChoice::LastBy(cutoff.ok_or_else(wrong_action)?),
         };
-        let VersionSources { snapshot_ids, selections, caveats, unreadable } =
+        let VersionSources { snapshot_ids, selections, mut caveats, unreadable } =
             match (&options.file, &choice) {
                 (Some(file), _) => {
                     VersionSources::of_file(repository, file, &choice, &*admission.services.clock)
@@ -65,6 +65,7 @@ impl SnapshotVisitor for VersionRestore {
                 }
                 (None, VersionChoice::Labelled(_)) => return Err(wrong_action()),
             };
+        caveats.extend(repository.history_caveat().await?);
         let first_run_at =
             repeated_run(admission, repository).await?.map(|(run, _)| run.status.created_at);
         // Copies are named after the time in the job's row, where a run that repeats this one finds
