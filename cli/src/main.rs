@@ -24,6 +24,10 @@ use crate::args::{Cli, Command};
 use crate::outcome::{Format, Outcome};
 use crate::signals::Signals;
 
+/// Work on many owners at once can have more connections and files open than the 256 or 1,024 that
+/// a shell allows by default.
+const OPEN_FILES: u64 = 8192;
+
 fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
@@ -31,6 +35,9 @@ fn main() -> ExitCode {
     };
     terminal::honour_no_color();
     logging::start(cli.verbose);
+    if let Err(error) = rlimit::increase_nofile_limit(OPEN_FILES) {
+        tracing::debug!(%error, "the limit on open files was not raised");
+    }
     let format = if cli.json { Format::Json } else { Format::Text };
     let outcome =
         tokio::runtime::Runtime::new().map_err(outcome::cannot("start")).and_then(|runtime| {

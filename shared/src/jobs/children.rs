@@ -14,6 +14,14 @@ pub struct ChildJob {
     pub requested_by: Option<String>,
 }
 
+/// Returns the job that has started this one, if one has.
+pub async fn parent_of(services: &Services, job_id: &str) -> Result<Option<JobRecord>> {
+    match job_id.rsplit_once('.') {
+        Some((parent, _)) => JobRecord::find(services, parent).await,
+        None => Ok(None),
+    }
+}
+
 /// Records a child job, with its parent's tenant and sender, and queues it. It does not wait for
 /// the child. A repeat sends the message again if the child is still queued.
 pub async fn start_child(services: &Services, parent: &JobRecord, child: ChildJob) -> Result<()> {

@@ -47,7 +47,7 @@ pub struct Limits {
     /// A large file is checkpointed no more often than this, since its transfer pauses for that.
     pub checkpoint_interval: Duration,
     /// Users and sites that a backup of a whole tenant works on at once, not counting those that
-    /// take long.
+    /// take long. The embedded runner also copies or prunes this many at once.
     pub owners_at_once: usize,
     /// The most files in one batch.
     pub batch_files: usize,

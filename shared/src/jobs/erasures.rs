@@ -5,7 +5,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::{JobRecord, JobStep, Services, rows};
+use super::{JobStep, Services, parent_of, rows};
 use crate::error::Result;
 use crate::ledger::RowKey;
 use crate::model::TenantId;
@@ -70,8 +70,5 @@ pub async fn copies(services: &Services, tenant: &TenantId) -> Result<Vec<Sealed
 
 /// Returns whether a job was started by another, so that nobody has asked for its owner by name.
 pub async fn is_child_job(services: &Services, job_id: &str) -> Result<bool> {
-    match job_id.rsplit_once('.') {
-        Some((parent, _)) => Ok(JobRecord::find(services, parent).await?.is_some()),
-        None => Ok(false),
-    }
+    Ok(parent_of(services, job_id).await?.is_some())
 }

@@ -19,7 +19,7 @@ use crate::clock::TimeExt;
 use crate::crypto::Checksum;
 use crate::error::{Error, ErrorKind, Result};
 use crate::ledger::{Revision, RowKey};
-use crate::model::{LockHolder, Owner, Progress, WaitReason};
+use crate::model::{JobKind, LockHolder, Owner, Progress, WaitReason};
 use crate::repository::{Holder, Lease};
 use crate::store::{ETag, Put, Store};
 use crate::swap::{Swap, compare_and_swap};
@@ -276,8 +276,11 @@ async fn write_lease(step: &Step<'_>, epoch: u64, from: Option<ETag>) -> Result<
     let put = step.repository.replace_lease(&Lease { epoch, holder }, from).await?;
     if put != Put::Rejected {
         JobRecord::update(step, step.job.id(), |job| {
-            job.lock_epoch = Some(epoch);
-            job.lease_renewed_at = Some(now);
+            // A purge takes many locks at once, and renews them itself.
+            if job.status.kind != JobKind::Purge {
+                job.lock_epoch = Some(epoch);
+                job.lease_renewed_at = Some(now);
+            }
             job.status.waiting_for = None;
         })
         .await?;

@@ -45,7 +45,7 @@ pub use authority::Authority;
 pub use batch::{Checkpointer, Outcomes, Worker, run_batch, unfinished_files};
 pub use budget::Budget;
 pub use checkpoint::{Checkpoint, CheckpointSlot, StoreSlot};
-pub use children::{ChildJob, start_child};
+pub use children::{ChildJob, parent_of, start_child};
 pub use clock_check::ClockCheck;
 #[cfg(feature = "internals")]
 pub use context::EventSink;

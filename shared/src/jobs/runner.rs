@@ -190,7 +190,10 @@ impl Claimed<'_> {
                 (retry_delay(row.failures), Some(WaitReason::Retrying))
             }
         };
-        row.due_at = now.after(delay);
+        let until = now.after(delay);
+        // The embedded runner delivers a poll's message early when there is news for it.
+        let may_come_early = matches!(halt, Halt::Poll(_)) && self.context.runner.is_some();
+        row.due_at = if may_come_early { now } else { until };
         row.claimed_until = None;
         row.crashes = 0;
         if self.tasks.write(self.task, &self.row, Some(&self.revision)).await?.is_none() {
@@ -207,7 +210,7 @@ impl Claimed<'_> {
             return Err(error);
         }
         if let Some(reason) = reason {
-            self.context.report_progress(Progress::Waiting { until: self.row.due_at, reason });
+            self.context.report_progress(Progress::Waiting { until, reason });
         }
         self.tasks.send(&[self.task], Some(self.row.messages.serial()), delay).await
     }

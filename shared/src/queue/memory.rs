@@ -38,6 +38,18 @@ impl MemoryQueue {
         if first.key().0 <= now { Some(first.remove()) } else { None }
     }
 
+    /// Ends the delay of the first message that `is_wanted`. Returns `false` if none is delayed.
+    pub fn end_delay(&self, to: Function, is_wanted: impl Fn(&str) -> bool) -> bool {
+        let now = self.clock.now();
+        let mut pending = self.pending();
+        let queue = pending.queues.entry(to).or_default();
+        let delayed = queue.range((now, u64::MAX)..).find(|(_, body)| is_wanted(body));
+        let Some((&(due, number), _)) = delayed else { return false };
+        let body = queue.remove(&(due, number));
+        queue.extend(body.map(|body| ((now, number), body)));
+        true
+    }
+
     /// Returns the earliest time at which a message is due, which may have passed.
     pub fn next_due(&self) -> Option<Timestamp> {
         self.pending()

@@ -20,6 +20,7 @@ mod listing;
 mod manifest;
 mod mirror;
 mod names;
+mod owner_groups;
 mod owner_summaries;
 mod owners;
 mod parts;
@@ -53,6 +54,7 @@ pub use key_cache::KeyCache;
 pub use lease::{Holder, Lease};
 pub use mirror::{
     BlobCopy, BlobNeed, Mirror, PartCopy, ReplicaKey, ReplicationStatus, StoreWithKeys, WantedBlob,
+    has_same_trees, is_newer_cursor,
 };
 pub use owner_summaries::OwnerSummary;
 pub use owners::OwnersWith;

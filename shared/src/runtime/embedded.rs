@@ -12,8 +12,8 @@ use tokio::task::JoinSet;
 use super::handle;
 use crate::clock::{Deadline, TimeExt};
 use crate::error::{Error, ErrorKind, Result};
-use crate::jobs::{self, Context, Delivery, JobRecord, Services, Tasks};
-use crate::model::{Action, Job, JobState};
+use crate::jobs::{self, Context, Delivery, Internal, JobRecord, Message, Services, Tasks};
+use crate::model::{Action, Job, JobKind, JobState};
 use crate::queue::{Function, MemoryQueue};
 use crate::restore;
 
@@ -33,19 +33,36 @@ pub struct Embedded {
     pub interrupted: Arc<AtomicBool>,
 }
 
-fn workers(function: Function) -> usize {
-    match function {
-        Function::Transfer => 4,
-        Function::Restore => 5,
-        Function::Commit => 2,
-        // One, so that a job has adopted its orphans before it first waits for their lock.
-        Function::Plan | Function::Maintain => 1,
-    }
-}
-
 /// Returns whether a function is one in which a job first learns its owner, and waits for the lock.
 fn takes_locks(function: Function) -> bool {
     matches!(function, Function::Plan | Function::Maintain)
+}
+
+/// A message that has been taken from the queue.
+struct Received {
+    function: Function,
+    body: String,
+    job_id: Option<String>,
+    /// Whether it asks for a step of a job that has been admitted.
+    is_task: bool,
+}
+
+impl Received {
+    fn new(function: Function, body: String) -> Self {
+        let (job_id, is_task) = match Message::parse(&body) {
+            Ok(Message::Job(job) | Message::Retry(job, _)) => (job.job_id, false),
+            Ok(Message::Internal(Internal::Task { job_id, .. })) => (Some(job_id), true),
+            _ => (None, false),
+        };
+        Self { function, body, job_id, is_task }
+    }
+
+    /// Handles the message. Returns whether its job has ended, if that `is_watched`.
+    async fn handle(self, context: &Context<'_>, is_watched: bool) -> Result<bool> {
+        handle(context, &self.body, Delivery::default()).await?;
+        let Some(job_id) = self.job_id.filter(|_| is_watched) else { return Ok(false) };
+        Ok(JobRecord::find(context, &job_id).await?.is_some_and(|job| job.status.state.has_ended()))
+    }
 }
 
 impl Embedded {
@@ -56,6 +73,40 @@ impl Embedded {
 
     fn deadline(&self) -> Deadline {
         Deadline::after(self.services.clock.clone(), self.step_time, self.interrupted.clone())
+    }
+
+    fn workers(&self, function: Function) -> usize {
+        let owners = self.services.limits.owners_at_once;
+        match function {
+            Function::Transfer => 4,
+            Function::Restore => 5,
+            Function::Commit => 2,
+            // One more for the tenant's backup, which starts the others.
+            Function::Plan => owners + 1,
+            Function::Maintain => owners,
+        }
+    }
+
+    /// Takes a message for each idle worker, as far as there are any, and counts it as `busy`.
+    fn receive(&self, busy: &mut HashMap<Function, usize>) -> Vec<Received> {
+        let mut messages = Vec::new();
+        for function in Function::ALL {
+            let busy = busy.entry(function).or_default();
+            while *busy < self.workers(function)
+                && let Some(body) = self.queue.try_receive(function)
+            {
+                messages.push(Received::new(function, body));
+                *busy += 1;
+            }
+        }
+        messages
+    }
+
+    /// Ends the pause between two polls of a tenant's backup. Returns `false` if it is not pausing.
+    fn wake(&self, job_id: &str) -> bool {
+        self.queue.end_delay(Function::Plan, |body| {
+            Received::new(Function::Plan, body.to_owned()).job_id.as_deref() == Some(job_id)
+        })
     }
 
     /// Runs a job and its children to their end. Returns the ids of the interrupted backups that
@@ -79,6 +130,8 @@ impl Embedded {
         if is_a_copy {
             self.handle_orphans(job).await?;
         }
+        let polls_children = job.action.kind() == JobKind::BackupAll;
+        let mut has_child_ended = false;
         let mut running = JoinSet::new();
         let mut busy: HashMap<Function, usize> = HashMap::new();
         let mut resumed = Vec::new();
@@ -87,19 +140,22 @@ impl Embedded {
             if self.interrupted.load(Ordering::Relaxed) {
                 stop.get_or_insert_with(|| Error::new(ErrorKind::Interrupted, "Interrupted."));
             }
-            for function in Function::ALL {
-                let busy = busy.entry(function).or_default();
-                while stop.is_none()
-                    && *busy < workers(function)
-                    && let Some(body) = self.queue.try_receive(function)
-                {
-                    let (services, deadline) = (self.services.clone(), self.deadline());
-                    running.spawn(async move {
-                        let context = Context { services: &services, deadline };
-                        (function, handle(&context, &body, Delivery::default()).await)
-                    });
-                    *busy += 1;
-                }
+            if has_child_ended && self.wake(job_id) {
+                has_child_ended = false;
+            }
+            let messages = if stop.is_none() { self.receive(&mut busy) } else { Vec::new() };
+            // A job knows its owner by now, and must adopt its orphans before it waits for their
+            // lock.
+            if !is_a_copy && messages.iter().any(|it| it.is_task && takes_locks(it.function)) {
+                resumed.extend(self.handle_orphans(job).await?);
+            }
+            for message in messages {
+                let (services, deadline) = (self.services.clone(), self.deadline());
+                running.spawn(async move {
+                    let (function, context) =
+                        (message.function, Context { services: &services, deadline });
+                    (function, message.handle(&context, polls_children).await)
+                });
             }
             if running.is_empty() {
                 let unfinished = self.unfinished(job_id).await?;
@@ -116,10 +172,11 @@ impl Embedded {
                     *busy.entry(function).or_default() -= 1;
                     match outcome {
                         Err(error) => _ = stop.get_or_insert(error),
-                        Ok(()) if !is_a_copy && takes_locks(function) => {
-                            resumed.extend(self.handle_orphans(job).await?);
-                        }
-                        Ok(()) => {}
+                        Ok(has_ended) => has_child_ended |= has_ended,
+                    }
+                    // A job that is over on admission has no task.
+                    if !is_a_copy && takes_locks(function) && running.is_empty() && stop.is_none() {
+                        resumed.extend(self.handle_orphans(job).await?);
                     }
                 }
                 () = self.queue.changed() => {}

@@ -117,7 +117,8 @@ impl Embedded {
     }
 
     fn is_orphan(&self, job: &JobRecord) -> bool {
-        job.runner.as_ref().is_some_and(|runner| RunnerLock::is_dead(&self.state_directory, runner))
+        let is_dead = |runner: &String| RunnerLock::is_dead(&self.state_directory, runner);
+        job.runner != self.services.runner && job.runner.as_ref().is_some_and(is_dead)
     }
 
     /// What a job has only read may be out of date by now, and so may a rollback's listing of the

@@ -243,6 +243,8 @@ async fn with_children(
         .into_iter()
         .flatten()
         .for_each(|owner| result.add(owner));
+    // Those who needed no job of their own are in the result already.
+    result.owners.sort_by_cached_key(|it| (it.owner.workload().name(), it.owner.id().to_owned()));
     children.iter().for_each(|child| result.usage.add(child.status.usage));
     Ok(result)
 }

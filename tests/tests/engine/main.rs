@@ -37,6 +37,7 @@ mod guests;
 mod incidents;
 mod job_messages;
 mod lambda;
+mod large_erasures;
 mod large_files;
 mod leavers;
 mod moving;

@@ -7,6 +7,7 @@ use crate::model::{
     BackupAllResult, BackupResult, JobKind, JobReport, JobStatus, NoSnapshotReason, OwnerFailure,
     extend_listed,
 };
+use crate::repository::RunObjects;
 
 /// The result is part of the checkpoint, which is written at every round.
 const MAX_FAILURES: usize = 1000;
@@ -25,7 +26,7 @@ impl ChildOutcome {
         let needs_report = job.status.kind == JobKind::Backup || job.status.exit_code != Some(0);
         let mut report = None;
         if needs_report && job.status.error.is_none() {
-            match async { JobStep::open(step.context, &job).await?.report().await }.await {
+            match report_of(step, &job).await {
                 Ok(found) => report = found,
                 Err(error) if error.is_transient() => return Err(error),
                 Err(_) => {}
@@ -89,4 +90,12 @@ impl ChildOutcome {
             _ => self.status.error.as_ref().map(ToString::to_string),
         }
     }
+}
+
+/// The report of a backup without changes is in its row, and takes no request.
+async fn report_of(step: &JobStep<'_>, job: &JobRecord) -> Result<Option<JobReport>> {
+    let Some(sealed) = &job.sealed_report else {
+        return JobStep::open(step.context, job).await?.report().await;
+    };
+    RunObjects::new(&step.bucket, job.status.owner.as_ref(), job.id()).open_report(sealed).map(Some)
 }

@@ -1,6 +1,7 @@
-//! Deletes one batch of versions, and accounts for each that stays.
+//! Deletes batches of versions, and accounts for each that stays.
 
 use super::ErasureCheckpoint;
+use super::batches::{Batch, Batches};
 use super::state::{Clearing, ErasureState};
 use crate::error::Result;
 use crate::format::snapshot_id_in;
@@ -13,54 +14,78 @@ use crate::util::in_parallel;
 
 const MAX_SNAPSHOTS_LISTED: usize = 100;
 
-/// Deletes or spares the next batch of the first area, and drops the area if that was its last. A
-/// version that cannot be deleted is counted in the result, and is no error.
-pub async fn clear_batch(
+/// Deletes or spares the next batch of each of some clearings, and drops the areas that this ends.
+/// A version that cannot be deleted is counted in the result, and is no error.
+pub async fn clear_batches(
     step: &JobStep<'_>,
     run: &mut ErasureCheckpoint,
-    clearing: &mut Clearing,
+    clearings: &mut [Clearing],
+    batches: &mut Batches,
 ) -> StepResult<()> {
-    let Some(area) = clearing.areas.front().cloned() else { return Ok(()) };
-    let store = step.bucket.store();
-    let limit = step.limits.items_per_round;
-    let (mut versions, next) =
-        store.list_whole_keys(&area.prefix, clearing.after.take(), limit).await?;
-    versions.retain(|version| area.contains(&version.key));
-    let is_content = area.role == ErasureRole::Content;
-    if clearing.spares(area.role) {
-        clearing.has_content |= is_content && !versions.is_empty();
+    let (spared, unspared): (Vec<_>, Vec<_>) =
+        batches.next(step, clearings).await?.into_iter().partition(|(place, batch)| {
+            batch.versions.is_empty() || clearings[*place].spares(batch.role)
+        });
+    let removals = delete(step, run, &unspared).await?;
+    for ((place, batch), removals) in unspared.iter().zip(removals) {
+        count_removals(step, &mut run.state, &mut clearings[*place], batch, removals).await?;
+    }
+    for (place, Batch { role, versions, .. }) in &spared {
+        clearings[*place].has_content |= *role == ErasureRole::Content && !versions.is_empty();
         run.state.result.spared_objects +=
             versions.iter().filter(|version| !version.is_delete_marker).count() as u64;
-    } else if !versions.is_empty() {
-        // Oldest first, so that an old version does not become the current one on the way.
-        versions.reverse();
-        let until = deleting::deadline(step);
-        run.state.deleting_until = Some(until);
-        run.save(step).await?;
-        let removals = step
-            .while_claimed(async { Ok(deleting::delete_by(step, &versions, until).await?) })
-            .await?;
-        run.state.deleting_until = None;
-
-        let mut retained = Vec::new();
-        for (version, removal) in versions.iter().zip(removals).rev() {
-            clearing.has_content |= is_content && removal != Removal::Deleted;
-            match removal {
-                Removal::Deleted => count_deleted(&mut run.state, area.role, version),
-                Removal::Retained => retained.push(version),
-                Removal::Failed(error) => {
-                    run.state.fail(format!("{} was not deleted. {error}", version.key));
-                    clearing.must_spare |= !is_content;
-                }
-            }
-        }
-        count_retained(step, &mut run.state, clearing, area.role, &retained).await?;
     }
-    clearing.after = next;
-    if clearing.after.is_none() {
-        clearing.areas.pop_front();
+    for (place, batch) in spared.into_iter().chain(unspared) {
+        let clearing = &mut clearings[place];
+        clearing.after = batch.next;
+        if clearing.after.is_none() {
+            clearing.areas.pop_front();
+        }
     }
     Ok(())
+}
+
+/// Announces the batches in the checkpoint and deletes them. Returns what came of each version.
+async fn delete(
+    step: &JobStep<'_>,
+    run: &mut ErasureCheckpoint,
+    batches: &[(usize, Batch)],
+) -> StepResult<Vec<Vec<Removal>>> {
+    if batches.is_empty() {
+        return Ok(Vec::new());
+    }
+    let until = deleting::deadline(step);
+    run.state.deleting_until = Some(until);
+    run.save(step).await?;
+    let deletes =
+        batches.iter().map(|(_, batch)| deleting::delete_by(step, &batch.versions, until));
+    let deletes = in_parallel(step.limits.requests_at_once, deletes);
+    let removals = step.while_claimed(async { Ok(deletes.await?) }).await?;
+    run.state.deleting_until = None;
+    Ok(removals)
+}
+
+async fn count_removals(
+    step: &JobStep<'_>,
+    erasure: &mut ErasureState,
+    clearing: &mut Clearing,
+    batch: &Batch,
+    removals: Vec<Removal>,
+) -> Result<()> {
+    let is_content = batch.role == ErasureRole::Content;
+    let mut retained = Vec::new();
+    for (version, removal) in batch.versions.iter().zip(removals).rev() {
+        clearing.has_content |= is_content && removal != Removal::Deleted;
+        match removal {
+            Removal::Deleted => count_deleted(erasure, batch.role, version),
+            Removal::Retained => retained.push(version),
+            Removal::Failed(error) => {
+                erasure.fail(format!("{} was not deleted. {error}", version.key));
+                clearing.must_spare |= !is_content;
+            }
+        }
+    }
+    count_retained(step, erasure, clearing, batch.role, &retained).await
 }
 
 fn count_deleted(erasure: &mut ErasureState, role: ErasureRole, version: &ObjectVersion) {

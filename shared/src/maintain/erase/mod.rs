@@ -1,11 +1,12 @@
 //! Erases one snapshot, an owner or site, or the whole tenant.
 //!
-//! Other jobs are blocked, stopped and waited for. Then passes go over the bucket, owner by owner
-//! and under each one's lock, until one finds nothing more to remove. The checkpoint and the result
-//! are in the ledger, so they need no data key.
+//! Other jobs are blocked, stopped and waited for. Then passes go over the bucket, a group of
+//! owners at a time and under each one's lock, until one finds nothing more to remove. The
+//! checkpoint and the result are in the ledger, so they need no data key.
 //!
 //! It may import `maintain::deleting`, `jobs`, `repository` and the modules below them.
 
+mod batches;
 mod clear;
 mod pass;
 mod record;
@@ -13,7 +14,9 @@ mod state;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use tokio::sync::Mutex;
 
+use self::batches::Batches;
 use self::state::{ErasurePhase, ErasureState};
 use super::deleting;
 use crate::error::{Error, ErrorKind, Result};
@@ -60,8 +63,8 @@ impl PhasedJob for Erase {
         if run.state.is_fenced {
             return Err(step.job.stop.clone().unwrap_or_else(lock::taken_over).into());
         }
-        pass::keep_lock(step, &mut run.state).await?;
-        drive(step, self, &mut run).await
+        pass::keep_locks(step, &mut run.state).await?;
+        drive(step, &Eraser::default(), &mut run).await
     }
 
     async fn report(&self, step: &JobStep<'_>) -> Result<Option<JobReport>> {
@@ -110,9 +113,7 @@ impl PhasedJob for Erase {
         if unsettled_until(step, &run).is_some() {
             return Ok(());
         }
-        if let Some(owner) = run.state.current_owner() {
-            lock::release(&step.of(owner.clone()), false).await?;
-        }
+        pass::release_locks(step, &run.state.current_owners()).await?;
         LedgerSlot::of_job(step).remove().await
     }
 
@@ -124,8 +125,14 @@ impl PhasedJob for Erase {
     }
 }
 
+/// One step's part of an erasure.
+#[derive(Default)]
+struct Eraser {
+    batches: Mutex<Batches>,
+}
+
 #[async_trait]
-impl StateMachine for Erase {
+impl StateMachine for Eraser {
     type State = ErasureState;
     type Slot = LedgerSlot;
     const SAVES_ON_WAIT: bool = false;
@@ -135,7 +142,7 @@ impl StateMachine for Erase {
     }
 
     async fn advance(&self, step: &JobStep<'_>, run: &mut ErasureCheckpoint) -> StepResult<()> {
-        run.state.phase = pass::advance(step, run).await?;
+        run.state.phase = pass::advance(step, run, &mut *self.batches.lock().await).await?;
         Ok(())
     }
 }
@@ -213,7 +220,7 @@ async fn warn_of_default_retention(step: &JobStep<'_>) -> Result<Option<String>>
 /// has one.
 async fn fence(step: &JobStep<'_>, job_id: &str) -> Result<Option<ErasureCheckpoint>> {
     let slot = LedgerSlot::new(step, job_id, step.bucket.store());
-    ErasureCheckpoint::update(step, slot, |erasure| erasure.is_fenced = !Erase::is_done(erasure))
+    ErasureCheckpoint::update(step, slot, |erasure| erasure.is_fenced = !Eraser::is_done(erasure))
         .await
 }
 

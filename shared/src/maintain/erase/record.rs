@@ -18,15 +18,26 @@ const MAX_SNAPSHOTS_RECORDED: usize = 1000;
 /// The result is kept in a ledger row, which has to stay small.
 const MAX_REPLICAS_LISTED: usize = 50;
 
-/// Collects the owner's replicas and, unless this is a purge, records that the owner is erased. It
-/// must come before any deletion.
+/// For a purge, collects the replicas that these owners' backups have gone to.
+pub async fn collect_replicas(
+    step: &JobStep<'_>,
+    erasure: &mut ErasureState,
+    owners: &[Owner],
+) -> Result<()> {
+    let reads = owners
+        .iter()
+        .map(|owner| async move { step.bucket.repository(owner.clone()).noted_replicas().await });
+    let replicas = in_parallel(step.limits.requests_at_once, reads).await?;
+    add_replicas(erasure, replicas.into_iter().flatten().collect());
+    Ok(())
+}
+
+/// Collects the owner's replicas, and records that the owner is erased. It must come before any
+/// deletion.
 pub async fn record_erasure(step: &Step<'_>, erasure: &mut ErasureState) -> Result<()> {
     let repository = &step.repository;
     let replicas = repository.noted_replicas().await?;
     add_replicas(erasure, replicas.clone());
-    if erasure.result.owner.is_none() {
-        return Ok(());
-    }
     let history = repository.erasure_history().await?;
     add_replicas(erasure, history.replicas());
     let snapshots = repository.snapshot_ids().await?.into_iter().rev().take(MAX_SNAPSHOTS_RECORDED);

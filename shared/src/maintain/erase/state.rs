@@ -42,12 +42,11 @@ pub enum ErasurePhase {
     Stopping {
         after: Option<String>,
     },
-    /// Finding the next owner of this pass.
-    FindingOwner {
+    /// Finding the next owners of this pass.
+    FindingOwners {
         after: Option<Owner>,
     },
-    Locking(Owner),
-    Clearing(Clearing),
+    Clearing(ClearingGroup),
     /// This phase and the next follow the last pass over one owner.
     NotifyingReplicas,
     Redacting {
@@ -55,6 +54,31 @@ pub enum ErasurePhase {
         after: Option<String>,
     },
     Done,
+}
+
+/// The clearings that go on side by side.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct ClearingGroup {
+    /// The owners whose locks have yet to be taken.
+    pub waiting: Vec<Owner>,
+    pub clearings: Vec<Clearing>,
+    /// In a purge, the owner after whom the next group begins.
+    pub last: Option<Owner>,
+}
+
+impl ClearingGroup {
+    /// Returns the owners whose clearing has begun, under their lock.
+    pub fn locked(&self) -> impl Iterator<Item = &Owner> {
+        self.clearings.iter().flat_map(|clearing| &clearing.owner)
+    }
+}
+
+impl ErasurePhase {
+    /// Returns the phase that clears areas which belong to no owner.
+    pub fn clearing(areas: impl Into<VecDeque<ErasureArea>>) -> Self {
+        let clearings = vec![Clearing::new(None, areas)];
+        Self::Clearing(ClearingGroup { clearings, ..ClearingGroup::default() })
+    }
 }
 
 /// The progress through one owner's objects, or through those that belong to no owner.
@@ -100,7 +124,7 @@ impl ErasureState {
     pub fn new(owner: Option<Owner>, snapshot_id: Option<String>) -> Self {
         // One snapshot is no reason to stop other jobs.
         let phase = if snapshot_id.is_some() {
-            ErasurePhase::FindingOwner { after: None }
+            ErasurePhase::FindingOwners { after: None }
         } else {
             ErasurePhase::Stopping { after: None }
         };
@@ -127,12 +151,13 @@ impl ErasureState {
         }
     }
 
-    /// Returns the owner whose lock the job may hold.
-    pub fn current_owner(&self) -> Option<&Owner> {
+    /// Returns the owners whose locks the job may hold.
+    pub fn current_owners(&self) -> Vec<Owner> {
         match &self.phase {
-            ErasurePhase::Locking(owner)
-            | ErasurePhase::Clearing(Clearing { owner: Some(owner), .. }) => Some(owner),
-            _ => self.result.owner.as_ref(),
+            ErasurePhase::Clearing(group) => {
+                group.locked().chain(&group.waiting).cloned().collect()
+            }
+            _ => Vec::from_iter(self.result.owner.clone()),
         }
     }
 
@@ -147,7 +172,7 @@ impl ErasureState {
         result.failed_objects = 0;
         result.retained_snapshots.clear();
         result.errors.clear();
-        ErasurePhase::FindingOwner { after: None }
+        ErasurePhase::FindingOwners { after: None }
     }
 
     /// Counts an object that could not be removed, and lists the reason if there is room.

@@ -27,11 +27,20 @@ struct ReplicaLocation {
 impl Repository {
     /// Notes a replica, unless it is known already.
     pub async fn note_replica(&self, name: &str, location: String) -> Result<()> {
-        let key = self.layout.replica_note(&Checksum::of(location.as_bytes()).short(), name);
-        if self.store.size(&key).await?.is_none() {
+        if !self.has_replica_note(name, &location).await? {
+            let key = self.replica_note_key(name, &location);
             let _written_or_there = self.write(&key, &ReplicaLocation { location }, None).await?;
         }
         Ok(())
+    }
+
+    /// Returns whether a replica has been noted under this name and location.
+    pub async fn has_replica_note(&self, name: &str, location: &str) -> Result<bool> {
+        Ok(self.store.size(&self.replica_note_key(name, location)).await?.is_some())
+    }
+
+    fn replica_note_key(&self, name: &str, location: &str) -> String {
+        self.layout.replica_note(&Checksum::of(location.as_bytes()).short(), name)
     }
 
     /// Returns every replica that has a note, or else a status sidecar, which is all that release

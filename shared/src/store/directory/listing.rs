@@ -10,15 +10,16 @@ use crate::store::ObjectVersion;
 
 fn keys(root: &StoreRoot, prefix: &str, after: &str, limit: usize) -> io::Result<Vec<String>> {
     let start = prefix.rfind('/').map_or("", |slash| &prefix[..=slash]);
-    if start.strip_suffix('/').is_some_and(|directory| !is_key(directory)) {
-        return Ok(Vec::new());
-    }
     // With its closing slash, a directory sorts just where the keys inside it do.
     let mut waiting = BinaryHeap::from([Reverse(start.to_owned())]);
     let mut keys = Vec::new();
     while keys.len() < limit
         && let Some(Reverse(path)) = waiting.pop()
     {
+        // Checked only now, since most entries of a large directory are never reached.
+        if !path.is_empty() && !is_key(path.strip_suffix('/').unwrap_or(&path)) {
+            continue;
+        }
         if !path.is_empty() && !path.ends_with('/') {
             keys.push(path);
             continue;
@@ -29,7 +30,7 @@ fn keys(root: &StoreRoot, prefix: &str, after: &str, limit: usize) -> io::Result
             else {
                 continue;
             };
-            if !child.starts_with(prefix) || !is_key(&child) {
+            if !child.starts_with(prefix) {
                 continue;
             }
             let Some(kind) = if_present(entry.file_type())? else { continue };

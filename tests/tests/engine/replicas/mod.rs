@@ -6,7 +6,9 @@ mod erased;
 mod hidden;
 mod keys;
 mod races;
+mod shortcuts;
 mod shorthands;
+mod waiting;
 
 use std::collections::BTreeMap;
 use std::ops::Deref;

@@ -10,7 +10,7 @@ use svc_tests::world::in_tiny_steps;
 use super::*;
 
 /// Holds up the jobs of `svc` at the first such progress event, until `work` is done.
-fn meanwhile(
+pub(super) fn meanwhile(
     svc: &Svc,
     at: fn(&Progress) -> bool,
     work: impl Future<Output = ()> + Send + 'static,
@@ -26,7 +26,7 @@ fn meanwhile(
 }
 
 /// A round has been read, and its blobs are next.
-fn before_blobs(progress: &Progress) -> bool {
+pub(super) fn before_blobs(progress: &Progress) -> bool {
     matches!(progress, Progress::Planned { files: 1.., .. })
 }
 
