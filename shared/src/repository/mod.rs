@@ -23,6 +23,7 @@ mod listing;
 mod manifest;
 mod mirror;
 mod names;
+mod owner_groups;
 mod owner_summaries;
 mod owners;
 mod parts;
@@ -58,6 +59,7 @@ pub use last_prune::LastPrune;
 pub use lease::{Holder, Lease};
 pub use mirror::{
     BlobCopy, BlobNeed, Mirror, PartCopy, ReplicaKey, ReplicationStatus, StoreWithKeys, WantedBlob,
+    has_same_trees, is_newer_cursor,
 };
 pub use owner_summaries::OwnerSummary;
 pub use owners::OwnersWith;

@@ -39,6 +39,7 @@ mod history;
 mod incidents;
 mod job_messages;
 mod lambda;
+mod large_erasures;
 mod large_files;
 mod leavers;
 mod moving;
