@@ -4,8 +4,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use svc_graph_sim::{Fault, Kind, When};
-use svc_shared::{BackupAllOptions, BackupOptions, JobKind, Selection, Standing};
-use svc_tests::world::{ADA, World, keep_last, within_a_day};
+use svc_shared::{
+    BackupAllOptions, BackupOptions, JobKind, RestoreVersionOptions, Selection, Standing,
+};
+use svc_tests::world::{ADA, World, keep_last, snapshot_id, within_a_day};
 
 use crate::compression::{replicate, with_replica};
 
@@ -90,6 +92,24 @@ async fn history_that_is_left_shows_in_the_report_and_a_later_backup_goes_on_wit
     replicate(&svc).await;
     let verified = at_replica.drive().verify(ADA, "latest").await.unwrap();
     assert!(verified.is_intact() && verified.versions_checked == FILES, "{verified:#?}");
+}
+
+#[tokio::test]
+async fn a_replica_gets_the_history_of_a_file_that_is_deleted_before_the_next_copy() {
+    let world = world().await;
+    let first = snapshot_id(&world.backup_with(|options| options.defer_history = true).await);
+    let (svc, at_replica) = with_replica(&world).await;
+    replicate(&svc).await;
+    let early = svc.drive().restore_version(ADA, RestoreVersionOptions::version("1.txt", &first));
+    let warnings = early.await.unwrap().warnings;
+    assert!(warnings.iter().any(|it| it.contains("have not been stored yet")), "{warnings:?}");
+
+    world.backup().await;
+    world.drive.delete("2.txt").unwrap();
+    world.backup().await;
+    replicate(&svc).await;
+    assert_eq!(at_replica.drive().list_versions(ADA, "2.txt").await.unwrap().len(), 2);
+    assert!(at_replica.drive().verify(ADA, &first).await.unwrap().is_intact());
 }
 
 #[tokio::test]

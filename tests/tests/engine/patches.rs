@@ -60,6 +60,20 @@ async fn versions_take_a_fraction_of_their_size_and_outlast_prunes_and_the_prima
 }
 
 #[tokio::test]
+async fn a_base_stays_for_its_patches_when_its_own_version_is_pruned() {
+    let world = World::new().await;
+    let versions = save(&world, 18);
+    world.backup().await;
+    let before = blobs(&world).await.len();
+    let mut options = keep_last(1);
+    options.policy = serde_json::from_value(serde_json::json!({"keep_versions": 17})).unwrap();
+    assert_eq!(world.svc.drive().prune(ADA, options).await.unwrap().versions_removed, 1);
+
+    assert!(blob_path(&world, &versions[0]).exists() && blobs(&world).await.len() == before);
+    assert!(world.svc.drive().verify(ADA, "latest").await.unwrap().is_intact());
+}
+
+#[tokio::test]
 async fn content_that_was_a_patch_is_stored_whole_when_a_snapshot_needs_it() {
     let world = World::new().await;
     let versions = save(&world, 2);

@@ -56,7 +56,8 @@ impl Copier<'_> {
             return Ok(CopyPhase::Choosing);
         }
         let changes = manifests.iter().map(|it| (&*it.snapshot_id, &*it.changes.entries));
-        self.copy_deletions(work, &Vec::from_iter(changes)).await?;
+        self.copy_deletions(run, &Vec::from_iter(changes)).await?;
+        let work = &mut run.state.work;
         // Groups only grow while they succeed, so that little is read in vain.
         if manifests.len() == snapshot_ids.len() {
             work.group_size = MAX_GROUP_SIZE.min(2 * manifests.len());
