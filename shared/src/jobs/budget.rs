@@ -75,7 +75,8 @@ struct BudgetRow {
     hours: BTreeMap<i64, u32>,
     paused_until: Timestamp,
     urgent_until: i64,
-    /// The last Unix minute in which units were refused.
+    /// The last Unix minute in which units were refused. The short name keeps the row small.
+    #[serde(rename = "s")]
     spent_in: i64,
 }
 

@@ -223,7 +223,7 @@ impl FailedAttempt {
             _ if refusal.is_name_taken() => AttemptCause::NameTaken,
             401 | 404 if progress.session.is_some() => AttemptCause::UploadGone,
             // A first chunk has few attempts, and nothing is lost by another session.
-            500.. if progress.session.is_some() && progress.position.offset == 0 => {
+            500..=504 if progress.session.is_some() && progress.position.offset == 0 => {
                 AttemptCause::UploadGone
             }
             // An invocation that has crashed may have renamed it, and checked it in.

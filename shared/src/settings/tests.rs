@@ -260,8 +260,9 @@ fn only_settings_that_say_nothing_of_a_store_mean_this_machines_disk() {
     let location = load(&[("SVC_STATE_DIR", "/state")], "", "").unwrap().store_location();
     assert_eq!(location.unwrap(), StoreLocation::Directory("/state/store".into()));
     for key in Key::all().filter(|key| key.is_about_store() && key.name() != "store_endpoint") {
+        let value = if key.name() == "store_storage_class" { "STANDARD" } else { "true" };
         let settings =
-            load(&[(&key.variable(), "true"), ("SVC_STATE_DIR", "/state")], "", "").unwrap();
+            load(&[(&key.variable(), value), ("SVC_STATE_DIR", "/state")], "", "").unwrap();
         let expected = format!("SVC_STORE_ENDPOINT is not set, but {} is.", key.variable());
         assert_refused(settings.store_location().map(|_| settings), &expected);
     }

@@ -69,5 +69,6 @@ async fn equal_jobs_for_one_time_run_once_from_any_task() {
     let second = tokio::spawn(async move { svc.run(job).await }).await.unwrap().unwrap();
 
     assert_eq!(first, second);
-    assert_eq!(world.svc.jobs().list().await.unwrap().len(), 1);
+    // The backup, and the job that fills in its history.
+    assert_eq!(world.svc.jobs().list().await.unwrap().len(), 2);
 }

@@ -100,8 +100,8 @@ async fn a_replica_gets_the_history_of_a_file_that_is_deleted_before_the_next_co
     let first = snapshot_id(&world.backup_with(|options| options.defer_history = true).await);
     let (svc, at_replica) = with_replica(&world).await;
     replicate(&svc).await;
-    let early = svc.drive().restore_version(ADA, RestoreVersionOptions::version("1.txt", &first));
-    let warnings = early.await.unwrap().warnings;
+    let early = RestoreVersionOptions::version("1.txt", &first);
+    let warnings = svc.drive().restore_version(ADA, early).await.unwrap().warnings;
     assert!(warnings.iter().any(|it| it.contains("have not been stored yet")), "{warnings:?}");
 
     world.backup().await;

@@ -76,6 +76,9 @@ async fn between_two_steps_the_cost_of_locking_follows_change() {
         world.drive.write(&format!("/{number}.txt"), number.to_string().as_str()).unwrap();
     }
     let until = world.backup_locked(40, Governance).await.summary.locked_until.unwrap();
+    // The next snapshot is the first whose records say that their history is stored.
+    world.drive.write("/0.txt", "once more").unwrap();
+    world.backup_locked(40, Governance).await;
     let mut costs = Vec::new();
     for retention_days in [Some(40), None] {
         world.drive.write("/0.txt", format!("{retention_days:?}").as_str()).unwrap();
@@ -98,7 +101,14 @@ async fn moving_the_date_takes_three_requests_a_file_and_keeps_a_longer_or_firme
     for number in 0..FILES {
         world.drive.write(&format!("/{number}.txt"), number.to_string().as_str()).unwrap();
     }
-    let first = world.backup_locked(20, Governance).await.summary.locked_until.unwrap();
+    // Filling in history would leave replaced indexes and pages, whose locks are left to run out.
+    let backup = || {
+        world.backup_with(|options| {
+            (options.retention_days, options.lock_mode) = (Some(20), Some(Governance));
+            options.defer_history = true;
+        })
+    };
+    let first = backup().await.summary.locked_until.unwrap();
     let by_hand = [(b"0", Governance), (b"1", Compliance)].map(|(content, mode)| {
         let key = format!("{}{}", world.adas("data"), Checksum::of(content));
         (key, ObjectLock { mode, until: first + days(100) })
@@ -109,7 +119,7 @@ async fn moving_the_date_takes_three_requests_a_file_and_keeps_a_longer_or_firme
     world.skip_days(10);
 
     let before = counting.requests();
-    let until = world.backup_locked(20, Governance).await.summary.locked_until.unwrap();
+    let until = backup().await.summary.locked_until.unwrap();
 
     let requests = counting.requests() - before;
     println!("moving the date of {FILES} files: {requests} requests");
@@ -120,6 +130,23 @@ async fn moving_the_date_takes_three_requests_a_file_and_keeps_a_longer_or_firme
     for (key, lock) in by_hand {
         assert_eq!(world.store.lock_of(&key, None).await.unwrap(), Some(lock));
     }
+}
+
+#[tokio::test]
+async fn versions_that_are_stored_after_their_snapshot_are_locked_and_renewed_with_it() {
+    let world = lockable().await;
+    for content in ["older", "current"] {
+        world.drive.write("/a.txt", content).unwrap();
+    }
+    let blob = format!("{}{}", world.adas("data"), Checksum::of(b"older"));
+    let mut dates = BTreeSet::new();
+    for _ in 0..2 {
+        let until = world.backup_locked(20, Compliance).await.summary.locked_until.unwrap();
+        assert_eq!(world.store.lock_of(&blob, None).await.unwrap().unwrap().until, until);
+        dates.insert(until);
+        world.skip_days(10);
+    }
+    assert_eq!(dates.len(), 2);
 }
 
 #[tokio::test]

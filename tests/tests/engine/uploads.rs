@@ -137,13 +137,14 @@ async fn a_session_that_vanishes_is_begun_again_and_one_that_fails_is_cancelled(
     world.graph.inject(chunk("never there"), Fault::status(404));
     let result = restore_to(&world, "/back", |_| {}).await;
 
-    assert_eq!((result.errors.len(), world.graph.open_upload_sessions()), (2, 0));
-    assert_eq!(names_in(&world, "back"), ["blinks", "never there", "vanishes"]);
+    assert_eq!((result.errors.len(), world.graph.open_upload_sessions()), (1, 0));
+    // A file whose sessions all fail at the first chunk is small enough for a single request.
+    assert_eq!(names_in(&world, "back"), ["blinks", "failing", "never there", "vanishes"]);
     assert_eq!(
         ["blinks", "vanishes"].map(|name| requests(&world, Kind::CreateSession, name).len()),
         [1, 2]
     );
-    for (name, attempts) in [("failing", 4), ("refused", 1), ("never there", 6)] {
+    for (name, attempts) in [("failing", 12), ("refused", 1), ("never there", 6)] {
         assert_eq!(requests(&world, Kind::Chunk, name).len(), attempts, "{name}");
     }
 }

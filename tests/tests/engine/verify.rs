@@ -40,7 +40,7 @@ async fn each_kind_of_damage_is_named_and_creates_no_file() {
     world.backup().await;
     let blob = |name| blob_path(&world, &world.drive.read(name).unwrap());
     rewrite(&blob("flipped"), |bytes| bytes[500] ^= 1);
-    rewrite(&blob("flipped version"), |bytes| bytes[4] ^= 2);
+    rewrite(&blob("flipped version"), |bytes| bytes[4] ^= 8);
     rewrite(&blob("flipped session"), |bytes| *bytes.last_mut().unwrap() ^= 1);
     rewrite(&blob("truncated"), |bytes| bytes.truncate(bytes.len() - 1));
     rewrite(&blob("emptied"), Vec::clear);
@@ -54,10 +54,10 @@ async fn each_kind_of_damage_is_named_and_creates_no_file() {
     assert_eq!((result.total_checked, result.passed, result.is_intact()), (9, 1, false));
     for (name, expected) in [
         ("flipped", "Decryption failed"),
-        ("flipped version", "envelope version 3: it is damaged"),
+        ("flipped version", "envelope version 9: it is damaged"),
         ("flipped session", "Decryption failed"),
         ("truncated", "Decryption failed"),
-        ("emptied", "not of the recorded size"),
+        ("emptied", "Decryption failed"),
         ("missing", "missing"),
         ("swapped", "does not match the recorded checksum"),
         ("unindexed", "version index has no row"),

@@ -33,7 +33,8 @@ async fn many_files() -> World {
     for number in 0..260 {
         world.drive.write(&format!("/{}/{number}", number % 4), "text").unwrap();
     }
-    world.backup().await;
+    // Filling in history would add pages that only the cursor names.
+    world.backup_with(|options| options.defer_history = true).await;
     world
 }
 
