@@ -15,6 +15,7 @@ import subprocess
 import tempfile
 import tracemalloc
 import unittest
+import urllib.request
 from pathlib import Path
 from unittest import mock
 
@@ -326,24 +327,38 @@ class WrittenBySvc(Case):
         self.assertIn("large.bin: damaged", self.tool(ada, first, self.out, code=2))
         self.assert_holds(self.out, before)
 
-    def test_compressed_files_and_patches(self) -> None:
+    def control(self, route: str, **body: object) -> None:
+        request = urllib.request.Request(
+            f"{self.env['SVC_LOGIN_URL']}/_sim/{route}", json.dumps(body).encode(), {"Content-Type": "application/json"}
+        )
+        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request).close()
+
+    def test_compressed_files(self) -> None:
         source, ada = self.temp / "source", "ada@example.com"
         source.mkdir()
-        self.serve("--from", source)
-        self.svc("drive", "backup", "-o", ada)
         (source / "large.csv").write_bytes(os.urandom(32 * MIB + 1).hex().encode())
         (source / "small.csv").write_bytes(b"1,2,3\n" * 1000)
-        old = os.urandom(MIB)
-        (source / "deck").write_bytes(old)
-        self.svc("drive", "status", "-o", ada)
-        (source / "deck").write_bytes(old[:1000] + b"an edit" + old[2000:])
+        self.serve("--from", source)
         self.svc("drive", "backup", "-o", ada)
 
-        blobs = sorted((blob.read_bytes()[4], blob.stat().st_size) for blob in self.store.glob("*/drive/data/*/*"))
-        self.assertEqual([version for version, _ in blobs], [1, 1, 3, 4])
-        self.assertLess(blobs[0][1], 2000)
-        self.tool(ada, "latest", self.out, "--versions")
-        self.assert_holds(self.out, {**contents(source), "deck (version 1.0)": old})
+        self.assertEqual(sorted(blob.read_bytes()[4] for blob in self.store.glob("*/drive/data/*/*")), [3, 4])
+        self.tool(ada, "latest", self.out)
+        self.assert_holds(self.out, contents(source))
+
+    def test_a_version_that_is_a_patch(self) -> None:
+        user = "new@example.com"
+        self.serve()
+        self.control("users", user=user)
+        for size in (MIB, MIB + 1000):  # With one seed, the shorter is the start of the longer.
+            self.control("files", user=user, path="deck", size=size, seed=1)
+        self.svc("drive", "backup", "-o", user)
+
+        patch, _ = sorted(blob.stat().st_size for blob in self.store.glob("*/drive/data/*/*"))
+        self.assertLess(patch, 2000)
+        self.tool(user, "latest", self.out, "--versions")
+        current = (self.out / "deck").read_bytes()
+        self.assertEqual(len(current), MIB + 1000)
+        self.assert_holds(self.out, {"deck": current, "deck (version 1.0)": current[:MIB]})
 
     def test_a_site(self) -> None:
         site = "https://example.sharepoint.com/sites/engineering"
