@@ -113,6 +113,14 @@ impl RunObjects {
         self.batch_slots("outcomes-", Slot::Outcomes).await
     }
 
+    /// Returns the number after that of the last page that has been written.
+    pub async fn next_page(&self) -> Result<u32> {
+        let prefix = format!("{}page-", self.directory);
+        let entries = self.bucket.store.list(&prefix, None, usize::MAX).await?;
+        let number = |entry: &ListedObject| entry.key.strip_prefix(&prefix)?.parse::<u32>().ok();
+        Ok(entries.iter().filter_map(number).max().map_or(0, |last| last.saturating_add(1)))
+    }
+
     async fn batch_slots(&self, name: &str, slot_of: fn(u32, u32) -> Slot) -> Result<Vec<Slot>> {
         let prefix = format!("{}{name}", self.directory);
         let slot = |entry: &ListedObject| {

@@ -48,6 +48,13 @@ impl Needs {
         self.reach(store, vec![self.account.key("manifests", format!("{snapshot_id}.json"))]).await
     }
 
+    /// Returns the keys of the blobs that a file's index names, with patches and their bases.
+    pub async fn of_file(&self, store: &dyn Store, file_id: &str) -> Vec<String> {
+        let key = self.account.key("index", format!("files/{file_id}.json"));
+        let index = store.get(&key).await.unwrap();
+        index.map(|index| self.names_in(&self.open(&key, &index))).unwrap_or_default()
+    }
+
     async fn reach(&mut self, store: &dyn Store, mut pending: Vec<String>) -> BTreeSet<String> {
         let mut reached = BTreeSet::new();
         while let Some(key) = pending.pop() {

@@ -25,11 +25,8 @@ impl SpillStore {
         let place = compare_and_swap("a prune's working objects", || {
             let looks_first = std::mem::replace(&mut is_retry, true);
             async move {
-                let mut place = first;
                 // After a crash, any number of places may be taken.
-                while looks_first && objects.exists(Slot::Page(place)).await? {
-                    place += 1;
-                }
+                let place = if looks_first { objects.next_page().await?.max(first) } else { first };
                 Ok::<_, Error>(Swap::done_if(
                     objects.write(Slot::Page(place), body, None).await? != Put::Rejected,
                     place,

@@ -296,7 +296,14 @@ impl Year {
         let files = self.files_with(key);
         for problem in problems.iter().filter(|problem| !is_unavoidable(problem)) {
             let is_hit = match key.split('/').nth(1) {
-                Some("data") => files.contains(&problem.file_id),
+                Some("data") if files.contains(&problem.file_id) => true,
+                // A patch is no content that the drive has ever had.
+                Some("data") if problem.reason.contains("older version") => {
+                    let store = self.simulation.store.clone();
+                    let needs = &self.simulation.audit().needs;
+                    needs.of_file(&*store, &problem.file_id).await.iter().any(|it| it == key)
+                }
+                Some("data") => false,
                 Some("index") => key.contains(&problem.file_id),
                 purpose => purpose != Some("_meta"),
             };
