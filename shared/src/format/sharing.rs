@@ -85,6 +85,12 @@ impl AccessList {
     pub fn is_shared(&self) -> bool {
         self.0.iter().any(|grant| grant.role != AccessRole::Owner)
     }
+
+    /// Whether an item below it could have fewer readers. Every list has an administrator, but a
+    /// second owner need not be one.
+    pub fn can_be_narrowed(&self) -> bool {
+        self.is_shared() || self.0.len() > 1
+    }
 }
 
 /// What is recorded of the sharing of a drive as a whole.

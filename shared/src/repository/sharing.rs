@@ -38,7 +38,7 @@ impl Repository {
             }
         };
         let Some(list) = sharing.list().cloned() else { return Ok(None) };
-        if id != item_id && !of_drive.trusts_inheritance() && list.is_shared() {
+        if id != item_id && !of_drive.trusts_inheritance() && list.can_be_narrowed() {
             return Ok(None);
         }
         Ok(Some(ListInForce { scope_id: id, list, is_outdated: sharing.is_pending() }))

@@ -57,6 +57,7 @@ impl Uploader<'_> {
                 self.start_over(progress).await?;
                 progress.findings.is_overwrite_refused = true;
             }
+            AttemptCause::NotFound => self.after_not_found(file, failed, progress).await?,
             AttemptCause::Locked => {
                 self.start_over(progress).await?;
                 self.check_out(file, progress, checkpointer).await?;
@@ -162,6 +163,22 @@ impl Uploader<'_> {
             return Err(ItemFailure::error(format!("its name is taken ({})", failed.reason)).into());
         }
         Ok(())
+    }
+
+    /// The repeat of an upload whose reply was lost overwrites that upload, which may be refused
+    /// with a 404. If no file has the name, the 404 means what it says.
+    async fn after_not_found(
+        &self,
+        file: &UploadTask,
+        failed: &FailedAttempt,
+        progress: &mut RestoreProgress,
+    ) -> Result<(), UploadError> {
+        let holder = progress.search.examine(self.step, file, failed.is_in_doubt).await??;
+        if progress.accept(&holder, file) || matches!(holder, NameHolder::OtherFile) {
+            Ok(())
+        } else {
+            Err(ItemFailure::error(&failed.reason).into())
+        }
     }
 
     /// A session is also gone once it has made its file, so that is looked for first.

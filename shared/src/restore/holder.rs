@@ -147,6 +147,9 @@ impl NameSearch {
             // lost either.
             return Ok(NameHolder::OtherFile);
         }
+        // Only overwriting keeps a file's id, so otherwise no upload has made the original.
+        let is_in_doubt =
+            is_in_doubt && (file.may_overwrite(self.number) || !file.is_itself(&item.id));
         let began_at = file.first_run_at.unwrap_or(step.job.status.created_at);
         // A planner that has looked at the name has seen that the content was not there.
         let may_be_ours =

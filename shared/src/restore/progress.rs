@@ -195,6 +195,8 @@ pub enum AttemptCause {
     SessionDenied,
     SessionNotOpened,
     OverwriteRefused,
+    /// A 404 for a name that was taken to be free, and that may be overwritten.
+    NotFound,
     Locked,
     TemporaryNameTooLong,
 }
@@ -229,6 +231,7 @@ impl FailedAttempt {
             // An invocation that has crashed may have renamed it, and checked it in.
             404 | 423 if progress.staged.is_some() => AttemptCause::UploadGone,
             404 if progress.is_overwriting(file) => AttemptCause::OverwriteRefused,
+            404 if is_over_live_file && !progress.is_staging() => AttemptCause::NotFound,
             423 if is_over_live_file && !progress.findings.has_tried_check_out => {
                 AttemptCause::Locked
             }

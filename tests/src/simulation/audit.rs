@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use svc_shared::JobKind;
 use svc_shared::internals::clock::Clock;
 use svc_shared::internals::crypto::{Checksum, DataKey};
-use svc_shared::internals::format::{BlobId, Cursor, Manifest};
+use svc_shared::internals::format::{BlobId, Cursor, Manifest, Record};
 use svc_shared::internals::repository::BlobReader;
 
 use super::calendar::{Calendar, Fate, Point};
@@ -326,17 +326,15 @@ impl Audit {
             let versions = drive.versions(&path).unwrap();
             // Without cTags, a file that has been given back its content and its time looks as if
             // it was only moved. The versions in between are found when it next changes.
-            let last_fetched = match stored.files[&entry.id].seen.ctag {
-                Some(_) => 0,
-                None => versions
-                    .iter()
-                    .rposition(|version| version.content == versions[0].content)
-                    .unwrap(),
+            let last_fetched = if has_ctags(&stored.files[&entry.id]) {
+                0
+            } else {
+                versions.iter().rposition(|version| version.content == versions[0].content).unwrap()
             };
             let fetched = record.content.as_ref().and_then(|content| content.version.as_ref());
             let is_trimmed = fetched
                 .is_some_and(|mark| versions.iter().all(|version| version.id() != mark.version_id));
-            if record.seen.ctag.is_none() && is_trimmed {
+            if !has_ctags(record) && is_trimmed {
                 continue;
             }
             for version in &versions[last_fetched + 1..] {
@@ -358,6 +356,15 @@ impl Audit {
                 assert!(is_there, "version {id} of {path} has no blob");
             }
         }
+    }
+
+    /// Returns whether the cursor claims that the older versions of a live file are stored.
+    pub async fn has_history_of(&self, path: &str) -> bool {
+        let Account { drive, repository, .. } = &self.account;
+        let (cursor, _) = repository.cursor().await.unwrap().unwrap();
+        let latest = Stored::read(repository, &cursor.drives[0].tree, None).await;
+        let record = &latest.files[&drive.entry(path).unwrap().id];
+        !record.lacks_history && record.failure.is_none()
     }
 
     /// Checks that the newest snapshot, and all that it needs, is under Object Lock until `until`.
@@ -382,6 +389,12 @@ impl Audit {
             .unwrap()
             .is_some()
     }
+}
+
+/// Returns whether the file had a cTag both when it was stored and when it was last listed. A
+/// look-up gives one even where delta does not, and one alone cannot show a change.
+fn has_ctags(file: &Record) -> bool {
+    file.seen.ctag.is_some() && file.content.as_ref().is_some_and(|it| it.tags.ctag.is_some())
 }
 
 /// Returns whether the key is that of a manifest or the cursor. Writing one claims that other

@@ -283,6 +283,18 @@ async fn a_folder_back_from_the_recycle_bin_brings_its_files_whenever_it_was_del
 }
 
 #[tokio::test]
+async fn a_folder_made_and_deleted_just_before_a_full_listing_comes_back_with_its_files() {
+    let world = World::new().await;
+    world.graph.configure(|options| options.delta.restored_children = false);
+    fill(&world.drive, &["/kept", "/brief/one"]);
+    world.drive.delete("/brief").unwrap();
+    world.clock.skip(std::time::Duration::from_secs(2));
+    world.backup().await;
+    world.drive.restore("/brief").unwrap();
+    world.backup_exactly().await;
+}
+
+#[tokio::test]
 async fn an_orphan_is_kept_in_lost_and_found_until_its_fate_is_known() {
     // Planning waits for each batch before it reads on.
     let world = World::with(|overrides| overrides.limits.pending_batches = 1).await;

@@ -113,6 +113,18 @@ async fn a_replica_gets_the_history_of_a_file_that_is_deleted_before_the_next_co
 }
 
 #[tokio::test]
+async fn asking_for_a_version_too_early_says_that_history_is_still_to_come() {
+    let world = world().await;
+    world.backup_with(|options| options.defer_history = true).await;
+    let oldest = || RestoreVersionOptions::version("1.txt", "1.0");
+    let error = world.svc.drive().restore_version(ADA, oldest()).await.unwrap_err();
+    assert!(error.to_string().contains("have not been stored yet"), "{error}");
+
+    world.backup().await;
+    world.svc.drive().restore_version(ADA, oldest()).await.unwrap();
+}
+
+#[tokio::test]
 async fn a_version_that_fails_is_named_on_every_run_until_it_is_stored() {
     let world = world().await;
     let rule =

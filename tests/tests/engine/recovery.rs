@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
+use svc_graph_sim::{Principal, Role};
 use svc_shared::internals::clock::{Clock, Deadline};
 use svc_shared::internals::crypto::Checksum;
 use svc_shared::internals::jobs::{Context, Delivery, Internal, TaskId};
 use svc_shared::internals::queue::Function;
 use svc_shared::internals::store::Store;
 use svc_shared::internals::{handle, handle_in_time};
-use svc_shared::{Action, BackupOptions, ErrorKind, JobReport, JobState, JobStatus};
+use svc_shared::{
+    Action, BackupOptions, ErrorKind, JobReport, JobState, JobStatus, RestoreOptions,
+};
 use svc_tests::simulation::{Fault, MessageFault, Reply, Simulation, Trace};
 
 pub const HOUR: Duration = Duration::from_secs(3600);
@@ -78,6 +81,26 @@ async fn a_poison_file_becomes_a_failed_item_and_its_mates_are_stored() {
     simulation.calm();
     simulation.publish(0, "cured", backup()).await;
     ends_well(&mut simulation, "cured").await;
+}
+
+#[tokio::test]
+async fn a_repeated_batch_does_not_take_a_file_that_was_just_saved_for_its_own_upload() {
+    let mut simulation = simulation().await;
+    simulation.graph.configure(|options| options.delta.ctags = false);
+    simulation.publish(0, "job", backup()).await;
+    simulation.run_to_end_of("job").await;
+    // This changes its eTag, so only its content says that it is unchanged.
+    simulation.drive.grant("/one.txt", Principal::all_staff(), Role::Read).unwrap();
+    let mut options = RestoreOptions::new("latest");
+    options.in_place = true;
+    simulation.publish(0, "back", Action::Restore(options)).await;
+    strike(&mut simulation, "store.put runs/back/outcomes", Fault::Reply(Reply::Refused)).await;
+    simulation.settle().await;
+
+    let Some(JobReport::Restore(result)) = simulation.report("back").await else {
+        panic!("no report")
+    };
+    assert_eq!((result.files_restored, result.files_unchanged), (0, 3));
 }
 
 #[tokio::test]

@@ -109,7 +109,7 @@ impl<'a> SharingRecorder<'a> {
         // A root that is shared is marked so in delta, unless the service is leaving the marks out.
         let has_lost_marks = is_full_listing
             && hints.root_is_unmarked
-            && recorded.root.list().is_none_or(AccessList::is_shared);
+            && recorded.root.list().is_none_or(AccessList::can_be_narrowed);
         recorded.scopes_are_unclear |= hints.was_refused || has_lost_marks;
         recorded.follows_changes &= !hints.was_refused;
         let summed_up =

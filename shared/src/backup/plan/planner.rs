@@ -1,8 +1,6 @@
 //! Composing a drive's next page: of repairs, of earlier failures, of what delta lists, or of what
 //! lies in the scope.
 
-use std::time::Duration;
-
 use super::entries::{CheckedEntry, CheckedPage, LiveEntry, check_page};
 use super::page::{PlanNotes, PlanPage, PlanStep};
 use super::scope_changes::changes_in_scope;
@@ -10,16 +8,12 @@ use super::seen_items::SeenItems;
 use crate::backup::records::{needs_fetching, record_of};
 use crate::backup::state::{DriveStage, DriveState, RunParams, ScopeWalk, SharingHints};
 use crate::backup::work::{FetchPurpose, FetchTask};
-use crate::clock::TimeExt;
 use crate::error::{Error, Result};
 use crate::format::{DriveCursor, Record, Sharing, Totals};
 use crate::jobs::{Step, StepResult, WorkItem, WorkPage, lock};
 use crate::model::{BackupOptions, VersionPolicy};
 use crate::repository::{Edit, RunMap, Walk};
 use crate::source::{Delta, DeltaPage, NextPage, Source, SourceError, SourceItem, SourceResult};
-
-/// How far the source's times may lie behind ours.
-const CLOCK_SKEW: Duration = Duration::from_secs(300);
 
 /// Composes one page for one drive. It changes no state: the page says what comes next.
 pub struct Planner<'a> {
@@ -254,8 +248,10 @@ impl Planner<'_> {
             return Ok(false);
         }
         let DriveCursor { tree, enumerated_at, .. } = &self.drive.base;
+        // Graph's times are in whole seconds. Nothing is allowed for clock skew: a needless listing
+        // only costs time, but a folder that is taken for new stays empty.
         if let (Some(created_at), Some(listed_at)) = (folder.created_at, enumerated_at)
-            && created_at.after(CLOCK_SKEW) < *listed_at
+            && created_at.as_second() < listed_at.as_second()
         {
             return Ok(true);
         }

@@ -1,6 +1,6 @@
 //! Reading the list that is in force for a live item, and remembering it for the rest of the job.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -37,10 +37,30 @@ pub struct KnownLists {
     /// By drive id and item id.
     lists: RunMap,
     /// The drives in whose listing an item without the mark of a scope is known to inherit.
-    pub drives_with_true_marks: BTreeSet<String>,
+    drives_with_true_marks: BTreeSet<String>,
+    /// By drive id, a list of owners alone that an item without the mark has. Either the marks are
+    /// true or these are the administrators, so no such item below that list has fewer readers.
+    #[serde(default)]
+    unmarked_owners: BTreeMap<String, AccessList>,
 }
 
 impl KnownLists {
+    /// Whether an item without the mark of a scope can be taken to have the list `above` it.
+    pub fn is_inherited(&self, drive: &str, above: &AccessList) -> bool {
+        !above.can_be_narrowed()
+            || self.drives_with_true_marks.contains(drive)
+            || self.unmarked_owners.get(drive).is_some_and(|owners| owners.is_same_access(above))
+    }
+
+    /// Learns from the list of an item without the mark of a scope.
+    pub fn note_unmarked(&mut self, drive: &str, list: &AccessList) {
+        if list.is_shared() {
+            self.drives_with_true_marks.insert(drive.to_owned());
+        } else {
+            self.unmarked_owners.insert(drive.to_owned(), list.clone());
+        }
+    }
+
     /// Returns the list in force for an item. Graph is asked once in a job for each.
     pub async fn read(
         &mut self,

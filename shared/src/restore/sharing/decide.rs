@@ -321,7 +321,7 @@ async fn recorded_list(
     let (Some(version), Some(record)) = (original.version, original.record) else {
         return Ok(Some(in_force));
     };
-    if !in_force.list.is_shared()
+    if !in_force.list.can_be_narrowed()
         || version.blob.is_in_history(step, &tree.drive.id, &record.id, &record.name).await?
     {
         return Ok(Some(in_force));

@@ -25,13 +25,13 @@ pub async fn live_access(
         return Ok(inherited);
     }
     if let LiveAccess::Known(list) = &inherited
-        && (!list.is_shared() || known.drives_with_true_marks.contains(drive))
+        && known.is_inherited(drive, list)
     {
         return Ok(inherited);
     }
     let own = known.read(step, workspace, drive, id).await?;
-    if matches!(&own, LiveAccess::Known(list) if list.is_shared()) {
-        known.drives_with_true_marks.insert(drive.to_owned());
+    if let LiveAccess::Known(list) = &own {
+        known.note_unmarked(drive, list);
     }
     Ok(own)
 }

@@ -67,7 +67,10 @@ impl VersionSources {
             {
                 let message = "That version of the file is not stored, or has been pruned. \
                     list-versions shows those that are stored.";
-                return Err(Error::not_found(message));
+                return Err(match repository.history_caveat().await? {
+                    Some(caveat) => Error::not_found(format!("{message} {caveat}")),
+                    None => Error::not_found(message),
+                });
             }
         }
         Ok(Self {

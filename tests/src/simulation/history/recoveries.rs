@@ -30,7 +30,14 @@ impl Year {
     pub(super) async fn restore_version(&mut self) {
         let path = self.simulation.model().save();
         self.simulation.model().write(&path, format!("saved over before job {}", self.jobs).into());
-        self.back_up().await;
+        for _ in 0..MAX_TRIES {
+            self.back_up().await;
+            // After faults, a history job may have left the file to the next backup.
+            if self.simulation.audit().has_history_of(&path).await {
+                break;
+            }
+            self.rest().await;
+        }
         let versions = self.simulation.drive.versions(&path).unwrap();
         let version = self.rng.choice(&versions[1..]).unwrap();
         let in_place = self.rng.bool();

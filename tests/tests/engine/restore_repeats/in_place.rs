@@ -1,7 +1,7 @@
 //! Restoring over files that are still there.
 
 use jiff::Timestamp;
-use svc_graph_sim::{Content, Fault, Kind, Quirks, When};
+use svc_graph_sim::{Content, Fault, Kind, OfficeOverwrites, Quirks, When};
 use svc_shared::{Conflict, RestoreResult};
 use svc_tests::world::{ADA, World, fill, in_tiny_steps};
 
@@ -47,6 +47,26 @@ async fn after_one_deletion_one_file_is_uploaded_in_every_mode() {
             (&original, 1, 0)
         );
     }
+}
+
+#[tokio::test]
+async fn an_upload_whose_reply_is_lost_is_found_although_its_repeat_is_refused() {
+    let world = World::new().await;
+    world.drive.write("plans/a.docx", "plan").unwrap();
+    world.backup().await;
+    let original = world.live();
+    world.drive.delete("plans").unwrap();
+    world.graph.configure(|options| {
+        options.upload.rewrite_office_files = false;
+        options.upload.office_overwrites = OfficeOverwrites::AllFail;
+    });
+    let loss = world.graph.inject(When::kind(Kind::Upload).once(), Fault::LoseReply);
+    let mut options = in_place();
+    options.conflict_behavior = Conflict::Replace;
+    let result = world.svc.drive().restore(ADA, options).await.unwrap();
+
+    assert_eq!((loss.fired(), result.files_restored, result.is_complete()), (1, 1, true));
+    assert_eq!(world.live(), original);
 }
 
 #[tokio::test]

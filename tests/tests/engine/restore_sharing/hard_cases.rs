@@ -72,6 +72,32 @@ async fn nor_is_one_that_was_closed_after_the_backup() {
 }
 
 #[tokio::test]
+async fn nor_is_one_that_is_closed_to_a_second_owner() {
+    for (hierarchy, has_facet) in
+        [(Support::Ignored, true), (Support::Refused, true), (Support::Honoured, false)]
+    {
+        let team = Team::new().await;
+        team.world.graph.configure(|options| {
+            options.sharing.hierarchy_without_full_control = hierarchy;
+            options.sharing.shared_facet = has_facet;
+        });
+        team.library.restrict("/", &[((&team.eve).into(), Role::Owner)]).unwrap();
+        team.library.restrict("/Pay", &[]).unwrap();
+        let history = team.backup().await;
+        team.library.restrict("/Open/handbook", &[]).unwrap();
+        let folder = team.restore(|_| {}).await.destination;
+        assert_eq!(team.readers(&format!("{folder}/Open/handbook")), NOBODY, "{hierarchy:?}");
+        let restore = team.restore(|options| {
+            options.sharing = SharingMode::Restore;
+            options.destination = Some("/Back".into());
+        });
+        let result = restore.await;
+        assert_eq!(result.files_restored, 3, "{result:#?}");
+        assert_eq!(names(history.of_content(SALARIES)), NOBODY, "{hierarchy:?}");
+    }
+}
+
+#[tokio::test]
 async fn what_cannot_be_closed_is_held_back_and_named() {
     let ways: [fn(&Team); 4] = [
         |team| team.world.graph.configure(|it| it.sharing.retain_on_link = Support::Ignored),
