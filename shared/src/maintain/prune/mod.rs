@@ -134,11 +134,15 @@ async fn has_backups(repository: &Repository) -> Result<bool> {
     Ok(false)
 }
 
+/// What has been spilled since the last checkpoint is written again after a failure.
+const SPILLS_PER_CHECKPOINT: u32 = 8;
+
 /// Plans until the plan is made, or memory or time is used up, and returns the next phase. Only
 /// then are the marks spilled and the checkpoint saved, so a small prune writes no marks at all.
 async fn plan(step: &Step<'_>, run: &mut PruneState) -> StepResult<PrunePhase> {
     let mut buffer = MarkBuffer::default();
     let mut phase = run.phase.clone();
+    let spills_until = run.spill_store.slots_used().saturating_add(SPILLS_PER_CHECKPOINT);
     loop {
         phase = match phase {
             PrunePhase::Waiting => begin(step, run).await?,
@@ -151,7 +155,9 @@ async fn plan(step: &Step<'_>, run: &mut PruneState) -> StepResult<PrunePhase> {
             }
             planned @ (PrunePhase::Removing | PrunePhase::Done) => return Ok(planned),
         };
-        if buffer.len() >= step.limits.keys_in_memory || step.yield_if_late().is_err() {
+        let is_full = buffer.len() >= step.limits.keys_in_memory
+            || run.spill_store.slots_used() >= spills_until;
+        if is_full || step.yield_if_late().is_err() {
             run.plan.marks.spill(step, &mut run.spill_store, buffer).await?;
             return Ok(phase);
         }

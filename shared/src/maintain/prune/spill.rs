@@ -17,6 +17,11 @@ pub struct SpillStore(u32);
 pub struct SpillId(u32);
 
 impl SpillStore {
+    /// Returns how many slots are known to be taken.
+    pub fn slots_used(&self) -> u32 {
+        self.0
+    }
+
     /// Writes `body` to a free slot. Duplicate invocations need not split their work alike, so
     /// neither adopts what the other has written.
     pub async fn put(&mut self, objects: &RunObjects, body: &impl Serialize) -> Result<SpillId> {

@@ -43,6 +43,11 @@ impl Copier<'_> {
         run: &mut CopyCheckpoint,
         mut snapshot_ids: Vec<String>,
     ) -> StepResult<CopyPhase> {
+        // A group saves nothing until its end, which may be why the task has died.
+        if self.step.crashes > 0 {
+            run.state.work.group_size = 1;
+            return Ok(CopyPhase::Choosing);
+        }
         let (manifests, mut round) = self.read_group(&run.state.work, &snapshot_ids).await?;
         self.withhold_erased_history(&run.state.work, &mut round).await?;
         self.copy_blobs(run, &round).await?;
