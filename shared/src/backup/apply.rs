@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::records::put_edits;
+use super::records::{amend, put_edits};
 use super::state::{BackupFindings, DriveState};
 use super::work::{FetchOutcome, FetchStats};
 use crate::error::Result;
@@ -16,6 +16,7 @@ use crate::format::Record;
 use crate::jobs::{Outcomes, Step, StepResult, WorkPage};
 use crate::model::{BackupSummary, GraphCost};
 use crate::repository::{Difference, Edit, PutOutcome, Slot};
+use crate::source::{Amendment, FolderNotes};
 
 /// How far the pages could be applied.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,6 +30,8 @@ pub enum Applied {
 #[derive(Deserialize)]
 struct PlannedEdits {
     edits: Vec<Edit>,
+    #[serde(default)]
+    folders: FolderNotes,
 }
 
 /// Applies the pages that are not in the drive's tree yet, and counts their outcomes and cost.
@@ -112,7 +115,33 @@ async fn gather_page(
             edits.insert(edit.id().to_owned(), edit);
         }
     }
+    if is_valid {
+        add_amendments(step, drive, &page.notes.folders.amendments, edits).await?;
+    }
     Ok(Applied::All)
+}
+
+/// Applies amendments to their items as the edits so far leave them.
+async fn add_amendments(
+    step: &Step<'_>,
+    drive: &mut DriveState,
+    amendments: &[Amendment],
+    edits: &mut BTreeMap<String, Edit>,
+) -> Result<()> {
+    let tree = step.repository.tree(drive.tree.root_page);
+    for amendment in amendments {
+        let id = amendment.id();
+        let record = match edits.get(id) {
+            Some(edit) => edit.record().cloned(),
+            None => tree.get(id).await?,
+        };
+        match record {
+            Some(record) => edits.extend(amend(&record, amendment).map(|it| (id.to_owned(), it))),
+            // It exists, and no listing has had it.
+            None => drive.is_in_doubt |= matches!(amendment, Amendment::Marked { .. }),
+        }
+    }
+    Ok(())
 }
 
 fn count(stats: FetchStats, summary: &mut BackupSummary) {

@@ -169,6 +169,10 @@ async fn finished_files(objects: &RunObjects, slot: Slot) -> Result<Vec<FetchOut
 /// Returns `None` unless the run has stored the file's content.
 fn download_of(file: FetchOutcome, options: &BackupOptions) -> Option<KeptDownload> {
     let record = file.edit.as_ref()?.record()?;
+    // The next run would not know that it is only a stand-in.
+    if record.failure.as_ref().is_some_and(|failure| failure.is_fallback) {
+        return None;
+    }
     Some(KeptDownload {
         drive_id: file.drive_id,
         file_id: record.id.clone(),

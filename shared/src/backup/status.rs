@@ -100,10 +100,17 @@ impl ChangeCounter<'_> {
         items.extend(self.base.unresolved.iter().map(|id| (id.clone(), Relevance::Pending)));
         let needs_full_listing = || SourceError::broken("the next backup has to list it in full");
         let link = self.base.delta_link.clone().ok_or_else(needs_full_listing)?;
-        let mut reader = DeltaReader::new(&self.base.tree.drive.id, Some(link), None);
+        let drive_id = &self.base.tree.drive.id;
+        let mut reader = DeltaReader::new(drive_id, Some(link), None);
+        // A full listing does not mention what is deleted.
+        let mut least = 0;
         loop {
             let page = match reader.read(source).await? {
                 Delta::Page(page) => page,
+                Delta::ResyncRequired if least == 0 && !source.has_change_feed(drive_id) => {
+                    (reader, least) = (reader.rewound(), 1);
+                    continue;
+                }
                 Delta::ResyncRequired => return Err(needs_full_listing()),
                 Delta::Failed(failure) => return Err(SourceError::broken(failure.reason)),
             };
@@ -112,10 +119,20 @@ impl ChangeCounter<'_> {
                 let (key, relevance) = self.judge(change).await?;
                 items.insert(key, relevance);
             }
+            if let Some(failure) = page.folders.failures.first() {
+                return Err(SourceError::broken(failure.problem.trim_end_matches('.')));
+            }
+            for amendment in &page.folders.amendments {
+                let tree = self.repository.tree(self.base.tree.root_page);
+                if tree.get(amendment.id()).await?.is_some() {
+                    items.insert(amendment.id().to_owned(), Relevance::Pending);
+                }
+            }
             match reader.after(&page, items.len() > count_before) {
                 NextPage::At(next) => reader = next,
                 NextPage::End => {
-                    return Ok(items.values().filter(|item| item.counts(&items)).count() as u64);
+                    let count = items.values().filter(|item| item.counts(&items)).count();
+                    return Ok(least.max(count as u64));
                 }
                 NextPage::Loop => return Err(needs_full_listing()),
             }
@@ -179,6 +196,7 @@ impl ChangeCounter<'_> {
             && old.parent_id == new.parent_id
             && old.file_system_info == new.file_system_info
             && (!new.is_file() || old.seen.is_same_content(&new.seen))
+            && old.mail.as_ref().zip(new.mail.as_ref()).is_none_or(|(a, b)| a.is_same_state(b))
             && !self.is_retried(new)
     }
 

@@ -95,6 +95,9 @@ pub struct DriveCursor {
     /// Whether the next run has permissions to read even if nothing changes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_unread_sharing: bool,
+    /// Whether some item is stored in a lesser form, which every run has to say.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_fallbacks: bool,
 }
 
 impl DriveCursor {
@@ -113,6 +116,7 @@ impl DriveCursor {
             unresolved: BTreeSet::new(),
             sharing_feed: None,
             has_unread_sharing: false,
+            has_fallbacks: false,
         }
     }
 }

@@ -10,6 +10,7 @@ mod form;
 mod incident;
 mod index;
 pub(crate) mod layout;
+mod mail;
 mod manifest;
 mod names;
 mod patch;
@@ -27,6 +28,10 @@ pub use form::Form;
 pub use incident::{Closure, IncidentRecord, Incidents};
 pub use index::{FileIndex, IndexRow, StoredVersion, VersionMark};
 pub use layout::snapshot_id_in;
+pub use mail::{
+    Bundle, BundledAttachment, ContactSummary, Envelope, EventSummary, FollowUp, MailContent,
+    MailDetails, MailFolder, MailTree, Message, MessageState, PayloadFormat,
+};
 pub use manifest::{Change, ChangeLog, Manifest};
 pub use names::{OwnerNames, Profile, canonical_name};
 pub use patch::{BlobId, Patch};

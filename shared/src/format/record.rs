@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{BlobId, Form, Patch, Sharing, VersionMark};
+use super::{BlobId, Form, MailContent, MailDetails, Message, Patch, Sharing, VersionMark};
 use crate::crypto::Checksum;
 use crate::model::NextAttempt;
 use crate::util::is_default;
@@ -51,6 +51,9 @@ pub struct Record {
     /// Whether a first backup has stored the content, and has left the older versions for later.
     #[serde(default, skip_serializing_if = "is_default")]
     pub lacks_history: bool,
+    /// Only in a mailbox.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mail: Option<MailDetails>,
 }
 
 impl Record {
@@ -63,6 +66,19 @@ impl Record {
     /// none.
     pub fn is_current(&self) -> bool {
         self.content.as_ref().is_some_and(|content| content.tags.is_same_content(&self.seen))
+    }
+
+    /// Returns what is listed of it, if it is a message.
+    pub fn message(&self) -> Option<&Message> {
+        match &self.mail {
+            Some(MailDetails::Message(message)) => Some(message),
+            _ => None,
+        }
+    }
+
+    /// Returns its role, if it is a mailbox's folder that has one.
+    pub fn role(&self) -> Option<&str> {
+        self.mail.as_ref()?.role()
     }
 
     /// Returns why the record is not current, in words.
@@ -171,6 +187,9 @@ pub struct Content {
     /// Only where it describes an older version, as in a damage mark. No tree has a patch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub patch: Option<Patch>,
+    /// Only in a mailbox.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mail: Option<MailContent>,
 }
 
 impl Content {
@@ -201,6 +220,10 @@ pub struct Failure {
     /// The current content is stored; some older version is not.
     #[serde(default, skip_serializing_if = "is_default")]
     pub versions_only: bool,
+    /// The current content is stored in a lesser form, and the proper one is still asked for. That
+    /// is a warning, and leaves the run healthy.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_fallback: bool,
     /// The cause is a 404.
     #[serde(default, skip_serializing_if = "is_default")]
     pub not_found: bool,

@@ -28,6 +28,7 @@ pub fn new_snapshot_id(
     let prefix = match workload {
         Workload::Drive => "drv",
         Workload::Site => "site",
+        Workload::Mail => "mail",
     };
     let (time, job) = (at.as_millisecond(), Checksum::of(job_id.as_bytes()).short());
     match previous.and_then(|id| time_field(id, 2)).map(|order| order.after(TICK).as_millisecond())
@@ -43,8 +44,8 @@ pub(super) fn is_snapshot_id(id: &str) -> bool {
     let is_job =
         |field: &str| field.len() == 6 && field.bytes().all(|byte| byte.is_ascii_hexdigit());
     let has_form = match id.split('-').collect::<Vec<_>>()[..] {
-        ["drv" | "site", "snap", _, job] => is_job(job),
-        ["drv" | "site", "snap", _, job, _] => {
+        ["drv" | "site" | "mail", "snap", _, job] => is_job(job),
+        ["drv" | "site" | "mail", "snap", _, job, _] => {
             is_job(job) && time_field(id, 4).is_some_and(|at| at > EARLIEST)
         }
         _ => false,

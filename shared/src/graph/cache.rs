@@ -64,3 +64,10 @@ pub(super) struct ClockReading {
     /// `None` if Microsoft 365 was asked and gave no time.
     pub lead: Option<SignedDuration>,
 }
+
+/// What the mailbox usage report said of In-Place Archives.
+pub(super) struct ArchiveReport {
+    pub read_at: Timestamp,
+    /// By sign-in name in lower case. Empty if the report could not be had.
+    pub has_archive: HashMap<String, bool>,
+}

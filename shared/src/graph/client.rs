@@ -1,5 +1,6 @@
 //! The state of the client: what a tenant keeps between invocations, and what one step keeps.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -7,14 +8,14 @@ use jiff::Timestamp;
 use reqwest::Response;
 use serde::de::DeserializeOwned;
 
-use super::cache::{ClockReading, KnownRoutes, Tokens, UrlAccess};
+use super::cache::{ArchiveReport, ClockReading, KnownRoutes, Tokens, UrlAccess};
 use super::credentials::Credentials;
 use super::endpoints::Endpoints;
 use super::headers;
 use crate::clock::{Clock, Deadline, clock_lead};
 use crate::error::{Error, Result};
 use crate::model::{GraphCost, TenantId};
-use crate::source::{Attempts, Pacer, Priority, SourceError, SourceResult};
+use crate::source::{Attempts, MailboxPacer, Pacer, Priority, SourceError, SourceResult};
 use crate::util::lock;
 
 /// Microsoft gives priority to traffic that names itself in this form.
@@ -34,6 +35,7 @@ pub struct GraphClient {
     pub(super) routes: Mutex<KnownRoutes>,
     pub(super) url_access: Mutex<UrlAccess>,
     pub(super) clock_reading: Mutex<Option<ClockReading>>,
+    pub(super) archives: tokio::sync::Mutex<Option<ArchiveReport>>,
     pub(super) clock: Arc<dyn Clock>,
     pub(super) pacer: Arc<dyn Pacer>,
 }
@@ -70,6 +72,7 @@ impl GraphClient {
             routes: Mutex::default(),
             url_access: Mutex::default(),
             clock_reading: Mutex::default(),
+            archives: Default::default(),
             clock,
             pacer,
         })
@@ -87,6 +90,8 @@ pub struct Graph {
     pub(super) max_attempts: u32,
     pub(super) priority: Priority,
     pub(super) cost: Arc<Mutex<GraphCost>>,
+    /// Those that the step has used, by user id.
+    pub(super) mailboxes: Arc<Mutex<HashMap<String, Arc<dyn MailboxPacer>>>>,
 }
 
 /// What a request is charged, in resource units.
@@ -102,6 +107,8 @@ pub(super) enum Price {
     SharingChange,
     /// The directory has a far larger budget of its own, which is not paced.
     Identity,
+    /// Each mailbox has its own budget and pause, which the caller keeps to.
+    Mailbox,
 }
 
 impl Graph {
@@ -120,6 +127,7 @@ impl Graph {
             max_attempts: u32::MAX,
             priority,
             cost: Arc::default(),
+            mailboxes: Arc::default(),
         }
     }
 

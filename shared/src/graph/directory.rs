@@ -76,7 +76,9 @@ impl Graph {
             return Ok(ResolvedOwner { owner: owner_by_id(workload, reference)?, profile: None });
         }
         let (profile, id) = match workload {
-            Workload::Drive => self.user(reference).await.map(|it| (Profile::from(&it), it.id))?,
+            Workload::Drive | Workload::Mail => {
+                self.user(reference).await.map(|it| (Profile::from(&it), it.id))?
+            }
             Workload::Site => self.site(reference).await.map(|it| (Profile::from(&it), it.id))?,
         };
         Ok(ResolvedOwner { owner: owner_by_id(workload, &id)?, profile: Some(profile) })
@@ -85,7 +87,7 @@ impl Graph {
     /// Returns the names that people know a user or a site by.
     pub async fn profile(&self, owner: &Owner) -> SourceResult<Profile> {
         Ok(match owner {
-            Owner::User(id) => {
+            Owner::User(id) | Owner::Mailbox(id) => {
                 let url = self.url(&format!("/users/{}?$select={USER_FIELDS}", encode_id(id)));
                 Profile::from(&self.get::<DirectoryUser>(&url, Price::Identity).await?)
             }

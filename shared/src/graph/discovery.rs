@@ -55,7 +55,7 @@ impl Graph {
     pub async fn drives(&self, owner: &Owner) -> SourceResult<Discovery> {
         let mut discovery = Discovery::default();
         let (path, grants) = match owner {
-            Owner::User(id) => {
+            Owner::User(id) | Owner::Mailbox(id) => {
                 discovery.covered.push(self.primary_drive(id).await?);
                 (format!("/users/{}", encode_id(id)), "Files.Read.All")
             }

@@ -269,6 +269,7 @@ impl Download {
         let is_ranged =
             self.revision.as_ref().map_or(response.status() == 206, |known| known.is_ranged);
         let revision = ContentRevision {
+            is_open_ended: false,
             etag: header("etag").map(str::to_owned),
             size,
             is_html: is_html(&response),

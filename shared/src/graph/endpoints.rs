@@ -151,7 +151,7 @@ pub fn is_unsafe_in_path(name: &str) -> bool {
 }
 
 /// Encodes the id of a user, a site, a drive or an item.
-pub(super) fn encode_id(id: &str) -> String {
+pub fn encode_id(id: &str) -> String {
     utf8_percent_encode(id, ALL_BUT_ID).to_string()
 }
 

@@ -5,6 +5,7 @@
 //! other files add calls to [`Graph`]. It may import `source`, `format`, `crypto`, `model` and the
 //! base modules.
 
+mod archives;
 mod auth;
 mod cache;
 mod certificate;
@@ -19,6 +20,7 @@ mod endpoints;
 mod error;
 mod headers;
 mod item;
+mod mailbox;
 mod paging;
 mod parallel_download;
 mod permissions;
@@ -39,8 +41,9 @@ pub use credentials::{Credentials, Proof};
 pub use discovery::PrimaryDrive;
 pub use download::Download;
 pub use drive::ItemPage;
-pub use endpoints::{Endpoints, is_unsafe_in_path};
+pub use endpoints::{Endpoints, encode_id, is_unsafe_in_path};
 pub use item::{Item, ItemVersion};
+pub use mailbox::{MailPage, MailResponse, Mailbox};
 pub use parallel_download::ParallelDownload;
 pub use probe::Readable;
 pub use probe_transfers::{SharePointAccess, TriedDownload};

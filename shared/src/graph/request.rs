@@ -16,7 +16,7 @@ use crate::source::{ErrorResponse, SourceError, SourceResult};
 use crate::util::lock;
 
 /// The tenant-wide pause after a 429 that names no time.
-const UNTIMED_THROTTLE: Duration = Duration::from_secs(1);
+pub(super) const UNTIMED_THROTTLE: Duration = Duration::from_secs(1);
 
 impl Graph {
     /// Reads JSON from Graph, under the retry policy for reads.
@@ -111,6 +111,7 @@ impl Graph {
         let resume_at =
             headers::resume_at(response.headers(), matches!(status, 429 | 503), self.now());
         let pause_until = match status {
+            _ if matches!(price, Price::Mailbox) => None,
             429 if matches!(price, Price::SharingChange) => None,
             429 => resume_at.or(Some(self.now().after(UNTIMED_THROTTLE))),
             200..400 | 503 | 509 => resume_at,
@@ -145,8 +146,11 @@ impl Graph {
             Price::Write => paced(files.write_cost),
             Price::Permissions | Price::SharingChange => paced(files.permission_cost),
             Price::Identity => ("identity", GRAPH_SERVICE_LIMITS.identity.read_cost.into(), 0),
+            Price::Mailbox => ("outlook", 1, 0),
         };
-        while let Some(until) = self.client.pacer.admit(paced_units, self.priority).await? {
+        while !matches!(price, Price::Mailbox)
+            && let Some(until) = self.client.pacer.admit(paced_units, self.priority).await?
+        {
             self.wait(until, WaitReason::Throttled).await?;
         }
         meter::count(|usage| usage.graph_units += u64::from(paced_units));

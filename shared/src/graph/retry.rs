@@ -59,6 +59,8 @@ impl Policy {
         attempts_when_busy: Some(Self::WRITE.attempts),
         ..Self::CANCEL
     };
+    /// Exchange gives a 500 for a corrupt item, every time.
+    pub const MAILBOX: Self = Self { by_status: &[(500, 4), (504, 4)], ..Self::WRITE };
     /// Short, because this is where a mistyped address shows.
     pub const SIGN_IN: Self = Self { attempts: 3, ..Self::WRITE };
 
@@ -69,6 +71,9 @@ impl Policy {
 
     fn attempts_for(self, error: &SourceError) -> u32 {
         let Some(response) = error.refusal() else { return self.attempts };
+        if response.is_unreadable_item() {
+            return 1;
+        }
         if response.status == 429 || response.is_write_conflict() {
             return self.attempts_when_busy.unwrap_or(self.attempts);
         }

@@ -4,12 +4,24 @@ use std::time::Duration;
 
 use reqwest::{Method, RequestBuilder, Response};
 
-use super::client::{Graph, Price};
+use super::client::{Graph, Price, RESPONSE_TIMEOUT};
 use super::endpoints::UrlKind;
 use crate::source::SourceResult;
 use crate::util::lock;
 
 impl Graph {
+    /// Makes one attempt at a URL that Exchange or the reports have signed. It gets no token.
+    pub(super) async fn send_unsigned(
+        &self,
+        method: Method,
+        url: &str,
+        price: Price,
+        fill: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> SourceResult<Response> {
+        self.client.endpoints.classify(url)?;
+        self.send(fill(self.client.http.request(method, url)), price, RESPONSE_TIMEOUT).await
+    }
+
     /// Makes one attempt at a download or upload URL, with the token that its host may see, if any.
     /// `fill` adds headers and a body. `timeout` ends with the response's headers.
     ///

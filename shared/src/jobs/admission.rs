@@ -305,6 +305,7 @@ async fn try_to_start(
             key,
         };
         let admitted = (context.workflows)(record.status.kind).admit(&admission).await;
+        graph.leave_mailboxes().await;
         progress.attempts = graph.attempts();
         progress.cost.add(&graph.take_cost());
         let admitted = admitted?;

@@ -4,8 +4,8 @@
 //! the last day, so that no window of either length holds more than its share, wherever Graph
 //! starts counting.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -13,12 +13,14 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Services;
+use super::mailbox_budget::MailboxBudget;
 use super::rows::{self, RowChange};
 use crate::clock::{Clock, MAX_SKEW, TimeExt};
+use crate::crypto::Checksum;
 use crate::error::Result;
 use crate::ledger::{Ledger, RowKey};
 use crate::model::{GRAPH_SERVICE_LIMITS, TenantId};
-use crate::source::{Pacer, Priority};
+use crate::source::{MailboxPacer, Pacer, Priority};
 use crate::util::lock;
 
 /// How long a block can be used. It is also the longest that a worker takes to learn of a pause
@@ -53,6 +55,10 @@ pub struct Budget {
     paused_until: Mutex<Timestamp>,
     background: tokio::sync::Mutex<UnitBlock>,
     urgent: tokio::sync::Mutex<UnitBlock>,
+    /// Names this process in the leases of mailboxes.
+    process: u64,
+    /// Those that some step is using, by user id.
+    mailboxes: Mutex<HashMap<String, Weak<MailboxBudget>>>,
 }
 
 /// Units that this process has taken from the shared budget.
@@ -160,8 +166,19 @@ impl Budget {
         tenant: &TenantId,
         per_minute: u32,
     ) -> Self {
-        let (paused_until, background, urgent) = Default::default();
-        Self { ledger, clock, key: key_of(tenant), per_minute, paused_until, background, urgent }
+        let (paused_until, background, urgent, mailboxes) = Default::default();
+        let (key, process) = (key_of(tenant), fastrand::u64(..));
+        Self {
+            ledger,
+            clock,
+            key,
+            per_minute,
+            paused_until,
+            background,
+            urgent,
+            process,
+            mailboxes,
+        }
     }
 
     /// Returns whether a tenant's requests have had to wait in the last few minutes, for its budget
@@ -269,6 +286,22 @@ impl Pacer for Budget {
             self.update(|row| row.paused_until = row.paused_until.max(until)).await?;
         }
         Ok(())
+    }
+
+    fn mailbox(&self, user_id: &str) -> Arc<dyn MailboxPacer> {
+        let mut mailboxes = lock(&self.mailboxes);
+        if let Some(budget) = mailboxes.get(user_id).and_then(Weak::upgrade) {
+            return budget;
+        }
+        // The row may outlive an erasure by an hour, so it does not name the user.
+        let name = format!("{}/{}", self.key.name, Checksum::of(user_id.as_bytes()).short());
+        let key = RowKey::new("budget", name);
+        let (ledger, clock) = (self.ledger.clone(), self.clock.clone());
+        let budget =
+            Arc::new(MailboxBudget::new(ledger, clock, key, self.process, self.per_minute > 0));
+        mailboxes.retain(|_, budget| budget.strong_count() > 0);
+        mailboxes.insert(user_id.to_owned(), Arc::downgrade(&budget));
+        budget
     }
 }
 

@@ -13,7 +13,7 @@ use crate::clock::{Clock, Deadline};
 use crate::error::{Error, Result};
 use crate::graph::GraphClient;
 use crate::ledger::Ledger;
-use crate::model::{JobKind, JobStatus, Progress, TenantId, TenantPolicy};
+use crate::model::{JobKind, JobStatus, Owner, Progress, TenantId, TenantPolicy};
 use crate::queue::Queue;
 use crate::repository::{KeyCache, PAGE_BYTES, STREAMING_THRESHOLD};
 use crate::store::Store;
@@ -223,6 +223,22 @@ impl Services {
 
     pub fn now(&self) -> Timestamp {
         self.clock.now()
+    }
+
+    /// Returns the limits for a job of this owner. A mailbox has only four connections, so more
+    /// workers would only wait for each other: its batches are few and long.
+    pub fn limits_for(&self, owner: Option<&Owner>) -> Limits {
+        let mut limits = self.limits.clone();
+        if owner.is_some_and(|owner| owner.workload().is_limited_by_owner()) {
+            limits.batch_files *= 8;
+            limits.batch_bytes *= 4;
+            limits.files_per_checkpoint *= 8;
+            // The embedded runner holds waiting batches back, which a queue cannot.
+            if self.runner.is_none() {
+                limits.pending_batches = limits.pending_batches.min(2);
+            }
+        }
+        limits
     }
 
     /// Passes `progress` to the observer, if there is one.

@@ -26,6 +26,7 @@ pub mod known_stores;
 mod ledger_checkpoint;
 pub mod lock;
 pub mod lookup;
+mod mailbox_budget;
 mod message;
 mod pages;
 mod phased;

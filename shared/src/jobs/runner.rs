@@ -142,6 +142,7 @@ impl Claimed<'_> {
             TaskId::Batch(batch) => workflow.work(&step, batch).await.map(|()| None),
             TaskId::Finish => workflow.finish(&step).await,
         };
+        step.graph.leave_mailboxes().await;
         self.row.attempts = step.graph.attempts();
         if step.progressed.load(Ordering::Relaxed) {
             self.row.stalls = 0;

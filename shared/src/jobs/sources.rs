@@ -1,8 +1,8 @@
 //! How a job gets at the source and the target of its workload, and at the tenant's directory.
 
 use super::{Admission, JobStep, Step};
-use crate::m365::{source_for, target_for};
-use crate::model::Workload;
+use crate::m365::{drive_target, source_for};
+use crate::model::{BackupOptions, Workload};
 use crate::source::{Directory, Source, Target};
 
 impl Admission<'_> {
@@ -11,9 +11,9 @@ impl Admission<'_> {
         source_for(workload, self.graph)
     }
 
-    /// As [`Self::source_for`], with write access.
-    pub fn target_for(&self, workload: Workload) -> Box<dyn Target> {
-        target_for(workload, self.graph)
+    /// Returns write access to drives.
+    pub fn target(&self) -> Box<dyn Target> {
+        drive_target(self.graph)
     }
 
     /// Returns the tenant's directory.
@@ -40,8 +40,15 @@ impl Step<'_> {
         self.source_for(self.repository.owner().workload())
     }
 
-    /// As [`Self::source`], with write access.
+    /// As [`Self::source`], covering what a backup asks for.
+    pub fn source_covering(&self, options: &BackupOptions) -> Box<dyn Source> {
+        let mut source = self.source();
+        source.cover(options);
+        source
+    }
+
+    /// Returns write access to drives.
     pub fn target(&self) -> Box<dyn Target> {
-        target_for(self.repository.owner().workload(), &self.graph)
+        drive_target(&self.graph)
     }
 }

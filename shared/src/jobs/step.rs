@@ -7,7 +7,8 @@ use async_trait::async_trait;
 
 use super::tasks::{CLAIM_MARGIN, TaskRow};
 use super::{
-    Admission, Admitted, BatchId, ClockCheck, Context, Halt, JobRecord, Services, StepResult, Tasks,
+    Admission, Admitted, BatchId, ClockCheck, Context, Halt, JobRecord, Limits, Services,
+    StepResult, Tasks,
 };
 use crate::clock::{TimeExt, only_until};
 use crate::error::{Error, Result};
@@ -76,6 +77,8 @@ pub struct JobStep<'a> {
     pub bucket: Bucket,
     pub objects: RunObjects,
     pub graph: Graph,
+    /// Those of the process, fitted to the job's workload.
+    pub limits: Limits,
     /// How many invocations in a row have died at this task.
     pub crashes: u32,
     /// Whether an earlier invocation may have done things that the checkpoint does not show.
@@ -99,7 +102,7 @@ impl<'a> JobStep<'a> {
             JobKind::Purge => tenant.key_cache.open_unless_gone(&*tenant.store).await?,
             _ => tenant.key_cache.open(&*tenant.store).await?,
         };
-        let limits = &context.limits;
+        let limits = context.limits_for(job.status.owner.as_ref());
         let bucket = Bucket::new(tenant.store.clone(), key, limits.requests_at_once);
         let bucket = bucket.with_page_bytes(limits.page_bytes).with_clock(context.clock.clone());
         let deadline = Some(context.deadline.clone());
@@ -114,6 +117,7 @@ impl<'a> JobStep<'a> {
                 deadline,
                 task.attempts.clone(),
             ),
+            limits,
             crashes: task.crashes,
             follows_a_fault: task.has_had_a_fault,
             progressed: AtomicBool::new(false),
@@ -146,6 +150,7 @@ impl<'a> JobStep<'a> {
             bucket,
             objects: self.objects.clone(),
             graph,
+            limits: self.limits.clone(),
             progressed: AtomicBool::new(false),
             ..*self
         })

@@ -25,6 +25,9 @@ pub struct BackupOptions {
     pub folder: Option<String>,
     /// Also back up every site below this one, each into a snapshot of its own. Sites only.
     pub include_subsites: bool,
+    /// Also back up deleted mail that Exchange still keeps. Mailboxes only.
+    #[serde(skip_serializing_if = "crate::util::is_default")]
+    pub include_recoverable_items: bool,
     /// Do not look for subsites to warn of, which saves a request.
     #[serde(skip_serializing_if = "crate::util::is_default")]
     pub ignore_subsites: bool,
@@ -202,7 +205,7 @@ impl BackupResult {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Snapshot {
-    /// `drv-snap-…` or `site-snap-…`.
+    /// `drv-snap-…`, `site-snap-…` or `mail-snap-…`.
     pub snapshot_id: String,
     /// When its run began to list the files.
     pub created_at: Timestamp,

@@ -133,6 +133,7 @@ impl Owner {
         match self {
             Self::User(id) => format!("-o {id}"),
             Self::Site(id) => format!("--site {id}"),
+            Self::Mailbox(id) => format!("--mailbox {id}"),
         }
     }
 }

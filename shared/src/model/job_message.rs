@@ -137,12 +137,31 @@ impl Job {
             )));
         }
         match (&self.action, self.subject.as_ref().map(|subject| subject.workload)) {
-            (Action::Backup(options), Some(Workload::Drive)) if options.include_subsites => {
+            (Action::Backup(options), Some(Workload::Drive | Workload::Mail))
+                if options.include_subsites =>
+            {
                 Err(Error::invalid("Only a site has subsites. Leave out include_subsites."))
             }
-            (Action::Backup(options), Some(Workload::Site)) if options.folder.is_some() => Err(
-                Error::invalid("Only a drive backup can be limited to a folder. Leave out folder."),
-            ),
+            (Action::Backup(options), Some(Workload::Site | Workload::Mail))
+                if options.folder.is_some() =>
+            {
+                Err(Error::invalid(
+                    "Only a drive backup can be limited to a folder. Leave out folder.",
+                ))
+            }
+            (Action::Backup(options), Some(Workload::Drive | Workload::Site))
+                if options.include_recoverable_items =>
+            {
+                Err(Error::invalid(
+                    "Only a mailbox has Recoverable Items. Leave out include_recoverable_items.",
+                ))
+            }
+            (Action::RestoreVersion(_) | Action::Rollback(_), Some(Workload::Mail)) => {
+                Err(Error::invalid(
+                    "Mail has no older versions and no rollback. To bring back what is missing, \
+                     restore in place.",
+                ))
+            }
             (Action::Restore(options), Some(_)) => options.validate(),
             (Action::RestoreVersion(options), Some(_)) => options.validate(),
             (Action::BackupAll(_), Some(_)) => Err(Error::invalid(

@@ -58,26 +58,55 @@ pub enum Workload {
     Drive,
     /// The document libraries of one SharePoint site.
     Site,
+    /// The mail, calendars and contacts of one user, or of a shared or room mailbox.
+    Mail,
 }
 
 impl Workload {
     /// Every workload, in the order of their names. No part of the SDK, since the list may grow.
     #[doc(hidden)]
-    pub const ALL: [Self; 2] = [Self::Drive, Self::Site];
+    pub const ALL: [Self; 3] = [Self::Drive, Self::Mail, Self::Site];
 
-    /// `drive` or `site`.
+    /// `drive`, `site` or `mail`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Drive => "drive",
             Self::Site => "site",
+            Self::Mail => "mail",
         }
     }
 
-    /// Returns `owner` or `site`, which is what messages call the owner in this workload.
+    /// Whether its items have older versions, and so each an index.
+    pub(crate) fn has_versions(self) -> bool {
+        self != Self::Mail
+    }
+
+    /// Whether its items have permissions that are backed up.
+    pub(crate) fn has_sharing(self) -> bool {
+        self != Self::Mail
+    }
+
+    /// Whether a listing gives an item's exact size, so that a download can be checked against it.
+    pub(crate) fn lists_sizes(self) -> bool {
+        self != Self::Mail
+    }
+
+    /// Whether only a look-up by id proves a deletion. Otherwise only the feed of changes does.
+    pub(crate) fn looks_up_deletions(self) -> bool {
+        self == Self::Mail
+    }
+
+    /// Whether each owner has a few connections of its own, in place of the tenant's budget.
+    pub(crate) fn is_limited_by_owner(self) -> bool {
+        self == Self::Mail
+    }
+
+    /// Returns `owner`, `site` or `mailbox`, which is what messages call the owner in this workload.
     pub(crate) fn owner_noun(self) -> &'static str {
         match self {
             Self::Drive => "owner",
             Self::Site => "site",
+            Self::Mail => "mailbox",
         }
     }
 }
@@ -88,7 +117,8 @@ impl fmt::Display for Workload {
     }
 }
 
-/// A user or a site, by its id in lower case. In JSON it is an `owner_id` or a `site_id` field.
+/// A user, a site or a mailbox, by its id in lower case. In JSON it is an `owner_id`, a `site_id`
+/// or a `mailbox_id` field.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Owner {
@@ -98,6 +128,9 @@ pub enum Owner {
     /// A site's id: `hostname,guid,guid`.
     #[serde(rename = "site_id")]
     Site(String),
+    /// The directory object id of a mailbox's user.
+    #[serde(rename = "mailbox_id")]
+    Mailbox(String),
 }
 
 impl Owner {
@@ -107,6 +140,7 @@ impl Owner {
         match workload {
             Workload::Drive => Self::User(id),
             Workload::Site => Self::Site(id),
+            Workload::Mail => Self::Mailbox(id),
         }
     }
 
@@ -115,13 +149,14 @@ impl Owner {
         match self {
             Self::User(_) => Workload::Drive,
             Self::Site(_) => Workload::Site,
+            Self::Mailbox(_) => Workload::Mail,
         }
     }
 
     /// The id as text.
     pub fn id(&self) -> &str {
         match self {
-            Self::User(id) | Self::Site(id) => id,
+            Self::User(id) | Self::Site(id) | Self::Mailbox(id) => id,
         }
     }
 }

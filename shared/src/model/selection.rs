@@ -106,7 +106,7 @@ impl OwnerPattern {
     fn is_for(&self, workload: Workload) -> bool {
         let bare = pasted::unwrap(&self.typed);
         match workload {
-            Workload::Drive => !bare.contains('/'),
+            Workload::Drive | Workload::Mail => !bare.contains('/'),
             Workload::Site => bare.contains('/') || !bare.contains('@'),
         }
     }

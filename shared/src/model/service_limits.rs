@@ -47,7 +47,7 @@ const fn tier(from_licenses: u32, multiple: u32) -> FileTier {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct GraphServiceLimits {
-    /// Mail, which svc does not use.
+    /// Each mailbox, with its calendars and contacts.
     pub outlook: MailboxLimits,
     /// Drives and sites.
     pub sharepoint_onedrive: FileLimits,

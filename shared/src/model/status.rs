@@ -63,6 +63,7 @@ impl Serialize for BackupStatus {
         let (id_key, list_key, total_key, name_key) = match self.owner {
             Owner::User(_) => ("owner_id", "drives", "total_drives", "drive_name"),
             Owner::Site(_) => ("site_id", "libraries", "total_libraries", "library_name"),
+            Owner::Mailbox(_) => ("mailbox_id", "parts", "total_parts", "part_name"),
         };
         let drives = self.drives.iter().map(|drive| {
             without_nulls(json!({

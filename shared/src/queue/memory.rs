@@ -38,6 +38,19 @@ impl MemoryQueue {
         if first.key().0 <= now { Some(first.remove()) } else { None }
     }
 
+    /// As [`Self::try_receive`], for the first message that `is_wanted`.
+    pub fn try_receive_if(
+        &self,
+        from: Function,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Option<String> {
+        let now = self.clock.now();
+        let mut pending = self.pending();
+        let queue = pending.queues.get_mut(&from)?;
+        let (&key, _) = queue.range(..=(now, u64::MAX)).find(|(_, body)| is_wanted(body))?;
+        queue.remove(&key)
+    }
+
     /// Ends the delay of the first message that `is_wanted`. Returns `false` if none is delayed.
     pub fn end_delay(&self, to: Function, is_wanted: impl Fn(&str) -> bool) -> bool {
         let now = self.clock.now();

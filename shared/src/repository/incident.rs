@@ -115,6 +115,7 @@ impl Repository {
             let command = match self.owner.workload() {
                 Workload::Drive => "svc drive rollback -o",
                 Workload::Site => "svc site rollback --site",
+                Workload::Mail => "svc mail restore --in-place -o",
             };
             let quoted = crate::util::shell_word(reference);
             format!("{command} {quoted} -s {}", clean.snapshot_id)

@@ -25,8 +25,17 @@ pub enum Expected {
 }
 
 impl Repository {
+    /// Returns whether the owner's items have indexes. If not, every index reads as empty, and
+    /// none is written.
+    pub fn has_indexes(&self) -> bool {
+        self.owner.workload().has_versions()
+    }
+
     /// Returns a file's index, which is empty if there is none. Fails if it is unreadable.
     pub async fn index(&self, file_id: &str) -> Result<FileIndex> {
+        if !self.has_indexes() {
+            return Ok(FileIndex::default());
+        }
         Ok(self.read_unhidden(&self.layout.index(file_id)).await?.unwrap_or_default())
     }
 
@@ -76,6 +85,9 @@ impl Repository {
         expected: Expected,
         change: impl Fn(&mut FileIndex) -> bool,
     ) -> Result<bool> {
+        if !self.has_indexes() {
+            return Ok(true);
+        }
         let (key, change) = (&self.layout.index(file_id), &change);
         if expected == Expected::New {
             let mut index = FileIndex::default();

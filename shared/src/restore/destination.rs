@@ -69,9 +69,9 @@ impl RestoreDestination {
         };
         authority::check_restore_target(admission.services, &manifest.owner, &target)?;
         let sources = selections.iter().map(|selection| &selection.tree.drive);
-        let workload = admission.target_for(target.workload());
+        let workload = admission.target();
         let drives = match &target {
-            Owner::User(user) => {
+            Owner::User(user) | Owner::Mailbox(user) => {
                 let primary = workload.primary_drive(user).await?;
                 let needs_other_drives =
                     options.in_place && sources.clone().any(|source| !source.is_primary);

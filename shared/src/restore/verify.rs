@@ -434,7 +434,10 @@ impl Inspector<'_> {
         };
         let index = repository.index(&file.record.id).await?;
         // A manifest is written ahead of its rows, and its run may finish while we ask.
-        if has_row(&index) || repository.is_being_indexed(&content.snapshot_id).await? {
+        if has_row(&index)
+            || !repository.has_indexes()
+            || repository.is_being_indexed(&content.snapshot_id).await?
+        {
             return Ok((index, true));
         }
         let index = repository.index(&file.record.id).await?;
@@ -464,6 +467,7 @@ fn older_versions(file: &Inspection, content: &Content, index: &FileIndex) -> Ve
             version: version.cloned(),
             snapshot_id: snapshot_id.to_owned(),
             patch,
+            mail: None,
         };
         blobs.insert(blob.blob_name().to_string(), blob);
     };

@@ -1,7 +1,6 @@
 //! The embedded runner, which runs the functions as tasks of this process, around an in-memory
 //! queue.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,9 +9,10 @@ use std::time::{Duration, Instant};
 use tokio::task::JoinSet;
 
 use super::handle;
+use super::workers::{Received, Workers, job_of};
 use crate::clock::{Deadline, TimeExt};
 use crate::error::{Error, ErrorKind, Result};
-use crate::jobs::{self, Context, Delivery, Internal, JobRecord, Message, Services, Tasks};
+use crate::jobs::{self, Context, Delivery, JobRecord, Services, Tasks};
 use crate::model::{Action, Job, JobKind, JobState};
 use crate::queue::{Function, MemoryQueue};
 use crate::restore;
@@ -38,25 +38,7 @@ fn takes_locks(function: Function) -> bool {
     matches!(function, Function::Plan | Function::Maintain)
 }
 
-/// A message that has been taken from the queue.
-struct Received {
-    function: Function,
-    body: String,
-    job_id: Option<String>,
-    /// Whether it asks for a step of a job that has been admitted.
-    is_task: bool,
-}
-
 impl Received {
-    fn new(function: Function, body: String) -> Self {
-        let (job_id, is_task) = match Message::parse(&body) {
-            Ok(Message::Job(job) | Message::Retry(job, _)) => (job.job_id, false),
-            Ok(Message::Internal(Internal::Task { job_id, .. })) => (Some(job_id), true),
-            _ => (None, false),
-        };
-        Self { function, body, job_id, is_task }
-    }
-
     /// Handles the message. Returns whether its job has ended, if that `is_watched`.
     async fn handle(self, context: &Context<'_>, is_watched: bool) -> Result<bool> {
         handle(context, &self.body, Delivery::default()).await?;
@@ -75,38 +57,9 @@ impl Embedded {
         Deadline::after(self.services.clock.clone(), self.step_time, self.interrupted.clone())
     }
 
-    fn workers(&self, function: Function) -> usize {
-        let owners = self.services.limits.owners_at_once;
-        match function {
-            Function::Transfer => 4,
-            Function::Restore => 5,
-            Function::Commit => 2,
-            // One more for the tenant's backup, which starts the others.
-            Function::Plan => owners + 1,
-            Function::Maintain => owners,
-        }
-    }
-
-    /// Takes a message for each idle worker, as far as there are any, and counts it as `busy`.
-    fn receive(&self, busy: &mut HashMap<Function, usize>) -> Vec<Received> {
-        let mut messages = Vec::new();
-        for function in Function::ALL {
-            let busy = busy.entry(function).or_default();
-            while *busy < self.workers(function)
-                && let Some(body) = self.queue.try_receive(function)
-            {
-                messages.push(Received::new(function, body));
-                *busy += 1;
-            }
-        }
-        messages
-    }
-
     /// Ends the pause between two polls of a tenant's backup. Returns `false` if it is not pausing.
     fn wake(&self, job_id: &str) -> bool {
-        self.queue.end_delay(Function::Plan, |body| {
-            Received::new(Function::Plan, body.to_owned()).job_id.as_deref() == Some(job_id)
-        })
+        self.queue.end_delay(Function::Plan, |body| job_of(body).0.as_deref() == Some(job_id))
     }
 
     /// Runs a job and its children to their end. Returns the ids of the interrupted backups that
@@ -133,7 +86,7 @@ impl Embedded {
         let polls_children = job.action.kind() == JobKind::BackupAll;
         let mut has_child_ended = false;
         let mut running = JoinSet::new();
-        let mut busy: HashMap<Function, usize> = HashMap::new();
+        let mut workers = Workers::default();
         let mut resumed = Vec::new();
         let mut stop: Option<Error> = None;
         loop {
@@ -143,7 +96,11 @@ impl Embedded {
             if has_child_ended && self.wake(job_id) {
                 has_child_ended = false;
             }
-            let messages = if stop.is_none() { self.receive(&mut busy) } else { Vec::new() };
+            let messages = if stop.is_none() {
+                workers.receive(&self.services, &self.queue).await?
+            } else {
+                Vec::new()
+            };
             // A job knows its owner by now, and must adopt its orphans before it waits for their
             // lock.
             if !is_a_copy && messages.iter().any(|it| it.is_task && takes_locks(it.function)) {
@@ -152,9 +109,12 @@ impl Embedded {
             for message in messages {
                 let (services, deadline) = (self.services.clone(), self.deadline());
                 running.spawn(async move {
-                    let (function, context) =
-                        (message.function, Context { services: &services, deadline });
-                    (function, message.handle(&context, polls_children).await)
+                    let context = Context { services: &services, deadline };
+                    (
+                        message.function,
+                        message.pool.clone(),
+                        message.handle(&context, polls_children).await,
+                    )
                 });
             }
             if running.is_empty() {
@@ -168,8 +128,8 @@ impl Embedded {
             }
             tokio::select! {
                 Some(joined) = running.join_next() => {
-                    let (function, outcome) = joined.map_err(Error::internal)?;
-                    *busy.entry(function).or_default() -= 1;
+                    let (function, pool, outcome) = joined.map_err(Error::internal)?;
+                    workers.release(pool);
                     match outcome {
                         Err(error) => _ = stop.get_or_insert(error),
                         Ok(has_ended) => has_child_ended |= has_ended,

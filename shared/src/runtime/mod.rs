@@ -15,6 +15,7 @@ mod runner_lock;
 #[cfg(feature = "internals")]
 mod secrets;
 mod wiring;
+mod workers;
 
 pub use deployed::complete_from_stack;
 pub use embedded::Embedded;

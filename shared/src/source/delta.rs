@@ -21,7 +21,7 @@ pub struct DeltaReader {
     position: PagePosition,
     resyncs: u32,
     /// What [`Self::peek`] has read at this position.
-    peeked: Option<Delta>,
+    peeked: Option<Box<Delta>>,
 }
 
 /// What a reader finds at its position.
@@ -80,7 +80,7 @@ impl DeltaReader {
     /// Reads the page at this position. Fails only if the whole step has to wait or stop.
     pub async fn read(&self, source: &dyn Source) -> SourceResult<Delta> {
         if let Some(delta) = &self.peeked {
-            return Ok(delta.clone());
+            return Ok(Delta::clone(delta));
         }
         match source.delta(&self.drive_id, &self.position, self.feed).await {
             Ok(Some(page)) => Ok(Delta::Page(page)),
@@ -93,7 +93,7 @@ impl DeltaReader {
     /// As [`Self::read`], and keeps the result, so that reading it again costs no request.
     pub async fn peek(&mut self, source: &dyn Source) -> SourceResult<&Delta> {
         let delta = self.read(source).await?;
-        Ok(self.peeked.insert(delta))
+        Ok(self.peeked.insert(Box::new(delta)))
     }
 
     /// As [`Self::read`], for a caller that needs every item. Each malformed entry is replaced by

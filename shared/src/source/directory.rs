@@ -72,7 +72,7 @@ impl DirectoryListing {
     /// Prepares to list the owners of these workloads.
     pub fn of(workloads: &[Workload]) -> Self {
         let query = |workload: &Workload| match workload {
-            Workload::Drive => DirectoryQuery::Users,
+            Workload::Drive | Workload::Mail => DirectoryQuery::Users,
             Workload::Site => DirectoryQuery::Sites,
         };
         Self { pending: workloads.iter().map(query).collect(), ..Self::default() }

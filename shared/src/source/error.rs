@@ -68,9 +68,21 @@ impl ErrorResponse {
         self.has_code("malwareDetected") || self.has_code("virusSuspicious")
     }
 
+    /// Whether Exchange cannot render a message or open an attachment, and never will.
+    pub fn is_unreadable_item(&self) -> bool {
+        const CODES: [&str; 5] = [
+            "ErrorMimeContentConversionFailed",
+            "ErrorContentConversionFailed",
+            "ErrorCorruptData",
+            "ErrorInvalidRecipients",
+            "ErrorCannotOpenFileAttachment",
+        ];
+        CODES.iter().any(|code| self.has_code(code))
+    }
+
     /// Whether the application may lack a permission. One closed item gives the same code.
     pub fn is_access_denied(&self) -> bool {
-        self.has_code("accessDenied")
+        self.has_code("accessDenied") || self.has_code("ErrorAccessDenied")
     }
 }
 
@@ -96,6 +108,11 @@ impl SourceError {
     /// Returns the HTTP status, if the service responded.
     pub fn status(&self) -> Option<u16> {
         self.refusal().map(|response| response.status)
+    }
+
+    /// Whether the service has responded with this code.
+    pub fn has_code(&self, code: &str) -> bool {
+        self.refusal().is_some_and(|response| response.has_code(code))
     }
 
     /// Whether the status is 404.

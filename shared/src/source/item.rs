@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::format::{FileSystemInfo, Identity, Kind, Tags, VersionMark};
+use crate::format::{FileSystemInfo, Identity, Kind, MailDetails, MailFolder, Tags, VersionMark};
 
 /// An item that exists.
 #[derive(Clone, Serialize, Deserialize)]
@@ -30,6 +30,9 @@ pub struct SourceItem {
     pub may_have_own_sharing: bool,
     /// Whether delta marks its permissions as changed.
     pub has_sharing_changed: bool,
+    /// Only in a mailbox.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mail: Option<MailDetails>,
 }
 
 /// What an item is.
@@ -61,6 +64,11 @@ impl SourceItem {
     /// Whether it is the top folder of its drive.
     pub fn is_root(&self) -> bool {
         self.kind == SourceItemKind::Root
+    }
+
+    /// Whether it is the folder that stands for a mailbox's Recoverable Items.
+    pub fn is_recoverable_root(&self) -> bool {
+        self.mail.as_ref().and_then(MailDetails::role) == Some(MailFolder::RECOVERABLE)
     }
 
     /// Whether the source says that it is a file.
@@ -112,6 +120,45 @@ pub struct DeltaPage {
     pub is_last: bool,
     /// Whether the page could only be had without the sharing feed that was asked for.
     pub is_sharing_refused: bool,
+    #[serde(default)]
+    pub folders: FolderNotes,
+}
+
+/// What a source that follows each folder by itself adds to a page.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FolderNotes {
+    /// These come after the page's changes, and apply to the items as they then stand.
+    pub amendments: Vec<Amendment>,
+    pub failures: Vec<FolderFailure>,
+    pub warnings: Vec<String>,
+}
+
+/// An entry that only makes sense together with what is known of its item.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Amendment {
+    /// The item has been deleted from this folder, or moved out of it.
+    Left { id: String, folder_id: String },
+    /// A message has been marked read or unread.
+    Marked { id: String, is_read: bool },
+}
+
+impl Amendment {
+    /// Returns the item's id.
+    pub fn id(&self) -> &str {
+        match self {
+            Self::Left { id, .. } | Self::Marked { id, .. } => id,
+        }
+    }
+}
+
+/// A folder whose items could not be listed to the end.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct FolderFailure {
+    pub folder_id: String,
+    /// A whole sentence that names the folder.
+    pub problem: String,
 }
 
 impl DeltaPage {

@@ -23,17 +23,18 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 pub use self::attempts::{Attempts, CallFailures, NOT_FOUND_ATTEMPTS, NotFoundWaits};
-pub use self::content::{ContentRevision, ContentStream, DownloadRequest};
+pub use self::content::{ContentNotes, ContentRevision, ContentStream, DownloadRequest};
 pub use self::delta::{Delta, DeltaReader, DriveFailure, NextPage};
 pub use self::directory::{Directory, DirectoryListing, DirectoryPage, ListedSite};
 pub use self::error::{ErrorResponse, ItemError, SourceError, SourceResult};
 pub use self::item::{
-    CheckOutState, DeltaPage, PartialItem, SourceChange, SourceItem, SourceItemKind, SourceVersion,
+    Amendment, CheckOutState, DeltaPage, FolderFailure, FolderNotes, PartialItem, SourceChange,
+    SourceItem, SourceItemKind, SourceVersion,
 };
 pub use self::owner::{
     Discovery, Presence, ResolvedOwner, everyone_refused, is_name, is_site_id, owner_by_id,
 };
-pub use self::pacer::{Pacer, Priority};
+pub use self::pacer::{MailboxPacer, Pacer, Priority};
 pub use self::paging::{MAX_RESTARTS, PagePosition};
 pub use self::quickxor::QuickXor;
 pub use self::target::Target;
@@ -42,8 +43,8 @@ pub use self::write::{
     UploadBody,
 };
 use crate::error::Error;
-use crate::format::{Profile, SharingFeed, Tags};
-use crate::model::{DirectorySite, Grant, GraphCost, Owner};
+use crate::format::{Kind, Profile, SharingFeed, Tags};
+use crate::model::{BackupOptions, DirectorySite, Grant, GraphCost, Owner};
 
 /// Read access to one workload's data.
 ///
@@ -54,6 +55,14 @@ pub trait Source: Send + Sync {
     /// Returns the same source with at most `max_attempts` for each call, for results that the
     /// caller can do without.
     fn briefly(&self, max_attempts: u32) -> Box<dyn Source>;
+
+    /// Makes it cover what a backup asks for. Until then, it covers what each link was made with.
+    fn cover(&mut self, _options: &BackupOptions) {}
+
+    /// Whether a drive's changes can be followed. If not, its link expires with any change.
+    fn has_change_feed(&self, _drive: &str) -> bool {
+        true
+    }
 
     /// Returns what the calls have cost since this was last called.
     fn take_cost(&self) -> GraphCost;
@@ -95,6 +104,12 @@ pub trait Source: Send + Sync {
     /// Returns an item as it is now. Live items give a 404 now and then, so that failure does not
     /// prove a deletion.
     async fn item(&self, drive: &str, id: &str) -> SourceResult<SourceItem>;
+
+    /// Returns an item as it is now, or `None` if it is gone or no longer covered. It is only asked
+    /// of a workload that [looks up deletions](crate::model::Workload::looks_up_deletions).
+    async fn find(&self, drive: &str, id: &str, _kind: Kind) -> SourceResult<Option<SourceItem>> {
+        self.item(drive, id).await.map(Some)
+    }
 
     /// Returns the item of that name in a folder, if there is one.
     async fn child(

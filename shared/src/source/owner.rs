@@ -14,6 +14,9 @@ pub struct Discovery {
     pub covered: Vec<DriveInfo>,
     /// Those that the service fills by itself.
     pub left_out: Vec<DriveInfo>,
+    /// What else is not backed up, in whole sentences.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 /// Whether an owner has any data of a workload.
@@ -23,6 +26,8 @@ pub enum Presence {
     /// A 403 without a reason, which is how a shared mailbox has no OneDrive. See
     /// [`everyone_refused`].
     Refused,
+    /// The application may not read this owner's data, or anyone's of this workload.
+    Forbidden,
 }
 
 /// The owner that an address, a URL or an id stands for.
@@ -35,7 +40,7 @@ pub struct ResolvedOwner {
 /// Whether a reference is an address or a URL, rather than an id.
 pub fn is_name(workload: Workload, reference: &str) -> bool {
     match workload {
-        Workload::Drive => reference.contains('@'),
+        Workload::Drive | Workload::Mail => reference.contains('@'),
         Workload::Site => !is_site_id(reference),
     }
 }

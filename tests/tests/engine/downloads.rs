@@ -193,7 +193,7 @@ async fn a_file_that_is_emptied_deleted_or_never_still_after_its_listing_is_take
     let result = world.backup().await;
     assert_eq!(
         (result.summary.errors, reason(&result, "restless")),
-        (1, "it kept changing while it was downloaded")
+        (1, "it kept changing, or breaking off, while it was downloaded")
     );
 
     world.graph.clear_rules();

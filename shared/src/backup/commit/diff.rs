@@ -62,6 +62,11 @@ impl<'a> TreeDiff<'a> {
             if !self.is_in_scope(record, &place) || !self.is_to_be_named(record).await? {
                 continue;
             }
+            if failure.is_fallback {
+                self.drive.has_fallbacks = true;
+                self.summary.warn(format!("{}: {}.", place.path, failure.reason));
+                continue;
+            }
             if let Some(notebook) = self.notebook(&place)
                 && !failure.versions_only
             {
@@ -124,8 +129,10 @@ impl<'a> TreeDiff<'a> {
                 }
                 (Some((old, old_place)), Some(new)) => {
                     let has_moved = (&old.parent_id, &old.name) != (&new.0.parent_id, &new.0.name);
-                    let is_updated =
-                        self.was_fetched(&new.0) || old.content_times() != new.0.content_times();
+                    let states = old.mail.as_ref().zip(new.0.mail.as_ref());
+                    let is_updated = self.was_fetched(&new.0)
+                        || old.content_times() != new.0.content_times()
+                        || states.is_some_and(|(old, new)| !old.is_same_state(new));
                     match (is_updated, has_moved) {
                         (false, false) => return Ok(()),
                         (false, true) => (ChangeType::Moved, Some(old_place.path), new),

@@ -30,6 +30,9 @@ pub async fn update_indexes(
     pending: &mut PendingCommit,
     summary: &mut BackupSummary,
 ) -> StepResult<()> {
+    if !step.repository.has_indexes() {
+        return Ok(());
+    }
     let PendingCommit {
         manifest,
         next_change_page,

@@ -8,6 +8,7 @@ mod detect;
 mod diff;
 mod history;
 mod indexing;
+mod look_ups;
 mod prepare;
 mod repair;
 mod retention;

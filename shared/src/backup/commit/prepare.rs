@@ -5,6 +5,7 @@ use super::deletions::check_deletions;
 use super::detect::detect;
 use super::diff::TreeDiff;
 use super::history::check_history;
+use super::look_ups::{look_up_deletions, look_up_missing};
 use super::repair::apply_repairs;
 use super::sharing::record_sharing;
 use crate::backup::apply::{Applied, apply_pages};
@@ -50,7 +51,7 @@ pub async fn prepare(step: &Step<'_>, run: &mut Checkpoint<BackupState>) -> Step
             {
                 return Ok(Prepared::WorkRemains);
             }
-            drive.stage = advance(step, params, drive, findings, summary).await?;
+            drive.stage = advance(step, options, params, drive, findings, summary).await?;
             step.yield_if_late()?;
         }
     }
@@ -80,12 +81,40 @@ pub async fn prepare(step: &Step<'_>, run: &mut Checkpoint<BackupState>) -> Step
 /// Does one round of work on a drive whose pages have been applied. Returns its next stage.
 async fn advance(
     step: &Step<'_>,
+    options: &BackupOptions,
     params: &RunParams,
     drive: &mut DriveState,
     findings: &mut BackupFindings,
     summary: &mut BackupSummary,
 ) -> StepResult<DriveStage> {
+    let workload = step.repository.owner().workload();
+    let source = &*step.source_covering(options);
+    // A drive without a feed of changes is listed until its listing is sure to be whole.
+    let has_unproved_deletions = workload.looks_up_deletions()
+        && !drive.has_looked_up_deletions
+        && drive.base.tree.root_page.is_some()
+        && source.has_change_feed(drive.id());
     Ok(match drive.stage.clone() {
+        DriveStage::Planned if has_unproved_deletions => {
+            drive.has_looked_up_deletions = true;
+            DriveStage::LookingUpDeletions { position: None }
+        }
+        DriveStage::LookingUpDeletions { position } => {
+            match look_up_deletions(step, source, drive, position.as_deref()).await? {
+                None => DriveStage::Planned,
+                position => DriveStage::LookingUpDeletions { position },
+            }
+        }
+        DriveStage::Planned if drive.has_files_not_found && workload.looks_up_deletions() => {
+            drive.has_files_not_found = false;
+            DriveStage::LookingUpMissing { after: None }
+        }
+        DriveStage::LookingUpMissing { after } => {
+            match look_up_missing(step, source, drive, after.as_deref()).await? {
+                None => DriveStage::Planned,
+                after => DriveStage::LookingUpMissing { after },
+            }
+        }
         DriveStage::Planned if drive.is_history_unchecked => {
             let changes = LaterChanges::since(drive.id(), drive.base.delta_link.as_deref());
             DriveStage::CheckingHistory(Box::new(DeletionCheck { changes, after: None }))
@@ -108,7 +137,9 @@ async fn advance(
                 }
             }
         }
-        DriveStage::Planned if drive.sharing.stage != SharingStage::Done => {
+        DriveStage::Planned
+            if workload.has_sharing() && drive.sharing.stage != SharingStage::Done =>
+        {
             record_sharing(step, params, drive, findings, summary).await?;
             DriveStage::Planned
         }
@@ -300,6 +331,7 @@ fn drive_cursor(drive: &DriveState, params: &RunParams) -> Option<DriveCursor> {
         return None;
     }
     let mut cursor = DriveCursor { tree: drive.tree.clone(), ..drive.base.clone() };
+    cursor.has_fallbacks = drive.has_fallbacks;
     if let Some(link) = drive.new_delta_link() {
         cursor.delta_link = Some(link.to_owned());
         cursor.unresolved = drive.malformed.by_id.keys().cloned().collect();

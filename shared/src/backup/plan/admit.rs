@@ -33,7 +33,8 @@ pub async fn admit(
             .await?;
     *found = Some(owner.clone());
     let repository = bucket.map(|bucket| bucket.repository(owner.clone()));
-    let source = admission.source_for(owner.workload());
+    let mut source = admission.source_for(owner.workload());
+    source.cover(options);
 
     let discovered_at = admission.services.now();
     let discovery = find_drives(&*source, &owner, repository.as_ref()).await?;

@@ -44,7 +44,7 @@ pub async fn hand_out_work(step: &Step<'_>, run: &mut Checkpoint<BackupState>) -
     for drive in drives.iter_mut() {
         check_base(step, drive, findings, summary).await?;
     }
-    let source = step.source();
+    let source = step.source_covering(options);
     let mut pager = WorkPager::new(step);
     for drive in drives.iter_mut().filter(|drive| !drive.is_planned()) {
         if drive.end == 0 {
@@ -91,6 +91,9 @@ pub async fn hand_out_work(step: &Step<'_>, run: &mut Checkpoint<BackupState>) -
                 }
             }
             advance(drive, page.notes, params, summary);
+            if !source.has_change_feed(drive.id()) {
+                drive.resync_reason = None;
+            }
             step.yield_if_late()?;
         }
     }
@@ -126,6 +129,13 @@ fn advance(
     drive.sharing.hints.add(notes.sharing);
     for entry in notes.malformed {
         drive.malformed.note(entry, &drive.tree.drive.name, summary);
+    }
+    let failures = notes.folders.failures.into_iter();
+    drive.failed_folders.extend(failures.map(|failure| (failure.folder_id, failure.problem)));
+    for warning in notes.folders.warnings {
+        if !summary.warnings.contains(&warning) {
+            summary.warn(warning);
+        }
     }
     match notes.next {
         PlanStep::Stage(stage) => drive.stage = stage,
@@ -171,6 +181,7 @@ fn end_listing(drive: &mut DriveState, summary: &mut BackupSummary) {
             .warn(format!("{name}: {why}, so it was listed in full and compared with the backup."));
     }
     drive.malformed.report(name, summary);
+    drive.failed_folders.values().for_each(|problem| summary.fail(problem.clone()));
     // Such an entry may be what is left of a tombstone.
     let is_newly_missing = drive.malformed.by_id.iter().any(|(id, entry)| {
         matches!(entry.outcome, LookUpOutcome::Missing) && !drive.base.unresolved.contains(id)

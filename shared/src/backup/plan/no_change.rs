@@ -51,6 +51,7 @@ pub async fn finish_if_unchanged(
         readers: BTreeMap::new(),
         wait_until: None,
     });
+    let mut warnings = Vec::new();
     for drive in &mut cursor.drives {
         if admission.services.now() > now.after(TIME_LIMIT) {
             return Ok(None);
@@ -58,7 +59,10 @@ pub async fn finish_if_unchanged(
         let id = &drive.tree.drive.id;
         let mut reader = DeltaReader::new(id, drive.delta_link.clone(), drive.sharing_feed);
         let next_link = match reader.peek(source).await {
-            Ok(Delta::Page(page)) if shows_no_change(page, drive) => Some(page.link.clone()),
+            Ok(Delta::Page(page)) if shows_no_change(page, drive) => {
+                warnings.extend(page.folders.warnings.iter().cloned());
+                Some(page.link.clone())
+            }
             Ok(_) => None,
             Err(SourceError::Wait { until, .. }) => {
                 check.wait_until = Some(until);
@@ -82,6 +86,7 @@ pub async fn finish_if_unchanged(
     }
 
     run.warn_of_what_is_left_out(undated_uploads);
+    warnings.into_iter().for_each(|warning| run.summary.warn(warning));
     run.summary.set_lock(cursor.lock);
     run.summary.history_pending = cursor.files_lacking_history();
     let reason = match cursor.snapshot {
@@ -105,6 +110,8 @@ fn shows_no_change(page: &DeltaPage, drive: &DriveCursor) -> bool {
     let is_refusal_recorded = drive.tree.sharing.as_ref().is_some_and(|it| it.scopes_are_unclear);
     page.is_last
         && (!page.is_sharing_refused || is_refusal_recorded)
+        && page.folders.amendments.is_empty()
+        && page.folders.failures.is_empty()
         && page.changes.iter().all(is_no_news)
 }
 
@@ -133,6 +140,7 @@ fn is_a_repeat_of(
                 && drive.tree.lost.is_empty()
                 && drive.unresolved.is_empty()
                 && !drive.has_unread_sharing
+                && !drive.has_fallbacks
                 && can_follow_link(drive, allowed_feed, now)
         });
     summary.errors == 0

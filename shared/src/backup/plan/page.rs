@@ -7,7 +7,7 @@ use crate::backup::work::FetchTask;
 use crate::format::Totals;
 use crate::jobs::WorkPage;
 use crate::repository::Edit;
-use crate::source::{DeltaReader, DriveFailure};
+use crate::source::{DeltaReader, DriveFailure, FolderNotes};
 use crate::util::is_default;
 
 /// Batches of files to fetch, with the notes that go with them. No item is in a page twice.
@@ -24,6 +24,8 @@ pub struct PlanNotes {
     pub malformed: Vec<MalformedEntry>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub sharing: SharingHints,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub folders: FolderNotes,
 }
 
 impl PlanNotes {
@@ -35,6 +37,7 @@ impl PlanNotes {
             next,
             malformed: Vec::new(),
             sharing: SharingHints::default(),
+            folders: FolderNotes::default(),
         }
     }
 }

@@ -63,6 +63,10 @@ impl Planner<'_> {
         needs_fetching(record, force, self.params.started_at)
     }
 
+    fn versions(&self) -> VersionPolicy {
+        if self.step.repository.has_indexes() { self.options.versions } else { VersionPolicy::None }
+    }
+
     /// `listed` is the item as delta has just listed it. Without that, a file that failed before is
     /// read again by its worker.
     fn task(&self, record: Record, listed: Option<&SourceItem>) -> FetchTask {
@@ -73,7 +77,7 @@ impl Planner<'_> {
             listed_at: self.step.now(),
             is_outdated: listed.is_none() && record.failure.is_some(),
             force: self.options.force_full,
-            versions: self.options.versions,
+            versions: self.versions(),
             owner_was_erased: self.params.owner_was_erased,
             purpose: FetchPurpose::Backup,
             kept: self.kept.cloned(),
@@ -139,7 +143,7 @@ impl Planner<'_> {
         let bytes = work.iter().map(WorkItem::bytes).fold(0, u64::saturating_add);
         let is_little = is_last && work.len() <= limits.few_files && bytes <= limits.batch_bytes;
         if !self.drive.is_new
-            || self.options.versions == VersionPolicy::None
+            || self.versions() == VersionPolicy::None
             || (is_little && !self.options.defer_history)
         {
             return;
@@ -188,7 +192,9 @@ impl Planner<'_> {
             }
         }
 
-        let next = match self.drive.reader.after(&delta, !work.is_empty() || !edits.is_empty()) {
+        let has_news =
+            !work.is_empty() || !edits.is_empty() || !delta.folders.amendments.is_empty();
+        let next = match self.drive.reader.after(&delta, has_news) {
             NextPage::At(reader) => PlanStep::Read(reader),
             NextPage::Loop => return self.resync("its list of changes went round in a loop"),
             NextPage::End => {
@@ -199,7 +205,8 @@ impl Planner<'_> {
             }
         };
         self.defer_history(&mut work, delta.is_last);
-        let notes = PlanNotes { edits, root_id, next, malformed, sharing: self.hints(&delta) };
+        let sharing = self.hints(&delta);
+        let notes = PlanNotes { edits, root_id, next, malformed, sharing, folders: delta.folders };
         Ok(WorkPage::new(work, notes, &self.step.limits))
     }
 
@@ -207,7 +214,9 @@ impl Planner<'_> {
         let record = record_of(&live.item, live.known.as_ref(), self.params.started_at);
         let mut record =
             record.ok_or_else(|| Error::internal("an item without a place was taken as listed"))?;
-        record.sharing = self.sharing_of(live, &record.sharing);
+        if self.step.repository.owner().workload().has_sharing() {
+            record.sharing = self.sharing_of(live, &record.sharing);
+        }
         Ok(record)
     }
 

@@ -30,6 +30,9 @@ impl SeenItems {
         for edit in &page.notes.edits {
             self.note(edit.id(), edit.record());
         }
+        for amendment in &page.notes.folders.amendments {
+            self.records.remove(&self.hasher.hash_one(amendment.id()));
+        }
     }
 
     fn note(&mut self, id: &str, record: Option<&Record>) {

@@ -1,5 +1,6 @@
 //! How far a run has got with one drive.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -42,6 +43,14 @@ pub struct DriveState {
     pub has_files_not_found: bool,
     /// Whether a history job has yet to ask delta which files have changed since their backup.
     pub is_history_unchecked: bool,
+    /// Whether the items that have left the tree have been looked up, where that is needed.
+    #[serde(default)]
+    pub has_looked_up_deletions: bool,
+    #[serde(default)]
+    pub has_fallbacks: bool,
+    /// Why folders could not be listed, by their ids.
+    #[serde(default)]
+    pub failed_folders: BTreeMap<String, String>,
     pub malformed: MalformedEntries,
     pub sharing: SharingState,
     /// Why a listing was first given up for a full one.
@@ -98,6 +107,14 @@ pub enum DriveStage {
     CheckingHistory(Box<DeletionCheck>),
     /// Asking delta whether the files that gave a 404 have been deleted.
     CheckingDeletions(Box<DeletionCheck>),
+    /// Looking up the items that have left the tree, and putting back those that still exist.
+    LookingUpDeletions {
+        position: Option<String>,
+    },
+    /// Looking up the files that gave a 404.
+    LookingUpMissing {
+        after: Option<String>,
+    },
     /// Putting new downloads in the place of damaged content. `done` counts batches with repairs.
     ApplyingRepairs {
         done: usize,
@@ -153,6 +170,9 @@ impl DriveState {
             is_in_doubt: false,
             has_files_not_found: false,
             is_history_unchecked: false,
+            has_looked_up_deletions: false,
+            has_fallbacks: false,
+            failed_folders: BTreeMap::new(),
             malformed: MalformedEntries::default(),
             sharing: SharingState::new(feed),
             resync_reason: None,
@@ -202,6 +222,7 @@ impl DriveState {
         self.reader = self.reader.rewound();
         self.tree.root_page = None;
         self.malformed = MalformedEntries::default();
+        self.failed_folders.clear();
     }
 }
 

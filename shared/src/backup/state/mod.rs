@@ -65,7 +65,8 @@ impl BackupState {
     /// Warns of what discovery found and the run does not cover, and of the uploads in staging that
     /// could not be dated. Then forgets the lists, which would swell every checkpoint.
     pub fn warn_of_what_is_left_out(&mut self, undated_uploads: usize) {
-        let left_out = std::mem::take(&mut self.discovery).left_out;
+        let Discovery { left_out, warnings, .. } = std::mem::take(&mut self.discovery);
+        warnings.into_iter().for_each(|warning| self.summary.warn(warning));
         let subsites = std::mem::take(&mut self.subsites);
         if undated_uploads > 0 {
             self.summary.warn(format!(

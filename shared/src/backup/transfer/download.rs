@@ -10,14 +10,16 @@ use crate::error::Error;
 use crate::format::{BlobId, Form, Patch, Tags};
 use crate::jobs::Step;
 use crate::repository::{Promotion, PutOutcome, Repository, STREAMING_THRESHOLD, Staging};
-use crate::source::{ContentRevision, ContentStream, DownloadRequest, ItemError, QuickXor, Source};
+use crate::source::{
+    ContentNotes, ContentRevision, ContentStream, DownloadRequest, ItemError, QuickXor, Source,
+};
 use crate::util::run_blocking;
 
 /// The transfer of one revision. It is its own checkpoint.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ContentTransfer {
     request: DownloadRequest,
-    /// What the content should be. `None` for a version that is listed without a size.
+    /// What the content should be. `None` if it is listed without its exact size.
     listed: Option<Tags>,
     /// Whether the file's name allows for it to be a web page.
     may_be_html: bool,
@@ -43,6 +45,8 @@ struct StagedContent {
     has_waited: bool,
     /// Known once all of it has been read.
     check: Option<ListingCheck>,
+    #[serde(default)]
+    notes: ContentNotes,
 }
 
 /// What cannot be checkpointed: the open response, and the memory that goes with it.
@@ -65,6 +69,7 @@ pub struct StoredBlob {
     pub patch: Option<Patch>,
     /// Whether it is not what the listing describes.
     pub is_misreported: bool,
+    pub notes: ContentNotes,
 }
 
 /// How a whole download compares with its listing.
@@ -155,15 +160,19 @@ impl ContentTransfer {
         let stream = connection.stream.insert(stream);
         let revision = stream.open().await?;
         let size = revision.size.unwrap_or(listed_size);
-        if size < step.limits.large_from {
+        if size < step.limits.large_from && !revision.is_open_ended {
             return self.store_small(step, source, &mut **stream, &revision).await;
         }
 
         // Finding out after the last byte that the listing is out of date would waste them all.
         let is_listed_size = self.listed.as_ref().is_none_or(|listed| size == listed.size);
         self.require_unchanged(source, &revision, is_listed_size).await?;
-        let staging =
-            Staging::start(&step.repository, step.job.id(), &self.request.item, size).await?;
+        // The id of a message says something of its mailbox, and a key is in clear.
+        let label = match step.repository.has_indexes() {
+            true => self.request.item.clone(),
+            false => Checksum::of(self.request.item.as_bytes()).short(),
+        };
+        let staging = Staging::start(&step.repository, step.job.id(), &label, size).await?;
         self.staged = Some(StagedContent {
             staging,
             revision,
@@ -171,6 +180,7 @@ impl ContentTransfer {
             form: None,
             has_waited: false,
             check: None,
+            notes: ContentNotes::default(),
         });
         connection.pipeline =
             connection.stream.take().map(|it| UploadPipeline::new(step, it, true));
@@ -195,12 +205,13 @@ impl ContentTransfer {
             }
         }
         self.has_several_responses = stream.has_several_responses();
-        let is_current = self.request.version.is_none();
+        let notes = stream.notes();
+        let has_form = self.request.version.is_none() && notes.mail.is_none();
         let (content, checksum, quick_xor, form) = run_blocking(expected_size, move || {
             let mut quick_xor = QuickXor::default();
             quick_xor.update(content.plaintext());
             let checksum = Checksum::of(content.plaintext());
-            let form = if is_current { Some(Form::of(content.plaintext())) } else { None };
+            let form = if has_form { Some(Form::of(content.plaintext())) } else { None };
             (content, checksum, quick_xor, form)
         })
         .await?;
@@ -218,6 +229,7 @@ impl ContentTransfer {
             outcome,
             patch,
             is_misreported: check == ListingCheck::Misreported,
+            notes,
         }))
     }
 
@@ -245,7 +257,8 @@ impl ContentTransfer {
             }
         };
         let outcome = pipeline.run(&mut staged.staging, &mut staged.quick_xor).await;
-        staged.form = staged.form.or(pipeline.form);
+        staged.notes = pipeline.stream.notes();
+        staged.form = staged.form.or(pipeline.form).filter(|_| staged.notes.mail.is_none());
         staged.has_waited |= outcome.as_ref().is_err_and(ItemError::is_wait);
         outcome
     }
@@ -280,6 +293,7 @@ impl ContentTransfer {
                 outcome,
                 patch: None,
                 is_misreported: check == ListingCheck::Misreported,
+                notes: staged.notes,
             })),
         }
     }

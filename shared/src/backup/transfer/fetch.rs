@@ -43,7 +43,9 @@ impl<W: Worker<Progress = Option<FetchProgress>>> FileFetcher<'_, W> {
                 Err(ItemError::Failed(error)) => break error,
                 Err(ItemError::Changed) if self.progress.restarts < MAX_RESTARTS => {}
                 Err(ItemError::Changed) => {
-                    break SourceError::broken("it kept changing while it was downloaded");
+                    break SourceError::broken(
+                        "it kept changing, or breaking off, while it was downloaded",
+                    );
                 }
             }
             self.progress.is_outdated = true;
@@ -73,7 +75,9 @@ impl<W: Worker<Progress = Option<FetchProgress>>> FileFetcher<'_, W> {
             versions.pending.retain(|older| stored.iter().all(|it| it.version != older.mark));
             self.progress.versions = Some(versions);
         }
-        let is_wanted = self.task.force || !self.progress.record.is_current();
+        // Without versions, only the content can have failed, though a fallback for it is stored.
+        let has_failed = self.task.record.failure.is_some() && !self.step.repository.has_indexes();
+        let is_wanted = self.task.force || has_failed || !self.progress.record.is_current();
         if is_wanted && self.progress.stats.content.is_none() {
             self.fetch_content().await?;
         }
@@ -93,7 +97,14 @@ impl<W: Worker<Progress = Option<FetchProgress>>> FileFetcher<'_, W> {
                 failure.not_found = versions.has_not_found;
                 failure.versions_not_found = versions.ids_not_found;
             }
-            None => record.failure = None,
+            None => match self.progress.notes.fallback.clone() {
+                Some(reason) => {
+                    let is_lasting = self.progress.notes.is_lasting;
+                    let retry = if is_lasting { NextAttempt::Policy } else { NextAttempt::NextRun };
+                    mark_failed(record, reason, retry, self.step.now()).is_fallback = true;
+                }
+                None => record.failure = None,
+            },
         }
         if matches!(self.task.purpose, FetchPurpose::ContentOnly) {
             record.lacks_history = true;
@@ -143,11 +154,16 @@ impl<W: Worker<Progress = Option<FetchProgress>>> FileFetcher<'_, W> {
         Ok(versions)
     }
 
+    /// Returns what a download of the listed content can be checked against, if anything.
+    pub fn expected(&self, listed: &Tags) -> Option<Tags> {
+        self.step.repository.owner().workload().lists_sizes().then(|| listed.clone())
+    }
+
     async fn fetch_content(&mut self) -> Result<(), ItemError> {
         let name = &self.task.record.name;
         let seen = self.progress.record.seen.clone();
         let request = self.task.download_request(None, seen.size, self.progress.url.clone());
-        let blob = self.transfer(ContentTransfer::new(request, Some(seen.clone()), name)).await?;
+        let blob = self.transfer(ContentTransfer::new(request, self.expected(&seen), name)).await?;
         self.warn_if_misreported(name, &blob, seen.size);
         self.progress.record.content = Some(Content {
             checksum: blob.checksum,
@@ -158,7 +174,9 @@ impl<W: Worker<Progress = Option<FetchProgress>>> FileFetcher<'_, W> {
             version: self.progress.versions.as_ref().and_then(|it| it.current.clone()),
             snapshot_id: self.task.snapshot_id.clone(),
             patch: None,
+            mail: blob.notes.mail.clone(),
         });
+        self.progress.notes = blob.notes;
         self.progress.stats.content = Some(blob.outcome);
         Ok(())
     }

@@ -14,7 +14,7 @@ use crate::crypto::Checksum;
 use crate::format::Record;
 use crate::model::{MAX_ITEM_ATTEMPTS, NextAttempt};
 use crate::repository::{Edit, ReadPosition};
-use crate::source::{NotFoundWaits, SourceError};
+use crate::source::{ContentNotes, NotFoundWaits, SourceError};
 
 /// No download URL lasts longer, and trying an expired one may cost a unit.
 const URL_LIFE: Duration = Duration::from_secs(3600);
@@ -39,6 +39,9 @@ pub struct FetchProgress {
     /// Of the content, or else of the last pending version.
     pub transfer: Option<ContentTransfer>,
     pub stats: FetchStats,
+    /// Of the content, once it has been downloaded.
+    #[serde(default)]
+    pub notes: ContentNotes,
 }
 
 impl FetchProgress {
@@ -56,6 +59,7 @@ impl FetchProgress {
             other_bytes: None,
             transfer: None,
             stats: FetchStats::default(),
+            notes: ContentNotes::default(),
         }
     }
 

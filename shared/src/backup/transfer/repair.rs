@@ -6,6 +6,7 @@ use super::fetch::FileFetcher;
 use super::progress::FetchProgress;
 use super::versions::{PendingVersions, is_purged};
 use crate::backup::later_changes::LaterChanges;
+use crate::backup::records::refresh;
 use crate::backup::work::PendingRepair;
 use crate::format::{Content, Tags};
 use crate::jobs::{Halt, StepResult, Worker};
@@ -19,7 +20,7 @@ const MAX_DELTA_PAGES: usize = 20;
 enum BlobRepair {
     Rewritten,
     /// The version is there, and is encrypted anew for each download.
-    Replaced(StoredBlob),
+    Replaced(Box<StoredBlob>),
     /// Microsoft 365 no longer has the content.
     Impossible,
     /// Worth trying again. `is_current` says whether the drive may still hold the content.
@@ -69,9 +70,17 @@ impl<W: Worker<Progress = Option<FetchProgress>>> FileFetcher<'_, W> {
                     stats.repair = Some(PendingRepair::DropPatch { file_id, patch });
                 }
             }
-            BlobRepair::Replaced(StoredBlob { checksum, size, quick_xor_hash, .. }) => {
-                let replacement =
-                    Content { checksum, size, quick_xor_hash, patch: None, ..content.clone() };
+            BlobRepair::Replaced(blob) => {
+                let StoredBlob { checksum, size, quick_xor_hash, notes, .. } = *blob;
+                let mail = notes.mail;
+                let replacement = Content {
+                    checksum,
+                    size,
+                    quick_xor_hash,
+                    patch: None,
+                    mail,
+                    ..content.clone()
+                };
                 stats.is_repaired = true;
                 stats.repair = Some(PendingRepair::Replace {
                     file_id: record.id.clone(),
@@ -158,9 +167,13 @@ impl<W: Worker<Progress = Option<FetchProgress>>> FileFetcher<'_, W> {
             }
             Err(error) => return BlobRepair::failed(error, true),
         };
-        let is_unchanged = content.tags.is_same_content(&item.tags);
-        let is_current =
-            is_unchanged || item.tags.quick_xor_hash.as_ref() == Some(&content.quick_xor_hash);
+        let mut now = task.record.clone();
+        refresh(&mut now, &item, self.step.now());
+        let is_unchanged = content.tags.is_same_content(&now.seen);
+        // Where no listing has a hash, only a download can tell.
+        let is_current = is_unchanged
+            || self.expected(&item.tags).is_none()
+            || item.tags.quick_xor_hash.as_ref() == Some(&content.quick_xor_hash);
         let (request, listed) = if is_current {
             (task.download_request(None, item.tags.size, item.download_url), item.tags)
         } else if let Some(mark) = &content.version {
@@ -171,7 +184,7 @@ impl<W: Worker<Progress = Option<FetchProgress>>> FileFetcher<'_, W> {
             return Ok(BlobRepair::Impossible);
         };
 
-        let transfer = ContentTransfer::new(request, Some(listed), &task.record.name);
+        let transfer = ContentTransfer::new(request, self.expected(&listed), &task.record.name);
         let mut outcome = self.transfer(transfer.clone()).await;
         // A version can have been saved over. Only a second download tells that from bytes that
         // vary.
@@ -188,7 +201,7 @@ impl<W: Worker<Progress = Option<FetchProgress>>> FileFetcher<'_, W> {
         };
         Ok(match outcome {
             Ok(blob) if blob.checksum == content.checksum => BlobRepair::Rewritten,
-            Ok(blob) if is_unchanged || varies(&blob) => BlobRepair::Replaced(blob),
+            Ok(blob) if is_unchanged || varies(&blob) => BlobRepair::Replaced(Box::new(blob)),
             Ok(_) => BlobRepair::Impossible,
             // A version that is still the current one, and has been saved over, gives a 400.
             Err(ItemError::Failed(error))
@@ -213,6 +226,12 @@ impl<W: Worker<Progress = Option<FetchProgress>>> FileFetcher<'_, W> {
 
     async fn find_deletion(&self) -> StepResult<bool> {
         let Self { step, task, .. } = self;
+        if step.repository.owner().workload().looks_up_deletions() {
+            return match self.source.find(&task.drive_id, &task.record.id, task.record.kind).await {
+                Err(error) if error.is_local() => Ok(false),
+                found => Ok(found?.is_none()),
+            };
+        }
         let cursor = step.repository.cursor().await?;
         let drives = cursor.map(|(cursor, _)| cursor.drives).unwrap_or_default();
         let Some(drive) = drives.iter().find(|drive| drive.tree.drive.id == task.drive_id) else {

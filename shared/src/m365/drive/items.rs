@@ -46,6 +46,7 @@ impl From<&Item> for SourceItem {
             is_malware: item.is_malware(),
             may_have_own_sharing: item.has_shared_facet(),
             has_sharing_changed: item.has_sharing_changed(),
+            mail: None,
         }
     }
 }

@@ -71,7 +71,7 @@ impl Source for GraphDrives {
     async fn subsites(&self, owner: &Owner) -> SourceResult<Vec<DirectorySite>> {
         match owner {
             Owner::Site(site) => self.graph.subsites(site).await,
-            Owner::User(_) => Ok(Vec::new()),
+            Owner::User(_) | Owner::Mailbox(_) => Ok(Vec::new()),
         }
     }
 
@@ -100,6 +100,7 @@ impl Source for GraphDrives {
             link: page.link,
             is_last: page.is_last,
             is_sharing_refused,
+            folders: Default::default(),
         }))
     }
 

@@ -189,7 +189,7 @@ impl ReachableWalk {
             .iter()
             .filter(|file| file.content.is_some() && !found.contains(&file.id))
             .collect();
-        if missing.is_empty() {
+        if missing.is_empty() || !repository.has_indexes() {
             return Ok(());
         }
         if let Some(id) = &self.snapshot_id
@@ -259,6 +259,7 @@ impl Repository {
         file_ids: &[String],
         content: Vec<(Checksum, u64)>,
     ) -> Result<Reached> {
+        let file_ids = if self.has_indexes() { file_ids } else { &[] };
         let reads = file_ids.iter().map(|file_id| async {
             let key = self.layout.index(file_id);
             let Some(sealed) = self.store.get_unhidden(&key).await? else { return Ok(Ok(None)) };

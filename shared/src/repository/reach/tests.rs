@@ -46,6 +46,7 @@ fn file(number: u32, text: &str) -> Record {
         repaired_in: None,
         sharing: Default::default(),
         lacks_history: false,
+        mail: None,
     }
 }
 
@@ -183,6 +184,7 @@ async fn versions_that_a_failed_file_has_caught_up_on_are_found_despite_the_base
         last_failed_at: Default::default(),
         retry: NextAttempt::NextRun,
         versions_only: true,
+        is_fallback: false,
         not_found: false,
         versions_not_found: Vec::new(),
     };

@@ -22,6 +22,8 @@ pub struct Place {
     pub lost_under: Option<String>,
     /// The path of the notebook that it is part of, if any.
     pub notebook: Option<String>,
+    /// The role of the topmost folder above it, or of itself, that has one.
+    pub role: Option<String>,
 }
 
 impl Place {
@@ -29,7 +31,7 @@ impl Place {
         Self {
             path: join(&join("", LOST_AND_FOUND), id),
             lost_under: Some(id.to_owned()),
-            notebook: None,
+            ..Self::default()
         }
     }
 
@@ -37,13 +39,16 @@ impl Place {
         let path = join(&self.path, &record.name);
         let notebook =
             if record.kind == Kind::Notebook { Some(path.clone()) } else { self.notebook.clone() };
-        Self { path, lost_under: self.lost_under.clone(), notebook }
+        let role = self.role.clone().or(record.role().map(str::to_owned));
+        Self { path, lost_under: self.lost_under.clone(), notebook, role }
     }
 }
 
-/// Appends a name, in NFC, to a path.
+/// Appends a name, in NFC, to a path. Only in a mailbox can a name hold a slash, which becomes a
+/// division slash.
 pub(super) fn join(folder: &str, name: &str) -> String {
-    folder.chars().chain(['/']).chain(name.nfc()).collect()
+    let name = name.nfc().map(|c| if c == '/' { '\u{2215}' } else { c });
+    folder.chars().chain(['/']).chain(name).collect()
 }
 
 /// Works out the paths of a drive's items, and remembers those of folders.

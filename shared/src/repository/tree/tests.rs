@@ -35,6 +35,7 @@ fn record(id: &str, parent_id: &str, kind: Kind) -> Record {
         repaired_in: None,
         sharing: Default::default(),
         lacks_history: false,
+        mail: None,
     }
 }
 
@@ -91,6 +92,7 @@ fn random_edits(random: &mut fastrand::Rng, model: &mut Model) -> BTreeMap<Strin
             last_failed_at: Default::default(),
             retry: NextAttempt::NextRun,
             versions_only: false,
+            is_fallback: false,
             not_found: false,
             versions_not_found: Vec::new(),
         });

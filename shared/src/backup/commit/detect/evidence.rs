@@ -3,7 +3,9 @@
 
 use crate::backup::state::FolderCounts;
 use crate::error::Result;
-use crate::format::{Content, DriveEvidence, Evidence, Form, Incidents, Record, Renames, Scope};
+use crate::format::{
+    Content, DriveEvidence, Evidence, Form, Incidents, MailFolder, Record, Renames, Scope,
+};
 use crate::repository::{Difference, Paths};
 
 /// The folders that restores and rollbacks make. What is in them is a copy, or has been set aside.
@@ -41,15 +43,19 @@ impl<'r> StoredFile<'r> {
         let Some(content) = record.content.as_ref().filter(|content| content.size > 0) else {
             return Ok(None);
         };
-        let extension = record
-            .name
-            .rsplit_once('.')
-            .map(|(_, extension)| extension.to_lowercase())
-            .unwrap_or_default();
+        let place = paths.of(record).await?;
+        // What is in these has been thrown away already.
+        if matches!(place.role.as_deref(), Some(MailFolder::JUNK | MailFolder::RECOVERABLE)) {
+            return Ok(None);
+        }
+        let extension = match record.name.rsplit_once('.') {
+            Some((_, extension)) if record.mail.is_none() => extension.to_lowercase(),
+            _ => String::new(),
+        };
         let form = content.form.or(Form::expected_of(&extension));
         Ok(Some(Self {
             name: &record.name,
-            path: paths.of(record).await?.path,
+            path: place.path,
             content,
             is_current: record.is_current(),
             extension,
