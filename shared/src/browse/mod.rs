@@ -6,6 +6,7 @@ mod diff;
 mod drive_search;
 mod find;
 mod list;
+pub mod mail;
 mod pattern;
 mod sharing;
 mod versions;
