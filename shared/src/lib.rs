@@ -42,7 +42,7 @@ mod util;
 pub use error::{Error, ErrorKind, Result};
 pub use jiff::{Timestamp, civil::Date};
 pub use model::*;
-pub use sdk::{Drive, Files, InnerLink, Jobs, Site, Stack, Svc};
+pub use sdk::{Drive, Files, InnerLink, Jobs, Mail, Site, Stack, Svc};
 pub use secrecy::{ExposeSecret, SecretString};
 pub use settings::Settings;
 

@@ -76,11 +76,17 @@ impl Files<'_> {
             .map_err(naming(owner))?
             .owner;
         let source = source_for(self.workload, &graph);
-        check_status(&bucket.repository(owner), &*source, self.svc.0.configured.wiring.clock.now())
-            .await
+        let now = self.svc.0.configured.wiring.clock.now();
+        let status = check_status(&bucket.repository(owner), &*source, now).await;
+        graph.leave_mailboxes().await;
+        status
     }
 
-    async fn backup(&self, owner: &str, options: BackupOptions) -> Result<Vec<BackupResult>> {
+    pub(super) async fn backup(
+        &self,
+        owner: &str,
+        options: BackupOptions,
+    ) -> Result<Vec<BackupResult>> {
         match self.run(owner, Action::Backup(options)).await? {
             JobReport::Backup(results) => Ok(results),
             _ => Err(wrong_report()),

@@ -8,6 +8,7 @@ mod files;
 mod health;
 mod incidents;
 mod jobs;
+mod mail;
 mod overrides;
 mod preview;
 mod protection;
@@ -25,6 +26,7 @@ use std::time::Duration;
 
 pub use self::files::{Drive, Files, Site};
 pub use self::jobs::Jobs;
+pub use self::mail::Mail;
 pub use self::overrides::Overrides;
 pub use self::preview::InnerLink;
 pub use self::stack::Stack;
@@ -116,7 +118,12 @@ impl Svc {
         Site(self.files(Workload::Site))
     }
 
-    /// Returns the operations that users and sites have in common, for one workload.
+    /// Returns the operations on mailboxes.
+    pub fn mail(&self) -> Mail<'_> {
+        Mail(self.files(Workload::Mail))
+    }
+
+    /// Returns the operations that all workloads have in common, for one of them.
     pub fn files(&self, workload: Workload) -> Files<'_> {
         Files { svc: self, workload }
     }
