@@ -7,12 +7,16 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 
 use crate::quickxor::{QuickXor, ROW_BYTES};
 use crate::random;
 
 const PIECE_BYTES: u64 = 256 * 1024;
+/// What one line of base64 holds in MIME, and how long that makes it.
+const LINE_BYTES: u64 = 57;
+const LINE_LETTERS: u64 = 76;
 const SPILL_BYTES: u64 = 4 * 1024 * 1024;
 
 /// Immutable file content. Cheap to clone; two values are equal when their bytes are.
@@ -31,6 +35,9 @@ enum Source {
     Disk(PathBuf),
     /// A file without a name, so that it goes with the process however that ends.
     Spilled(Mutex<File>),
+    Joined(Vec<Content>),
+    /// Other content in base64, and what ends each line.
+    Base64(Content, &'static str),
 }
 
 impl Content {
@@ -44,6 +51,18 @@ impl Content {
         let path = path.into();
         let size = File::open(&path)?.metadata()?.len();
         Ok(Self::new(Source::Disk(path), size))
+    }
+
+    /// The parts one after another, without a copy of any.
+    pub(crate) fn joined(parts: Vec<Self>) -> Self {
+        let size = parts.iter().map(Self::size).sum();
+        Self::new(Source::Joined(parts), size)
+    }
+
+    /// The content in base64, which is encoded as it is read.
+    pub(crate) fn in_base64(&self, line_end: &'static str) -> Self {
+        let line_ends = self.size().div_ceil(LINE_BYTES) * line_end.len() as u64;
+        Self::new(Source::Base64(self.clone(), line_end), self.size().div_ceil(3) * 4 + line_ends)
     }
 
     fn new(source: Source, size: u64) -> Self {
@@ -71,6 +90,8 @@ impl Content {
             Source::Spilled(file) => {
                 read_from(&file.lock().unwrap_or_else(PoisonError::into_inner))
             }
+            Source::Joined(parts) => read_joined(parts, start..end),
+            Source::Base64(content, line_end) => read_base64(content, line_end, start..end),
         }
     }
 
@@ -101,6 +122,32 @@ impl Content {
         }
         Ok(self.0.hash.get_or_init(|| hash.finish()).clone())
     }
+}
+
+fn read_joined(parts: &[Content], range: Range<u64>) -> io::Result<Bytes> {
+    let mut buffer = Vec::with_capacity((range.end - range.start) as usize);
+    let mut offset = 0;
+    for part in parts {
+        let inside = range.start.saturating_sub(offset)..range.end.saturating_sub(offset);
+        if inside.start < inside.end.min(part.size()) {
+            buffer.extend_from_slice(&part.read(inside)?);
+        }
+        offset += part.size();
+    }
+    Ok(buffer.into())
+}
+
+fn read_base64(content: &Content, line_end: &str, range: Range<u64>) -> io::Result<Bytes> {
+    let width = LINE_LETTERS + line_end.len() as u64;
+    let (first, end) = (range.start / width, range.end.div_ceil(width));
+    let letters = STANDARD.encode(content.read(first * LINE_BYTES..end * LINE_BYTES)?);
+    let mut lines = Vec::with_capacity(((end - first) * width) as usize);
+    for line in letters.as_bytes().chunks(LINE_LETTERS as usize) {
+        lines.extend_from_slice(line);
+        lines.extend_from_slice(line_end.as_bytes());
+    }
+    let skip = (range.start - first * width) as usize;
+    Ok(Bytes::from(lines).slice(skip..skip + (range.end - range.start) as usize))
 }
 
 impl PartialEq for Content {

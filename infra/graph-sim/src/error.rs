@@ -1,4 +1,4 @@
-//! Why a drive could not be read or changed.
+//! Why a drive or a mailbox could not be read or changed.
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -22,6 +22,8 @@ pub enum Error {
     RootIsFixed,
     #[error("the drive is full")]
     DriveFull,
+    #[error("Exchange refuses the event: {0}")]
+    InvalidEvent(String),
     #[error(transparent)]
     Io(#[from] std::io::Error),
 }

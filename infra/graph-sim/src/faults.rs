@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use crate::{Drive, Kind, Refusal, Request, Result, RetryAfter};
+use crate::{Drive, Kind, Mailbox, Refusal, Request, Result, RetryAfter};
 
 /// A way for one request to go wrong.
 #[derive(Clone, Debug)]
@@ -116,6 +116,23 @@ impl When {
         Self::kinds([Kind::VersionContent, Kind::VersionDownload])
     }
 
+    /// Every request to a mailbox.
+    pub fn mail() -> Self {
+        Self::any().matching(|request| request.kind.is_mail())
+    }
+
+    /// Only requests to this mailbox.
+    pub fn mailbox(self, mailbox: &Mailbox) -> Self {
+        let id = Some(mailbox.user_id());
+        self.matching(move |request| request.mailbox == id)
+    }
+
+    /// Only requests about the message, event, contact or folder with this id.
+    pub fn id(self, id: &str) -> Self {
+        let id = Some(id.to_owned());
+        self.matching(move |request| request.item == id)
+    }
+
     /// Only requests about this drive.
     pub fn drive(self, drive: &Drive) -> Self {
         let id = Some(drive.id());
@@ -128,7 +145,7 @@ impl When {
         Ok(self.drive(drive).matching(move |request| request.item == id))
     }
 
-    /// Any item of this name, including one that the request would create.
+    /// Any item of this name or subject, including one that the request would create.
     pub fn name(self, name: &str) -> Self {
         let name = Some(name.to_owned());
         self.matching(move |request| request.name == name)

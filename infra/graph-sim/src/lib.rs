@@ -1,9 +1,9 @@
-//! A simulator of the Microsoft Graph file APIs, served over real HTTP on loopback.
+//! A simulator of the Microsoft Graph file and mail APIs, served over real HTTP on loopback.
 //!
-//! Start a [`Simulator`], fill it through [`Tenant`], [`User`], [`Site`] and [`Drive`] (or take the
-//! [`sample`] tenant), and point a client at [`Simulator::graph_url`]. [`Options`] chooses between
-//! the ways the real service is known to behave; a [`When`] and a [`Fault`] make chosen requests go
-//! wrong.
+//! Start a [`Simulator`], fill it through [`Tenant`], [`User`], [`Site`], [`Drive`] and [`Mailbox`]
+//! (or take the [`sample`] tenant), and point a client at [`Simulator::graph_url`]. [`Options`]
+//! chooses between the ways the real service is known to behave; a [`When`] and a [`Fault`] make
+//! chosen requests go wrong.
 //!
 //! It imports nothing of svc, so that it cannot share svc's mistakes.
 
@@ -13,6 +13,7 @@ mod content;
 mod error;
 mod faults;
 mod http;
+mod mail_options;
 mod model;
 mod options;
 mod quickxor;
@@ -22,12 +23,19 @@ pub mod sample;
 mod sharing_options;
 mod traffic;
 
-pub use api::{Drive, Entry, EntryKind, Group, ReaderHistory, Rule, Simulator, Site, Tenant, User};
+pub use api::{
+    Drive, Entry, EntryKind, Group, Mailbox, ReaderHistory, Rule, Simulator, Site, Tenant, User,
+};
 pub use certificate::Certificate;
 pub use content::Content;
 pub use error::{Error, Result};
 pub use faults::{Fault, When};
 pub use http::Proxy;
+pub use mail_options::MailOptions;
+pub use model::mailbox::{
+    Attachment, AttachmentKind, Contact, Event, MailFolder, Message, NewContact, NewEvent,
+    NewMessage, NoMailbox, SentKind, SentMail,
+};
 pub use model::{
     Exposure, KeptTags, Link, LinkScope, Mail, NoDrive, OddEntry, Principal, Quirks, Reader, Role,
     Skipped, Version,

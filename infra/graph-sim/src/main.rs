@@ -55,6 +55,7 @@ async fn serve(
         .map_err(|error| format!("cannot listen on port {port}: {error}"))?;
     let sample = Sample::populate(simulator, from.as_deref())
         .map_err(|error| format!("cannot serve {}: {error}", from.unwrap_or_default().display()))?;
+    sample.add_mail()?;
     for skipped in sample.ada.drive().skipped() {
         eprintln!("Skipped {}: {}", skipped.path.display(), skipped.reason);
     }

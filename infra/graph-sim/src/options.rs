@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 use std::time::Duration;
 
-use crate::SharingOptions;
+use crate::{MailOptions, SharingOptions};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -55,6 +55,7 @@ pub struct Options {
     pub delta: DeltaOptions,
     pub upload: UploadOptions,
     pub sharing: SharingOptions,
+    pub mail: MailOptions,
 }
 
 /// How bytes get in and out. The default is the service once pre-authenticated URLs have been
@@ -236,6 +237,7 @@ impl Default for Options {
             delta: DeltaOptions::default(),
             upload: UploadOptions::default(),
             sharing: SharingOptions::default(),
+            mail: MailOptions::default(),
         }
     }
 }

@@ -110,9 +110,10 @@ impl From<Error> for Refusal {
             Error::NotFound(_) | Error::NotAFile(_) => Self::status(404),
             Error::NameTaken(_) => Self::status(409),
             Error::PathTooLong(_) => Self::status(400).inner("pathIsTooLong"),
-            Error::InvalidName(_) | Error::NotAFolder(_) | Error::MoveIntoItself => {
-                Self::status(400)
-            }
+            Error::InvalidName(_)
+            | Error::NotAFolder(_)
+            | Error::MoveIntoItself
+            | Error::InvalidEvent(_) => Self::status(400),
             Error::RootIsFixed => Self::new(403, "notAllowed"),
             Error::DriveFull => Self::status(507),
             Error::Io(_) => Self::status(500),

@@ -47,7 +47,60 @@ pub enum Kind {
     CreateLink,
     UpdatePermission,
     DeletePermission,
+    /// The redirect to the report on mailbox usage.
+    Report,
+    ReportDownload,
     Unknown,
+    /// This kind and all that follow are requests to a mailbox.
+    MailFolder,
+    MailFolders,
+    CreateMailFolder,
+    MessageDelta,
+    /// A list of messages, with or without a filter.
+    Messages,
+    /// One message as JSON.
+    Message,
+    /// One message's `$value`.
+    Mime,
+    CreateMessage,
+    UpdateMessage,
+    DeleteMessage,
+    /// The list of a message's or an event's attachments.
+    Attachments,
+    Attachment,
+    AttachmentContent,
+    AddAttachment,
+    DeleteAttachment,
+    CreateAttachmentSession,
+    AttachmentChunk,
+    CancelAttachmentSession,
+    /// The list of calendars, or one of them.
+    Calendars,
+    CreateCalendar,
+    Events,
+    Event,
+    Instances,
+    CreateEvent,
+    UpdateEvent,
+    DeleteEvent,
+    /// A list of contact folders, or one of them.
+    ContactFolders,
+    CreateContactFolder,
+    ContactDelta,
+    Contacts,
+    Contact,
+    CreateContact,
+    UpdateContact,
+    DeleteContact,
+    Photo,
+    SetPhoto,
+}
+
+impl Kind {
+    /// Whether it is a request to a mailbox, for mail, a calendar or contacts.
+    pub fn is_mail(self) -> bool {
+        self >= Self::MailFolder
+    }
 }
 
 /// One request, as it is logged and as rules match it.
@@ -58,9 +111,12 @@ pub struct Request {
     /// Path and query, as sent.
     pub target: String,
     pub drive: Option<String>,
-    /// The id of the item addressed, if it exists.
+    /// The id of the user whose mailbox is addressed.
+    pub mailbox: Option<String>,
+    /// The id of the item addressed, if it exists. In a mailbox it is the immutable id, or that of
+    /// a folder.
     pub item: Option<String>,
-    /// The name of that item, or of the one to be created.
+    /// The name or subject of that item, or of the one to be created.
     pub name: Option<String>,
     pub version: Option<String>,
     /// `Range` of a download, `Content-Range` of a chunk.
@@ -71,7 +127,7 @@ pub struct Request {
     /// When it arrived, by the simulator's clock.
     pub time: Timestamp,
     pub units: u64,
-    /// It arrived before a `Retry-After` given to its tenant had passed.
+    /// It arrived before a `Retry-After` given to its tenant, or for its mailbox, had passed.
     pub early: bool,
     /// `None` until the response is decided, and when the connection was dropped instead.
     pub status: Option<u16>,

@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use crate::model::{Shared, later};
-use crate::{Certificate, Drive, NoDrive};
+use crate::{Certificate, Drive, Mailbox, NoDrive};
 
 /// A tenant with one registered application. Clones refer to the same tenant.
 #[derive(Clone)]
@@ -63,6 +63,13 @@ impl Tenant {
     /// roles once they take a token.
     pub fn set_sharepoint_roles(&self, roles: &[&str]) {
         self.world.lock().tenants[self.index].sharepoint_roles =
+            roles.iter().map(|&role| role.into()).collect();
+    }
+
+    /// Assigns roles such as `Mail.Read` in Exchange. They add to the app's grants, and no token
+    /// lists them.
+    pub fn set_exchange_roles(&self, roles: &[&str]) {
+        self.world.lock().tenants[self.index].exchange_roles =
             roles.iter().map(|&role| role.into()).collect();
     }
 
@@ -162,6 +169,12 @@ impl User {
     pub fn set_no_drive(&self, form: Option<NoDrive>) {
         let site = self.site().index;
         self.world.lock().sites[site].no_drive = form;
+    }
+
+    /// Returns the user's mailbox. A user has none until the first call.
+    pub fn mailbox(&self) -> Mailbox {
+        self.world.lock().ensure_mailbox(self.index);
+        Mailbox { world: self.world.clone(), user: self.index }
     }
 
     /// Returns the personal site that holds the user's drives.

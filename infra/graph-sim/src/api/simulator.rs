@@ -93,7 +93,9 @@ impl Simulator {
     pub fn open_upload_sessions(&self) -> usize {
         let mut world = self.world.lock();
         world.sweep_sessions();
-        world.sessions.len()
+        let now = world.now();
+        let attachments = world.mailboxes.values().flat_map(|mailbox| mailbox.uploads.values());
+        world.sessions.len() + attachments.filter(|upload| upload.expires > now).count()
     }
 
     /// Makes matching requests fail. Of several faults that match, the one injected first applies.

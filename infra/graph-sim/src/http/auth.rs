@@ -198,6 +198,9 @@ pub fn authorize(world: &World, call: &Call, kind: Kind) -> Result<usize, Refusa
                 .message("The access token is missing, unknown or expired.")
         })?;
     let accepted = match kind {
+        // Exchange has roles of its own, and checks them itself.
+        kind if kind.is_mail() => return Ok(tenant),
+        Kind::Report => &["Reports.Read.All"],
         Kind::User | Kind::Users => READ_USERS,
         Kind::Site | Kind::Sites => READ_SITES,
         Kind::CreateSession if world.options.upload.sessions_need_sites_role => WRITE_SITES,

@@ -44,11 +44,20 @@ impl Call {
 
     /// Whether any `Prefer` header names this preference.
     pub fn prefers(&self, preference: &str) -> bool {
+        self.preferences().any(|value| value.eq_ignore_ascii_case(preference))
+    }
+
+    /// Returns the value of a preference such as `IdType="ImmutableId"`, without its quotes.
+    pub fn preference(&self, name: &str) -> Option<&str> {
+        let mut pairs = self.preferences().filter_map(|preference| preference.split_once('='));
+        let (_, value) = pairs.find(|(given, _)| given.trim().eq_ignore_ascii_case(name))?;
+        Some(value.trim().trim_matches('"'))
+    }
+
+    fn preferences(&self) -> impl Iterator<Item = &str> {
         let values =
             self.head.headers.get_all("prefer").iter().filter_map(|value| value.to_str().ok());
-        values
-            .flat_map(|value| value.split([',', ';']))
-            .any(|value| value.trim().eq_ignore_ascii_case(preference))
+        values.flat_map(|value| value.split([',', ';'])).map(str::trim)
     }
 
     /// Parses the JSON body, or refuses with 400. No body reads as `{}`.

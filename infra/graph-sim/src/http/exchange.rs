@@ -7,9 +7,10 @@ use axum::response::Response;
 use super::call::Call;
 use super::reply::{Outcome, Reply, http_date};
 use super::route::{Action, Route};
-use super::{Origin, auth, control, directory, download, items, pace, upload, wire};
+use super::{Origin, auth, control, directory, download, items, mail, pace, upload, wire};
 use crate::faults::RuleEffects;
-use crate::model::{Shared, World};
+use crate::model::mailbox::Slot;
+use crate::model::{Shared, Throttle, World};
 use crate::{Fault, Kind, Refusal, Request, RetryAfter, TrafficStats};
 
 /// Above the largest simple upload, so that it is the upload's own check that refuses one.
@@ -48,6 +49,10 @@ struct Exchange {
     route: Route,
     /// Whom the request is charged to, whether or not its credentials are still good.
     tenant: Option<usize>,
+    /// The user whose mailbox is addressed. Its limits apply in place of the tenant's.
+    user: Option<usize>,
+    /// What those limits said when the request arrived.
+    admission: Result<Option<Slot>, Refusal>,
     request: Request,
     effects: RuleEffects,
     delay: Duration,
@@ -65,7 +70,21 @@ impl Exchange {
             }
             _ => call.bearer().and_then(|token| world.tokens.get(token)).map(|grant| grant.tenant),
         };
-        let request = describe(world, &route, &call, tenant);
+        let user = match &route {
+            Route::Mail(route) => tenant.and_then(|tenant| world.find_user(tenant, &route.user)),
+            Route::AttachmentChunk(session) | Route::CancelAttachmentSession(session) => {
+                Some(session.user).filter(|&user| user < world.users.len())
+            }
+            _ => None,
+        };
+        let mut request = describe(world, &route, &call, tenant, user);
+        let now = request.time;
+        request.early = throttle(world, request.kind, tenant, user)
+            .is_some_and(|throttle| throttle.seconds_to_wait(now) > 0);
+        let admission = user
+            .and_then(|user| world.mailbox(user))
+            .map(|mailbox| mailbox.limits.admit(call.body.len() as u64, &mailbox.options, now));
+        let admission = admission.transpose();
         let effects = RuleEffects::new(&mut world.rules, &request, &mut world.fault_rng);
         if matches!(effects.fault, Some(Fault::IgnoreRange)) {
             call.head.headers.remove("range");
@@ -78,7 +97,7 @@ impl Exchange {
             _ => latency,
         };
         let round_trip = world.counters.round_trips + 1;
-        Self { call, route, tenant, request, effects, delay, round_trip }
+        Self { call, route, tenant, user, admission, request, effects, delay, round_trip }
     }
 
     fn finish(mut self, world: Shared) -> Response {
@@ -88,7 +107,15 @@ impl Exchange {
         self.effects.after.iter().for_each(|hook| hook(&self.request));
         match reply {
             Some(reply) => {
-                wire::send(world, self.request, reply, self.effects.fault, self.effects.after_bytes)
+                let RuleEffects { fault, after_bytes, .. } = self.effects;
+                wire::send(
+                    world,
+                    self.request,
+                    reply,
+                    fault,
+                    after_bytes,
+                    self.admission.ok().flatten(),
+                )
             }
             None => wire::hang_up(),
         }
@@ -118,12 +145,15 @@ impl Exchange {
 
     /// Refused requests are charged too.
     fn charge(&self, world: &mut World) -> (Result<(), Refusal>, Vec<(&'static str, String)>) {
-        let Some(tenant) = self.tenant else { return (Ok(()), Vec::new()) };
-        let now = world.now();
-        let throttle = &mut world.tenants[tenant].throttle;
+        if let Err(refusal) = &self.admission {
+            return (Err(refusal.clone()), Vec::new());
+        }
+        let (now, enforces) = (world.now(), world.options.enforce_retry_after);
+        let Some(throttle) = throttle(world, self.request.kind, self.tenant, self.user) else {
+            return (Ok(()), Vec::new());
+        };
         let (spent, reset) = throttle.spend(self.request.units, now);
-        let mut wait =
-            if world.options.enforce_retry_after { throttle.seconds_to_wait(now) } else { 0 };
+        let mut wait = if enforces { throttle.seconds_to_wait(now) } else { 0 };
         let mut headers = Vec::new();
         if let Some(limit) = world.options.units_per_minute.filter(|_| self.request.units > 0) {
             if spent > limit {
@@ -156,6 +186,12 @@ impl Exchange {
             Route::Session(claims, action) => {
                 upload::continue_session(world, claims, *action, call, fault)
             }
+            Route::Mail(route) => mail::handle(world, caller?, route, call),
+            Route::AttachmentChunk(session) | Route::CancelAttachmentSession(session) => {
+                mail::upload::handle(world, *session, call, fault)
+            }
+            Route::Report(arguments) => mail::report::redirect(world, caller?, arguments),
+            Route::ReportDownload => mail::report::download(world, call),
             Route::Unknown => {
                 Err(Refusal::new(400, "BadRequest").message("No such resource or method."))
             }
@@ -174,8 +210,8 @@ impl Exchange {
         self.request.status = reply.map(|reply| reply.status);
         if let Some(retry_at) = reply.and_then(|reply| reply.retry_at) {
             self.request.retry_after = retry_at.duration_since(now).as_secs().try_into().ok();
-            if let Some(tenant) = self.tenant {
-                world.tenants[tenant].throttle.told_to_wait_until(retry_at);
+            if let Some(throttle) = throttle(world, self.request.kind, self.tenant, self.user) {
+                throttle.told_to_wait_until(retry_at);
             }
         }
         let bytes_received = self.call.body.len() as u64;
@@ -191,6 +227,19 @@ impl Exchange {
             world.log.push(self.request.clone());
         }
     }
+}
+
+/// A mailbox is throttled apart from other mailboxes, and from its tenant's files.
+fn throttle(
+    world: &mut World,
+    kind: Kind,
+    tenant: Option<usize>,
+    user: Option<usize>,
+) -> Option<&mut Throttle> {
+    if kind.is_mail() {
+        return Some(&mut world.mailboxes.get_mut(&user?)?.limits.throttle);
+    }
+    Some(&mut world.tenants[tenant?].throttle)
 }
 
 /// Applies the faults that strike after the work is done.
@@ -217,7 +266,13 @@ fn apply_late_fault(
     Some(reply)
 }
 
-fn describe(world: &World, route: &Route, call: &Call, tenant: Option<usize>) -> Request {
+fn describe(
+    world: &World,
+    route: &Route,
+    call: &Call,
+    tenant: Option<usize>,
+    user: Option<usize>,
+) -> Request {
     let kind = route.kind(&world.options.transfer);
     let time = world.now();
     let mut request = Request {
@@ -225,6 +280,7 @@ fn describe(world: &World, route: &Route, call: &Call, tenant: Option<usize>) ->
         method: call.head.method.to_string(),
         target: call.head.uri.to_string(),
         drive: None,
+        mailbox: user.map(|user| world.users[user].id.clone()),
         item: None,
         name: None,
         version: None,
@@ -236,8 +292,7 @@ fn describe(world: &World, route: &Route, call: &Call, tenant: Option<usize>) ->
         }),
         time,
         units: units(world, kind, call),
-        early: tenant
-            .is_some_and(|tenant| world.tenants[tenant].throttle.seconds_to_wait(time) > 0),
+        early: false,
         status: None,
         retry_after: None,
     };
@@ -267,6 +322,12 @@ fn describe(world: &World, route: &Route, call: &Call, tenant: Option<usize>) ->
             let drive = world.drives_by_id.get(&claims.drive).map(|&drive| &world.drives[drive]);
             (drive, drive.and_then(|drive| drive.by_id(&claims.item).ok()))
         }
+        Route::Mail(route) => {
+            if let Some(mailbox) = user.and_then(|user| world.mailboxes.get(&user)) {
+                mail::describe(mailbox, route, call, &mut request);
+            }
+            (None, None)
+        }
         _ => (None, None),
     };
     request.drive = drive.map(|drive| drive.id.clone());
@@ -277,11 +338,10 @@ fn describe(world: &World, route: &Route, call: &Call, tenant: Option<usize>) ->
     request
 }
 
-/// The cost in SharePoint's resource units. Sign-in and users draw on other pools.
+/// The cost in SharePoint's resource units. Sign-in, users, reports and mailboxes draw on other pools.
 fn units(world: &World, kind: Kind, call: &Call) -> u64 {
     use Kind::*;
     match kind {
-        Token | User | Users | Unknown => 0,
         Site | Drive | Item | Content | VersionContent => 1,
         Download | VersionDownload if call.head.uri.path().starts_with("/v1.0/") => 1,
         Delta if call.query("token").is_some() => 1,
@@ -293,5 +353,6 @@ fn units(world: &World, kind: Kind, call: &Call) -> u64 {
         Download | VersionDownload | SessionStatus | CommitSession | CancelSession => {
             world.options.charge_transfers.into()
         }
+        _ => 0,
     }
 }

@@ -103,22 +103,27 @@ pub fn page_of<E, M: Serialize>(
     body["value"] = values.into();
     if world.options.repeating_pages {
         let lap = call.query("lap").and_then(|lap| lap.parse().ok()).unwrap_or(0u64);
-        body["@odata.nextLink"] = next_link(world, call, "lap=", &(lap + 1).to_string()).into();
-    } else if let Some(last) = marks.last().filter(|_| entries.peek().is_some()) {
         body["@odata.nextLink"] =
-            next_link(world, call, "skiptoken=", &encode_token(&(world.page_generation, last)))
-                .into();
+            next_link(&world.graph_origin, call, "lap=", &(lap + 1).to_string()).into();
+    } else if let Some(last) = marks.last().filter(|_| entries.peek().is_some()) {
+        body["@odata.nextLink"] = next_link(
+            &world.graph_origin,
+            call,
+            "skiptoken=",
+            &encode_token(&(world.page_generation, last)),
+        )
+        .into();
     }
     Ok(Reply::json(200, &body))
 }
 
 /// The request's own URL, with a new value for one parameter.
-fn next_link(world: &World, call: &Call, parameter: &str, value: &str) -> String {
+pub fn next_link(origin: &str, call: &Call, parameter: &str, value: &str) -> String {
     let path = call.head.uri.path().replace("/getAllSites", "/oneDrive.getAllSites");
     let kept =
         call.raw_query().split('&').filter(|pair| !pair.is_empty() && !pair.contains(parameter));
     let query: String = kept.flat_map(|pair| [pair, "&"]).collect();
-    format!("{}{path}?{query}${parameter}{value}", world.graph_origin)
+    format!("{origin}{path}?{query}${parameter}{value}")
 }
 
 /// One page of a list that is short enough to walk from its start.

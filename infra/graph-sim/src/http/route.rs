@@ -4,11 +4,15 @@ use percent_encoding::percent_decode_str;
 
 use super::Origin;
 use super::call::Call;
+use super::mail::upload::SessionAddress;
+use super::mail::{MailRoute, report};
 use super::signed_url::{DOWNLOAD_PATH, UPLOAD_PATH, UrlClaims};
 use crate::{Kind, TransferOptions};
 
 pub enum Route {
-    Token { tenant: String },
+    Token {
+        tenant: String,
+    },
     Users,
     User(String),
     AllSites,
@@ -19,6 +23,12 @@ pub enum Route {
     Item(ItemAddress, Action),
     Download(UrlClaims),
     Session(UrlClaims, SessionAction),
+    Mail(MailRoute),
+    AttachmentChunk(SessionAddress),
+    CancelAttachmentSession(SessionAddress),
+    /// With the function's arguments.
+    Report(String),
+    ReportDownload,
     Unknown,
 }
 
@@ -141,6 +151,11 @@ impl Route {
             Self::Session(_, SessionAction::Status) => Kind::SessionStatus,
             Self::Session(_, SessionAction::Commit) => Kind::CommitSession,
             Self::Session(_, SessionAction::Cancel) => Kind::CancelSession,
+            Self::Mail(route) => route.kind(),
+            Self::AttachmentChunk(_) => Kind::AttachmentChunk,
+            Self::CancelAttachmentSession(_) => Kind::CancelAttachmentSession,
+            Self::Report(_) => Kind::Report,
+            Self::ReportDownload => Kind::ReportDownload,
             Self::Unknown => Kind::Unknown,
         }
     }
@@ -153,6 +168,9 @@ fn content_route(method: &str, path: &str, call: &Call) -> Option<Route> {
         ("GET", UPLOAD_PATH) => SessionAction::Status,
         ("POST", UPLOAD_PATH) => SessionAction::Commit,
         ("DELETE", UPLOAD_PATH) => SessionAction::Cancel,
+        ("GET", report::DOWNLOAD_PATH) => return Some(Route::ReportDownload),
+        ("PUT", _) => return SessionAddress::parse(path).map(Route::AttachmentChunk),
+        ("DELETE", _) => return SessionAddress::parse(path).map(Route::CancelAttachmentSession),
         _ => return None,
     };
     Some(Route::Session(UrlClaims::read(call), action))
@@ -196,6 +214,9 @@ fn graph_route(method: &str, path: &str) -> Option<Route> {
             return drive_route(method, DriveAddress { owner: None, id: Some(decode(id)) }, rest);
         }
         [Word("users")] if method == "GET" => return Some(Route::Users),
+        [Word("reports"), Word(call)] if method == "GET" => {
+            return Some(Route::Report(decode(call).strip_prefix("getMailboxUsageDetail")?.into()));
+        }
         [Word("sites")]
         | [Word("sites"), Word("getAllSites" | "getAllSites()" | "oneDrive.getAllSites")] => {
             return (method == "GET").then_some(Route::AllSites);
@@ -222,8 +243,19 @@ fn graph_route(method: &str, path: &str) -> Option<Route> {
         (_, owner, [Word("drives"), Word(id), rest @ ..]) => {
             drive_route(method, DriveAddress { owner: Some(owner), id: Some(decode(id)) }, rest)
         }
+        (_, Owner::User(key), rest) => mail_route(method, key, rest),
         _ => None,
     }
+}
+
+fn mail_route(method: &str, user: String, steps: &[Step]) -> Option<Route> {
+    let word = |step: &Step| match step {
+        Word(word) => Some(decode(word)),
+        Names(_) => None,
+    };
+    let words: Vec<_> = steps.iter().map(word).collect::<Option<_>>()?;
+    MailRoute::parse(method, user, &Vec::from_iter(words.iter().map(String::as_str)))
+        .map(Route::Mail)
 }
 
 /// The value of an OData string literal, in which an apostrophe must be doubled.

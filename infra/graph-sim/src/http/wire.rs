@@ -12,6 +12,7 @@ use super::pace::Pace;
 use super::reply::Reply;
 use crate::faults::Hook;
 use crate::model::Shared;
+use crate::model::mailbox::Slot;
 use crate::{Fault, Request, TrafficStats};
 
 const PIECE_BYTES: u64 = 256 * 1024;
@@ -26,13 +27,15 @@ pub fn plain(reply: Reply) -> Response {
     respond(&reply, reply.content.bytes().unwrap_or_default().into())
 }
 
-/// Streams a reply at the configured rate, and runs each hook at its byte offset.
+/// Streams a reply at the configured rate, and runs each hook at its byte offset. A mailbox's
+/// slot is held until the body ends.
 pub fn send(
     world: Shared,
     request: Request,
     reply: Reply,
     fault: Option<Fault>,
     hooks: Vec<(u64, Hook)>,
+    slot: Option<Slot>,
 ) -> Response {
     let length = reply.length();
     let (limit, stalls) = match fault {
@@ -43,8 +46,19 @@ pub fn send(
     };
     let mut response = respond(&reply, Body::empty());
     let pace = world.lock().options.bytes_per_second.map(Pace::new);
-    let transfer =
-        Transfer { world, request, reply, sent: 0, limit, stalls, hooks, pace, last_piece: None };
+    let slot = slot.filter(|_| length > 0);
+    let transfer = Transfer {
+        world,
+        request,
+        reply,
+        sent: 0,
+        limit,
+        stalls,
+        hooks,
+        pace,
+        slot,
+        last_piece: None,
+    };
     *response.body_mut() =
         Body::from_stream(futures::stream::try_unfold(transfer, Transfer::advance));
     response
@@ -73,6 +87,7 @@ struct Transfer {
     stalls: bool,
     hooks: Vec<(u64, Hook)>,
     pace: Option<Pace>,
+    slot: Option<Slot>,
     /// Resolves when the server has written the latest piece to the socket and let go of it.
     last_piece: Option<oneshot::Receiver<()>>,
 }
@@ -120,6 +135,8 @@ impl Transfer {
             // The server asks for nothing more once it has the declared length.
             self.last_piece = None;
             self.run_due_hooks().await?;
+            // Before the last piece goes, or the client's next request could still find it taken.
+            self.slot = None;
         }
         Ok(Some((Bytes::from_owner(TrackedPiece { bytes, _on_drop }), self)))
     }

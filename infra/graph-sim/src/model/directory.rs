@@ -21,6 +21,8 @@ pub(crate) struct TenantState {
     pub roles: Vec<String>,
     /// The grants on SharePoint's own API, which are apart from those on Graph.
     pub sharepoint_roles: Vec<String>,
+    /// The roles that are assigned in Exchange. They add to the others, and no token lists them.
+    pub exchange_roles: Vec<String>,
     pub root_site: usize,
     pub throttle: Throttle,
 }
@@ -93,10 +95,19 @@ impl World {
             secret_expired: false,
             certificates: Vec::new(),
             used_assertions: HashSet::new(),
-            roles: ["User.Read.All", "Files.ReadWrite.All", "Sites.ReadWrite.All"]
-                .map(String::from)
-                .into(),
+            roles: [
+                "User.Read.All",
+                "Files.ReadWrite.All",
+                "Sites.ReadWrite.All",
+                "Mail.ReadWrite",
+                "Calendars.ReadWrite",
+                "Contacts.ReadWrite",
+                "Reports.Read.All",
+            ]
+            .map(String::from)
+            .into(),
             sharepoint_roles: vec!["Sites.ReadWrite.All".into()],
+            exchange_roles: Vec::new(),
             root_site,
             throttle: Throttle::default(),
         };

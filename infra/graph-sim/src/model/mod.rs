@@ -7,6 +7,7 @@ mod drive;
 mod exposure;
 mod item;
 mod journal;
+pub(crate) mod mailbox;
 mod mirror;
 pub(crate) mod names;
 mod principal;
@@ -34,6 +35,7 @@ pub use principal::{Principal, Reader};
 pub(crate) use session::{Destination, Session};
 pub use sharing::{Link, LinkScope, Mail, Role};
 pub(crate) use sharing::{Permission, SiteSharing};
+pub(crate) use throttle::Throttle;
 
 use crate::faults::ActiveRule;
 use crate::{Counters, Options, Request, random};
@@ -53,6 +55,8 @@ pub(crate) struct World {
     pub sites: Vec<SiteState>,
     pub drives: Vec<DriveState>,
     pub drives_by_id: HashMap<String, usize>,
+    /// By user.
+    pub mailboxes: HashMap<usize, mailbox::MailboxState>,
     pub tokens: HashMap<String, Grant>,
     pub sessions: HashMap<u64, Session>,
     /// Download URLs signed under an earlier generation are expired.
@@ -99,6 +103,7 @@ impl World {
             sites: Vec::new(),
             drives: Vec::new(),
             drives_by_id: HashMap::new(),
+            mailboxes: HashMap::new(),
             page_generation: 0,
             tokens: HashMap::new(),
             sessions: HashMap::new(),
@@ -130,6 +135,7 @@ impl World {
     pub fn reset_traffic(&mut self) {
         self.log.clear();
         self.counters = Counters::default();
+        self.mailboxes.values_mut().for_each(|mailbox| mailbox.limits.most_at_once = 0);
     }
 
     fn new_uuid(&mut self) -> String {

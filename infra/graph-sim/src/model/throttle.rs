@@ -34,7 +34,7 @@ impl Throttle {
     }
 }
 
-fn seconds_until(time: Option<Timestamp>, now: Timestamp) -> u32 {
+pub(super) fn seconds_until(time: Option<Timestamp>, now: Timestamp) -> u32 {
     // The cast turns a time in the past into zero.
     time.map_or(0, |time| time.duration_since(now).as_secs_f64().ceil() as u32)
 }

@@ -1,5 +1,7 @@
 //! A small, believable tenant for demos and tests.
 
+mod mail;
+
 use std::path::Path;
 use std::time::Duration;
 
