@@ -92,6 +92,8 @@ pub struct Graph {
     pub(super) cost: Arc<Mutex<GraphCost>>,
     /// Those that the step has used, by user id.
     pub(super) mailboxes: Arc<Mutex<HashMap<String, Arc<dyn MailboxPacer>>>>,
+    /// The most requests that a listing sends side by side.
+    pub(super) requests_at_once: usize,
 }
 
 /// What a request is charged, in resource units.
@@ -128,7 +130,13 @@ impl Graph {
             priority,
             cost: Arc::default(),
             mailboxes: Arc::default(),
+            requests_at_once: usize::MAX,
         }
+    }
+
+    /// Limits how many requests a listing sends side by side.
+    pub fn with_requests_at_once(self, requests_at_once: usize) -> Self {
+        Self { requests_at_once, ..self }
     }
 
     /// Returns a handle that gives each call at most `max_attempts`, for results that the caller

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use jiff::Timestamp;
 use reqwest::{Method, RequestBuilder, Response};
 use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
@@ -17,7 +18,7 @@ use super::request::UNTIMED_THROTTLE;
 use super::retry::Policy;
 use crate::clock::{Deadline, TimeExt};
 use crate::crypto::Checksum;
-use crate::model::WaitReason;
+use crate::model::{GRAPH_SERVICE_LIMITS, WaitReason};
 use crate::source::{MailboxPacer, PagePosition, SourceError, SourceResult};
 use crate::util::lock;
 
@@ -98,6 +99,16 @@ impl Mailbox {
     /// Returns the whole URL of a path.
     pub fn url(&self, path: &str) -> String {
         self.graph.url(&format!("/users/{}{path}", encode_id(&self.user_id)))
+    }
+
+    /// Returns how many requests are worth sending side by side. More would only wait.
+    pub fn requests_at_once(&self) -> usize {
+        self.graph.requests_at_once.min(GRAPH_SERVICE_LIMITS.outlook.concurrent_requests as usize)
+    }
+
+    /// Returns the time by the step's clock.
+    pub fn now(&self) -> Timestamp {
+        self.graph.now()
     }
 
     /// Whether the step should start nothing more.
@@ -198,10 +209,12 @@ impl Mailbox {
         sending: impl Future<Output = SourceResult<Response>>,
     ) -> SourceResult<MailResponse> {
         let pacer = self.pacer();
-        let connection = pacer.connection().await?;
-        while let Some(until) = pacer.admit(upload_bytes as u64).await? {
+        let connection = loop {
+            let connection = pacer.connection().await?;
+            let Some(until) = pacer.admit(upload_bytes as u64).await? else { break connection };
+            drop(connection);
             self.graph.wait(until, WaitReason::Throttled).await?;
-        }
+        };
         let error = match while_leased(&*pacer, FIRST_BYTE_TIMEOUT, sending).await {
             Ok(response) => return Ok(MailResponse { response, pacer, _connection: connection }),
             Err(error) => error,

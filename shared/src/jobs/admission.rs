@@ -293,7 +293,8 @@ async fn try_to_start(
             priority(record.status.kind),
             deadline,
             progress.attempts.clone(),
-        );
+        )
+        .with_requests_at_once(context.limits.requests_at_once);
         let is_store_lost = known.had_backups() && matches!(key, Ok(None));
         let admission = Admission {
             services: context,

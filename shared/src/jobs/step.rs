@@ -116,7 +116,8 @@ impl<'a> JobStep<'a> {
                 priority(job.status.kind),
                 deadline,
                 task.attempts.clone(),
-            ),
+            )
+            .with_requests_at_once(limits.requests_at_once),
             limits,
             crashes: task.crashes,
             follows_a_fault: task.has_had_a_fault,

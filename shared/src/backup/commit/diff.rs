@@ -2,6 +2,7 @@
 //! not stored.
 
 use crate::backup::state::{BackupFindings, DriveState, NotebookStats, RunParams};
+use crate::crypto::Checksum;
 use crate::error::Result;
 use crate::format::{Change, Kind, Record};
 use crate::jobs::Step;
@@ -130,7 +131,9 @@ impl<'a> TreeDiff<'a> {
                 (Some((old, old_place)), Some(new)) => {
                     let has_moved = (&old.parent_id, &old.name) != (&new.0.parent_id, &new.0.name);
                     let states = old.mail.as_ref().zip(new.0.mail.as_ref());
-                    let is_updated = self.was_fetched(&new.0)
+                    // Some of a mailbox's items are read again without a sign of change.
+                    let is_reread = states.is_some() && checksum(&old) == checksum(&new.0);
+                    let is_updated = (self.was_fetched(&new.0) && !is_reread)
                         || old.content_times() != new.0.content_times()
                         || states.is_some_and(|(old, new)| !old.is_same_state(new));
                     match (is_updated, has_moved) {
@@ -233,4 +236,8 @@ async fn with_place(
     let Some(record) = record else { return Ok(None) };
     let place = paths.of(&record).await?;
     Ok(Some((record, place)))
+}
+
+fn checksum(record: &Record) -> Option<Checksum> {
+    record.content.as_ref().map(|content| content.checksum)
 }

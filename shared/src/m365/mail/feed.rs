@@ -11,7 +11,7 @@ use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 
 use super::folder_listing::{Entries, FolderListing, Progress};
-use super::folders::{self, AT_ONCE, FolderWalk};
+use super::folders::{self, FolderWalk};
 use super::items;
 use crate::crypto::Checksum;
 use crate::error::Error;
@@ -146,8 +146,9 @@ impl Feed {
         entries: &mut Entries,
         mut has_read: bool,
     ) -> SourceResult<bool> {
-        for _ in 0..PAGE_REQUESTS / AT_ONCE {
-            let count = round.pending.len().min(AT_ONCE);
+        let at_once = mailbox.requests_at_once();
+        for _ in 0..PAGE_REQUESTS / at_once {
+            let count = round.pending.len().min(at_once);
             let mut listings: Vec<_> = round.pending.drain(..count).collect();
             let outcomes = join_all(listings.iter_mut().map(|it| it.advance(mailbox))).await;
             let mut halt = None;

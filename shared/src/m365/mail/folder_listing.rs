@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::folders::{self, AT_ONCE, is_gone};
+use super::folders::{self, is_gone};
 use super::items::{self, message_query, text};
 use crate::graph::{MailPage, Mailbox, encode_id};
 use crate::source::{
@@ -166,8 +166,8 @@ impl FolderListing {
                 let page = mailbox.page(&format!("{url}&$select=id")).await?;
                 let count = page.entries.len();
                 let reads = page.entries.into_iter().map(|entry| read_alone(mailbox, entry));
-                let entries = in_parallel(AT_ONCE, reads).await?.into_iter().flatten().collect();
-                (count, MailPage { entries, ..page })
+                let entries = in_parallel(mailbox.requests_at_once(), reads).await?;
+                (count, MailPage { entries: entries.into_iter().flatten().collect(), ..page })
             }
             page => page.map(|page| (page.entries.len(), page))?,
         };

@@ -12,8 +12,6 @@ use crate::util::in_parallel;
 
 /// The id of the top of the calendars and of the contacts, for which Exchange has none.
 pub const TOP: &str = "top";
-/// Requests beyond the mailbox's four only wait.
-pub const AT_ONCE: usize = 4;
 const LIST_QUERY: &str = "includeHiddenFolders=true&$top=250";
 const MAX_DEPTH: usize = 400;
 const ROLES: [&str; 14] = [
@@ -62,7 +60,7 @@ pub async fn roles(mailbox: &Mailbox) -> SourceResult<BTreeMap<String, String>> 
             folder => Ok(Some((id_of(&folder?)?, role.to_owned()))),
         }
     });
-    Ok(in_parallel(AT_ONCE, look_ups).await?.into_iter().flatten().collect())
+    Ok(in_parallel(mailbox.requests_at_once(), look_ups).await?.into_iter().flatten().collect())
 }
 
 async fn recoverable_root_id(mailbox: &Mailbox) -> SourceResult<Option<String>> {
@@ -166,8 +164,11 @@ impl<'a> FolderWalk<'a> {
         let missing: Vec<&str> =
             earlier.into_iter().filter(|id| !self.seen.contains(*id)).collect();
         let look_ups = missing.iter().map(|id| find(self.mailbox, id));
-        let mut found: Vec<Value> =
-            in_parallel(AT_ONCE, look_ups).await?.into_iter().flatten().collect();
+        let mut found: Vec<Value> = in_parallel(self.mailbox.requests_at_once(), look_ups)
+            .await?
+            .into_iter()
+            .flatten()
+            .collect();
         let parent_of = |folder: &Value| text(&folder["parentFolderId"]).unwrap_or_default();
         while let Some(at) = found.iter().position(|it| self.seen.contains(&parent_of(it))) {
             let folder = found.swap_remove(at);
@@ -197,7 +198,7 @@ impl<'a> FolderWalk<'a> {
                 }
             }
             let lists = parents.iter().map(|(id, _)| children(self.mailbox, id));
-            let lists = in_parallel(AT_ONCE, lists).await?;
+            let lists = in_parallel(self.mailbox.requests_at_once(), lists).await?;
             level = Vec::new();
             for ((id, parent), list) in parents.into_iter().zip(lists) {
                 let counted = parent["childFolderCount"].as_u64().unwrap_or(0);

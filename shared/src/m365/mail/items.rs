@@ -17,7 +17,7 @@ pub const MESSAGE_FIELDS: &str = "changeKey,parentFolderId,isRead,isDraft,flag,c
     importance,inferenceClassification,receivedDateTime,sentDateTime,lastModifiedDateTime,\
     internetMessageId,conversationId,conversationIndex,subject,from,sender,replyTo,toRecipients,\
     ccRecipients,bccRecipients,hasAttachments";
-pub const EVENT_FIELDS: &str = "id,changeKey,subject,start,organizer";
+pub const EVENT_FIELDS: &str = "id,changeKey,type,subject,start,organizer";
 pub const CONTACT_FIELDS: &str = "id,changeKey,displayName,emailAddresses";
 
 /// Returns the query for a message's listing. The extended property is its size in Exchange's
@@ -89,20 +89,33 @@ pub fn message(entry: &Value, folder_id: Option<&str>) -> SourceResult<SourceIte
 }
 
 /// As [`message`], for an event or a series.
-pub fn event(entry: &Value, calendar_id: Option<&str>) -> SourceResult<SourceItem> {
+pub fn event(entry: &Value, calendar_id: Option<&str>, now: Timestamp) -> SourceResult<SourceItem> {
     let summary = EventSummary {
         starts_at: zoned_time(&entry["start"]),
         organizer: address(&entry["organizer"]["emailAddress"]),
     };
-    let item = file(entry, calendar_id, &entry["subject"], "(no subject)")?;
+    let mut item = file(entry, calendar_id, &entry["subject"], "(no subject)")?;
+    if entry["type"] == "seriesMaster" {
+        expire_weekly(&mut item.tags, now);
+    }
     Ok(SourceItem { mail: Some(MailDetails::Event(summary)), ..item })
 }
 
 /// As [`message`], for a contact.
-pub fn contact(entry: &Value, folder_id: Option<&str>) -> SourceResult<SourceItem> {
+pub fn contact(entry: &Value, folder_id: Option<&str>, now: Timestamp) -> SourceResult<SourceItem> {
     let addresses = elements(&entry["emailAddresses"]).filter_map(address).collect();
-    let item = file(entry, folder_id, &entry["displayName"], "(no name)")?;
+    let mut item = file(entry, folder_id, &entry["displayName"], "(no name)")?;
+    expire_weekly(&mut item.tags, now);
     Ok(SourceItem { mail: Some(MailDetails::Contact(ContactSummary { addresses })), ..item })
+}
+
+/// Has an item read again by the first backup after each Saturday's start, in UTC. Its change key
+/// is not known to cover a series' exceptions, or a contact's photo.
+fn expire_weekly(tags: &mut Tags, now: Timestamp) {
+    const DAY: i64 = 24 * 3600;
+    // Unix time began on a Thursday.
+    let week = (now.as_second() - 2 * DAY) / (7 * DAY);
+    tags.etag = tags.etag.take().map(|change_key| format!("{change_key} {week}"));
 }
 
 /// Returns the elements of a list, or none of anything else.

@@ -120,7 +120,7 @@ impl ListedTree<'_> {
         let page = self.mailbox.page(&url).await?;
         let item_of = if is_calendar { items::event } else { items::contact };
         for entry in &page.entries {
-            let item = item_of(entry, Some(&folder_id))?;
+            let item = item_of(entry, Some(&folder_id), self.mailbox.now())?;
             listing.count(&item);
             found.push(item);
         }

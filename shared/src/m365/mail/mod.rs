@@ -191,8 +191,8 @@ impl Source for GraphMail {
         let entry = mailbox.get(&path).await?;
         match tree {
             MailTree::Messages => items::message(&entry, None),
-            MailTree::Calendars => items::event(&entry, None),
-            MailTree::Contacts => items::contact(&entry, None),
+            MailTree::Calendars => items::event(&entry, None, mailbox.now()),
+            MailTree::Contacts => items::contact(&entry, None, mailbox.now()),
         }
     }
 

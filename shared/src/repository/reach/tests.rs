@@ -22,6 +22,7 @@ fn repository() -> (Repository, tempfile::TempDir) {
 
 fn file(number: u32, text: &str) -> Record {
     let content = Content {
+        mail: None,
         form: None,
         patch: None,
         checksum: Checksum::of(text.as_bytes()),
