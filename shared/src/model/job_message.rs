@@ -162,7 +162,7 @@ impl Job {
                      restore in place.",
                 ))
             }
-            (Action::Restore(options), Some(_)) => options.validate(),
+            (Action::Restore(options), Some(workload)) => options.validate(workload),
             (Action::RestoreVersion(options), Some(_)) => options.validate(),
             (Action::BackupAll(_), Some(_)) => Err(Error::invalid(
                 "backup_all is for the whole tenant. For one owner or site, the type is backup.",
@@ -211,7 +211,7 @@ fn action(mut fields: Map<String, Value>) -> Result<Action> {
     Ok(match kind {
         JobKind::Backup => Action::Backup(options(fields)?),
         JobKind::BackupAll => Action::BackupAll(options(fields)?),
-        JobKind::Restore => Action::Restore(options(fields)?),
+        JobKind::Restore => Action::Restore(options(with_search(fields)?)?),
         JobKind::RestoreVersion => Action::RestoreVersion(options(fields)?),
         JobKind::Rollback => Action::Rollback(options(fields)?),
         JobKind::Verify => Action::Verify(options(fields)?),
@@ -227,6 +227,19 @@ fn action(mut fields: Map<String, Value>) -> Result<Action> {
         JobKind::Delete => Action::Delete(options(fields)?),
         JobKind::Purge => Action::Purge(options(fields)?),
     })
+}
+
+/// Moves the two commonest conditions of a mail restore from the top level into its `search`.
+fn with_search(mut fields: Map<String, Value>) -> Result<Map<String, Value>> {
+    for name in ["folder", "include_recoverable_items"] {
+        let Some(value) = fields.remove(name) else { continue };
+        let search = fields.entry("search").or_insert_with(|| json!({})).as_object_mut();
+        let search = search.ok_or_else(|| malformed("its \"search\" is not an object"))?;
+        if search.insert(name.to_owned(), value.clone()).is_some_and(|inner| inner != value) {
+            return Err(malformed(format!("it has {name:?} twice, with different values")));
+        }
+    }
+    Ok(fields)
 }
 
 fn options<T: DeserializeOwned>(fields: Map<String, Value>) -> Result<T> {

@@ -3,9 +3,14 @@
 use serde::{Deserialize, Serialize};
 
 use super::item_name::{LENGTH_RULE, NAME_RULE, is_allowed_name, is_short_enough};
-use super::{GraphCost, JobUsage, Owner, PoolCost, RestoredSharing, SharingMode};
+use super::{
+    GraphCost, JobUsage, MailSearch, Owner, PoolCost, RestoredSharing, SharingMode, Workload,
+};
 use crate::error::{Error, Result};
 use crate::util::is_default;
+
+/// Exchange's limit on the name of a folder.
+const MAX_MAIL_FOLDER_CHARS: usize = 255;
 
 /// What to restore, and where to.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,7 +20,7 @@ pub struct RestoreOptions {
     /// A snapshot's id, `latest`, or an instant in RFC 3339 form for the last snapshot by then.
     #[serde(alias = "snapshot", alias = "at")]
     pub snapshot_id: String,
-    /// The user or site that receives the files, if not the one they came from.
+    /// The user, site or mailbox that receives the files, if not the one they came from.
     #[serde(
         default,
         alias = "target_owner",
@@ -26,12 +31,15 @@ pub struct RestoreOptions {
     /// The folder to restore into, made if need be. The default is a new `/Restore-<time>`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub destination: Option<String>,
-    /// Restores to the original paths instead of into a folder.
+    /// Restores to the original paths instead of into a folder. Of mail, only what is missing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub in_place: bool,
     /// Restores only these files and folders, each named by its path or id. Every one has to match.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub file_filter: Vec<String>,
+    /// Restores only these items of a mailbox. The default is all but Recoverable Items.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub search: MailSearch,
     /// Another name for the file, where exactly one is restored.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
@@ -55,6 +63,7 @@ impl RestoreOptions {
             destination: None,
             in_place: false,
             file_filter: Vec::new(),
+            search: MailSearch::default(),
             name: None,
             conflict_behavior: Conflict::Rename,
             sharing: SharingMode::Safe,
@@ -62,7 +71,7 @@ impl RestoreOptions {
         }
     }
 
-    pub(super) fn validate(&self) -> Result<()> {
+    pub(super) fn validate(&self, workload: Workload) -> Result<()> {
         if self.in_place && self.destination.is_some() {
             return Err(Error::invalid(
                 "A restore in place has no destination. Leave out one of the two.",
@@ -74,9 +83,55 @@ impl RestoreOptions {
                 "The destination is empty. Name a folder, or ask for a restore in place.",
             ));
         }
-        let folders =
-            self.destination.iter().flat_map(|path| path.split(['/', '\\'])).map(str::trim);
-        let mut folders = folders.filter(|name| !name.is_empty());
+        if workload == Workload::Mail {
+            self.validate_for_mail()
+        } else {
+            self.validate_for_files()
+        }
+    }
+
+    /// Returns the names on the destination's path, from the top down.
+    pub(crate) fn destination_names(&self) -> impl Iterator<Item = &str> + Clone {
+        let names = self.destination.iter().flat_map(|path| path.split(['/', '\\']));
+        names.map(str::trim).filter(|name| !name.is_empty())
+    }
+
+    fn validate_for_mail(&self) -> Result<()> {
+        let for_files = [
+            (!self.file_filter.is_empty(), "file_filter", "Pick mail with a search."),
+            (self.name.is_some(), "name", "A message keeps its subject."),
+            (
+                self.conflict_behavior != Conflict::default(),
+                "conflict_behavior",
+                "A restore of mail overwrites nothing.",
+            ),
+            (!is_default(&self.sharing), "sharing", "Mail has no sharing of its own."),
+        ];
+        if let Some((_, option, why)) = for_files.into_iter().find(|(is_given, ..)| *is_given) {
+            return Err(Error::invalid(format!(
+                "A restore of mail has no {option}, so leave that out. {why}"
+            )));
+        }
+        let is_unusable = |name: &str| {
+            name.chars().count() > MAX_MAIL_FOLDER_CHARS || name.contains(char::is_control)
+        };
+        if self.destination_names().any(is_unusable) {
+            return Err(Error::invalid(format!(
+                "The destination cannot be made: a mail folder's name has up to \
+                 {MAX_MAIL_FOLDER_CHARS} characters, and no control character."
+            )));
+        }
+        Ok(())
+    }
+
+    fn validate_for_files(&self) -> Result<()> {
+        if !is_default(&self.search) {
+            return Err(Error::invalid(
+                "Only a restore of mail has a search, a folder or Recoverable Items. Pick files \
+                 and folders with file_filter.",
+            ));
+        }
+        let mut folders = self.destination_names();
         // A file in the destination has a name of one character at the least.
         if !is_short_enough(folders.clone().chain([self.name.as_deref().unwrap_or("a")])) {
             let what = if self.name.is_some() {
@@ -187,7 +242,7 @@ pub enum DriveAction {
     SetAside,
 }
 
-/// What a restore did or, in a dry run, would do.
+/// What a restore did or, in a dry run, would do. Messages, events and contacts count as files.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RestoreResult {
@@ -211,6 +266,10 @@ pub struct RestoreResult {
     pub files_unchanged: u64,
     /// How many of the uploaded files have a number after their name, because that was taken.
     pub files_renamed: u64,
+    /// How many of the restored messages have their stored `.eml` attached, because Exchange cannot
+    /// be given them as they were.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub messages_with_original: u64,
     /// Folders that were made, the destination included.
     pub folders_created: u64,
     /// In a dry run, the whole plan. Otherwise only the files that were renamed.

@@ -244,6 +244,7 @@ impl SnapshotVisitor for Restore {
             bytes_restored: stats.get(Count::Bytes),
             files_unchanged: stats.get(Count::Unchanged),
             files_renamed: stats.get(Count::Renamed),
+            messages_with_original: 0,
             folders_created: stats.get(Count::Folders),
             files_not_restored: stats.get(Count::Missed),
             files_stale: stats.get(Count::Stale),
