@@ -149,6 +149,11 @@ impl User {
         self.world.lock().users[self.index].is_guest = true;
     }
 
+    /// Makes `userType` null, as it is for old accounts.
+    pub fn clear_user_type(&self) {
+        self.world.lock().users[self.index].has_user_type = false;
+    }
+
     pub fn set_display_name(&self, name: &str) {
         self.world.lock().users[self.index].display_name = name.into();
     }

@@ -187,7 +187,7 @@ fn user_json(user: &UserState) -> Value {
         "displayName": user.display_name,
         "mail": user.mail,
         "userPrincipalName": user.principal_name,
-        "userType": if user.is_guest { "Guest" } else { "Member" },
+        "userType": user.has_user_type.then_some(if user.is_guest { "Guest" } else { "Member" }),
     })
 }
 

@@ -36,6 +36,8 @@ pub(crate) struct UserState {
     /// The personal site that holds the user's drives.
     pub site: usize,
     pub is_guest: bool,
+    /// Old accounts have a null `userType`.
+    pub has_user_type: bool,
     pub removed: bool,
 }
 
@@ -134,6 +136,7 @@ impl World {
             display_name,
             site,
             is_guest: false,
+            has_user_type: true,
             removed: false,
         });
         self.add_drive(site, "OneDrive", "Documents");

@@ -48,7 +48,8 @@ impl Visit<'_> {
         let mut keys = match (&filter, folder) {
             (None, Some(folder)) => return self.page(mailbox.folders[folder].keys(), entry),
             (Some(Filter::Equals(field, value)), _) => Vec::from_iter(mailbox.search(field, value)),
-            _ => Vec::from_iter(0..mailbox.items.len()),
+            (_, Some(folder)) => Vec::from_iter(mailbox.folders[folder].keys()),
+            (_, None) => mailbox.keys_below(MAIL_ROOT),
         };
         keys.retain(|&key| {
             let item = &mailbox.items[key];
@@ -58,7 +59,7 @@ impl Visit<'_> {
             };
             let is_old =
                 matches!(filter, Some(Filter::ReceivedSince(time)) if item.received < time);
-            is_inside && !item.is_gone && !is_old
+            is_inside && !is_old
         });
         keys.sort_by_key(|&key| Reverse(mailbox.items[key].received));
         self.page(keys.into_iter(), entry)

@@ -144,12 +144,7 @@ impl MailboxState {
 
     /// Changes an item. An occurrence becomes an exception.
     pub fn edit(&mut self, at: Address, change: impl FnOnce(&mut MailItem)) {
-        let Some(day) = at.day else {
-            self.unlink(at.key);
-            change(&mut self.items[at.key]);
-            self.stamp(at.key);
-            return self.link(at.key, ChangeKind::Content);
-        };
+        let Some(day) = at.day else { return self.edit_stored(at.key, change) };
         let Some(mut exception) = self.item(at).map(Cow::into_owned) else { return };
         change(&mut exception);
         exception.fields["type"] = "exception".into();
@@ -167,9 +162,16 @@ impl MailboxState {
         number
     }
 
+    fn edit_stored(&mut self, key: usize, change: impl FnOnce(&mut MailItem)) {
+        self.unlink(key);
+        change(&mut self.items[key]);
+        self.stamp(key);
+        self.link(key, ChangeKind::Content);
+    }
+
     fn edit_series(&mut self, key: usize, change: impl FnOnce(&mut MailItem)) {
         if self.options.occurrences_change_series {
-            self.edit(key.into(), change);
+            self.edit_stored(key, change);
         } else {
             change(&mut self.items[key]);
         }

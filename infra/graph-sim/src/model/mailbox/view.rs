@@ -90,6 +90,7 @@ pub struct Contact {
 }
 
 impl MailboxState {
+    /// Copies a mail folder.
     pub fn view_folder(&self, key: usize) -> MailFolder {
         let folder = &self.folders[key];
         MailFolder {
@@ -109,6 +110,7 @@ impl MailboxState {
         keys
     }
 
+    /// Copies a message.
     pub fn view_message(&self, key: usize) -> Message {
         let item = &self.items[key];
         let fields = &item.fields;
@@ -140,6 +142,7 @@ impl MailboxState {
         }
     }
 
+    /// Copies the event that is at `at`.
     pub fn view_event(&self, at: Address, item: &MailItem) -> Event {
         let (start, end) = event::span(item);
         let exceptions = item.exceptions.iter().map(|(&day, exception)| {
@@ -163,6 +166,7 @@ impl MailboxState {
         }
     }
 
+    /// Copies a contact.
     pub fn view_contact(&self, key: usize) -> Contact {
         let item = &self.items[key];
         let addresses = item.fields["emailAddresses"].as_array().into_iter().flatten();
