@@ -116,6 +116,17 @@ impl Mailbox {
         self.graph.deadline.as_ref().is_some_and(Deadline::is_near)
     }
 
+    /// Fails with a wait that is already over if the step is late, so that the next one goes on.
+    pub fn yield_if_late(&self) -> SourceResult<()> {
+        if self.is_late() {
+            return Err(SourceError::Wait {
+                until: self.graph.now(),
+                reason: WaitReason::Retrying,
+            });
+        }
+        Ok(())
+    }
+
     /// Reads one item, with retries.
     pub async fn get(&self, path: &str) -> SourceResult<Value> {
         self.get_preferring(path, "").await
@@ -178,6 +189,64 @@ impl Mailbox {
         F: Future<Output = SourceResult<T>>,
     {
         self.graph.retrying(call, Policy::MAILBOX, attempt).await
+    }
+
+    /// As [`Self::retrying`], for a call about an item that has just been made. A 404 is waited out.
+    pub async fn retrying_on_new_item<T, F>(
+        &self,
+        call: &str,
+        attempt: impl Fn() -> F,
+    ) -> SourceResult<T>
+    where
+        F: Future<Output = SourceResult<T>>,
+    {
+        self.graph.retrying(call, Policy::NEW_MAIL_ITEM, attempt).await
+    }
+
+    /// Makes one attempt at sending JSON to a path, and returns the JSON of the response.
+    pub async fn write(&self, method: Method, path: &str, body: &Value) -> SourceResult<Value> {
+        let body = Some(("application/json", body.to_string().into()));
+        self.send(method, &self.url(path), "", body).await?.json().await
+    }
+
+    /// Sets fields of an item that has just been made, with retries.
+    pub async fn patch(&self, path: &str, fields: &Value) -> SourceResult<()> {
+        let attempt = || self.write(Method::PATCH, path, fields);
+        self.retrying_on_new_item(&format!("PATCH {path}"), attempt).await.map(drop)
+    }
+
+    /// Sends the bytes at `offset` of an attachment of `size` bytes to its upload session, with
+    /// retries. Returns the session's reply, or `None` once the attachment is whole.
+    pub async fn put_range(
+        &self,
+        session: &str,
+        offset: usize,
+        range: Bytes,
+        size: usize,
+    ) -> SourceResult<Option<Value>> {
+        let content_range =
+            format!("bytes {offset}-{}/{size}", (offset + range.len()).saturating_sub(1));
+        let fill = |request: RequestBuilder| {
+            request
+                .header("content-type", "application/octet-stream")
+                .header("content-range", &content_range)
+                .body(range.clone())
+        };
+        let attempt = || async {
+            let sending = self.graph.send_unsigned(Method::PUT, session, Price::Mailbox, fill);
+            let reply = self.paced(range.len(), sending).await?;
+            if reply.response.status() == 201 { Ok(None) } else { reply.json().await.map(Some) }
+        };
+        self.graph.retrying(session, Policy::CHUNK, attempt).await
+    }
+
+    /// Ends an upload session. If that is refused, the session runs out by itself.
+    pub async fn cancel_upload(&self, session: &str) -> SourceResult<()> {
+        let sending = self.graph.send_unsigned(Method::DELETE, session, Price::Mailbox, |it| it);
+        match self.paced(0, sending).await {
+            Err(error) if !error.is_local() => Err(error),
+            _ => Ok(()),
+        }
     }
 
     /// Makes one attempt at a whole URL on Graph. `preference` is added to the `Prefer` header, and

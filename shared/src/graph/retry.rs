@@ -61,6 +61,9 @@ impl Policy {
     };
     /// Exchange gives a 500 for a corrupt item, every time.
     pub const MAILBOX: Self = Self { by_status: &[(500, 4), (504, 4)], ..Self::WRITE };
+    /// Exchange can deny for a moment that an item exists which it has just made.
+    pub const NEW_MAIL_ITEM: Self =
+        Self { by_status: &[NOT_FOUND, (500, 4), (504, 4)], ..Self::WRITE };
     /// Short, because this is where a mistyped address shows.
     pub const SIGN_IN: Self = Self { attempts: 3, ..Self::WRITE };
 

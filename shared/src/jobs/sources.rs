@@ -1,9 +1,9 @@
 //! How a job gets at the source and the target of its workload, and at the tenant's directory.
 
 use super::{Admission, JobStep, Step};
-use crate::m365::{drive_target, source_for};
+use crate::m365::{drive_target, mail_target, source_for};
 use crate::model::{BackupOptions, Workload};
-use crate::source::{Directory, Source, Target};
+use crate::source::{Directory, MailTarget, Source, Target};
 
 impl Admission<'_> {
     /// Returns the source of a workload. Its calls count against this admission.
@@ -50,5 +50,10 @@ impl Step<'_> {
     /// Returns write access to drives.
     pub fn target(&self) -> Box<dyn Target> {
         drive_target(&self.graph)
+    }
+
+    /// Returns write access to a user's mailbox.
+    pub fn mail_target(&self, user_id: &str) -> Box<dyn MailTarget> {
+        mail_target(&self.graph, user_id)
     }
 }

@@ -7,10 +7,10 @@ mod drive;
 mod mail;
 
 use self::drive::GraphDrives;
-use self::mail::GraphMail;
+use self::mail::{GraphMail, GraphMailTarget};
 use crate::graph::Graph;
 use crate::model::Workload;
-use crate::source::{Source, Target};
+use crate::source::{MailTarget, Source, Target};
 
 /// Returns the source of a workload. Its calls share the deadline, attempts and cost of `graph`.
 pub fn source_for(workload: Workload, graph: &Graph) -> Box<dyn Source> {
@@ -23,4 +23,9 @@ pub fn source_for(workload: Workload, graph: &Graph) -> Box<dyn Source> {
 /// As [`source_for`], with write access to OneDrives and libraries.
 pub fn drive_target(graph: &Graph) -> Box<dyn Target> {
     Box::new(GraphDrives::new(graph.clone()))
+}
+
+/// Returns write access to one user's mailbox.
+pub fn mail_target(graph: &Graph, user_id: &str) -> Box<dyn MailTarget> {
+    Box::new(GraphMailTarget(graph.mailbox(user_id)))
 }

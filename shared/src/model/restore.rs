@@ -91,7 +91,7 @@ impl RestoreOptions {
     }
 
     /// Returns the names on the destination's path, from the top down.
-    pub(crate) fn destination_names(&self) -> impl Iterator<Item = &str> + Clone {
+    fn destination_names(&self) -> impl Iterator<Item = &str> + Clone {
         let names = self.destination.iter().flat_map(|path| path.split(['/', '\\']));
         names.map(str::trim).filter(|name| !name.is_empty())
     }

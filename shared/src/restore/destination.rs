@@ -6,13 +6,18 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::job::JobEnding;
 use super::reservations::{TargetFolder, reserve_unused};
+use super::stats::{Count, RestoreStats};
 use crate::clock::TimeExt;
 use crate::error::Error;
 use crate::format::{DriveInfo, Manifest, Scope, fold_name};
 use crate::jobs::{Admission, Step, StepResult, authority, lookup};
-use crate::model::{Owner, RestoreOptions, allowed_name};
+use crate::model::{
+    JobReport, Owner, RestoreOptions, RestoreResult, RestoredSharing, allowed_name,
+};
 use crate::repository::{Bucket, DriveSelection};
+use crate::source::Presence;
 
 /// The owner, the folder and the drives that a restore writes to.
 #[derive(Serialize, Deserialize)]
@@ -22,7 +27,7 @@ pub struct RestoreDestination {
     pub folder: String,
     /// The time that a new folder is named after, until that name is known to be this job's alone.
     named_after: Option<Timestamp>,
-    /// For each drive that is restored, where it goes, or why it can go nowhere.
+    /// For each drive that is restored, where it goes, or why it can go nowhere. A mailbox has none.
     pub drives: Vec<Result<DriveTarget, String>>,
 }
 
@@ -44,7 +49,7 @@ impl DriveTarget {
 
 impl RestoreDestination {
     /// Resolves the target and matches the selected drives with its own. Fails if the target is
-    /// unknown, is not allowed, or has no drive.
+    /// unknown, is not allowed, or has no drive or mailbox.
     pub async fn choose(
         admission: &Admission<'_>,
         bucket: &Bucket,
@@ -71,7 +76,11 @@ impl RestoreDestination {
         let sources = selections.iter().map(|selection| &selection.tree.drive);
         let workload = admission.target();
         let drives = match &target {
-            Owner::User(user) | Owner::Mailbox(user) => {
+            Owner::Mailbox(_) => {
+                check_mailbox(admission, &target).await?;
+                Vec::new()
+            }
+            Owner::User(user) => {
                 let primary = workload.primary_drive(user).await?;
                 let needs_other_drives =
                     options.in_place && sources.clone().any(|source| !source.is_primary);
@@ -109,14 +118,14 @@ impl RestoreDestination {
 
     /// Returns the folder that the job reserves.
     pub fn target_folder(&self) -> TargetFolder {
-        TargetFolder::new(self.target.id(), &self.folder)
+        self.reservation_for(&self.folder)
     }
 
     /// Gives a new folder the name of the first second that no other restore to the target has
     /// taken.
     pub async fn make_unique(&mut self, step: &Step<'_>) -> StepResult<()> {
         let Some(mut time) = self.named_after else { return Ok(()) };
-        while !reserve_unused(step, TargetFolder::new(self.target.id(), &new_folder(time))).await? {
+        while !reserve_unused(step, self.reservation_for(&new_folder(time))).await? {
             time = time.after(Duration::from_secs(1));
         }
         self.folder = new_folder(time);
@@ -129,6 +138,66 @@ impl RestoreDestination {
         self.drives.iter().flatten().map(|target| &target.drive_id).collect::<HashSet<_>>().len()
             > 1
     }
+
+    /// Returns the report of a restore to here.
+    pub fn report(
+        &self,
+        snapshot_id: &str,
+        stats: RestoreStats,
+        sharing: RestoredSharing,
+        ending: JobEnding,
+    ) -> JobReport {
+        let Self { target, folder, .. } = self;
+        JobReport::Restore(RestoreResult {
+            owner: ending.owner,
+            dry_run: ending.estimated_cost.is_some(),
+            snapshot_id: snapshot_id.to_owned(),
+            target_id: target.id().to_owned(),
+            sharing,
+            destination: if folder.is_empty() { "/".to_owned() } else { folder.clone() },
+            files_restored: stats.get(Count::Files),
+            bytes_restored: stats.get(Count::Bytes),
+            files_unchanged: stats.get(Count::Unchanged),
+            files_renamed: stats.get(Count::Renamed),
+            messages_with_original: stats.get(Count::WithOriginal),
+            folders_created: stats.get(Count::Folders),
+            files_not_restored: stats.get(Count::Missed),
+            files_stale: stats.get(Count::Stale),
+            files_never_stored: stats.get(Count::NeverStored),
+            changes: stats.changes,
+            errors: stats.errors,
+            skipped: stats.skipped,
+            warnings: stats.warnings,
+            graph_cost: ending.graph_cost,
+            estimated_cost: ending.estimated_cost,
+            usage: Default::default(),
+        })
+    }
+
+    /// A user's mailbox has the id of their OneDrive, and neither has to wait for the other.
+    fn reservation_for(&self, path: &str) -> TargetFolder {
+        match &self.target {
+            Owner::Mailbox(user) => TargetFolder::new(&format!("mail/{user}"), path),
+            target => TargetFolder::new(target.id(), path),
+        }
+    }
+}
+
+/// Fails if there is no such mailbox. One that refuses to be read may still have calendars and
+/// contacts that can be written to.
+async fn check_mailbox(admission: &Admission<'_>, mailbox: &Owner) -> StepResult<()> {
+    let presence = admission.source_for(mailbox.workload()).presence(mailbox).await;
+    if let Presence::Missing =
+        presence.map_err(|it| it.essential(&format!("open {mailbox}"), "Mail.ReadWrite"))?
+    {
+        let message = format!(
+            "Nothing can be restored to user {}, who has no mailbox in Exchange Online. Give them \
+             a licence, or restore to another mailbox with --target-owner.",
+            mailbox.id()
+        );
+        return Err(Error::not_found(message).into());
+    }
+    Ok(())
 }
 
 fn new_folder(time: Timestamp) -> String {

@@ -3,11 +3,16 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, ErrorKind};
+use crate::format::MailTree;
 use crate::jobs::{Halt, StepResult};
 use crate::source::{SourceError, SourceResult};
 
 /// Any request that changes a drive is refused without these.
 pub const WRITE_GRANTS: &str = "Files.ReadWrite.All, and Sites.ReadWrite.All for sites,";
+
+/// Why a mailbox can refuse an application that has the permissions.
+pub const MAIL_SCOPE: &str =
+    "an application access policy or a role's scope in Exchange leaves the mailbox out";
 
 /// Why a file is not restored, or not intact.
 #[derive(Clone, Serialize, Deserialize)]
@@ -87,6 +92,27 @@ pub fn failure_of(error: SourceError) -> StepResult<ItemFailure> {
         }
         _ => Ok(ItemFailure::error(error)),
     }
+}
+
+/// As [`failure_of`], for a request about one of a mailbox's trees.
+pub fn mail_failure_of(error: SourceError, tree: MailTree) -> StepResult<ItemFailure> {
+    if !error.is_local() {
+        return Err(error.into());
+    }
+    if error.is_mailbox_full() {
+        let message = format!(
+            "The target mailbox is full ({error}). Make room or restore to another mailbox, then \
+             try again."
+        );
+        return Err(Error::new(ErrorKind::Graph, message).into());
+    }
+    if !error.is_forbidden() {
+        return Ok(ItemFailure::error(error));
+    }
+    let name = tree.name();
+    Ok(ItemFailure::denied(format!(
+        "{error}; the app lacks the permission {name}.ReadWrite, or {MAIL_SCOPE}"
+    )))
 }
 
 /// Returns `None` if a request that an upload can do without has failed.

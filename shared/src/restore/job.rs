@@ -342,7 +342,11 @@ impl<V: SnapshotVisitor> SnapshotJob<V> {
             if !self.add_page(step, page, cost).await? {
                 break;
             }
-            check_write_access(&self.stats, DENIALS_TO_STOP_EARLY)?;
+            check_write_access(
+                &self.stats,
+                DENIALS_TO_STOP_EARLY,
+                step.repository.owner().workload(),
+            )?;
             step.yield_if_late()?;
         }
         Ok(())
@@ -390,7 +394,7 @@ impl<V: SnapshotVisitor> SnapshotJob<V> {
             return Ok(false);
         }
         if !step.job.is_read_only {
-            check_write_access(&self.stats, 1)?;
+            check_write_access(&self.stats, 1, step.repository.owner().workload())?;
             self.stats.warnings.extend(StagingFolders::remove_all(step).await?);
             cost.add(&step.target().take_cost());
         }

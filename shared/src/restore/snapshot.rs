@@ -16,12 +16,12 @@ use super::permissions::protection::ItemProtection;
 use super::reservations::TargetFolder;
 use super::sharing::{Original, SharingPolicy, WantedFolder};
 use super::stats::{Count, RestoreStats};
-use super::unreported::repeated_run;
+use super::unreported::repeat_unreported_restore;
 use super::upload_batch::{release_uploads, upload_batch};
 use super::upload_task::{BlobRef, UploadTask};
 use crate::error::{Error, Result};
 use crate::jobs::{Admission, BatchId, Step, StepResult};
-use crate::model::{Action, Conflict, JobReport, Owner, RestoreResult, SharingMode};
+use crate::model::{Action, Conflict, JobReport, Owner, SharingMode};
 use crate::repository::{
     DriveSelection, Repository, SnapshotWalker, Visit, Walk, WalkEntry, Workspace, first_files,
 };
@@ -72,16 +72,7 @@ impl SnapshotVisitor for Restore {
         let Action::Restore(options) = &admission.job.action else { return Err(wrong_action()) };
         let mut options = options.clone();
         let reference = options.snapshot_id.clone();
-        let mut first_run_at = None;
-        if let Some((run, JobReport::Restore(result))) = repeated_run(admission, repository).await?
-            && repository.find_manifest(&result.snapshot_id).await?.is_some()
-        {
-            first_run_at = Some(run.status.created_at);
-            options.snapshot_id = result.snapshot_id;
-            if !options.in_place {
-                options.destination = Some(result.destination);
-            }
-        }
+        let first_run_at = repeat_unreported_restore(admission, repository, &mut options).await?;
         let manifest = repository.manifest(&options.snapshot_id).await?;
         let selections = manifest.select(repository, &options.file_filter).await?;
         if options.name.is_some() && first_files(repository, &selections, 2).await?.len() != 1 {
@@ -135,16 +126,7 @@ impl SnapshotVisitor for Restore {
     }
 
     async fn warning_on_resuming(&self, repository: &Repository) -> Result<Option<String>> {
-        let ours = &self.snapshot_id;
-        let reference = self.reference.trim();
-        match repository.stored_snapshot_id(reference).await {
-            Ok(now) if now != *ours => Ok(Some(format!(
-                "This went on with an interrupted restore of snapshot {ours}. `{reference}` is \
-                 now {now}; to restore that, run the command again."
-            ))),
-            Err(error) if error.is_transient() => Err(error),
-            _ => Ok(None),
-        }
+        warning_if_superseded(repository, &self.reference, &self.snapshot_id).await
     }
 
     async fn advance(
@@ -232,31 +214,25 @@ impl SnapshotVisitor for Restore {
     }
 
     fn report(&self, mut stats: RestoreStats, ending: JobEnding) -> JobReport {
-        let RestoreDestination { target, folder, .. } = &self.destination;
-        JobReport::Restore(RestoreResult {
-            owner: ending.owner,
-            dry_run: ending.estimated_cost.is_some(),
-            snapshot_id: self.snapshot_id.clone(),
-            target_id: target.id().to_owned(),
-            sharing: stats.take_sharing(self.sharing.mode),
-            destination: if folder.is_empty() { "/".to_owned() } else { folder.clone() },
-            files_restored: stats.get(Count::Files),
-            bytes_restored: stats.get(Count::Bytes),
-            files_unchanged: stats.get(Count::Unchanged),
-            files_renamed: stats.get(Count::Renamed),
-            messages_with_original: 0,
-            folders_created: stats.get(Count::Folders),
-            files_not_restored: stats.get(Count::Missed),
-            files_stale: stats.get(Count::Stale),
-            files_never_stored: stats.get(Count::NeverStored),
-            changes: stats.changes,
-            errors: stats.errors,
-            skipped: stats.skipped,
-            warnings: stats.warnings,
-            graph_cost: ending.graph_cost,
-            estimated_cost: ending.estimated_cost,
-            usage: Default::default(),
-        })
+        let sharing = stats.take_sharing(self.sharing.mode);
+        self.destination.report(&self.snapshot_id, stats, sharing, ending)
+    }
+}
+
+/// Returns the warning for a resumed restore of snapshot `ours`, if `reference` now means another.
+pub async fn warning_if_superseded(
+    repository: &Repository,
+    reference: &str,
+    ours: &str,
+) -> Result<Option<String>> {
+    let reference = reference.trim();
+    match repository.stored_snapshot_id(reference).await {
+        Ok(now) if now != ours => Ok(Some(format!(
+            "This went on with an interrupted restore of snapshot {ours}. `{reference}` is \
+                 now {now}; to restore that, run the command again."
+        ))),
+        Err(error) if error.is_transient() => Err(error),
+        _ => Ok(None),
     }
 }
 

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::item_failure::{ItemFailure, WRITE_GRANTS};
+use super::item_failure::{ItemFailure, MAIL_SCOPE, WRITE_GRANTS};
 use crate::error::{Error, ErrorKind};
 use crate::jobs::StepResult;
 use crate::model::{
     ClosedItem, DriveAction, DriveChange, FileProblem, GRAPH_SERVICE_LIMITS, MAX_LISTED, PoolCost,
-    RestoredSharing, SharingDifference, SharingMode, extend_listed,
+    RestoredSharing, SharingDifference, SharingMode, Workload, extend_listed,
 };
 use crate::source::SourceItem;
 
@@ -31,6 +31,8 @@ pub enum Count {
     Renamed,
     Overwritten,
     Unchanged,
+    /// Messages that have their stored `.eml` attached.
+    WithOriginal,
     /// Left out on purpose: not in the sample, or too new.
     PassedOver,
     Missed,
@@ -57,6 +59,7 @@ pub enum Count {
     ForeseenWrites,
     ForeseenLookups,
     ForeseenPermissions,
+    ForeseenMailWrites,
     /// Lookups that only a dry run makes.
     Probes,
     /// Older versions that a verification found intact.
@@ -201,7 +204,8 @@ impl RestoreStats {
     /// Returns what the real run would cost, given what its dry run has spent.
     pub fn estimate(&self, spent: PoolCost) -> PoolCost {
         let writes = self.get(Count::ForeseenWrites);
-        let lookups = self.get(Count::ForeseenLookups);
+        // Any request to a mailbox counts as one unit, as a look-up does.
+        let lookups = self.get(Count::ForeseenLookups) + self.get(Count::ForeseenMailWrites);
         let instead = |spent: u64| (spent + lookups).saturating_sub(self.get(Count::Probes));
         let permissions = self.get(Count::ForeseenPermissions);
         let prices = GRAPH_SERVICE_LIMITS.sharepoint_onedrive;
@@ -216,14 +220,25 @@ impl RestoreStats {
 
 /// Ends a job that has been denied at least `denials` writes and allowed none. One file can be
 /// protected, but not all.
-pub fn check_write_access(stats: &RestoreStats, denials: u64) -> StepResult<()> {
+pub fn check_write_access(
+    stats: &RestoreStats,
+    denials: u64,
+    workload: Workload,
+) -> StepResult<()> {
     if stats.has_written() || stats.get(Count::Denied) < denials {
         return Ok(());
     }
+    let (code, grants, otherwise) = match workload {
+        Workload::Mail => (
+            "ErrorAccessDenied",
+            "Mail.ReadWrite, Calendars.ReadWrite and Contacts.ReadWrite",
+            MAIL_SCOPE,
+        ),
+        _ => ("accessDenied", WRITE_GRANTS, "the site is read-only or the files are protected"),
+    };
     let message = format!(
-        "Every write was refused (HTTP 403 -- accessDenied). Add {WRITE_GRANTS} to the app \
-         registration's application permissions, and grant admin consent. If it has them, the \
-         site is read-only or the files are protected."
+        "Every write was refused (HTTP 403 -- {code}). Add {grants} to the app registration's \
+         application permissions, and grant admin consent. If it has them, {otherwise}."
     );
     Err(Error::new(ErrorKind::PermissionDenied, message).into())
 }

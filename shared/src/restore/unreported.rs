@@ -6,11 +6,13 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use crate::clock::TimeExt;
 use crate::error::Result;
 use crate::jobs::{self, Admission, Context, JobRecord, JobStep, Services};
 use crate::ledger::RowKey;
-use crate::model::{Job, JobKind, JobReport, JobState};
+use crate::model::{Job, JobKind, JobReport, JobState, RestoreOptions};
 use crate::repository::{Repository, RunObjects};
 
 const PARTITION: &str = "unreported";
@@ -69,6 +71,26 @@ pub async fn repeated_run(
         }
     }
     Ok(None)
+}
+
+/// If a restore repeats an unreported one, gives its `options` that run's snapshot and destination,
+/// and returns when that run began.
+pub async fn repeat_unreported_restore(
+    admission: &Admission<'_>,
+    repository: &Repository,
+    options: &mut RestoreOptions,
+) -> Result<Option<Timestamp>> {
+    let Some((run, JobReport::Restore(result))) = repeated_run(admission, repository).await? else {
+        return Ok(None);
+    };
+    if repository.find_manifest(&result.snapshot_id).await?.is_none() {
+        return Ok(None);
+    }
+    options.snapshot_id = result.snapshot_id;
+    if !options.in_place {
+        options.destination = Some(result.destination);
+    }
+    Ok(Some(run.status.created_at))
 }
 
 /// Returns the finished, unreported runs of the same request, the oldest first.

@@ -125,6 +125,11 @@ impl SourceError {
         self.status() == Some(403)
     }
 
+    /// Whether a mailbox has no room for anything more.
+    pub fn is_mailbox_full(&self) -> bool {
+        self.has_code("ErrorQuotaExceeded")
+    }
+
     /// Whether the service has said no, rather than not now.
     pub fn is_final(&self) -> bool {
         self.refusal().is_some_and(|response| !response.is_transient())

@@ -11,6 +11,7 @@ mod delta;
 mod directory;
 mod error;
 mod item;
+mod mail_target;
 mod owner;
 mod pacer;
 mod paging;
@@ -30,6 +31,10 @@ pub use self::error::{ErrorResponse, ItemError, SourceError, SourceResult};
 pub use self::item::{
     Amendment, CheckOutState, DeltaPage, FolderFailure, FolderNotes, PartialItem, SourceChange,
     SourceItem, SourceItemKind, SourceVersion,
+};
+pub use self::mail_target::{
+    AttachmentUpload, LiveMailFolder, LiveMailItem, MailItem, MailListPosition, MailOutcome,
+    MailProgress, MailTarget, RestoredCopy, Stamp, WantedMailFolder, delivery_key,
 };
 pub use self::owner::{
     Discovery, Presence, ResolvedOwner, everyone_refused, is_name, is_site_id, owner_by_id,

@@ -12,8 +12,10 @@ use crate::util::in_parallel;
 
 /// The id of the top of the calendars and of the contacts, for which Exchange has none.
 pub const TOP: &str = "top";
-const LIST_QUERY: &str = "includeHiddenFolders=true&$top=250";
-const MAX_DEPTH: usize = 400;
+/// The query that lists all of a mail folder's children.
+pub const LIST_QUERY: &str = "includeHiddenFolders=true&$top=250";
+/// Deeper than Exchange lets folders nest.
+pub const MAX_DEPTH: usize = 400;
 const ROLES: [&str; 14] = [
     "inbox",
     "drafts",
@@ -102,7 +104,13 @@ fn holds_mail(recoverable_folder: &Value) -> bool {
     NOT_MAIL.iter().all(|name| recoverable_folder["displayName"] != *name)
 }
 
-fn name_of(entry: &Value) -> String {
+/// Whether a listed folder only shows mail that lies elsewhere.
+pub fn is_search_folder(entry: &Value) -> bool {
+    entry["@odata.type"] == "#microsoft.graph.mailSearchFolder"
+}
+
+/// Returns the name of a listed folder or calendar.
+pub fn name_of(entry: &Value) -> String {
     let name = text(&entry["displayName"]).or_else(|| text(&entry["name"]));
     name.unwrap_or_else(|| "(no name)".to_owned())
 }
@@ -184,10 +192,7 @@ impl<'a> FolderWalk<'a> {
             for (parent_id, entries) in level {
                 for entry in entries {
                     let id = id_of(&entry)?;
-                    // A search folder only shows mail that lies elsewhere.
-                    if entry["@odata.type"] == "#microsoft.graph.mailSearchFolder"
-                        || !self.seen.insert(id.clone())
-                    {
+                    if is_search_folder(&entry) || !self.seen.insert(id.clone()) {
                         continue;
                     }
                     let role = self.roles.get(&id).map(String::as_str);

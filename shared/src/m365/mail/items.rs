@@ -161,7 +161,8 @@ fn bare(id: String, kind: SourceItemKind, parent_id: Option<&str>) -> SourceItem
     }
 }
 
-fn address(value: &Value) -> Option<MailAddress> {
+/// Reads an `emailAddress`. Returns `None` if it has neither a name nor an address.
+pub fn address(value: &Value) -> Option<MailAddress> {
     let [name, address] = ["name", "address"].map(|key| text(&value[key]).unwrap_or_default());
     (!name.is_empty() || !address.is_empty()).then_some(MailAddress { name, address })
 }
@@ -185,7 +186,7 @@ fn time(value: &Value) -> Option<Timestamp> {
 }
 
 /// Graph gives these in UTC unless it is asked for another zone.
-fn zoned_time(value: &Value) -> Option<Timestamp> {
+pub fn zoned_time(value: &Value) -> Option<Timestamp> {
     let time: DateTime = value["dateTime"].as_str()?.trim_end_matches('Z').parse().ok()?;
     jiff::tz::Offset::UTC.to_timestamp(time).ok()
 }

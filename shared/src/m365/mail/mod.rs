@@ -10,6 +10,7 @@ mod folder_listing;
 mod folders;
 mod items;
 mod listed;
+mod target;
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -20,6 +21,7 @@ use async_trait::async_trait;
 use self::download::MailDownload;
 use self::items::{CONTACT_FIELDS, EVENT_FIELDS};
 use self::listed::ListedTree;
+pub use self::target::GraphMailTarget;
 use crate::error::{Error, ErrorKind};
 use crate::format::{Kind, MailTree, Profile, SharingFeed, Tags};
 use crate::graph::{Graph, Mailbox, encode_id};
