@@ -48,6 +48,14 @@ async fn the_binary_prints_working_settings_and_takes_control_requests() {
         404
     );
     assert_eq!(control("files", json!({ "user": "cy@example.com" })).await, 400);
+    let messages = json!({ "user": "cy@example.com", "folder": "Inbox/New", "count": 2 });
+    assert_eq!(control("messages", messages).await, 201);
+    assert_eq!(control("messages", json!({ "user": "nobody@example.com" })).await, 404);
+    for (user, count) in [("cy", 2), ("ada", 16)] {
+        let listed =
+            send(http.get(format!("{origin}/_sim/messages?user={user}@example.com"))).await;
+        assert_eq!(listed.json["messages"].as_array().unwrap().len(), count);
+    }
 
     let form = [
         ("grant_type", "client_credentials"),

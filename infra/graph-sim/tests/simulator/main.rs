@@ -12,6 +12,7 @@ mod faults;
 mod fixture;
 mod items;
 mod local_directory;
+mod mail;
 mod permissions;
 mod proxy;
 mod retired_urls;
