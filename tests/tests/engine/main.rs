@@ -42,6 +42,7 @@ mod lambda;
 mod large_erasures;
 mod large_files;
 mod leavers;
+mod mail_restore;
 mod moving;
 mod not_found;
 mod odd_entries;
