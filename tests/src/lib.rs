@@ -9,6 +9,7 @@ pub mod conformance;
 pub mod counting_store;
 pub mod documents;
 pub mod foreign;
+pub mod mail_state;
 pub mod parsers;
 pub mod protection;
 pub mod s3_proxy;

@@ -192,7 +192,8 @@ fn a_while(rng: &mut Rng) -> Duration {
     Duration::from_secs(rng.u64(seconds))
 }
 
-fn now_and_then(rng: &mut Rng, percent: u8) -> When {
+/// Returns a seeded share of the requests to Graph.
+pub fn now_and_then(rng: &mut Rng, percent: u8) -> When {
     let rng = Mutex::new(rng.fork());
     When::graph().matching(move |_| rng.lock().unwrap().u8(..100) < percent)
 }

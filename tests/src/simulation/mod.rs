@@ -7,6 +7,7 @@ pub mod fakes;
 mod fault_mix;
 mod gate;
 pub mod history;
+pub mod mail;
 mod model;
 mod needs;
 mod readers;

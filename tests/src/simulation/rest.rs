@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use svc_shared::internals::clock::Clock;
 use svc_shared::internals::jobs::Message;
 use svc_shared::internals::store::Store;
-use svc_shared::{JobKind, JobReport, JobState, JobStatus, NoSnapshotReason};
+use svc_shared::{JobKind, JobReport, JobState, JobStatus, NoSnapshotReason, Workload};
 
 use super::Simulation;
 use super::audit::{Audit, Recent};
@@ -141,16 +141,15 @@ impl Simulation {
         jobs
     }
 
-    async fn check_nothing_is_left(&self) {
+    pub(super) async fn check_nothing_is_left(&self) {
         for account in &self.accounts {
             let (lease, _) = account.repository.lease().await.unwrap();
             assert!(lease.holder.is_none(), "the lock is left with {:?}", lease.holder);
         }
         assert_eq!(self.store.list_uploads("").await.unwrap(), [], "uploads are left");
-        for prefix in
-            ["drive/runs/", "drive/staging/", "site/runs/", "site/staging/", "_meta/runs/"]
-        {
-            let mut versions = self.store.list_versions(prefix, None, usize::MAX).await.unwrap();
+        let prefixes = Workload::ALL.map(|it| [format!("{it}/runs/"), format!("{it}/staging/")]);
+        for prefix in prefixes.into_iter().flatten().chain(["_meta/runs/".to_owned()]) {
+            let mut versions = self.store.list_versions(&prefix, None, usize::MAX).await.unwrap();
             versions.retain(|version| {
                 !LASTING_RUN_OBJECTS.iter().any(|part| version.key.contains(part))
             });
@@ -165,7 +164,7 @@ impl Simulation {
 
     /// Checks that no name, URL or secret is in the ledger or in an internal message. Job messages
     /// are exempt, since their sender may name a folder.
-    fn check_nothing_has_leaked(&mut self) {
+    pub(super) fn check_nothing_has_leaked(&mut self) {
         let client_secret = self.directory.client_secret();
         for (deployment, judged) in self.stage.deployments.iter().zip(&mut self.judged.texts) {
             let messages = deployment.queue.sent();

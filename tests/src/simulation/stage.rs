@@ -189,21 +189,28 @@ impl Stage {
 
     /// Returns a job on the current account, or on the whole tenant if it is a purge.
     pub fn job(&self, action: Action) -> Job {
+        self.job_for(self, action)
+    }
+
+    pub(super) fn job_for(&self, account: &Account, action: Action) -> Job {
         if matches!(action, Action::Purge(_)) {
             return Job::for_tenant(self.tenant_id.clone(), action);
         }
-        Job::new(self.tenant_id.clone(), self.owner().workload(), &self.name, action)
+        Job::new(self.tenant_id.clone(), account.owner().workload(), &account.name, action)
     }
 
     /// Starts a job as `--queue` does.
     pub async fn publish(&self, deployment: usize, job_id: &str, action: Action) {
-        jobs::publish(&self.services(deployment), job_id, &self.job(action), None).await.unwrap();
+        self.publish_job(deployment, job_id, &self.job(action)).await;
+    }
+
+    pub(super) async fn publish_job(&self, deployment: usize, job_id: &str, job: &Job) {
+        jobs::publish(&self.services(deployment), job_id, job, None).await.unwrap();
     }
 
     /// Starts a job as `--queue --all` does.
     pub async fn publish_for_tenant(&self, job_id: &str, action: Action) {
-        let job = Job::for_tenant(self.tenant_id.clone(), action);
-        jobs::publish(&self.services(0), job_id, &job, None).await.unwrap();
+        self.publish_job(0, job_id, &Job::for_tenant(self.tenant_id.clone(), action)).await;
     }
 
     /// Sends a message as a schedule or another producer does.

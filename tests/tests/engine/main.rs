@@ -43,6 +43,7 @@ mod large_erasures;
 mod large_files;
 mod leavers;
 mod mail_restore;
+mod mail_backup;
 mod moving;
 mod not_found;
 mod odd_entries;

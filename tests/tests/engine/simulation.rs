@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::{env, thread};
 
-use svc_tests::simulation::history::{self, Day};
+use svc_tests::simulation::history::{self, Day, Outcome};
+use svc_tests::simulation::mail;
 
 /// Begins with a seed that has a large file.
 const QUICK_SEEDS: Range<u64> = 0..10;
@@ -36,6 +37,9 @@ const EVENTS: [&str; 23] = [
     "delete_versions data",
 ];
 
+const MAIL_EVENTS: [&str; 6] =
+    ["=> Die", "(Lost)", "=> Duplicate", "mail faults", "tokens are reset", "edited meanwhile"];
+
 fn chosen_seeds() -> Option<Range<u64>> {
     let number = |text: &str| text.parse::<u64>().expect("a seed is a number");
     if let Ok(seed) = env::var("SVC_SIM_SEED") {
@@ -53,11 +57,9 @@ struct Findings {
 }
 
 impl Findings {
-    fn add(&mut self, seed: u64, outcome: history::Outcome) {
-        let days = Day::RARE.map(|day| format!("day: {day:?},"));
-        for event in EVENTS.map(str::to_owned).into_iter().chain(days) {
-            let count = outcome.trace.count(&event);
-            *self.counts.entry(event).or_default() += count;
+    fn add(&mut self, seed: u64, outcome: Outcome, events: &[String]) {
+        for event in events {
+            *self.counts.entry(event.clone()).or_default() += outcome.trace.count(event);
         }
         if let Some(violation) = outcome.violation {
             self.failures.insert(seed, format!("SVC_SIM_SEED={seed}: {violation}"));
@@ -67,13 +69,23 @@ impl Findings {
 
 #[test]
 fn every_history_keeps_the_promises() {
+    let days = Day::RARE.map(|day| format!("day: {day:?},"));
+    run_seeds(history::run, &[&EVENTS.map(str::to_owned)[..], &days].concat());
+}
+
+#[test]
+fn every_history_of_a_mailbox_keeps_the_promises() {
+    run_seeds(mail::run, &MAIL_EVENTS.map(str::to_owned));
+}
+
+fn run_seeds(run: fn(u64) -> Outcome, events: &[String]) {
     let seeds = chosen_seeds().unwrap_or(QUICK_SEEDS);
     let pending = Mutex::new(seeds.clone());
     let findings = Mutex::new(Findings::default());
     let next_seed = || pending.lock().unwrap().next();
     let work = || {
         while let Some(seed) = next_seed() {
-            let outcome = history::run(seed);
+            let outcome = run(seed);
             if seeds.end - seeds.start == 1 {
                 println!("{}", outcome.trace.lines().join("\n"));
             }
@@ -81,7 +93,7 @@ fn every_history_keeps_the_promises() {
                 "seed {seed} {}",
                 if outcome.violation.is_some() { "FAILS" } else { "passes" }
             );
-            findings.lock().unwrap().add(seed, outcome);
+            findings.lock().unwrap().add(seed, outcome, events);
         }
     };
     thread::scope(|scope| {
@@ -107,8 +119,9 @@ fn every_history_keeps_the_promises() {
 #[test]
 fn a_seed_gives_the_same_history_every_time() {
     let mut lengths = Vec::new();
-    for seed in 1..3 {
-        let (first, second) = (history::run(seed).trace.lines(), history::run(seed).trace.lines());
+    for (run, seed) in [(history::run as fn(u64) -> Outcome, 1), (history::run, 2), (mail::run, 1)]
+    {
+        let (first, second) = (run(seed).trace.lines(), run(seed).trace.lines());
         assert_eq!(
             first.iter().zip(&second).find(|(first, second)| first != second),
             None,

@@ -3,10 +3,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::backup::records::{put_edits, record_of};
+use crate::backup::records::{mark_failed, put_edits, record_of};
 use crate::backup::state::DriveState;
 use crate::format::{Kind, Record};
 use crate::jobs::{Step, StepResult};
+use crate::model::NextAttempt;
 use crate::repository::Edit;
 use crate::source::{Source, SourceItem, SourceResult};
 use crate::util::in_parallel;
@@ -70,13 +71,15 @@ pub async fn look_up_deletions(
             Found::NoAnswer => None,
             Found::Item(item) => record_of(&item, Some(&old), step.now()).filter(Record::is_file),
         };
-        if let Some(found) = found {
-            let folder = &found.parent_id;
+        if let Some(mut found) = found {
+            let folder = &found.parent_id.clone();
             if tree.get(folder).await?.is_some() {
-                // Nothing is fetched any more, so one that has changed too only moves.
-                drive.is_in_doubt |= found.seen != old.seen;
-                let parent_id = folder.clone();
-                kept.push(if found.seen == old.seen { found } else { Record { parent_id, ..old } });
+                // Nothing is fetched any more.
+                if found.seen != old.seen {
+                    let reason = "it was changed and moved, and no listing had that".to_owned();
+                    mark_failed(&mut found, reason, NextAttempt::NextRun, step.now());
+                }
+                kept.push(found);
                 continue;
             }
             if !is_covered.contains_key(folder) {

@@ -5,6 +5,7 @@
 //! the same pages agree. It may import the files of `backup`, but not `transfer` or `commit`.
 
 mod admit;
+mod arrivals;
 mod begin;
 mod entries;
 mod history;

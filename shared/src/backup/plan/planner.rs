@@ -1,6 +1,7 @@
 //! Composing a drive's next page: of repairs, of earlier failures, of what delta lists, or of what
 //! lies in the scope.
 
+use super::arrivals::add_arrivals;
 use super::entries::{CheckedEntry, CheckedPage, LiveEntry, check_page};
 use super::page::{PlanNotes, PlanPage, PlanStep};
 use super::scope_changes::changes_in_scope;
@@ -155,13 +156,14 @@ impl Planner<'_> {
     }
 
     async fn changes(&self) -> SourceResult<PlanPage> {
-        let delta = match self.drive.reader.read(self.source).await? {
+        let mut delta = match self.drive.reader.read(self.source).await? {
             Delta::Page(delta) => delta,
             Delta::ResyncRequired => {
                 return self.resync("Graph could not go on from where the last listing stopped");
             }
             Delta::Failed(failure) => return Ok(self.decision(PlanStep::Failed(failure))),
         };
+        add_arrivals(self.step, self.source, self.drive, &mut delta).await?;
         let CheckedPage { mut root_id, entries, malformed } =
             check_page(self.step, self.params, self.drive, &delta).await?;
         let mut work = Vec::new();

@@ -14,6 +14,7 @@ use fastrand::Rng;
 use svc_shared::internals::clock::Clock;
 use svc_shared::{Action, BackupOptions, ErrorKind, FileProblem, JobKind, JobReport, JobStatus};
 
+pub(super) use self::routine::replica;
 use super::calendar::Policy;
 use super::rest::Ended;
 use super::scheduler::DAY;
@@ -34,16 +35,23 @@ pub struct Outcome {
     pub violation: Option<String>,
 }
 
+impl Outcome {
+    /// Runs a history on a thread's runtime of its own. A panic is its violation.
+    pub(super) fn of(history: impl AsyncFnOnce(Trace)) -> Self {
+        let trace = Trace::default();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let panic =
+            catch_unwind(AssertUnwindSafe(|| runtime.block_on(history(trace.clone())))).err();
+        let violation = panic.map(|panic| match panic.downcast::<String>() {
+            Ok(message) => *message,
+            Err(panic) => panic.downcast_ref::<&str>().unwrap_or(&"a panic").to_string(),
+        });
+        Self { trace, violation }
+    }
+}
+
 pub fn run(seed: u64) -> Outcome {
-    let trace = Trace::default();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let panic =
-        catch_unwind(AssertUnwindSafe(|| runtime.block_on(live(seed, trace.clone())))).err();
-    let violation = panic.map(|panic| match panic.downcast::<String>() {
-        Ok(message) => *message,
-        Err(panic) => panic.downcast_ref::<&str>().unwrap_or(&"a panic").to_string(),
-    });
-    Outcome { trace, violation }
+    Outcome::of(async |trace| live(seed, trace).await)
 }
 
 /// A new kind of day joins the histories here.

@@ -12,7 +12,7 @@ use crate::simulation::model::SCOPE;
 
 const MAILBOX: &str = "shared@example.com";
 
-pub(super) fn replica() -> ReplicaOptions {
+pub fn replica() -> ReplicaOptions {
     ReplicaOptions::new("offsite")
 }
 
