@@ -1,6 +1,6 @@
 AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
-Description: svc, which backs up OneDrive and SharePoint files to S3
+Description: svc, which backs up OneDrive, SharePoint and Exchange Online to S3
 
 # docs/deploying.md explains the figures. Buckets and tenants' secrets are not part of the stack, so they outlive it.
 Parameters:
@@ -20,7 +20,7 @@ Parameters:
     Default: "false"
     AllowedValues: ["false", "true"]
   AllowRestoreToOthers:
-    Description: Whether a message may restore the files of one user or site to another
+    Description: Whether a message may restore the files or mail of one user or site to another
     Type: String
     Default: "false"
     AllowedValues: ["false", "true"]
@@ -145,7 +145,7 @@ Resources:
     Type: AWS::Serverless::Function
     Properties:
       FunctionName: !Sub ${AWS::StackName}-transfer
-      Description: Downloads, encrypts and stores files
+      Description: Downloads, encrypts and stores files and mail
       CodeUri: target/lambda/transfer/bootstrap.zip
       Role: !GetAtt TransferRole.Arn
       MemorySize: !Ref TransferMemory
@@ -187,19 +187,23 @@ Resources:
                 Resource:
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/drive/data/*
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/site/data/*
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/mail/data/*
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/drive/staging/*
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/site/staging/*
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/mail/staging/*
               - Effect: Allow
                 Action: ["s3:PutObject", "s3:DeleteObject", "s3:DeleteObjectVersion"]
                 Resource:
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/drive/damage/*
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/site/damage/*
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/mail/damage/*
               # A mended blob takes over the lock of the damaged one.
               - Effect: Allow
                 Action: s3:PutObjectRetention
                 Resource:
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/drive/data/*
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/site/data/*
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/mail/data/*
 
   CommitFunction:
     Type: AWS::Serverless::Function
@@ -288,8 +292,10 @@ Resources:
                 Resource:
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/drive/damage/*
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/site/damage/*
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/mail/damage/*
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/drive/_meta/*/incidents.json
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/site/_meta/*/incidents.json
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/mail/_meta/*/incidents.json
 
   MaintainFunction:
     Type: AWS::Serverless::Function
@@ -346,6 +352,7 @@ Resources:
                 Resource:
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/drive/data/*
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/site/data/*
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/mail/data/*
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/_meta/replica.marker
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/_meta/replication/*
               # Only an erasure removes anything from the audit trail.
@@ -400,15 +407,18 @@ Resources:
             Resource:
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/drive/reports/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/site/reports/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/mail/reports/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/_meta/reports/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/drive/failures/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/site/failures/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/mail/failures/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/_meta/audit/*
           - Effect: Allow
             Action: ["s3:PutObject", "s3:DeleteObject", "s3:DeleteObjectVersion"]
             Resource:
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/drive/runs/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/site/runs/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/mail/runs/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/_meta/runs/*
   BackupPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -422,16 +432,19 @@ Resources:
             Resource:
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/drive/_meta/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/site/_meta/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/mail/_meta/*
           - Effect: Allow
             Action: ["s3:ListMultipartUploadParts", "s3:AbortMultipartUpload", "s3:DeleteObject", "s3:DeleteObjectVersion"]
             Resource:
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/drive/staging/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/site/staging/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/mail/staging/*
           - Effect: Allow
             Action: ["s3:ListMultipartUploadParts", "s3:AbortMultipartUpload"]
             Resource:
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/drive/data/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/site/data/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/mail/data/*
   ProvisionPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
@@ -459,21 +472,26 @@ Resources:
             Resource:
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/drive/tree/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/site/tree/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/mail/tree/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/drive/manifests/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/site/manifests/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/mail/manifests/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/drive/index/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/site/index/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/mail/index/*
           - Effect: Allow
             Action: s3:PutObjectRetention
             Resource:
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/drive/data/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/site/data/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/mail/data/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/_meta/dek.enc
           - Effect: Allow
             Action: ["s3:PutObject", "s3:DeleteObject", "s3:DeleteObjectVersion"]
             Resource:
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/drive/damage/*
               - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/site/damage/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/mail/damage/*
 
   TenantsSchedule:
     Type: AWS::Scheduler::Schedule
@@ -685,7 +703,7 @@ Resources:
   IncidentAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: The files of a user or a site look attacked. Run `svc incidents`
+      AlarmDescription: A OneDrive, a site or a mailbox looks attacked. Run `svc incidents`
       AlarmActions: [!Ref AlarmTopic]
       Namespace: svc
       MetricName: IncidentOpen

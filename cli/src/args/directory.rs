@@ -1,7 +1,8 @@
 //! Listing a tenant's users and sites, and choosing among them.
 
 use clap::Args;
-use svc_shared::{OwnerPattern, Selection};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use svc_shared::{OwnerPattern, Selection, Workload};
 
 use super::Tenant;
 
@@ -28,5 +29,42 @@ pub struct Patterns {
 impl From<Patterns> for Selection {
     fn from(patterns: Patterns) -> Self {
         Self::new(patterns.include, patterns.exclude)
+    }
+}
+
+/// The flag that selects kinds of data.
+#[derive(Args)]
+pub struct Workloads {
+    /// Only these kinds of data, joined by commas [default: as registered, or all]
+    #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = workload())]
+    pub workloads: Vec<Workload>,
+}
+
+fn workload() -> impl TypedValueParser<Value = Workload> {
+    PossibleValuesParser::new(Workload::ALL.map(Workload::name))
+        .try_map(|name| serde_json::from_value::<Workload>(name.into()))
+}
+
+/// The flags by which a command for the whole tenant names one OneDrive, mailbox or site.
+#[derive(Args)]
+#[group(id = "whose", multiple = false)]
+pub struct Whose {
+    /// This user's OneDrive, by address or directory object id
+    #[arg(short, long, value_name = "USER")]
+    owner: Option<String>,
+    /// This user's mailbox, by address or directory object id
+    #[arg(long, value_name = "USER")]
+    mailbox: Option<String>,
+    /// This site, by URL or id
+    #[arg(long)]
+    site: Option<String>,
+}
+
+impl Whose {
+    /// Returns the one that was named, if any was.
+    pub fn subject(self) -> Option<(Workload, String)> {
+        let Self { owner, mailbox, site } = self;
+        let named = [(Workload::Drive, owner), (Workload::Mail, mailbox), (Workload::Site, site)];
+        named.into_iter().find_map(|(workload, name)| Some((workload, name?)))
     }
 }

@@ -4,7 +4,7 @@ use clap::Args;
 use svc_shared::Age;
 
 use super::Tenant;
-use super::directory::Patterns;
+use super::directory::{Patterns, Workloads};
 
 #[derive(Args)]
 pub struct Report {
@@ -13,6 +13,8 @@ pub struct Report {
     pub max_age: Age,
     #[command(flatten)]
     pub patterns: Patterns,
+    #[command(flatten)]
+    pub kinds: Workloads,
     /// Print CSV instead of text
     #[arg(long, conflicts_with_all = ["json", "html"], help_heading = "Output")]
     pub csv: bool,

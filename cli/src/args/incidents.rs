@@ -2,6 +2,7 @@
 
 use clap::{Args, Subcommand};
 
+use super::directory::Whose;
 use super::{Tenant, example};
 
 #[derive(Args)]
@@ -25,16 +26,12 @@ pub enum IncidentsCommand {
     },
 }
 
-/// The three ways to name an incident, of which exactly one is given.
+/// The ways to name an incident, of which exactly one is given.
 #[derive(Args)]
-#[group(required = true, multiple = false)]
+#[command(mut_group("whose", |group| group.arg("incident_id").required(true)))]
 pub struct WhichIncident {
     /// An id from `svc incidents`
     pub incident_id: Option<String>,
-    /// The incident of this user, by address or directory object id
-    #[arg(short, long, value_name = "USER")]
-    pub owner: Option<String>,
-    /// The incident of this site, by URL or id
-    #[arg(long)]
-    pub site: Option<String>,
+    #[command(flatten)]
+    pub whose: Whose,
 }

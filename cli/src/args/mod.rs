@@ -77,7 +77,7 @@ pub enum Command {
     Drive(Files<Drive>),
     /// Back up and restore a SharePoint site's document libraries
     Site(Files<Site>),
-    /// Back up every user and site of the tenant
+    /// Back up every OneDrive, mailbox and site of the tenant
     #[command(after_help = example("backup --all --exclude 'room-*@example.com'"))]
     Backup(BackupAll),
     /// Choose the tenants that the deployed stack (SVC_STACK) backs up on schedule
@@ -95,16 +95,16 @@ pub enum Command {
         after_help = "Examples:\n  svc report --max-age 36h\n  svc report --html > backups.html"
     )]
     Report(Report),
-    /// List the users and sites whose files look attacked, with the command that undoes it
+    /// List the OneDrives, mailboxes and sites that look attacked, with the command that undoes it
     #[command(
         after_help = "Examples:\n  svc incidents\n  svc incidents dismiss -o ada@example.com"
     )]
     Incidents(Incidents),
-    /// List the users and sites that have backups, including those that have left the directory
+    /// List the OneDrives, mailboxes and sites that have backups, even if they no longer exist
     #[command(after_help = example("list-owners"))]
     ListOwners(ListOwners),
     /// Count snapshots, logical and stored bytes, and deduplication
-    #[command(after_help = "Examples:\n  svc stats\n  svc stats -o ada@example.com")]
+    #[command(after_help = "Examples:\n  svc stats\n  svc stats --mailbox ada@example.com")]
     Stats(Stats),
     /// Test whether the store enforces conditional writes, keeps versions and can lock backups
     #[command(after_help = example("storage-check --retention-days 30"))]

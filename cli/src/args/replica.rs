@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
-use svc_shared::Workload;
 
+use super::directory::Whose;
 use super::{Runner, Tenant, Which};
 
 #[derive(Args)]
@@ -41,17 +41,13 @@ pub struct Rehydrate {
 
 /// What is copied, and where the job runs.
 #[derive(Args)]
-#[command(group = ArgGroup::new("whose").required(true))]
+#[command(mut_group("whose", |group| group.arg("all").required(true)))]
 #[command(mut_group("Which", |group| group.required(false).conflicts_with("all")))]
 pub struct Selection {
-    /// This user's backups, by address or directory object id
-    #[arg(short, long, value_name = "USER", group = "whose")]
-    owner: Option<String>,
-    /// This site's backups, by URL or id
-    #[arg(long, group = "whose")]
-    site: Option<String>,
-    /// The backups of every user and site
-    #[arg(long, group = "whose")]
+    #[command(flatten)]
+    pub whose: Whose,
+    /// The backups of every OneDrive, mailbox and site
+    #[arg(long)]
     all: bool,
     #[command(flatten)]
     pub snapshot: Which,
@@ -62,14 +58,6 @@ pub struct Selection {
     pub runner: Runner,
     #[command(flatten)]
     pub tenant: Tenant,
-}
-
-impl Selection {
-    /// Returns the user or site that was named, or `None` for the whole tenant.
-    pub fn subject(&self) -> Option<(Workload, &str)> {
-        let user = self.owner.as_deref().map(|owner| (Workload::Drive, owner));
-        user.or(self.site.as_deref().map(|site| (Workload::Site, site)))
-    }
 }
 
 /// The arguments of `replicate` or `rehydrate`, which differ only in their direction.

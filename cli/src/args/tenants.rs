@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use svc_shared::{Percent, TenantId, VersionPolicy};
 
+use super::directory::Workloads;
 use super::upkeep::Keep;
 use super::{Lock, Patterns, Runner, Tenant, example};
 
 #[derive(Args)]
 pub struct BackupAll {
-    /// Every user, site and subsite, each into a snapshot of its own
+    /// Every OneDrive, mailbox, site and subsite, each into a snapshot of its own
     #[arg(long, required = true)]
     all: bool,
     #[command(flatten)]
@@ -21,6 +22,9 @@ pub struct BackupAll {
     /// After each backup, prune, replicate and verify by the tenant's policy, as the schedule does
     #[arg(long)]
     pub upkeep: bool,
+    /// List what would be backed up, and write nothing
+    #[arg(long, conflicts_with = "queue")]
+    pub dry_run: bool,
     #[command(flatten)]
     pub runner: Runner,
     #[command(flatten)]
@@ -32,6 +36,12 @@ pub struct BackupAll {
 pub struct Coverage {
     #[command(flatten)]
     pub patterns: Patterns,
+    #[command(flatten)]
+    pub kinds: Workloads,
+    /// Also back up the deleted mail that Exchange still keeps [default: as registered, or false]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true")]
+    pub include_recoverable_items: Option<bool>,
     /// Which older versions of each file to store [default: as registered, or all]
     #[arg(long, value_name = "all|none|N")]
     pub versions: Option<VersionPolicy>,

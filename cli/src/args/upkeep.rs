@@ -3,6 +3,7 @@
 use clap::{Args, Subcommand};
 use svc_shared::{Age, KeepPolicy};
 
+use super::directory::Whose;
 use super::workload::example;
 use super::{Runner, Tenant, WorkloadFlags};
 
@@ -75,12 +76,8 @@ impl From<Keep> for KeepPolicy {
 
 #[derive(Args)]
 pub struct Stats {
-    /// Only this user, by address or directory object id
-    #[arg(short, long, value_name = "USER", conflicts_with = "site")]
-    pub owner: Option<String>,
-    /// Only this site, by URL or id
-    #[arg(long)]
-    pub site: Option<String>,
+    #[command(flatten)]
+    pub whose: Whose,
     #[command(flatten)]
     pub tenant: Tenant,
 }

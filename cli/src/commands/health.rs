@@ -15,6 +15,7 @@ pub async fn report(args: Report) -> Result<Outcome> {
     let _meter = Meter::spinner("Looking at every owner");
     let mut options = ReportOptions::new(args.max_age);
     options.patterns = args.patterns.into();
+    options.patterns.workloads = args.kinds.workloads;
     let report = svc.report(options).await?;
     let text = if args.csv {
         // CSV has no place for these warnings.

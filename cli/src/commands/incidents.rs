@@ -21,29 +21,30 @@ pub async fn run(args: Incidents) -> Result<Outcome> {
         questions::add_place(&svc, &mut facts).await?;
         terminal::aside(&facts.text().to_string());
         terminal::aside(&text::incidents(std::slice::from_ref(&incident)).to_string());
-        terminal::confirm(
-            "Close it without a rollback? A prune may then remove its last clean snapshot.",
-        )
-        .await?;
+        let question = match incident.owner.workload() {
+            Workload::Mail => "Close it? A prune may then remove its last clean snapshot.",
+            _ => "Close it without a rollback? A prune may then remove its last clean snapshot.",
+        };
+        terminal::confirm(question).await?;
     }
     let incident = svc.dismiss_incident(&incident.incident_id).await?;
     Outcome::new(&incident, text::dismissed(&incident))?.in_store_of(&svc).await
 }
 
 async fn find(svc: &Svc, which: WhichIncident) -> Result<Incident> {
-    let (workload, named) = match (which.owner, which.site) {
-        (Some(owner), _) => (Workload::Drive, owner),
-        (_, Some(site)) => {
-            links::require_site(svc, &site, None).await?;
-            (Workload::Site, site)
-        }
-        (None, None) => return svc.incident(&which.incident_id.unwrap_or_default()).await,
+    let Some((workload, named)) = which.whose.subject() else {
+        return svc.incident(&which.incident_id.unwrap_or_default()).await;
     };
+    if workload == Workload::Site {
+        links::require_site(svc, &named, None).await?;
+    }
     let none = || {
-        Error::new(
-            ErrorKind::NotFound,
-            format!("{named} has no open incident. `svc incidents` lists them."),
-        )
+        let hint = match workload {
+            Workload::Drive => ", and --mailbox names one about a user's mail",
+            _ => "",
+        };
+        let message = format!("{named} has no open incident. `svc incidents` lists them{hint}.");
+        Error::new(ErrorKind::NotFound, message)
     };
     svc.files(workload).incident(&named).await?.ok_or_else(none)
 }

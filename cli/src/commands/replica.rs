@@ -17,7 +17,7 @@ pub async fn run(
     signals: &mut Signals,
 ) -> Result<Outcome> {
     let Copying { role, config, name, selection } = args;
-    let subject = selection.subject().map(|(workload, owner)| (workload, owner.to_owned()));
+    let subject = selection.whose.subject();
     let mut settings = settings(selection.tenant)?;
     let name = match (config, name, selection.runner.queue) {
         (Some(file), _, false) => {

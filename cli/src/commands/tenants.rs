@@ -2,7 +2,8 @@
 
 use serde_json::json;
 use svc_shared::{
-    Action, BackupAllOptions, Job, KeepPolicy, Result, Settings, Stack, TenantId, TenantPolicy,
+    Action, BackupAllOptions, Job, KeepPolicy, Result, Selection, Settings, Stack, TenantId,
+    TenantPolicy,
 };
 
 use super::replica::name_of;
@@ -14,12 +15,19 @@ use crate::signals::Signals;
 use crate::terminal;
 use crate::text::{self, Facts, Mark};
 
-/// Backs up every user and site that the flags and the tenant's policy select.
+/// Backs up every OneDrive, mailbox and site that the flags and the tenant's policy select.
 pub async fn back_up_all(args: BackupAll, signals: &mut Signals) -> Result<Outcome> {
-    let Coverage { patterns, versions, lock } = args.coverage;
+    let Coverage { patterns, kinds, include_recoverable_items, versions, lock } = args.coverage;
+    if args.dry_run {
+        let mut selection = Selection::from(patterns);
+        selection.workloads = kinds.workloads;
+        return signals.or_stop(preview(selection, args.tenant)).await;
+    }
     let mut options = BackupAllOptions::default();
     options.include = patterns.include;
     options.exclude = patterns.exclude;
+    options.workloads = kinds.workloads;
+    options.include_recoverable_items = include_recoverable_items;
     options.versions = versions;
     options.retention_days = lock.retention_days;
     options.lock_mode = lock.mode();
@@ -32,6 +40,15 @@ pub async fn back_up_all(args: BackupAll, signals: &mut Signals) -> Result<Outco
             args.runner,
         )
         .await
+}
+
+/// Lists what a backup of the whole tenant would cover. Exits with 2 if the list may not be whole.
+async fn preview(selection: Selection, tenant: Tenant) -> Result<Outcome> {
+    let svc = connect(tenant).await?;
+    let _meter = Meter::spinner("Looking at every owner");
+    let plan = svc.plan_backup_all(selection).await?;
+    let exit_code = if plan.errors.is_empty() { 0 } else { 2 };
+    Ok(Outcome::new(&plan, text::backup_all_plan(&plan))?.exiting_with(exit_code))
 }
 
 /// Adds, lists or removes the stack's tenants. A listing exits with 2 if a secret is broken.
@@ -96,6 +113,9 @@ async fn add(args: AddTenant) -> Result<Outcome> {
     };
     replace_if_given(&mut policy.include, coverage.patterns.include);
     replace_if_given(&mut policy.exclude, coverage.patterns.exclude);
+    replace_if_given(&mut policy.workloads, coverage.kinds.workloads);
+    policy.include_recoverable_items =
+        coverage.include_recoverable_items.unwrap_or(policy.include_recoverable_items);
     replace_if_given(&mut policy.replicate_to, settings.replicas.keys().cloned().collect());
     policy.versions = coverage.versions.unwrap_or(policy.versions);
     policy.retention_days = coverage.lock.retention_days.or(policy.retention_days);

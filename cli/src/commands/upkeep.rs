@@ -1,6 +1,6 @@
 //! Runs `prune` and `stats`.
 
-use svc_shared::{Action, PruneOptions, Result, Workload};
+use svc_shared::{Action, PruneOptions, Result};
 
 use super::{Session, connect};
 use crate::args::{PruneCommand, Stats, WorkloadFlags};
@@ -22,15 +22,11 @@ pub async fn prune<W: WorkloadFlags>(
         .await
 }
 
-/// Prints the storage statistics of the tenant, or of one owner or site.
+/// Prints the storage statistics of the tenant, or of one OneDrive, mailbox or site.
 pub async fn stats(args: Stats) -> Result<Outcome> {
     let svc = connect(args.tenant).await?;
     let _meter = Meter::spinner("Counting");
-    let named = args
-        .owner
-        .map(|owner| (Workload::Drive, owner))
-        .or(args.site.map(|site| (Workload::Site, site)));
-    if let Some((workload, owner)) = named {
+    if let Some((workload, owner)) = args.whose.subject() {
         let stats = svc.files(workload).stats(&owner).await?;
         return Outcome::new(&stats, text::owner_stats(&stats))?.in_store_of(&svc).await;
     }

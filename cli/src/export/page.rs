@@ -3,7 +3,7 @@
 
 use askama::Template;
 use jiff::civil::Date;
-use svc_shared::{HealthReport, OwnerHealth, Result, Standing};
+use svc_shared::{HealthReport, OwnerHealth, Result, Standing, Workload};
 
 use crate::outcome::cannot;
 use crate::text::{self, count, grouped, size};
@@ -48,13 +48,22 @@ impl Section<'_> {
 impl Page<'_> {
     fn headline(&self) -> String {
         let all = grouped((self.troubled.len() + self.healthy.len()) as u64);
+        let (each, kinds) = if self.has_mail() {
+            ("OneDrive, mailbox and site", "OneDrives, mailboxes and sites")
+        } else {
+            ("user and site", "users and sites")
+        };
         match self.troubled.len() as u64 {
             0 if !self.report.healthy => "This report is incomplete".to_owned(),
             0 if self.healthy.is_empty() => "There is nothing to back up".to_owned(),
-            0 => "Every user and site is backed up".to_owned(),
-            1 => format!("1 of {all} users and sites needs attention"),
-            troubled => format!("{} of {all} users and sites need attention", grouped(troubled)),
+            0 => format!("Every {each} is backed up"),
+            1 => format!("1 of {all} {kinds} needs attention"),
+            troubled => format!("{} of {all} {kinds} need attention", grouped(troubled)),
         }
+    }
+
+    fn has_mail(&self) -> bool {
+        self.report.owners.iter().any(|it| it.owner.workload() == Workload::Mail)
     }
 
     fn volume(&self) -> String {
@@ -62,7 +71,7 @@ impl Page<'_> {
         format!(
             "{} in {}",
             size(owners().map(|it| it.bytes).sum()),
-            count(owners().map(|it| it.files).sum(), "file")
+            count(owners().map(|it| it.files).sum(), if self.has_mail() { "item" } else { "file" })
         )
     }
 

@@ -2,6 +2,7 @@
 
 use svc_shared::{AuditRecord, ErrorKind};
 
+use super::coverage::marked;
 use super::{Mark, Text, time};
 
 /// Formats the records as a table, with a warning if they reach `limit`.
@@ -12,14 +13,17 @@ pub fn audit(records: &[AuditRecord], limit: usize) -> Text {
         return text;
     }
     let rows = records.iter().map(|record| {
-        let named = ["owner", "site"].iter().find_map(|field| record.request.get(*field)?.as_str());
+        let named = ["owner", "site", "mailbox"]
+            .iter()
+            .find_map(|field| record.request.get(*field)?.as_str());
         let is_about_tenant = ["purge", "rewrap", "backup_all", "replicate", "rehydrate"]
             .contains(&&*record.operation);
         let unnamed = if is_about_tenant { "the tenant" } else { "unknown" };
+        let name = named.or(record.owner.as_ref().map(|owner| owner.id())).unwrap_or(unnamed);
         [
             time(record.began_at),
             record.operation.clone(),
-            named.or(record.owner.as_ref().map(|owner| owner.id())).unwrap_or(unnamed).to_owned(),
+            record.owner.as_ref().map_or_else(|| name.to_owned(), |owner| marked(owner, name)),
             record.requested_by.clone().unwrap_or_default(),
             record.sender.clone().unwrap_or_else(|| "-".to_owned()),
             outcome(record).to_owned(),

@@ -1,7 +1,7 @@
 //! Formats the list of owners and the health report.
 
 use jiff::Timestamp;
-use svc_shared::{HealthReport, OwnerHealth, Standing, StoredOwner};
+use svc_shared::{HealthReport, Owner, OwnerHealth, Standing, StoredOwner, Workload};
 
 use super::{Mark, Text, count, grouped, health, size, time};
 
@@ -14,7 +14,7 @@ pub fn stored_owners(owners: &[StoredOwner]) -> Text {
     }
     let rows = owners.iter().map(|it| {
         [
-            or_dash(it.name.clone()),
+            marked(&it.owner, it.name.as_deref().unwrap_or("-")),
             or_dash(it.display_name.clone()),
             grouped(it.snapshots),
             or_dash(it.latest_snapshot_at.map(time)),
@@ -75,12 +75,13 @@ pub fn health_report(report: &HealthReport) -> Text {
     text
 }
 
-/// Returns a warning for each reason why the report may lack owners.
+/// Returns a warning for each reason why the report may lack owners, and for what is not covered.
 pub fn discovery_warnings(report: &HealthReport) -> impl Iterator<Item = String> {
     report
         .discovery_errors
         .iter()
         .map(|error| format!("Owners that were never backed up may be missing. {error}"))
+        .chain(report.warnings.iter().cloned())
 }
 
 /// Says how much history first backups have left for afterwards, if any.
@@ -96,9 +97,19 @@ pub fn history_note(report: &HealthReport) -> Option<String> {
     })
 }
 
-/// Returns the address or URL, or else the id.
-pub fn label(owner: &OwnerHealth) -> &str {
-    owner.name.as_deref().unwrap_or(owner.owner.id())
+/// Returns the address or URL, or else the id, and marks a mailbox as one.
+pub fn label(owner: &OwnerHealth) -> String {
+    marked(&owner.owner, owner.name.as_deref().unwrap_or(owner.owner.id()))
+}
+
+/// Adds to a mailbox's name or id that it is one, since its user's OneDrive has the same.
+pub(super) fn marked(owner: &Owner, name: &str) -> String {
+    if owner.workload() == Workload::Mail { format!("{name} (mail)") } else { name.to_owned() }
+}
+
+/// Returns `item` for what a mailbox holds, and `file` for what a drive does.
+pub fn item_noun(owner: &Owner) -> &'static str {
+    if owner.workload() == Workload::Mail { "item" } else { "file" }
 }
 
 /// Counts the owners of each status that occurs, worst first.

@@ -11,7 +11,8 @@ pub fn grouped(number: u64) -> String {
 
 /// Formats a number with its noun: `1 file`, `2 files`.
 pub fn count(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
+    let plural = if noun.ends_with('x') { "es" } else { "s" };
+    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { plural })
 }
 
 /// Formats a size as `1.50 MiB`.

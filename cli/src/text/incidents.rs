@@ -1,6 +1,6 @@
 //! Formats incidents: owners and sites whose files look attacked.
 
-use svc_shared::Incident;
+use svc_shared::{Incident, Workload};
 
 use super::{Mark, Text, time};
 
@@ -19,21 +19,26 @@ pub fn incidents(incidents: &[Incident]) -> Text {
 /// Adds one incident, with its evidence and the commands that undo or dismiss it.
 pub(super) fn incident(text: &mut Text, incident: &Incident) {
     let Incident { incident_id: id, evidence, .. } = incident;
+    let is_mail = incident.owner.workload() == Workload::Mail;
+    let (what, looks) = if is_mail { ("mailbox", "looks") } else { ("files", "look") };
     text.line(
         Mark::Failure,
-        format!("The files of {} look attacked. Incident {id} is open.", incident.label()),
+        format!("The {what} of {} {looks} attacked. Incident {id} is open.", incident.label()),
     );
+    // A rollback closes its incident, and a restore of mail does not.
+    let when_to_close = if is_mail { "To close it" } else { "If it is fine" };
     let clean = match incident.last_clean_snapshot.as_ref().zip(incident.last_clean_at) {
         Some((snapshot, taken)) => format!("{snapshot}, taken {}", time(taken)),
+        None if is_mail => "none is left".to_owned(),
         None => "none is left; `restore-version --before` may still help".to_owned(),
     };
     let rows = [
         ("Since", Some(time(incident.since))),
-        ("Evidence", Some(evidence.to_string())),
+        ("Evidence", Some(incident.evidence_in_words())),
         ("For example", (!evidence.examples.is_empty()).then(|| evidence.examples.join(", "))),
         ("Last clean", Some(clean)),
         ("To undo it", incident.undo_command.clone()),
-        ("If it is fine", Some(format!("svc incidents dismiss {id}"))),
+        (when_to_close, Some(format!("svc incidents dismiss {id}"))),
     ];
     for (label, value) in rows {
         if let Some(value) = value {

@@ -29,7 +29,7 @@ pub use svc_shared::internals::{escape, shell_word};
 pub use self::audit::audit;
 pub use self::browse::{differences, folder, matches, saved};
 pub use self::coverage::{
-    ago, discovery_warnings, health_report, label, status_counts, stored_owners,
+    ago, discovery_warnings, health_report, item_noun, label, status_counts, stored_owners,
 };
 pub use self::directory::{sites, users};
 pub use self::figures::{cost, count, grouped, size, time};
@@ -44,7 +44,7 @@ pub use self::recovery::versions;
 pub use self::reports::report;
 pub use self::setup::{checkup, settings};
 pub use self::sharing::sharing;
-pub use self::tenants::{added_tenant, removed_tenant, tenants};
+pub use self::tenants::{added_tenant, backup_all_plan, removed_tenant, tenants};
 pub use self::upkeep::{owner_stats, stats};
 
 /// Longer lists would scroll the verdict's context off the screen.

@@ -38,7 +38,17 @@ pub(super) fn deletion(text: &mut Text, result: &DeleteResult) {
         text.warning(format!(
             "`backup --all`, the schedule, `replicate --all` and `rehydrate --all` leave this {} \
              out from now on, until a backup or a copy names it.",
-            if owner.workload() == Workload::Site { "site" } else { "owner" }
+            match owner.workload() {
+                Workload::Site => "site",
+                Workload::Mail => "mailbox",
+                _ => "owner",
+            }
+        ));
+    }
+    for workload in &result.still_stored {
+        let what = if *workload == Workload::Mail { "mail is" } else { "files are" };
+        text.warning(format!(
+            "This user's {what} still stored here. `svc {workload} delete` erases those backups."
         ));
     }
     replicas(text, result);

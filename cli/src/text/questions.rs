@@ -51,7 +51,11 @@ impl Facts {
             Some(name) => format!("{name} ({})", self.tenant_id),
             None => self.tenant_id.clone(),
         };
-        let owner_label = if self.workload == Some(Workload::Site) { "Site:" } else { "Owner:" };
+        let owner_label = match self.workload {
+            Some(Workload::Site) => "Site:",
+            Some(Workload::Mail) => "Mailbox:",
+            _ => "Owner:",
+        };
         let mut text = Text::default();
         for (label, value) in [
             ("Tenant:", &Some(tenant)),
@@ -148,8 +152,9 @@ pub fn tenant_summary(owners: &[StoredOwner]) -> String {
         |workload| owners.iter().filter(|it| it.owner.workload() == workload).count() as u64;
     let snapshots = count(owners.iter().map(|owner| owner.snapshots).sum(), "snapshot");
     format!(
-        "{snapshots} of {} and {}",
+        "{snapshots} of {}{} and {}",
         count(number_of(Workload::Drive), "user"),
+        super::tenants::if_any(", ", number_of(Workload::Mail), "mailbox"),
         count(number_of(Workload::Site), "site")
     )
 }

@@ -2,6 +2,7 @@
 
 use svc_shared::{OwnerCopy, ReplicaResult};
 
+use super::coverage::marked;
 use super::{Mark, Text, count, grouped, size};
 
 /// Adds what was copied, with a table if there are several owners.
@@ -48,13 +49,17 @@ pub(super) fn copy(text: &mut Text, result: &ReplicaResult) {
 fn row(OwnerCopy { owner, copied, .. }: &OwnerCopy) -> [String; 4] {
     let new = grouped(copied.snapshots_copied);
     let present = grouped(copied.snapshots_present);
-    [owner.id().to_owned(), new, present, size(copied.bytes_copied)]
+    [marked(owner, owner.id()), new, present, size(copied.bytes_copied)]
 }
 
 /// Collects every owner's warnings or errors. Each names its owner if there is more than one.
 fn lines(result: &ReplicaResult, list: fn(&OwnerCopy) -> &Vec<String>) -> Vec<String> {
     let lead = |copy: &OwnerCopy| {
-        if result.owners.len() > 1 { format!("{}: ", copy.owner.id()) } else { String::new() }
+        if result.owners.len() > 1 {
+            marked(&copy.owner, copy.owner.id()) + ": "
+        } else {
+            String::new()
+        }
     };
     result
         .owners

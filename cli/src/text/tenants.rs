@@ -3,10 +3,11 @@
 use std::fmt::Display;
 
 use svc_shared::{
-    AddedTenant, BackupAllResult, KeepPolicy, OwnerFailure, RegisteredTenant, TenantId,
-    VersionPolicy,
+    AddedTenant, BackupAllPlan, BackupAllResult, KeepPolicy, OwnerFailure, RegisteredTenant,
+    TenantId, VersionPolicy, Workload,
 };
 
+use super::coverage::marked;
 use super::{Mark, Text, cost, count, grouped, size};
 
 /// Adds the totals of a backup of a whole tenant, its incidents and its failures.
@@ -20,13 +21,16 @@ pub(super) fn backup_all(text: &mut Text, result: &BackupAllResult) {
     }
     let summary = &result.summary;
     text.success(format!(
-        "Found {} and {}.",
+        "Found {}{} and {}.",
         count(summary.users_found, "user"),
+        if_any(", ", summary.mailboxes_found, "mailbox"),
         count(summary.sites_found, "site")
     ));
     let skipped = [
         (summary.excluded, "left out by the patterns"),
         (summary.without_drive, "without a OneDrive"),
+        (summary.without_mailbox, "without a mailbox"),
+        (summary.mailboxes_forbidden, "whose mail may not be read"),
         (summary.erased, "erased"),
     ];
     let skipped = skipped.iter().filter(|(number, _)| *number > 0);
@@ -34,7 +38,8 @@ pub(super) fn backup_all(text: &mut Text, result: &BackupAllResult) {
     text.list(Mark::Success, skipped.iter().map(|skipped| format!("Skipped {skipped}.")));
     let backups = count(summary.backups_healthy, "healthy backup");
     let snapshots = count(summary.snapshots, "new snapshot");
-    let files = count(summary.files_stored, "file");
+    let mail = if_any(" and ", summary.mail_items_stored, "mail item");
+    let files = count(summary.files_stored, "file") + &mail;
     let bytes = size(summary.bytes_stored);
     text.success(format!("{backups}, {snapshots}. Stored {files} ({bytes})."));
     if summary.upkeep_succeeded > 0 {
@@ -60,7 +65,8 @@ pub(super) fn backup_all(text: &mut Text, result: &BackupAllResult) {
     result.incidents.iter().for_each(|incident| super::incidents::incident(text, incident));
     text.list(Mark::Failure, &result.errors);
     let line = |it: &OwnerFailure| {
-        format!("{} of {} (job {}): {}", it.kind.name(), it.name, it.job_id, it.reason)
+        let name = marked(&it.owner, &it.name);
+        format!("{} of {name} (job {}): {}", it.kind.name(), it.job_id, it.reason)
     };
     text.list(Mark::Failure, result.failures.iter().map(line));
     let failed = summary.backups_unhealthy + summary.upkeep_failed;
@@ -70,6 +76,35 @@ pub(super) fn backup_all(text: &mut Text, result: &BackupAllResult) {
             format!("{} did not succeed. `svc jobs show JOB` says more.", count(failed, "job")),
         );
     }
+}
+
+/// Returns `lead` and the count, or nothing for zero, so that a tenant without mail reads of none.
+pub(super) fn if_any(lead: &str, number: u64, noun: &str) -> String {
+    if number == 0 { String::new() } else { format!("{lead}{}", count(number, noun)) }
+}
+
+/// Formats the result of `backup --all --dry-run`.
+pub fn backup_all_plan(plan: &BackupAllPlan) -> Text {
+    let mut text = Text::default();
+    if !plan.owners.is_empty() {
+        let rows = plan.owners.iter().map(|it| {
+            let kind = if it.is_first { "first" } else { "changes" };
+            [it.owner.workload().to_string(), it.name.clone(), kind.to_owned()]
+        });
+        text.whole_table(["Workload", "Address or URL", "Backup"], rows);
+    }
+    let number_of = |workload, noun| {
+        count(plan.owners.iter().filter(|it| it.owner.workload() == workload).count() as u64, noun)
+    };
+    text.success(format!(
+        "Would back up {}, {} and {}.",
+        number_of(Workload::Drive, "OneDrive"),
+        number_of(Workload::Mail, "mailbox"),
+        number_of(Workload::Site, "site")
+    ));
+    text.list(Mark::Warning, &plan.warnings);
+    text.list(Mark::Failure, &plan.errors);
+    text
 }
 
 /// Formats the result of `tenant list`.
@@ -140,6 +175,8 @@ fn describe(text: &mut Text, tenant: &RegisteredTenant) {
         ("Budget", tenant.graph_ru_per_minute.map(budget)),
         ("Include", joined(&policy.include).or(Some("every user and site".to_owned()))),
         ("Exclude", joined(&policy.exclude)),
+        ("Workloads", joined(&policy.workloads)),
+        ("Mail", policy.include_recoverable_items.then(|| "with Recoverable Items".to_owned())),
         ("Versions", (policy.versions != VersionPolicy::All).then(|| policy.versions.to_string())),
         ("Lock", policy.retention_days.map(lock)),
         ("Keep", policy.prune.as_ref().and_then(rules).or(Some("every snapshot".to_owned()))),

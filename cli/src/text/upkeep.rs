@@ -4,6 +4,7 @@ use svc_shared::{
     KeptSnapshot, OwnerStats, PruneResult, Snapshot, StorageUsage, TenantStats, Volume,
 };
 
+use super::coverage::{item_noun, marked};
 use super::listings::{condition, taken};
 use super::{Mark, Text, count, grouped, size, time};
 
@@ -83,7 +84,8 @@ pub fn stats(stats: &TenantStats) -> Text {
         text.plain("");
     }
     text.heading(format!("Tenant {}", stats.tenant_id));
-    figures(&mut text, &stats.usage);
+    let mut nouns = stats.owners.iter().map(|it| item_noun(&it.owner));
+    figures(&mut text, &stats.usage, nouns.find(|noun| *noun != "file").unwrap_or("file"));
     text
 }
 
@@ -91,25 +93,22 @@ pub fn stats(stats: &TenantStats) -> Text {
 pub fn owner_stats(stats: &OwnerStats) -> Text {
     let mut text = Text::default();
     text.heading(format!("Backups of {}", whose(stats)));
-    figures(&mut text, &stats.usage);
+    figures(&mut text, &stats.usage, item_noun(&stats.owner));
     text
 }
 
 fn whose(stats: &OwnerStats) -> String {
-    stats.name.clone().unwrap_or_else(|| stats.owner.to_string())
+    stats.name.as_ref().map_or_else(|| stats.owner.to_string(), |name| marked(&stats.owner, name))
 }
 
-fn figures(text: &mut Text, usage: &StorageUsage) {
+fn figures(text: &mut Text, usage: &StorageUsage, noun: &str) {
     let span = usage.oldest_snapshot_at.zip(usage.latest_snapshot_at);
     let span = span
         .map(|(oldest, latest)| format!(", from {} to {}", time(oldest), time(latest)))
         .unwrap_or_default();
     for (name, figure) in [
         ("Snapshots", format!("{}{span}", grouped(usage.snapshots))),
-        (
-            "Latest",
-            format!("{} in {}", size(usage.latest_bytes), count(usage.latest_files, "file")),
-        ),
+        ("Latest", format!("{} in {}", size(usage.latest_bytes), count(usage.latest_files, noun))),
         ("Logical", format!("{}, as a separate copy of every snapshot", size(usage.logical_bytes))),
         ("Stored", size(usage.stored_bytes)),
         ("  Content", format!("{}, older versions included", volume(usage.content, "blob"))),

@@ -399,6 +399,18 @@ fn whatever_is_granted_on_one_workload_is_granted_on_all() {
 }
 
 #[test]
+fn the_policies_fit_what_iam_takes_even_with_the_longest_bucket_names() {
+    let (prefix, pattern) = ("p".repeat(27), "?".repeat(63));
+    let template = template_with(&[("BucketPrefix", &prefix), ("BucketPattern", &pattern)]);
+    let sizes = |kind, field: &str| -> Vec<usize> {
+        template.all(kind).map(|resource| resource[field].to_string().len()).collect()
+    };
+    let managed = sizes("AWS::IAM::ManagedPolicy", "PolicyDocument");
+    assert!(managed.iter().any(|size| *size > 2000) && managed.iter().all(|size| *size <= 6144));
+    assert!(sizes("AWS::IAM::Role", "Policies").iter().all(|size| *size <= 10_240));
+}
+
+#[test]
 fn all_functions_list_the_bucket_and_only_plan_and_maintain_provision_it() {
     let template = template();
     for action in ["s3:ListBucket", "s3:ListBucketVersions", "s3:ListBucketMultipartUploads"] {

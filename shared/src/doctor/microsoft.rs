@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::transfers;
+use super::{mail, transfers};
 use crate::clock::Deadline;
 use crate::error::Error;
 use crate::graph::{Certificate, Graph, GraphClient, Proof, Readable};
-use crate::model::Check;
 use crate::model::CheckState::{Failed, Passed, Skipped, Warning};
+use crate::model::{Check, Owner};
 use crate::runtime::Wiring;
 use crate::settings::Settings;
 use crate::source::{Attempts, Priority, SourceError};
@@ -72,7 +72,12 @@ pub fn interactive_graph(client: Arc<GraphClient>, wiring: &Wiring) -> Graph {
 
 /// Returns the checks of sign-in, the certificate, the clock, each permission and downloads. If
 /// sign-in fails, those that need it are skipped.
-pub(super) async fn check(graph: &Graph, settings: &Settings, now: Timestamp) -> Vec<Check> {
+pub(super) async fn check(
+    graph: &Graph,
+    settings: &Settings,
+    now: Timestamp,
+    stored_mailbox: Option<Owner>,
+) -> Vec<Check> {
     let signed_in = graph.renew_token().await.map_err(Error::from);
     let mut checks = vec![match &signed_in {
         Ok(()) => sign_in(graph, settings),
@@ -87,7 +92,8 @@ pub(super) async fn check(graph: &Graph, settings: &Settings, now: Timestamp) ->
             PERMISSIONS
                 .map(|permission| Skipped.of(permission.name, "It needs a working sign-in.")),
         );
-        checks.extend(transfers::NAMES.map(|name| Skipped.of(name, "It needs a working sign-in.")));
+        let others = mail::NAMES.into_iter().chain(transfers::NAMES);
+        checks.extend(others.map(|name| Skipped.of(name, "It needs a working sign-in.")));
         return checks;
     }
     let roles = graph.roles().await;
@@ -99,6 +105,7 @@ pub(super) async fn check(graph: &Graph, settings: &Settings, now: Timestamp) ->
             PermissionTest::Listed(wider) => permission.check_in_token(wider, roles.as_deref()),
         });
     }
+    checks.extend(mail::check(graph, roles.as_deref(), stored_mailbox).await);
     checks.extend(transfers::check(graph).await);
     checks
 }

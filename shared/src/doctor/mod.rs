@@ -2,6 +2,7 @@
 //!
 //! It may import any module but `sdk`.
 
+mod mail;
 mod microsoft;
 mod round_trip;
 mod stack;
@@ -27,15 +28,15 @@ pub async fn run_checks(configured: &ConfiguredTenant) -> Result<Checkup> {
         .clone()
         .unwrap_or_else(|| format!("the {} cloud", settings.cloud.unwrap_or_default()));
     let mut checks = vec![Passed.of("settings", format!("Tenant {id}, in {cloud}."))];
-    checks.extend(
-        microsoft::check(
-            &interactive_graph(wiring.graph(settings, id)?, wiring),
-            settings,
-            wiring.clock.now(),
-        )
-        .await,
-    );
-    match configured.get(id).await {
+    let client = wiring.graph(settings, id)?;
+    let tenant = configured.get(id).await;
+    let stored_mailbox = match &tenant {
+        Ok(tenant) => mail::stored_mailbox(&*tenant.store).await,
+        Err(_) => None,
+    };
+    let graph = interactive_graph(client, wiring);
+    checks.extend(microsoft::check(&graph, settings, wiring.clock.now(), stored_mailbox).await);
+    match tenant {
         Ok(tenant) => checks.extend(storage::check(&tenant, configured).await),
         Err(error) => {
             checks.extend([Check::failed("store", &error), storage::passphrase_unchecked()])

@@ -11,7 +11,7 @@ use crate::source::{DirectoryListing, SourceResult, everyone_refused};
 use crate::util::in_parallel;
 
 /// Enough to get past a brief failure, and few enough that an outage is reported within seconds.
-const ATTEMPTS: u32 = 4;
+pub const ATTEMPTS: u32 = 4;
 const LOOKUPS_AT_ONCE: usize = 8;
 
 /// What the directory says of an owner.
@@ -30,15 +30,16 @@ pub struct OwnerCoverage {
     pub owners: HashMap<Owner, OwnerPresence>,
     /// Why some may be missing.
     pub errors: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 impl OwnerCoverage {
     /// Lists the directory and merges it with the `stored` owners, who have backups. Graph's errors
     /// go into `errors`.
-    pub async fn discover(graph: &Graph, selection: &Selection, stored: HashSet<Owner>) -> Self {
+    pub async fn discover(graph: &Graph, selection: &Selection, stored: &HashSet<Owner>) -> Self {
         let graph = &graph.briefly(ATTEMPTS);
         let mut coverage = Self::default();
-        let workloads = selection.workloads();
+        let workloads = selection.covered_workloads();
         let initial = |owner: &Owner| {
             if workloads.contains(&owner.workload()) {
                 OwnerPresence::Unknown
@@ -49,8 +50,10 @@ impl OwnerCoverage {
         coverage.owners.extend(stored.iter().map(|owner| (owner.clone(), initial(owner))));
         let mut found = Vec::new();
         let mut is_complete = true;
-        for &workload in &workloads {
-            match coverage.add_workload(graph, workload, selection, &stored).await {
+        let (of_sites, of_users): (Vec<Workload>, Vec<_>) =
+            workloads.iter().partition(|workload| **workload == Workload::Site);
+        for workloads in [of_users, of_sites].iter().filter(|workloads| !workloads.is_empty()) {
+            match coverage.add_workloads(graph, workloads, selection, stored).await {
                 Ok(more) => found.extend(more),
                 Err(error) => {
                     coverage.errors.push(Error::from(error).to_string());
@@ -65,14 +68,16 @@ impl OwnerCoverage {
         coverage
     }
 
-    /// Adds one workload's owners. Returns everyone who was found, selected or not.
-    async fn add_workload(
+    /// Adds the owners of workloads that share one list. Returns everyone who was found, selected
+    /// or not.
+    async fn add_workloads(
         &mut self,
         graph: &Graph,
-        workload: Workload,
+        workloads: &[Workload],
         selection: &Selection,
         stored: &HashSet<Owner>,
     ) -> SourceResult<Vec<Aliases>> {
+        let workload = workloads[0];
         let listing = DirectoryListing::read(graph, workload).await?;
         let users = listing.users();
         let mut sites = listing.sites();
@@ -84,8 +89,11 @@ impl OwnerCoverage {
                 self.owners.insert(owner, OwnerPresence::Excluded(profile));
             }
         };
-        for user in users.iter().filter(|user| !user.is_guest() || stored.contains(&user.owner())) {
-            enter(user.owner(), Profile::from(user), selection.has_user(user));
+        for user in &users {
+            let owners = workloads.iter().map(|workload| Owner::new(*workload, &user.id));
+            for owner in owners.filter(|owner| !user.is_guest() || stored.contains(owner)) {
+                enter(owner, Profile::from(user), selection.has_user(user));
+            }
         }
         for site in &sites {
             let is_selected = selection.has_site(site);
@@ -94,8 +102,9 @@ impl OwnerCoverage {
                 self.errors.push(format!("{}: {error}", site.address()));
             }
         }
-        if workload == Workload::Drive {
-            let unlisted = self.owners.iter_mut().filter(|(owner, _)| owner.workload() == workload);
+        if workload != Workload::Site {
+            let unlisted =
+                self.owners.iter_mut().filter(|(owner, _)| workloads.contains(&owner.workload()));
             // The list of users is complete, so whoever it lacks is gone.
             unlisted
                 .filter(|(_, it)| matches!(it, OwnerPresence::Unknown))

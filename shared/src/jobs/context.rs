@@ -50,7 +50,8 @@ pub struct Limits {
     /// A large file is checkpointed no more often than this, since its transfer pauses for that.
     pub checkpoint_interval: Duration,
     /// Users and sites that a backup of a whole tenant works on at once, not counting those that
-    /// take long. The embedded runner also copies or prunes this many at once.
+    /// take long, and as many mailboxes beside them. The embedded runner also copies or prunes this
+    /// many at once.
     pub owners_at_once: usize,
     /// A first backup stores the history of up to this many files at once, since that hardly delays
     /// its snapshot.

@@ -34,6 +34,13 @@ impl JobStep<'_> {
     }
 }
 
+impl JobStep<'_> {
+    /// Leaves the mailboxes that the step has used so far to other processes, as its end would.
+    pub async fn leave_mailboxes(&self) {
+        self.graph.leave_mailboxes().await;
+    }
+}
+
 impl Step<'_> {
     /// Returns the source of the owner's workload.
     pub fn source(&self) -> Box<dyn Source> {

@@ -25,13 +25,18 @@ pub struct DirectoryUser {
 }
 
 impl DirectoryUser {
-    /// Whom the user's backups belong to.
+    /// Whom the backups of the user's OneDrive belong to.
     pub fn owner(&self) -> Owner {
         Owner::new(Workload::Drive, &self.id)
     }
 
-    /// Whether the user is a guest. A guest has no OneDrive here, and Graph throttles applications
-    /// that keep asking for drives that do not exist.
+    /// Whom the backups of the user's mailbox belong to.
+    pub fn mailbox(&self) -> Owner {
+        Owner::new(Workload::Mail, &self.id)
+    }
+
+    /// Whether the user is a guest. A guest has no OneDrive or mailbox here, and Graph throttles
+    /// applications that keep asking for drives that do not exist.
     pub(crate) fn is_guest(&self) -> bool {
         self.user_type.as_deref().is_some_and(|kind| kind.eq_ignore_ascii_case("guest"))
     }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{JobUsage, Owner};
+use super::{JobUsage, Owner, Workload};
 
 /// What to delete of an owner or site.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,6 +81,10 @@ pub struct DeleteResult {
     /// deletes from a replica.
     #[serde(default)]
     pub replicas: Vec<RemainingReplica>,
+    /// The other workloads in which the same user still has backups in this store. A user's
+    /// OneDrive and mailbox are erased apart.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub still_stored: Vec<Workload>,
     /// The id of an earlier, unfinished job that had chosen this snapshot. This job finished that
     /// deletion, and deleted no other snapshot.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -131,9 +135,18 @@ impl Owner {
     /// Returns the command-line flag that names this owner by id.
     pub(crate) fn command_flag(&self) -> String {
         match self {
-            Self::User(id) => format!("-o {id}"),
+            Self::User(id) | Self::Mailbox(id) => format!("-o {id}"),
             Self::Site(id) => format!("--site {id}"),
             Self::Mailbox(id) => format!("--mailbox {id}"),
+        }
+    }
+
+    /// Returns the owner of the same user's other data: a OneDrive's mailbox, and the reverse.
+    pub(crate) fn counterpart(&self) -> Option<Self> {
+        match self {
+            Self::User(id) => Some(Self::Mailbox(id.clone())),
+            Self::Mailbox(id) => Some(Self::User(id.clone())),
+            Self::Site(_) => None,
         }
     }
 }

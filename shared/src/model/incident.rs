@@ -5,10 +5,11 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Owner;
+use super::{Owner, Workload};
 
-/// The files of a user or a site look attacked. It stays open until a rollback or a person closes
-/// it, and until then no prune removes its last clean snapshot. It displays as a few sentences.
+/// A OneDrive, a site or a mailbox looks attacked. It stays open until a rollback or a person
+/// closes it, and until then no prune removes its last clean snapshot. Mail has no rollback, so only
+/// a person closes a mailbox's. It displays as a few sentences.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Incident {
@@ -32,7 +33,7 @@ pub struct Incident {
     /// When that was taken.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_clean_at: Option<Timestamp>,
-    /// The command that rolls the files back to it, quoted for a POSIX shell.
+    /// The command that rolls the files back to it, or brings back the missing mail, quoted for a POSIX shell.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undo_command: Option<String>,
 }
@@ -42,12 +43,28 @@ impl Incident {
     pub fn label(&self) -> &str {
         self.name.as_deref().unwrap_or(self.owner.id())
     }
+
+    /// The evidence as a phrase, which counts a mailbox's items or a drive's files.
+    pub fn evidence_in_words(&self) -> String {
+        let phrase = self.evidence.to_string();
+        if self.is_about_mail() { phrase.replacen("files", "items", 1) } else { phrase }
+    }
+
+    fn is_about_mail(&self) -> bool {
+        self.owner.workload() == Workload::Mail
+    }
 }
 
 impl fmt::Display for Incident {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "The files look attacked since {:.0}: {}.", self.since, self.evidence)?;
+        let what = if self.is_about_mail() { "The mailbox looks" } else { "The files look" };
+        write!(f, "{what} attacked since {:.0}: {}.", self.since, self.evidence_in_words())?;
         match &self.undo_command {
+            Some(command) if self.is_about_mail() => write!(
+                f,
+                " To undo it: {command} (and then close it: svc incidents dismiss {})",
+                self.incident_id
+            ),
             Some(command) => write!(f, " To undo it: {command}"),
             None => f.write_str(" No snapshot from before that is left."),
         }

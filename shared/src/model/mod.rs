@@ -42,8 +42,8 @@ pub use backup::{
     Snapshot, VersionPolicy,
 };
 pub use backup_all::{
-    AddedTenant, BackupAllOptions, BackupAllResult, BackupAllSummary, OwnerFailure,
-    RegisteredTenant, TenantPolicy,
+    AddedTenant, BackupAllOptions, BackupAllPlan, BackupAllResult, BackupAllSummary, OwnerFailure,
+    PlannedOwner, RegisteredTenant, TenantPolicy,
 };
 pub use browse::{
     ChangeType, DiffOptions, DiffResult, FindOptions, FindResult, Freshness, ItemChange, ItemFate,

@@ -1,4 +1,5 @@
-//! Which of a tenant's users and sites are backed up.
+//! Which of a tenant's users and sites are backed up. A pattern that matches a user covers both
+//! their OneDrive and their mailbox.
 
 use std::fmt;
 use std::str::FromStr;
@@ -22,12 +23,14 @@ pub struct Selection {
     pub include: Vec<OwnerPattern>,
     /// Never these.
     pub exclude: Vec<OwnerPattern>,
+    /// Only these kinds of data. Empty for all.
+    pub workloads: Vec<Workload>,
 }
 
 impl Selection {
     /// Selects by these patterns.
     pub fn new(include: Vec<OwnerPattern>, exclude: Vec<OwnerPattern>) -> Self {
-        Self { include, exclude }
+        Self { include, exclude, workloads: Vec::new() }
     }
 
     /// Whether a user is selected.
@@ -40,15 +43,22 @@ impl Selection {
         self.has(&Aliases::from(site))
     }
 
-    /// Returns the workloads in which the patterns can select someone. The others need not be
-    /// listed.
-    pub(crate) fn workloads(&self) -> Vec<Workload> {
+    /// Returns the workloads in which someone can be selected. The others need not be listed.
+    pub(crate) fn covered_workloads(&self) -> Vec<Workload> {
+        let is_chosen =
+            |workload: &Workload| self.workloads.is_empty() || self.workloads.contains(workload);
         let is_included = |workload: &Workload| {
             self.include.is_empty() || self.include.iter().any(|it| it.is_for(*workload))
         };
         let is_not_excluded =
             |workload: &Workload| !self.exclude.iter().any(|it| it.matches_all_of(*workload));
-        Workload::ALL.into_iter().filter(is_included).filter(is_not_excluded).collect()
+        let chosen = Workload::ALL.into_iter().filter(is_chosen);
+        chosen.filter(is_included).filter(is_not_excluded).collect()
+    }
+
+    /// Whether someone can be selected in this workload.
+    pub(crate) fn covers(&self, workload: Workload) -> bool {
+        self.covered_workloads().contains(&workload)
     }
 
     /// Returns the reasons why the patterns must be a mistake, given everyone who was `found`.
@@ -67,7 +77,7 @@ impl Selection {
     }
 
     fn unmatched(&self, patterns: &[OwnerPattern], verb: &str, found: &[Aliases]) -> Vec<String> {
-        let listed = self.workloads();
+        let listed = self.covered_workloads();
         let is_unmatched = |pattern: &&OwnerPattern| {
             listed.iter().any(|workload| pattern.is_for(*workload))
                 && !found.iter().any(|names| pattern.matches(names))

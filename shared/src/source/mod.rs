@@ -10,6 +10,7 @@ mod content;
 mod delta;
 mod directory;
 mod error;
+mod forbidden;
 mod item;
 mod mail_target;
 mod owner;
@@ -28,6 +29,7 @@ pub use self::content::{ContentNotes, ContentRevision, ContentStream, DownloadRe
 pub use self::delta::{Delta, DeltaReader, DriveFailure, NextPage};
 pub use self::directory::{Directory, DirectoryListing, DirectoryPage, ListedSite};
 pub use self::error::{ErrorResponse, ItemError, SourceError, SourceResult};
+pub use self::forbidden::{ForbiddenMailboxes, MailGap};
 pub use self::item::{
     Amendment, CheckOutState, DeltaPage, FolderFailure, FolderNotes, PartialItem, SourceChange,
     SourceItem, SourceItemKind, SourceVersion,

@@ -3,7 +3,7 @@
 
 use std::mem;
 
-use super::state::{OwnerQueue, SelectedOwner, TenantBackupState, TenantPhase};
+use super::state::{Lane, OwnerQueue, SelectedOwner, TenantBackupState, TenantPhase};
 use crate::error::{Error, Result};
 use crate::jobs::{Checkpoint, JobStep, StepResult, predecessors};
 use crate::model::{Aliases, DirectorySite, Workload, extend_listed};
@@ -47,7 +47,12 @@ pub async fn list(step: &JobStep<'_>, run: &mut TenantBackupState) -> StepResult
         listing.advance(step.directory()).await?;
         step.yield_if_late()?;
     }
-    if is_adding_unlisted || !run.policy.selection().workloads().contains(&Workload::Site) {
+    let selection = run.policy.selection();
+    if is_adding_unlisted || !selection.covers(Workload::Site) {
+        if selection.covers(Workload::Mail) {
+            let known = step.bucket.visited(Workload::Mail).await?;
+            run.mailboxes.known = known.iter().map(|owner| owner.id().to_owned()).collect();
+        }
         run.phase = TenantPhase::Listed(mem::take(listing));
     } else {
         unlisted_sites(step, listing).await?.into_iter().for_each(|site| listing.recall(site));
@@ -80,17 +85,24 @@ async fn unlisted_sites(
     Ok(in_parallel(step.limits.requests_at_once, sites).await?.into_iter().flatten().collect())
 }
 
-/// Writes the selected owners to the run's pages, which are the queue.
+/// Writes the selected owners to the run's pages, which hold the queue of each lane.
 pub async fn write_queue(step: &JobStep<'_>, run: &mut TenantBackupState) -> StepResult<()> {
     let TenantPhase::Listed(listing) = &mut run.phase else { return Ok(()) };
-    let listing = mem::take(listing);
-    let owners = select(&listing, run);
+    let mut owners = select(&mem::take(listing), run);
+    let known = mem::take(&mut run.mailboxes.known);
+    let is_mail = |it: &SelectedOwner| Lane::of(&it.owner) == Lane::Mail;
+    let is_new_mail = |it: &SelectedOwner| is_mail(it) && !known.contains(it.owner.id());
+    // Nightly backups do not wait behind first ones.
+    owners.sort_by_key(|it| (is_mail(it), is_new_mail(it)));
     let page_size = step.limits.items_per_round;
     for (number, page) in (0..).zip(owners.chunks(page_size)) {
         // If a duplicate invocation has written the page, it is the same page.
         let _outcome = step.objects.write(Slot::Page(number), &page, None).await?;
     }
-    run.phase = TenantPhase::Dispatching(OwnerQueue { length: owners.len(), page_size, next: 0 });
+    let files = owners.partition_point(|it| !is_mail(it));
+    run.mailboxes.first_new = owners.partition_point(|it| !is_new_mail(it));
+    run.mailboxes.queue = OwnerQueue { length: owners.len(), page_size, next: files };
+    run.phase = TenantPhase::Dispatching(OwnerQueue { length: files, page_size, next: 0 });
     Ok(())
 }
 
@@ -104,6 +116,7 @@ pub async fn next_owners(
         .objects
         .require::<Vec<SelectedOwner>>(Slot::Page((queue.next / queue.page_size) as u32))
         .await?;
+    let most = most.min(queue.length - queue.next);
     Ok(page.into_iter().skip(queue.next % queue.page_size).take(most).collect())
 }
 
@@ -122,23 +135,22 @@ fn select(listing: &DirectoryListing, run: &mut TenantBackupState) -> Vec<Select
         .filter_map(|site| Some(format!("{}: {}", site.address(), site.subsites_error.as_ref()?)));
     extend_listed(&mut result.errors, gaps);
 
-    let describe =
-        |owner, name: &str, is_guest| SelectedOwner { owner, name: name.to_owned(), is_guest };
-    let users = users
-        .iter()
-        .map(|user| (Aliases::from(user), describe(user.owner(), user.address(), user.is_guest())));
-    let sites = sites
-        .iter()
-        .map(|site| (Aliases::from(site), describe(site.owner(), site.address(), false)));
-    let (found, owners): (Vec<_>, Vec<_>) = users.chain(sites).unzip();
+    let found: Vec<_> =
+        users.iter().map(Aliases::from).chain(sites.iter().map(Aliases::from)).collect();
     // After a listing that failed, nobody can say what the patterns would have matched.
     if listing.failures.is_empty() {
         result.errors.extend(selection.errors(&found));
         result.warnings.extend(selection.warnings(&found));
     }
+    result.summary.excluded = found.iter().filter(|names| !selection.has(names)).count() as u64;
 
-    let selected = found.iter().zip(owners).filter(|(names, _)| selection.has(names));
-    let selected: Vec<_> = selected.map(|(_, owner)| owner).collect();
-    result.summary.excluded = (found.len() - selected.len()) as u64;
-    selected
+    let describe =
+        |owner, name: &str, is_guest| SelectedOwner { owner, name: name.to_owned(), is_guest };
+    let users = users.iter().filter(|user| selection.has_user(user)).flat_map(|user| {
+        [user.owner(), user.mailbox()].map(|owner| describe(owner, user.address(), user.is_guest()))
+    });
+    let sites = sites.iter().filter(|site| selection.has_site(site));
+    let owners = users.chain(sites.map(|site| describe(site.owner(), site.address(), false)));
+    let workloads = selection.covered_workloads();
+    owners.filter(|it| workloads.contains(&it.owner.workload())).collect()
 }

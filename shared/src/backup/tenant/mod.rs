@@ -1,13 +1,16 @@
-//! Backs up a whole tenant: lists its users and sites, and starts a backup for each, followed by
-//! its upkeep. The history that first backups have left for afterwards comes last.
+//! Backs up a whole tenant: lists its users and sites, and starts a backup for each OneDrive,
+//! mailbox and site, followed by its upkeep. The history that first backups have left for afterwards comes last.
 //!
 //! The job outlives those that it starts, and keeps in its checkpoint only those that are under
 //! way.
 //!
 //! It may import the rest of `backup`, `jobs` and the modules below them.
 
+mod children;
 mod discover;
 mod dispatch;
+mod files;
+mod mailboxes;
 mod results;
 mod state;
 mod turns;
@@ -42,13 +45,13 @@ impl PhasedJob for BackupAll {
         let key = admission.key.clone()?;
         let backup = policy.backup_options();
         let warnings = check_retention(admission, &backup).await?;
-        let mut listing = DirectoryListing::of(&policy.selection().workloads());
+        let mut listing = DirectoryListing::of(&policy.selection().covered_workloads());
         listing.advance(admission.directory()).await?;
 
         let key = provision(admission, &backup, key).await?;
         let mut run = TenantBackupState::new(job, policy, options.force_full, listing);
         run.result.warnings = warnings;
-        if options.upkeep && job.scheduled_time.is_none() && run.actions().count() == 1 {
+        if options.upkeep && job.scheduled_time.is_none() && run.upkeep().count() == 0 {
             let why =
                 "the tenant has no policy to prune, replicate or verify. `svc tenant add` sets one";
             run.result.warnings.push(format!("There is no upkeep to do: {why}."));

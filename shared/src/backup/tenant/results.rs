@@ -1,6 +1,6 @@
 //! Adds each child job that has ended to the tenant's result.
 
-use super::state::{OwnerJob, SelectedOwner};
+use super::state::{Lane, OwnerJob, SelectedOwner};
 use crate::error::Result;
 use crate::jobs::{JobRecord, JobStep};
 use crate::model::{
@@ -72,7 +72,10 @@ impl ChildOutcome {
         result.usage.add(self.status.usage);
         if let Some(backup) = self.backup() {
             summary.snapshots += u64::from(backup.snapshot.is_some());
-            summary.files_stored += backup.summary.files_stored;
+            match self.child.lane() {
+                Lane::Files => summary.files_stored += backup.summary.files_stored,
+                Lane::Mail => summary.mail_items_stored += backup.summary.files_stored,
+            }
             summary.bytes_stored += backup.summary.bytes_stored;
             if self.child.is_backup() {
                 summary.history_pending += backup.summary.history_pending;

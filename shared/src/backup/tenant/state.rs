@@ -1,6 +1,6 @@
 //! The checkpoint of a tenant's backup.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::backup::history::history_options;
 use crate::model::{
     Action, BackupAllResult, BackupOptions, Job, Owner, PruneOptions, ReplicaOptions, TenantPolicy,
-    VerifyOptions,
+    VerifyOptions, WaitReason, Workload,
 };
-use crate::source::DirectoryListing;
+use crate::source::{DirectoryListing, ForbiddenMailboxes};
 
 /// How far a tenant's backup has got.
 #[derive(Serialize, Deserialize)]
@@ -39,6 +39,40 @@ pub struct TenantBackupState {
     /// Whether a later run has taken both over.
     #[serde(default)]
     pub has_handed_over: bool,
+    #[serde(default)]
+    pub mailboxes: Mailboxes,
+    /// Until when Graph keeps each lane from asking about its next owners.
+    #[serde(default)]
+    pub pauses: [Option<(Timestamp, WaitReason)>; 2],
+}
+
+/// Owners that share Graph's limits, and so a queue and a set of slots. Neither lane waits for the
+/// other.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lane {
+    /// OneDrives and sites, which share the tenant's budget.
+    Files,
+    /// Mailboxes, each of which has limits of its own.
+    Mail,
+}
+
+impl Lane {
+    /// Returns the lane that an owner is in.
+    pub fn of(owner: &Owner) -> Self {
+        if owner.workload() == Workload::Mail { Self::Mail } else { Self::Files }
+    }
+}
+
+/// How far the lane of mailboxes has got.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Mailboxes {
+    /// The ids of those that the store knows, from the listing until the queue is made.
+    pub known: BTreeSet<String>,
+    /// They follow the drives and sites in the run's pages, the known ones first.
+    pub queue: OwnerQueue,
+    /// The place in that queue of the first that is not known.
+    pub first_new: usize,
+    pub forbidden: ForbiddenMailboxes,
 }
 
 /// The phases, in order.
@@ -52,12 +86,13 @@ pub enum TenantPhase {
     /// The listing is saved before the queue is made from it, so that duplicate invocations make
     /// the same queue.
     Listed(DirectoryListing),
+    /// With the queue of drives and sites.
     Dispatching(OwnerQueue),
     Done,
 }
 
 /// The position in the queue of selected owners, who are stored in the run's pages.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct OwnerQueue {
     pub length: usize,
     pub page_size: usize,
@@ -65,7 +100,7 @@ pub struct OwnerQueue {
     pub next: usize,
 }
 
-/// A user or site that the policy selects.
+/// A OneDrive, mailbox or site that the policy selects.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SelectedOwner {
     pub owner: Owner,
@@ -73,7 +108,7 @@ pub struct SelectedOwner {
     pub is_guest: bool,
 }
 
-/// The current job of one user or site: its backup, or one of the jobs that follow that, one at a
+/// The current job of one owner: its backup, or one of the jobs that follow that, one at a
 /// time.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct OwnerJob {
@@ -81,7 +116,7 @@ pub struct OwnerJob {
     /// The owner's place in the queue, from 1.
     pub number: usize,
     pub began_at: Timestamp,
-    /// Which of the run's actions it has come to.
+    /// 0 for the backup, and from 1 the actions of the upkeep.
     pub stage: usize,
     pub action: Action,
     /// Whether the owner is known to have had no snapshot.
@@ -100,7 +135,7 @@ impl OwnerJob {
         began_at: Timestamp,
         run: &TenantBackupState,
     ) -> Self {
-        let action = run.backup();
+        let action = run.backup(Lane::of(&selected.owner));
         Self { selected, number, began_at, stage: 0, action, is_first: false, history_round: 0 }
     }
 
@@ -110,6 +145,11 @@ impl OwnerJob {
             *options = history_options(options);
         }
         Self { history_round: self.history_round + 1, ..self }
+    }
+
+    /// Returns the lane whose slot it has.
+    pub fn lane(&self) -> Lane {
+        Lane::of(&self.selected.owner)
     }
 
     /// Whether it is the job that makes the owner's snapshot.
@@ -165,13 +205,23 @@ impl TenantBackupState {
             first_backups: VecDeque::new(),
             histories: VecDeque::new(),
             has_handed_over: false,
+            mailboxes: Mailboxes::default(),
+            pauses: [None; 2],
         }
     }
 
-    /// Returns whether the queue has been made and emptied.
+    /// Returns the child jobs of one lane.
+    pub fn children_in(&self, lane: Lane) -> impl Iterator<Item = &OwnerJob> {
+        self.children.iter().filter(move |child| child.lane() == lane)
+    }
+
+    /// Returns whether the queues have been made and emptied. New mailboxes do not count: a
+    /// tenant's first backup of mail can take days, and must not keep the next run from starting.
     pub fn has_started_everyone(&self) -> bool {
         match self.phase {
-            TenantPhase::Dispatching(queue) => queue.next == queue.length,
+            TenantPhase::Dispatching(queue) => {
+                queue.next == queue.length && self.mailboxes.queue.next >= self.mailboxes.first_new
+            }
             TenantPhase::Done => true,
             _ => false,
         }
@@ -191,16 +241,17 @@ impl TenantBackupState {
     }
 
     /// Returns the action that backs up one owner.
-    pub fn backup(&self) -> Action {
+    fn backup(&self, lane: Lane) -> Action {
         Action::Backup(BackupOptions {
             force_full: self.force_full,
-            defer_history: true,
+            defer_history: lane == Lane::Files,
+            include_recoverable_items: lane == Lane::Mail && self.policy.include_recoverable_items,
             ..self.policy.backup_options()
         })
     }
 
-    /// Returns the actions that each owner goes through, the backup first.
-    pub fn actions(&self) -> impl Iterator<Item = Action> {
+    /// Returns the actions that follow each owner's backup.
+    pub fn upkeep(&self) -> impl Iterator<Item = Action> {
         let policy = &self.policy;
         let prune = policy.prune.clone().map(|keep| Action::Prune(PruneOptions::routine(keep)));
         let copies =
@@ -208,10 +259,6 @@ impl TenantBackupState {
         let verify = |sample| {
             Action::Verify(VerifyOptions { sample: Some(sample), ..VerifyOptions::new("latest") })
         };
-        [self.backup()]
-            .into_iter()
-            .chain(prune)
-            .chain(copies)
-            .chain(policy.verify_sample.map(verify))
+        prune.into_iter().chain(copies).chain(policy.verify_sample.map(verify))
     }
 }

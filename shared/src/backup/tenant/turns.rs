@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use super::discover;
-use super::state::{OwnerJob, OwnerQueue, TenantBackupState};
+use super::state::{Lane, OwnerJob, OwnerQueue, TenantBackupState};
 use crate::clock::TimeExt;
 use crate::error::Result;
 use crate::jobs::{Budget, Checkpoint, JobRecord, JobStep, StepResult, successors};
@@ -35,10 +35,11 @@ pub async fn take(
         let has_a_turn = |child: &&OwnerJob| {
             child.is_long_work() && step.now() < child.began_at.after(LONGEST_TURN)
         };
-        free = free.min(TURNS.saturating_sub(run.children.iter().filter(has_a_turn).count()));
+        let taken = run.children_in(Lane::Files).filter(has_a_turn).count();
+        free = free.min(TURNS.saturating_sub(taken));
     }
     let is_history = run.first_backups.is_empty();
-    if is_history && run.children.iter().any(OwnerJob::is_backup) {
+    if is_history && run.children_in(Lane::Files).any(OwnerJob::is_backup) {
         return Ok(Vec::new());
     }
     if is_history && has_earlier_first_backup(step, run).await? {
@@ -66,23 +67,40 @@ pub async fn take(
 /// Leaves what is waiting to a later run of the same owners, if one has begun. Its nightly backups
 /// go first, and it then finds the same work for itself.
 pub async fn hand_over(step: &JobStep<'_>, run: &mut TenantBackupState) -> Result<()> {
+    let has_files =
+        run.has_waiting_owners() || run.children.iter().any(|child| child.history_round > 0);
+    let mailboxes = run.mailboxes.queue.length - run.mailboxes.queue.next;
+    if !run.has_started_everyone() || (!has_files && mailboxes == 0) {
+        return Ok(());
+    }
+    let Some(job_id) = later_run(step, run).await? else { return Ok(()) };
+    if !run.first_backups.is_empty() {
+        let count = run.first_backups.len();
+        run.result.errors.push(format!(
+            "{count} first backup(s) had not had their turn, and are left to job {job_id}."
+        ));
+    }
+    if mailboxes > 0 {
+        run.result.warnings.push(format!(
+            "{mailboxes} user(s) whose mail has no backup yet are left to job {job_id}."
+        ));
+    }
+    run.mailboxes.queue.next = run.mailboxes.queue.length;
+    run.first_backups.clear();
+    run.histories.clear();
+    run.has_handed_over |= has_files;
+    Ok(())
+}
+
+async fn later_run(step: &JobStep<'_>, run: &TenantBackupState) -> Result<Option<String>> {
     for job_id in successors(step, step.job).await? {
         let objects = RunObjects::new(&step.bucket, None, &job_id);
         let later = Checkpoint::<TenantBackupState>::find(&objects, Slot::State).await?;
         if later.is_some_and(|later| run.is_taken_over_by(&later.state)) {
-            if !run.first_backups.is_empty() {
-                let count = run.first_backups.len();
-                run.result.errors.push(format!(
-                    "{count} first backup(s) had not had their turn, and are left to job {job_id}."
-                ));
-            }
-            run.first_backups.clear();
-            run.histories.clear();
-            run.has_handed_over = true;
-            break;
+            return Ok(Some(job_id));
         }
     }
-    Ok(())
+    Ok(None)
 }
 
 async fn has_earlier_first_backup(step: &JobStep<'_>, run: &TenantBackupState) -> Result<bool> {

@@ -24,7 +24,7 @@ use crate::jobs::{
     Admission, Admitted, Checkpoint, CheckpointSlot, Halt, JobRecord, JobStep, LedgerSlot,
     PhasedJob, StateMachine, Step, StepResult, deletions, drive, known_stores, lock,
 };
-use crate::model::{Action, JobReport, WaitReason};
+use crate::model::{Action, JobReport, Owner, WaitReason};
 use crate::repository::{Bucket, KeyCache, OwnersWith, Repository};
 
 type ErasureCheckpoint = Checkpoint<ErasureState, LedgerSlot>;
@@ -75,6 +75,12 @@ impl PhasedJob for Erase {
         }
         if result.snapshot_id.is_none() {
             lock::remove_rows(step).await?;
+        }
+        if result.snapshot_id.is_none()
+            && let Some(other) = result.owner.as_ref().and_then(Owner::counterpart)
+            && step.bucket.repository(other.clone()).holds_backups().await?
+        {
+            result.still_stored.push(other.workload());
         }
         if result.owner.is_none() {
             result.key_deleted = Some(result.is_complete());

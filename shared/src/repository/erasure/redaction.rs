@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 use crate::error::{Error, Result};
 use crate::format::fold_name;
 use crate::format::layout::{AUDIT, TENANT_REPORTS, is_own};
+use crate::model::Owner;
 use crate::pasted::bare_name;
 use crate::repository::{AuditKey, Repository};
 use crate::store::{ObjectVersion, Put, Removal};
@@ -17,9 +18,10 @@ use crate::util::in_parallel;
 
 /// Numbers and flags stay too. Any other field goes, so that a new option is left out until it is
 /// listed here.
-const KEPT_FIELDS: [&str; 12] = [
+const KEPT_FIELDS: [&str; 13] = [
     "owner_id",
     "site_id",
+    "mailbox_id",
     "target_id",
     "snapshot_id",
     "incident_id",
@@ -113,12 +115,17 @@ impl Repository {
                     .as_str()
                     .is_some_and(|target| self.is_named_by(target, names))
         };
+        // A user's OneDrive and mailbox have the same id and names, and are erased apart.
+        let is_of_other_workload = |part: &Value| {
+            let owner = owner_in(part).or_else(|| owner_in(&part["result"]));
+            owner.is_some_and(|owner| owner.workload() != self.owner.workload())
+        };
         let edit = if parts
             .iter()
             .any(|part| self.is_about_owner(part) || self.is_about_owner(&part["result"]))
         {
             remove_details
-        } else if parts.iter().any(is_target) {
+        } else if parts.iter().any(is_target) && !parts.iter().any(is_of_other_workload) {
             remove_target
         } else {
             return Ok(Vec::new());
@@ -166,7 +173,7 @@ impl Repository {
     }
 
     fn is_about_owner(&self, value: &Value) -> bool {
-        value["owner_id"] == self.owner.id() || value["site_id"] == self.owner.id()
+        owner_in(value).as_ref() == Some(&self.owner)
     }
 
     /// Returns whether the text is, or has among its words, the owner's id or one of its names.
@@ -233,6 +240,16 @@ fn is_scheduled_prune(key: &AuditKey) -> bool {
         && key.id.rsplit_once('.').is_some_and(|(_, child)| child.contains("-prune-"))
 }
 
+/// Returns the owner that a JSON object names among its fields.
+fn owner_in(value: &Value) -> Option<Owner> {
+    #[derive(Deserialize)]
+    struct About {
+        #[serde(flatten)]
+        owner: Owner,
+    }
+    value.is_object().then(|| About::deserialize(value).ok())?.map(|about| about.owner)
+}
+
 fn edited(document: &Value, edit: impl Fn(&mut Value)) -> Value {
     let mut copy = document.clone();
     edit(&mut copy);
@@ -251,7 +268,7 @@ fn remove_details(part: &mut Value, _owner_id: &str) {
     }
 }
 
-/// Redacts the record of a restore of someone else's files to the owner's drive.
+/// Redacts the record of a restore of someone else's data to the owner.
 fn remove_target(part: &mut Value, owner_id: &str) {
     edit_fields(part, |fields| {
         fields.remove("destination");
