@@ -2,6 +2,7 @@
 
 use svc_shared::{JobReport, JobState, JobStatus, LockHolder};
 
+use super::coverage::marked;
 use super::{Mark, Text, Verdict, count, health, reports, time};
 
 /// Formats the result of `jobs list`.
@@ -12,13 +13,13 @@ pub fn jobs(jobs: &[JobStatus]) -> Text {
         return text;
     }
     let rows = jobs.iter().map(|job| {
-        let owner = job.owner.as_ref().map_or("-", |owner| owner.id());
+        let owner = job.owner.as_ref().map_or("-".to_owned(), |owner| marked(owner, owner.id()));
         [
             job.job_id.clone(),
             time(job.created_at),
             activity(job),
             verdict(job).1.to_owned(),
-            owner.to_owned(),
+            owner,
         ]
     });
     text.table(["Job", "Created", "Type", "Status", "Owner or site"], rows);

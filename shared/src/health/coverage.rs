@@ -92,7 +92,8 @@ impl OwnerCoverage {
         for user in &users {
             let owners = workloads.iter().map(|workload| Owner::new(*workload, &user.id));
             for owner in owners.filter(|owner| !user.is_guest() || stored.contains(owner)) {
-                enter(owner, Profile::from(user), selection.has_user(user));
+                let is_selected = selection.has_user_in(user, owner.workload());
+                enter(owner, Profile::from(user), is_selected);
             }
         }
         for site in &sites {

@@ -32,9 +32,7 @@ impl JobStep<'_> {
     pub fn directory(&self) -> &dyn Directory {
         &self.graph
     }
-}
 
-impl JobStep<'_> {
     /// Leaves the mailboxes that the step has used so far to other processes, as its end would.
     pub async fn leave_mailboxes(&self) {
         self.graph.leave_mailboxes().await;

@@ -132,12 +132,19 @@ impl RemainingReplica {
 }
 
 impl Owner {
-    /// Returns the command-line flag that names this owner by id.
+    /// Returns the flag that names this owner by id in a command for the whole tenant.
+    pub(crate) fn tenant_flag(&self) -> String {
+        match self {
+            Self::Mailbox(id) => format!("--mailbox {id}"),
+            _ => self.command_flag(),
+        }
+    }
+
+    /// Returns the flag that names this owner by id in a command of its workload.
     pub(crate) fn command_flag(&self) -> String {
         match self {
             Self::User(id) | Self::Mailbox(id) => format!("-o {id}"),
             Self::Site(id) => format!("--site {id}"),
-            Self::Mailbox(id) => format!("--mailbox {id}"),
         }
     }
 

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::{Owner, Workload};
 
 /// A OneDrive, a site or a mailbox looks attacked. It stays open until a rollback or a person
-/// closes it, and until then no prune removes its last clean snapshot. Mail has no rollback, so only
-/// a person closes a mailbox's. It displays as a few sentences.
+/// closes it, and until then no prune removes its last clean snapshot. Mail has no rollback, so
+/// only a person closes a mailbox's. It displays as a few sentences.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Incident {
@@ -33,7 +33,8 @@ pub struct Incident {
     /// When that was taken.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_clean_at: Option<Timestamp>,
-    /// The command that rolls the files back to it, or brings back the missing mail, quoted for a POSIX shell.
+    /// The command that rolls the files back to it, or brings back the missing mail, quoted for a
+    /// POSIX shell.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undo_command: Option<String>,
 }

@@ -1,5 +1,5 @@
 //! Which of a tenant's users and sites are backed up. A pattern that matches a user covers both
-//! their OneDrive and their mailbox.
+//! their OneDrive and their mailbox, unless it names a workload.
 
 use std::fmt;
 use std::str::FromStr;
@@ -33,7 +33,7 @@ impl Selection {
         Self { include, exclude, workloads: Vec::new() }
     }
 
-    /// Whether a user is selected.
+    /// Whether a user's OneDrive or mailbox is selected.
     pub fn has_user(&self, user: &DirectoryUser) -> bool {
         self.has(&Aliases::from(user))
     }
@@ -41,6 +41,11 @@ impl Selection {
     /// Whether a site is selected.
     pub fn has_site(&self, site: &DirectorySite) -> bool {
         self.has(&Aliases::from(site))
+    }
+
+    /// Whether a user's data of one workload is selected.
+    pub(crate) fn has_user_in(&self, user: &DirectoryUser, workload: Workload) -> bool {
+        self.has_in(&Aliases::from(user), workload)
     }
 
     /// Returns the workloads in which someone can be selected. The others need not be listed.
@@ -59,6 +64,12 @@ impl Selection {
     /// Whether someone can be selected in this workload.
     pub(crate) fn covers(&self, workload: Workload) -> bool {
         self.covered_workloads().contains(&workload)
+    }
+
+    /// Whether this workload is asked for by its name.
+    pub(crate) fn names(&self, workload: Workload) -> bool {
+        self.workloads.contains(&workload)
+            || self.include.iter().any(|it| split_workload(&it.typed).0 == Some(workload))
     }
 
     /// Returns the reasons why the patterns must be a mistake, given everyone who was `found`.
@@ -89,16 +100,22 @@ impl Selection {
             .collect()
     }
 
-    /// Whether the user or site with these names is selected.
+    /// Whether any data of the user or site with these names is selected.
     pub(crate) fn has(&self, names: &Aliases) -> bool {
-        let matches =
-            |patterns: &[OwnerPattern]| patterns.iter().any(|pattern| pattern.matches(names));
+        names.0.iter().any(|workload| self.has_in(names, *workload))
+    }
+
+    fn has_in(&self, names: &Aliases, workload: Workload) -> bool {
+        let matches = |patterns: &[OwnerPattern]| {
+            patterns.iter().any(|pattern| pattern.is_for(workload) && pattern.matches(names))
+        };
         (self.include.is_empty() || matches(&self.include)) && !matches(&self.exclude)
     }
 }
 
 /// An address, a site's URL or path, or an id, in any case. `*` stands for any text and `?` for one
-/// character. What matches a site also matches its subsites.
+/// character. What matches a site also matches its subsites. After `drive:`, `mail:` or `site:`, it
+/// matches only in that workload.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct OwnerPattern {
@@ -109,21 +126,33 @@ pub struct OwnerPattern {
 impl OwnerPattern {
     /// Whether the pattern matches any name of a user or site.
     pub(crate) fn matches(&self, names: &Aliases) -> bool {
-        self.is_for(names.0) && names.1.iter().any(|name| self.wildcards.matches(name))
+        names.0.iter().any(|workload| self.is_for(*workload))
+            && names.1.iter().any(|name| self.wildcards.matches(name))
     }
 
     /// Only sites have slashes, and otherwise only users have at signs.
     fn is_for(&self, workload: Workload) -> bool {
-        let bare = pasted::unwrap(&self.typed);
-        match workload {
+        let (named, bare) = split_workload(&self.typed);
+        let could_match = match workload {
             Workload::Drive | Workload::Mail => !bare.contains('/'),
             Workload::Site => bare.contains('/') || !bare.contains('@'),
-        }
+        };
+        could_match && named.is_none_or(|named| named == workload)
     }
 
     fn matches_all_of(&self, workload: Workload) -> bool {
-        self.is_for(workload) && matches!(pasted::unwrap(&self.typed), "*" | "*@*" | "https://*")
+        self.is_for(workload) && matches!(split_workload(&self.typed).1, "*" | "*@*" | "https://*")
     }
+}
+
+/// Returns the workload that a pattern starts with, if any, and the rest without its wrapping.
+fn split_workload(typed: &str) -> (Option<Workload>, &str) {
+    let split = typed.split_once(':').and_then(|(name, rest)| {
+        let named = Workload::ALL.into_iter().find(|it| it.name().eq_ignore_ascii_case(name))?;
+        Some((Some(named), rest.trim()))
+    });
+    let (named, rest) = split.unwrap_or((None, typed));
+    (named, pasted::unwrap(rest))
 }
 
 impl FromStr for OwnerPattern {
@@ -131,7 +160,7 @@ impl FromStr for OwnerPattern {
 
     fn from_str(text: &str) -> Result<Self> {
         let typed = text.trim().to_owned();
-        let bare = pasted::unwrap(&typed);
+        let (_, bare) = split_workload(&typed);
         let folded = if bare.contains('/') {
             fold(&SiteLink::parse_lenient(bare).down_to(usize::MAX))
         } else {
@@ -143,7 +172,13 @@ impl FromStr for OwnerPattern {
                  as '*@example.com' or '/sites/archive-*'"
             )));
         }
-        Ok(Self { wildcards: WildMatch::new(&folded), typed })
+        let pattern = Self { wildcards: WildMatch::new(&folded), typed };
+        if !Workload::ALL.into_iter().any(|workload| pattern.is_for(workload)) {
+            return Err(Error::invalid(
+                "a pattern has an address after drive: or mail:, and a URL or a path after site:",
+            ));
+        }
+        Ok(pattern)
     }
 }
 
@@ -175,13 +210,13 @@ impl From<OwnerPattern> for String {
     }
 }
 
-/// All the names by which a pattern can match one user or site.
-pub(crate) struct Aliases(Workload, Vec<String>);
+/// The workloads of one user or site, and all the names by which a pattern can match it.
+pub(crate) struct Aliases(&'static [Workload], Vec<String>);
 
 impl From<&DirectoryUser> for Aliases {
     fn from(user: &DirectoryUser) -> Self {
         Self(
-            Workload::Drive,
+            &[Workload::Drive, Workload::Mail],
             user.user_principal_name
                 .iter()
                 .chain(&user.mail)
@@ -199,7 +234,7 @@ impl From<&DirectorySite> for Aliases {
             (link.collection_depth()..=link.names.len()).map(|depth| link.down_to(depth));
         let with_paths = ancestors.flat_map(|url| [fold(&url[link.host.len()..]), fold(&url)]);
         Self(
-            Workload::Site,
+            &[Workload::Site],
             with_paths.chain([fold(&site.id)]).filter(|name| !name.is_empty()).collect(),
         )
     }
@@ -240,6 +275,25 @@ mod tests {
         }
         assert!(selection(&[], &["ada", "da@example.com", "https://*"]).has_user(&ada));
         assert!(!selection(&["bob@example.com"], &[]).has_user(&ada));
+    }
+
+    #[test]
+    fn a_pattern_that_names_a_workload_matches_only_there() {
+        let ada: DirectoryUser =
+            from_value(json!({"id": "A1", "userPrincipalName": "ada@example.com"})).unwrap();
+        for (selection, expected) in [
+            (selection(&[], &["Mail:ada@*"]), [true, false]),
+            (selection(&["mail: <ada@example.com>"], &[]), [false, true]),
+            (selection(&["drive:*", "mail:bob@*"], &[]), [true, false]),
+            (selection(&["site:*"], &[]), [false, false]),
+        ] {
+            let has = [Workload::Drive, Workload::Mail].map(|it| selection.has_user_in(&ada, it));
+            assert_eq!((has, selection.has_user(&ada)), (expected, expected.contains(&true)));
+        }
+        assert_eq!(selection(&[], &["mail:*"]).covered_workloads(), [Workload::Drive, Workload::Site]);
+        for wrong in ["mail:", "mail:/sites/a", "site:ada@example.com"] {
+            assert!(wrong.parse::<OwnerPattern>().is_err(), "{wrong}");
+        }
     }
 
     #[test]

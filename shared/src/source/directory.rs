@@ -71,11 +71,10 @@ enum DirectoryQuery {
 impl DirectoryListing {
     /// Prepares to list the owners of these workloads.
     pub fn of(workloads: &[Workload]) -> Self {
-        let query = |workload: &Workload| match workload {
-            Workload::Drive | Workload::Mail => DirectoryQuery::Users,
-            Workload::Site => DirectoryQuery::Sites,
-        };
-        Self { pending: workloads.iter().map(query).collect(), ..Self::default() }
+        // OneDrives and mailboxes share the list of users.
+        let users = workloads.iter().any(|it| *it != Workload::Site).then_some(DirectoryQuery::Users);
+        let sites = workloads.contains(&Workload::Site).then_some(DirectoryQuery::Sites);
+        Self { pending: users.into_iter().chain(sites).collect(), ..Self::default() }
     }
 
     /// Lists all owners of a workload at once. Fails if the list is not whole.

@@ -19,8 +19,9 @@ pub struct ForbiddenMailboxes {
 
 /// What a tenant is told of its forbidden mailboxes, once.
 pub enum MailGap {
+    /// The tenant has not granted access to mail at all, which is its choice.
     Warning(String),
-    /// Mail was asked for by name, and none of it can be read.
+    /// Other mail is backed up, or mail was asked for by name.
     Error(String),
 }
 
@@ -45,10 +46,10 @@ impl ForbiddenMailboxes {
                 0 => String::new(),
                 more => format!(" and {more} more"),
             };
-            return Some(MailGap::Warning(format!(
+            return Some(MailGap::Error(format!(
                 "The application may not read the mail of {count} user(s), so it is not backed \
                  up: {}{more}. Either an access policy in Exchange leaves them out, or Mail.Read \
-                 is not granted.",
+                 is not granted. If that is meant, give --exclude mail:ADDRESS.",
                 names.join(", ")
             )));
         }
@@ -56,7 +57,7 @@ impl ForbiddenMailboxes {
             "Mail is not covered: the application may not read any selected mailbox. To back it \
              up, {GRANT}; if that is done, check its access policy in Exchange."
         );
-        Some(if selection.workloads.contains(&Workload::Mail) {
+        Some(if selection.names(Workload::Mail) {
             MailGap::Error(why)
         } else {
             MailGap::Warning(format!("{why} To leave mail out, give --workloads drive,site."))
@@ -73,8 +74,8 @@ mod tests {
         let mut forbidden = ForbiddenMailboxes::default();
         assert!(forbidden.gap(&Selection::default(), true).is_none());
         (0..13).for_each(|number| forbidden.add(&format!("u{number}@example.com")));
-        let Some(MailGap::Warning(text)) = forbidden.gap(&Selection::default(), true) else {
-            panic!("it is no warning");
+        let Some(MailGap::Error(text)) = forbidden.gap(&Selection::default(), true) else {
+            panic!("it is no error");
         };
         assert!(
             text.contains("13 user(s)") && text.contains("u9@example.com and 3 more."),

@@ -146,8 +146,11 @@ fn select(listing: &DirectoryListing, run: &mut TenantBackupState) -> Vec<Select
 
     let describe =
         |owner, name: &str, is_guest| SelectedOwner { owner, name: name.to_owned(), is_guest };
-    let users = users.iter().filter(|user| selection.has_user(user)).flat_map(|user| {
-        [user.owner(), user.mailbox()].map(|owner| describe(owner, user.address(), user.is_guest()))
+    let users = users.iter().flat_map(|user| {
+        [user.owner(), user.mailbox()]
+            .into_iter()
+            .filter(|owner| selection.has_user_in(user, owner.workload()))
+            .map(|owner| describe(owner, user.address(), user.is_guest()))
     });
     let sites = sites.iter().filter(|site| selection.has_site(site));
     let owners = users.chain(sites.map(|site| describe(site.owner(), site.address(), false)));

@@ -1,5 +1,6 @@
 //! Backs up a whole tenant: lists its users and sites, and starts a backup for each OneDrive,
-//! mailbox and site, followed by its upkeep. The history that first backups have left for afterwards comes last.
+//! mailbox and site, followed by its upkeep. The history that first backups have left for
+//! afterwards comes last.
 //!
 //! The job outlives those that it starts, and keeps in its checkpoint only those that are under
 //! way.

@@ -65,7 +65,7 @@ pub fn left_out(step: &JobStep<'_>, replica: &str, owner: &Owner, erased_at: Tim
 }
 
 fn how_to_ask(step: &JobStep<'_>, replica: &str, owner: &Owner) -> String {
-    let flag = owner.command_flag();
+    let flag = owner.tenant_flag();
     let command = if is_outbound(step) {
         format!("replicate {flag} --target-config {replica}.json")
     } else {
