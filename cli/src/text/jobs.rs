@@ -14,13 +14,7 @@ pub fn jobs(jobs: &[JobStatus]) -> Text {
     }
     let rows = jobs.iter().map(|job| {
         let owner = job.owner.as_ref().map_or("-".to_owned(), |owner| marked(owner, owner.id()));
-        [
-            job.job_id.clone(),
-            time(job.created_at),
-            activity(job),
-            verdict(job).1.to_owned(),
-            owner,
-        ]
+        [job.job_id.clone(), time(job.created_at), activity(job), verdict(job).1.to_owned(), owner]
     });
     text.table(["Job", "Created", "Type", "Status", "Owner or site"], rows);
     text

@@ -290,7 +290,10 @@ mod tests {
             let has = [Workload::Drive, Workload::Mail].map(|it| selection.has_user_in(&ada, it));
             assert_eq!((has, selection.has_user(&ada)), (expected, expected.contains(&true)));
         }
-        assert_eq!(selection(&[], &["mail:*"]).covered_workloads(), [Workload::Drive, Workload::Site]);
+        assert_eq!(
+            selection(&[], &["mail:*"]).covered_workloads(),
+            [Workload::Drive, Workload::Site]
+        );
         for wrong in ["mail:", "mail:/sites/a", "site:ada@example.com"] {
             assert!(wrong.parse::<OwnerPattern>().is_err(), "{wrong}");
         }

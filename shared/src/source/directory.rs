@@ -72,7 +72,8 @@ impl DirectoryListing {
     /// Prepares to list the owners of these workloads.
     pub fn of(workloads: &[Workload]) -> Self {
         // OneDrives and mailboxes share the list of users.
-        let users = workloads.iter().any(|it| *it != Workload::Site).then_some(DirectoryQuery::Users);
+        let users =
+            workloads.iter().any(|it| *it != Workload::Site).then_some(DirectoryQuery::Users);
         let sites = workloads.contains(&Workload::Site).then_some(DirectoryQuery::Sites);
         Self { pending: users.into_iter().chain(sites).collect(), ..Self::default() }
     }
