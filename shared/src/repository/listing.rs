@@ -13,7 +13,7 @@ const PAGE_PAST_FOREIGN: usize = 100;
 impl dyn Store + '_ {
     /// As [`Store::list`], without foreign objects. Fewer than `limit` still means that there are
     /// no more.
-    pub(super) async fn list_own(
+    pub(crate) async fn list_own(
         &self,
         prefix: &str,
         after: Option<&str>,

@@ -41,7 +41,7 @@ async fn jobs(svc: &Svc, kind: JobKind) -> Vec<JobStatus> {
     svc.jobs().list().await.unwrap().into_iter().filter(|job| job.kind == kind).collect()
 }
 
-async fn until(condition: impl AsyncFn() -> bool) {
+pub async fn until(condition: impl AsyncFn() -> bool) {
     let met = async {
         while !condition().await {
             tokio::time::sleep(Duration::from_millis(20)).await;
@@ -52,23 +52,27 @@ async fn until(condition: impl AsyncFn() -> bool) {
 }
 
 /// Keeps a backup's downloads waiting until it is dropped.
-struct Hold(
+pub struct Hold(
     Arc<AtomicBool>,
     #[expect(dead_code, reason = "dropping it lets go")] (mpsc::Sender<()>, Rule),
 );
 
 impl Hold {
-    fn of(world: &World, user: &User) -> Self {
+    pub fn of(world: &World, user: &User) -> Self {
+        Self::at(world, When::kind(Kind::Download).drive(&user.drive()))
+    }
+
+    pub fn at(world: &World, when: When) -> Self {
         let ((release, held), reached) = (mpsc::channel::<()>(), Arc::new(AtomicBool::new(false)));
         let (held, flag) = (Mutex::new(held), reached.clone());
-        let rule = world.graph.before(When::kind(Kind::Download).drive(&user.drive()), move |_| {
+        let rule = world.graph.before(when, move |_| {
             flag.store(true, Ordering::Relaxed);
             held.lock().unwrap().recv().ok();
         });
         Self(reached, (release, rule))
     }
 
-    async fn is_reached(&self) {
+    pub async fn is_reached(&self) {
         until(async || self.0.load(Ordering::Relaxed)).await;
     }
 }
@@ -143,7 +147,8 @@ async fn a_user_without_a_drive_is_quiet_and_cheap_unless_there_are_snapshots() 
     // Ada's backup, and her history.
     assert_eq!(jobs(&world.svc, JobKind::Backup).await.len(), 2);
     let requests = |user: &User| {
-        world.graph.requests().iter().filter(|it| it.target.contains(&user.id())).count()
+        let all = world.graph.requests();
+        all.iter().filter(|it| !it.kind.is_mail() && it.target.contains(&user.id())).count()
     };
     // A 400 can be throttling in disguise, so it is asked again.
     assert_eq!(users.iter().map(requests).collect::<Vec<_>>(), [1, 1, 3, 1]);

@@ -10,7 +10,7 @@ use svc_shared::internals::clock::Clock;
 use svc_shared::{Checkup, ErrorKind, Settings};
 use svc_tests::world::{World, fill};
 
-async fn doctor(world: &World, change: impl FnOnce(&mut Settings)) -> Checkup {
+pub async fn doctor(world: &World, change: impl FnOnce(&mut Settings)) -> Checkup {
     let mut settings = world.settings();
     change(&mut settings);
     Overrides { clock: world.clock.clone(), ..Overrides::default() }.doctor(settings).await
@@ -26,7 +26,7 @@ pub fn names(checkup: &Checkup, state: CheckState) -> Vec<&str> {
 }
 
 #[track_caller]
-fn assert_found(checkup: &Checkup, name: &str, state: CheckState, words: &str) {
+pub fn assert_found(checkup: &Checkup, name: &str, state: CheckState, words: &str) {
     let check = checkup.checks.iter().find(|check| check.name == name);
     assert!(
         check.is_some_and(|check| check.state == state && check.message.contains(words)),

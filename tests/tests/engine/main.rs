@@ -44,6 +44,7 @@ mod large_files;
 mod leavers;
 mod mail_restore;
 mod mail_backup;
+mod mail_tenant;
 mod moving;
 mod not_found;
 mod odd_entries;

@@ -116,9 +116,49 @@ async fn the_command_line_queues_a_backup_and_each_way_of_getting_it_back() {
     let (secret, passphrase) = (setting("SVC_CLIENT_SECRET"), setting("SVC_ENCRYPTION_PASSPHRASE"));
     let private =
         ["Payroll", "middling", "tempauth", "root/delta", &secret, &passphrase].map(str::as_bytes);
-    let in_the_open = everything_in_the_open(&owner_id).await;
+    assert_hidden(&owner_id, &[&private[..], &[&content[..]]].concat()).await;
+}
+
+#[tokio::test]
+async fn the_command_line_queues_a_backup_and_a_restore_of_mail() {
+    let (cloud, owner) = (Microsoft365::sign_in().await, "letters@example.com");
+    let owner_id = cloud.add_user(owner, &[]).await;
+    cloud.deliver(owner, "Redundancies", 12, 2000).await;
+    cloud.deliver(owner, "Floorplans", 1, 9 * MIB).await;
+    let queued = async |command: &[&str]| {
+        let (code, result) =
+            svc(&[&["mail"], command, &["-o", owner, "--queue", "--wait"]].concat()).await;
+        assert_eq!(code, 0, "{result:#}");
+        result
+    };
+
+    assert_eq!(queued(&["backup"]).await["summary"]["files_stored"], 13);
+    assert_eq!(queued(&["backup"]).await["summary"]["no_snapshot_reason"], "no_changes");
+    assert_eq!(queued(&["verify", "-s", "latest"]).await["passed"], 13);
+    for _ in 0..2 {
+        queued(&["restore", "-s", "latest", "--destination", "/Back"]).await;
+    }
+
+    let mailbox = cloud.mailbox(owner).await;
+    let [originals, copies] = [false, true].map(|is_copy| {
+        let all = mailbox["messages"].as_array().unwrap().iter();
+        let meant = all.filter(|it| it["folder"].as_str().unwrap().contains("Back") == is_copy);
+        let fields = ["subject", "received", "is_read", "is_draft", "attachment_sizes"];
+        let mut messages =
+            Vec::from_iter(meant.map(|it| json!(fields.map(|name| &it[name])).to_string()));
+        messages.sort();
+        messages
+    });
+    assert_eq!((originals.len(), &mailbox["sent_mail"]), (13, &json!(0)));
+    assert_eq!(copies, originals);
+    assert_hidden(&owner_id, &["Redundancies", "Floorplans", owner].map(str::as_bytes)).await;
+}
+
+/// Asserts that none of these is in clear in an owner's objects, the ledger or the log.
+async fn assert_hidden(owner_id: &str, secrets: &[&[u8]]) {
+    let in_the_open = everything_in_the_open(owner_id).await;
     assert!(in_the_open.len() > 20);
-    for private in private.into_iter().chain([&content[..]]) {
+    for &private in secrets {
         let is_in =
             |haystack: &Vec<u8>| haystack.windows(private.len()).any(|window| window == private);
         assert!(!in_the_open.iter().any(is_in), "{}", String::from_utf8_lossy(private));

@@ -123,6 +123,18 @@ impl Microsoft365 {
         user["id"].as_str().unwrap().to_owned()
     }
 
+    /// Delivers generated messages of about `size` bytes to a user's inbox.
+    pub async fn deliver(&self, address: &str, subject: &str, count: u64, size: u64) {
+        let messages = json!({"user": address, "subject": subject, "count": count, "size": size});
+        self.control("messages", messages).await;
+    }
+
+    /// A mailbox's `messages`, and how much `sent_mail` svc has caused.
+    pub async fn mailbox(&self, address: &str) -> Value {
+        let url = format!("{}/_sim/messages?user={address}", setting("SVC_LOGIN_URL"));
+        self.http.get(url).send().await.unwrap().error_for_status().unwrap().json().await.unwrap()
+    }
+
     pub async fn get(&self, path: &str) -> Value {
         serde_json::from_slice(&self.bytes(path).await).unwrap()
     }
