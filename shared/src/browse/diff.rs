@@ -271,7 +271,9 @@ fn is_updated(old: &DiffItem, new: &DiffItem) -> bool {
     let is_behind = |side: &DiffItem| {
         side.item.freshness.is_some_and(|freshness| freshness != Freshness::Current)
     };
+    let details = old.record.mail.as_ref().zip(new.record.mail.as_ref());
     old.item.checksum != new.item.checksum
+        || details.is_some_and(|(old, new)| !old.is_same_state(new))
         || ((is_behind(old) || is_behind(new))
             && !old.record.seen.is_same_content(&new.record.seen))
 }

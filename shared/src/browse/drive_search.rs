@@ -1,28 +1,28 @@
 //! Searching one drive of one snapshot, apart from what it shares with a newer one.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
-use super::pattern::Pattern;
-use super::{Differences, has_moved};
+use super::{Query, Differences, has_moved};
 use crate::error::Result;
 use crate::format::{Record, fold_name};
 use crate::model::MAX_LISTED;
-use crate::repository::{Difference, DriveSelection, Paths, Repository};
+use crate::repository::{Difference, DriveSelection, Paths, Place, Repository};
 
 /// The drive, id and folded name of an item. A search lists each once.
 pub(super) type ItemIdentity = [String; 3];
 
-/// An item that matches, with its path in the drive.
+/// An item that matches, with its place in the drive.
 pub(super) struct Match {
     pub identity: ItemIdentity,
     pub record: Record,
-    pub path: String,
+    pub place: Place,
 }
 
 /// The search of one drive. It stops once it has more matches than a result can list.
 pub(super) struct DriveSearch<'a> {
     repository: &'a Repository,
-    pattern: &'a Pattern,
+    query: Cow<'a, Query>,
     selection: &'a DriveSelection,
     /// What earlier searches have listed.
     listed: &'a HashSet<ItemIdentity>,
@@ -36,13 +36,13 @@ pub(super) struct DriveSearch<'a> {
 impl<'a> DriveSearch<'a> {
     pub fn new(
         repository: &'a Repository,
-        pattern: &'a Pattern,
+        query: &'a Query,
         selection: &'a DriveSelection,
         listed: &'a HashSet<ItemIdentity>,
     ) -> Self {
         Self {
             repository,
-            pattern,
+            query: Cow::Borrowed(query),
             selection,
             listed,
             paths: Paths::new(repository, &selection.tree),
@@ -54,9 +54,12 @@ impl<'a> DriveSearch<'a> {
 
     /// Searches what differs from `newer`. The matches up to an error are kept.
     pub async fn run(&mut self, newer: Option<&DriveSelection>) -> Result<()> {
+        if let Cow::Borrowed(query) = self.query {
+            self.query = query.in_drive(self.repository, self.selection).await?;
+        }
         // Moving a folder changes one record, and the path of everything in it.
         let follows_moves =
-            newer.is_some() && (self.pattern.is_about_folders() || self.selection.scope.is_some());
+            newer.is_some() && (self.query.is_about_folders() || self.selection.scope.is_some());
         let mut differences = Differences::new(self.repository, newer, Some(self.selection));
         while !self.is_full()
             && let Some(Difference { old: later, new: record, .. }) = differences.next().await?
@@ -105,7 +108,7 @@ impl<'a> DriveSearch<'a> {
     }
 
     async fn consider(&mut self, record: &Record) -> Result<()> {
-        if !self.pattern.matches_record(record) || self.matched_ids.contains(&record.id) {
+        if !self.query.matches_record(record) || self.matched_ids.contains(&record.id) {
             return Ok(());
         }
         let selection = self.selection;
@@ -114,14 +117,10 @@ impl<'a> DriveSearch<'a> {
         if self.listed.contains(&identity) {
             return Ok(());
         }
-        let path = self.paths.of(record).await?.path;
-        if selection.holds(&path)
-            && [&path, &selection.path(&path)]
-                .iter()
-                .any(|path| self.pattern.matches_folders_of(path))
-        {
+        let place = self.paths.of(record).await?;
+        if selection.holds(&place.path) && self.query.matches_path(selection, &place.path) {
             self.matched_ids.insert(record.id.clone());
-            self.matches.push(Match { identity, record: record.clone(), path });
+            self.matches.push(Match { identity, record: record.clone(), place });
         }
         Ok(())
     }

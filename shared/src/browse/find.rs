@@ -7,16 +7,15 @@ use std::collections::HashSet;
 use futures::future::join_all;
 
 use super::drive_search::{DriveSearch, ItemIdentity, Match};
-use super::pattern::Pattern;
-use super::{SNAPSHOTS_AT_ONCE, item};
+use super::{Query, SNAPSHOTS_AT_ONCE, item, newest_first};
 use crate::error::{Error, Result};
-use crate::format::{Manifest, Timeline, fold_name};
+use crate::format::{MailFolder, Manifest, Timeline, fold_name};
 use crate::model::{FindResult, ItemFate, MAX_LISTED, Sighting};
-use crate::repository::{DriveSelection, Paths, Repository};
+use crate::repository::{DriveSelection, Paths, Place, Repository};
 
 /// Returns the items that match in any snapshot. A damaged snapshot is skipped and listed in the
 /// result's errors. Fails with `NotFound` if there is no snapshot.
-pub async fn find(repository: &Repository, pattern: &Pattern) -> Result<FindResult> {
+pub async fn find(repository: &Repository, query: &Query) -> Result<FindResult> {
     let repository = &repository.with_shared_page_reads();
     let timeline = &repository.timeline().await?;
     let ids: Vec<String> = timeline.0.iter().rev().map(|date| date.snapshot_id.clone()).collect();
@@ -36,7 +35,7 @@ pub async fn find(repository: &Repository, pattern: &Pattern) -> Result<FindResu
     };
     let mut search = SnapshotSearch {
         repository,
-        pattern,
+        query,
         newest: Vec::new(),
         searched: Vec::new(),
         seen: HashSet::new(),
@@ -53,7 +52,7 @@ pub async fn find(repository: &Repository, pattern: &Pattern) -> Result<FindResu
     search
         .result
         .matches
-        .sort_by_cached_key(|found| (Reverse(found.last_seen_at), fold_name(&found.item.path)));
+        .sort_by_cached_key(|Sighting { item, last_seen_at, .. }| (newest_first(item), Reverse(*last_seen_at), fold_name(&item.path)));
     Ok(search.result)
 }
 
@@ -69,20 +68,24 @@ async fn dated_manifest(
 fn note_searched(
     searched: &mut Vec<DriveSelection>,
     selection: &DriveSelection,
-    pattern: &Pattern,
+    query: &Query,
 ) -> Option<DriveSelection> {
     let is_comparable = |other: &DriveSelection| {
         (&other.tree.drive.id, &other.scope) == (&selection.tree.drive.id, &selection.scope)
-            && (other.top_folder == selection.top_folder || !pattern.is_about_folders())
+            && (other.top_folder == selection.top_folder || !query.is_about_folders())
     };
     let newer = searched.iter().position(is_comparable).map(|index| searched.remove(index));
     searched.push(selection.clone());
     newer
 }
 
+fn is_recoverable(place: &Place) -> bool {
+    place.role.as_deref() == Some(MailFolder::RECOVERABLE)
+}
+
 struct SnapshotSearch<'a> {
     repository: &'a Repository,
-    pattern: &'a Pattern,
+    query: &'a Query,
     /// The newest snapshot of each scope, newest first.
     newest: Vec<Manifest>,
     /// For each drive and scope, the state that was searched last.
@@ -143,7 +146,7 @@ impl SnapshotSearch<'_> {
             for selection in manifest.iter().flatten().flat_map(Manifest::selections) {
                 if selection.never_read().is_none() {
                     drives
-                        .push((note_searched(&mut searched, &selection, self.pattern), selection));
+                        .push((note_searched(&mut searched, &selection, self.query), selection));
                 }
             }
             searches.push(self.search_drives(drives));
@@ -159,7 +162,7 @@ impl SnapshotSearch<'_> {
         let (mut found, mut count) = (Vec::new(), 0);
         for (newer, selection) in drives {
             let mut search =
-                DriveSearch::new(self.repository, self.pattern, &selection, &self.seen);
+                DriveSearch::new(self.repository, self.query, &selection, &self.seen);
             let outcome = search.run(newer.as_ref()).await;
             let matches = search.into_matches();
             count += matches.len();
@@ -187,7 +190,7 @@ impl SnapshotSearch<'_> {
                 return Ok(());
             }
             outcome?;
-            note_searched(&mut self.searched, &selection, self.pattern);
+            note_searched(&mut self.searched, &selection, self.query);
         }
         if !self.newest.iter().any(|newer| newer.scope == manifest.scope) {
             self.newest.push(manifest.clone());
@@ -200,7 +203,7 @@ impl SnapshotSearch<'_> {
         &mut self,
         manifest: &Manifest,
         selection: &DriveSelection,
-        Match { identity, record, path }: Match,
+        Match { identity, record, place }: Match,
     ) -> Result<()> {
         if self.seen.contains(&identity) {
             return Ok(());
@@ -209,14 +212,20 @@ impl SnapshotSearch<'_> {
             self.result.is_truncated = true;
             return Ok(());
         }
-        let (fate, current_path) = self.fate(&selection.tree.drive.id, &record.id, &path).await?;
+        let is_recoverable_item = is_recoverable(&place);
+        let (fate, current_path) = if is_recoverable_item {
+            (ItemFate::Deleted, None)
+        } else {
+            self.fate(&selection.tree.drive.id, &record.id, &place.path).await?
+        };
         self.seen.insert(identity);
         self.result.matches.push(Sighting {
-            item: item(selection, &record, &path),
+            item: item(selection, &record, &place.path),
             last_snapshot_id: manifest.snapshot_id.clone(),
             last_seen_at: manifest.created_at,
             fate,
             current_path,
+            is_recoverable_item,
         });
         Ok(())
     }
@@ -243,8 +252,14 @@ impl SnapshotSearch<'_> {
             newest.selections().iter().find(|selection| selection.tree.drive.id == drive_id)
             && let Some(record) = self.repository.tree(selection.tree.root_page).get(id).await?
         {
-            let now = Paths::new(self.repository, &selection.tree).of(&record).await?.path;
-            return Ok((ItemFate::Moved, Some(selection.path(&now))));
+            let now = Paths::new(self.repository, &selection.tree).of(&record).await?;
+            // A draft or an event can stop matching where it is.
+            if record.mail.is_some() && now.path == path {
+                return Ok((ItemFate::Present, None));
+            }
+            if !is_recoverable(&now) {
+                return Ok((ItemFate::Moved, Some(selection.path(&now.path))));
+            }
         }
         Ok((ItemFate::Deleted, None))
     }

@@ -8,14 +8,20 @@ mod find;
 mod list;
 pub mod mail;
 mod pattern;
+mod query;
 mod sharing;
 mod versions;
 
 pub use self::diff::diff;
 pub use self::find::find;
 pub use self::list::list;
+pub use self::query::Query;
 pub use self::sharing::sharing;
 pub use self::versions::{MergedVersion, find_file, list_versions, passed_over, versions_of};
+
+use std::cmp::Reverse;
+
+use jiff::Timestamp;
 
 use crate::error::Result;
 use crate::format::{DriveTree, Record};
@@ -38,6 +44,7 @@ fn folder_item(selection: &DriveSelection, id: &str, path_in_drive: &str) -> Sna
         checksum: None,
         modified_at: None,
         last_modified_by: None,
+        mail: None,
     }
 }
 
@@ -69,8 +76,14 @@ fn item(selection: &DriveSelection, record: &Record, path_in_drive: &str) -> Sna
         checksum: record.content.as_ref().map(|content| content.checksum.to_string()),
         modified_at: record.content_times().modified_at.or(record.last_modified_at),
         last_modified_by: author.and_then(|author| author.email.or(author.name)),
+        mail: mail::summary(record, &place.path).map(Box::new),
         ..place
     }
+}
+
+/// Sorts mail newest first, and leaves files as they are.
+fn newest_first(item: &SnapshotItem) -> Reverse<Option<Timestamp>> {
+    Reverse(item.mail.as_ref().and_then(|mail| mail.date))
 }
 
 fn has_moved(old: &Record, new: &Record) -> bool {

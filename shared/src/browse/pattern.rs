@@ -9,6 +9,7 @@ use crate::format::{Record, fold_name, folded_names};
 
 /// An id, a part of a name, or a name or the end of a path with wildcards. No wildcard reaches
 /// across a slash.
+#[derive(Clone)]
 pub struct Pattern {
     typed: String,
     /// The folders directly above the name.

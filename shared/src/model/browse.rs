@@ -3,9 +3,10 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Owner, SharingChange};
+use super::{MailSummary, Owner, SharingChange};
 
-/// A file or folder, as one snapshot holds it.
+/// A file or folder, as one snapshot holds it. A message, an event or a contact counts as a file,
+/// and is named by its subject.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SnapshotItem {
@@ -32,6 +33,9 @@ pub struct SnapshotItem {
     /// The address or name of whoever last changed a file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_modified_by: Option<String>,
+    /// What else is known of a message, an event or a contact.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mail: Option<Box<MailSummary>>,
 }
 
 /// What an item is.
@@ -86,7 +90,7 @@ pub struct ListResult {
     pub snapshot_id: String,
     /// When it was taken.
     pub created_at: Timestamp,
-    /// Everything directly in the folder: folders first, then by name.
+    /// Everything directly in the folder: folders first, then by name. Mail is newest first.
     pub items: Vec<SnapshotItem>,
     /// Warnings about the snapshot, such as that it is unhealthy or covers only one folder.
     pub warnings: Vec<String>,
@@ -121,7 +125,7 @@ pub struct FindResult {
     #[serde(flatten)]
     pub owner: Owner,
     /// One for each matching name that an item has had: those last seen most recently first, then
-    /// by path.
+    /// by path. Mail is newest first.
     pub matches: Vec<Sighting>,
     /// Whether the search stopped at [`MAX_LISTED`](super::MAX_LISTED) matches, with more to find.
     pub is_truncated: bool,
@@ -147,6 +151,9 @@ pub struct Sighting {
     /// Where it is now, if it has moved.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub current_path: Option<String>,
+    /// Whether that snapshot has it in a mailbox's Recoverable Items. It then counts as deleted.
+    #[serde(default, skip_serializing_if = "crate::util::is_default")]
+    pub is_recoverable_item: bool,
 }
 
 /// What the newest snapshot that covers a path says of the item that was there.
@@ -198,7 +205,8 @@ pub struct DiffResult {
     pub to_snapshot_id: String,
     /// Items that only the second has.
     pub created: u64,
-    /// Files whose content differs, whether or not they have also moved.
+    /// Files whose content differs, whether or not they have also moved. A message also counts if
+    /// its read state, flag or categories differ.
     pub updated: u64,
     /// Items that only have another name or folder. What is in a moved folder is not counted.
     pub moved: u64,

@@ -1,4 +1,4 @@
-//! Addresses, and the searches that pick items from a mailbox's snapshot.
+//! What is shown of a mailbox's items, and the searches that pick them from its snapshots.
 
 use std::fmt;
 
@@ -34,6 +34,9 @@ impl fmt::Display for MailAddress {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct MailSearch {
+    /// Any of the fields that `from`, `to`, `subject` and `attachment` look in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mentions: Option<String>,
     /// The name or address of the sender, or of an event's organiser.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<String>,
@@ -61,4 +64,57 @@ pub struct MailSearch {
     /// Also picks from Recoverable Items, if the snapshot has them.
     #[serde(skip_serializing_if = "crate::util::is_default")]
     pub include_recoverable_items: bool,
+}
+
+/// What a snapshot says of a message, an event or a contact, without its content being read.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct MailSummary {
+    /// Which of the three it is.
+    pub kind: MailKind,
+    /// The subject, or a contact's name.
+    pub subject: String,
+    /// The path of its folder, which begins with `/Mail`, `/Calendars` or `/Contacts`.
+    pub folder: String,
+    /// When a message was received, or when an event starts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub date: Option<Timestamp>,
+    /// A message's author, or an event's organiser.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<MailAddress>,
+    /// All of a message's recipients, or a contact's addresses.
+    pub to: Vec<MailAddress>,
+    /// The names of its attachments.
+    pub attachments: Vec<String>,
+    /// Whether a message had been read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub is_read: Option<bool>,
+    /// A message's `Message-ID`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub internet_message_id: Option<String>,
+}
+
+/// What an item of a mailbox is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum MailKind {
+    /// A message or a draft.
+    Message,
+    /// An event, or a whole series.
+    Event,
+    /// A contact.
+    Contact,
+}
+
+/// How messages are written into an archive. Events are always `.ics` files, and contacts `.vcf`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum MailFormat {
+    /// One `.eml` file for each message.
+    #[default]
+    Eml,
+    /// One mboxrd file for each folder.
+    Mbox,
 }

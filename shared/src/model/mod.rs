@@ -60,7 +60,7 @@ pub use incident::{Incident, IncidentEvidence};
 pub(crate) use item_name::allowed_name;
 pub use job::{Action, Job, JobKind, JobReport, JobState, JobStatus, LockHolder, Subject};
 pub(crate) use job_message::{MESSAGE_VERSION, parse_message};
-pub use mail::{MailAddress, MailSearch};
+pub use mail::{MailAddress, MailFormat, MailKind, MailSearch, MailSummary};
 pub use owner::{Owner, TenantId, Workload};
 pub use progress::{Progress, WaitReason};
 pub use prune::{Age, KeepPolicy, KeepReason, KeptSnapshot, PruneOptions, PruneResult, Volume};

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FileProblem, Owner};
+use super::{FileProblem, MailFormat, MailSearch, Owner, Workload};
+use crate::error::{Error, Result};
+use crate::util::is_default;
 
 /// What to save, and where to.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -15,6 +17,10 @@ pub struct SaveOptions {
     /// The ids or paths of the files and folders to save, each of which has to match. Empty saves
     /// everything.
     pub file_filter: Vec<String>,
+    /// The items of a mailbox to save. The default is all but Recoverable Items.
+    pub search: MailSearch,
+    /// How a mailbox's messages are written.
+    pub format: MailFormat,
     /// The archive, or a directory for it; by default the working directory. An existing file is
     /// never replaced.
     pub output_path: Option<PathBuf>,
@@ -29,13 +35,29 @@ impl SaveOptions {
         Self {
             snapshot_id: snapshot_id.into(),
             file_filter: Vec::new(),
+            search: MailSearch::default(),
+            format: MailFormat::default(),
             output_path: None,
             skip_verify: false,
         }
     }
+
+    /// Fails with `InvalidInput` if an option is for another workload.
+    pub(crate) fn validate(&self, workload: Workload) -> Result<()> {
+        let is_mail = workload == Workload::Mail;
+        if is_mail && !self.file_filter.is_empty() {
+            return Err(Error::invalid("Mail has no file_filter. Pick it with a search."));
+        }
+        if !is_mail && !(is_default(&self.search) && is_default(&self.format)) {
+            return Err(Error::invalid(
+                "Only mail has a search and a format. Pick files and folders with file_filter.",
+            ));
+        }
+        Ok(())
+    }
 }
 
-/// What an archive holds, and what it lacks.
+/// What an archive holds, and what it lacks. Messages, events and contacts count as files.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SaveResult {

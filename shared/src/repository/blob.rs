@@ -237,6 +237,22 @@ impl<'a> BlobReader<'a> {
         Self { repository, checksum, size, position: from, body, finished: false, is_checked: true }
     }
 
+    /// Starts reading the same blob again, and checks it as this reader does.
+    pub async fn reopened(self) -> Result<Self> {
+        let Self { repository, checksum, size, .. } = self;
+        if self.is_checked {
+            Self::open(repository, checksum, size, ReadPosition::default()).await
+        } else {
+            Self::open_unchecked(repository, checksum, size).await
+        }
+    }
+
+    /// Returns a reader that gives `content`, which has been made from the blob, in its place.
+    pub fn with_content(self, content: Bytes) -> Self {
+        let (size, position) = (content.len() as u64, ReadPosition::default());
+        Self { size, position, body: BlobBody::Whole(content), finished: false, ..self }
+    }
+
     /// Returns the size of the plaintext.
     pub fn size(&self) -> u64 {
         self.size

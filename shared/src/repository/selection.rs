@@ -15,8 +15,8 @@ pub struct DriveSelection {
     pub tree: DriveTree,
     /// The one folder that the snapshot holds.
     pub scope: Option<Scope>,
-    /// The drive's name, where paths begin with it: in a site, and for an owner with several
-    /// drives.
+    /// The drive's name, where paths begin with it: in a site, in a mailbox, and for an owner with
+    /// several drives.
     pub top_folder: Option<String>,
     /// `None` wants everything.
     picks: Option<Picks>,
@@ -34,7 +34,7 @@ struct Picks {
 impl Manifest {
     /// Selects every drive, whole.
     pub fn selections(&self) -> Vec<DriveSelection> {
-        let has_top_folders = self.owner.workload() == Workload::Site || self.drives.len() > 1;
+        let has_top_folders = self.owner.workload() != Workload::Drive || self.drives.len() > 1;
         let selection = |tree: &DriveTree| DriveSelection {
             tree: tree.clone(),
             scope: self.scope.clone(),
@@ -249,7 +249,9 @@ impl DriveSelection {
                 next => next?,
             };
             let Some((visit, mut id_path)) = next else { break };
-            let is_match = names.get(id_path.len()) == Some(&fold_name(&visit.name));
+            // In a path, a name that holds a slash is spelt differently.
+            let name = visit.path.rsplit('/').next().unwrap_or_default();
+            let is_match = names.get(id_path.len()) == Some(&fold_name(name));
             id_path.push(visit.id.clone());
             if is_match && id_path.len() < names.len() && visit.file.is_none() {
                 walk.enter(visit, id_path);

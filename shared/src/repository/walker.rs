@@ -118,6 +118,12 @@ impl<T: Clone> SnapshotWalker<T> {
         }
     }
 
+    /// As [`Walk::split_off`]. The new walker goes on with the next drive once that folder ends.
+    pub fn split_off(&mut self, visit: Visit, data: T) -> Self {
+        let walk = self.walk.as_mut().map(|walk| walk.split_off(visit, data));
+        Self { selection: self.selection, walk }
+    }
+
     /// Returns whether the item is wanted itself, rather than for something that it holds.
     pub fn wants(&self, selection: &DriveSelection, visit: &Visit) -> bool {
         self.walk.as_ref().is_some_and(|walk| selection.wants(walk, visit))

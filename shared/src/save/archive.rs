@@ -58,6 +58,15 @@ impl Archive {
         .await
     }
 
+    /// Starts a file of text whose size is not known.
+    pub async fn start_long_text(&mut self, name: String, modified_at: Timestamp) -> Result<()> {
+        self.with(move |zip| {
+            let options = dated(modified_at)?.large_file(true);
+            Ok(zip.start_file(name, options.compression_method(CompressionMethod::Deflated))?)
+        })
+        .await
+    }
+
     /// Adds a piece to the file that was started last.
     pub async fn append(&mut self, piece: Bytes) -> Result<()> {
         self.with(move |zip| zip.write_all(&piece)).await

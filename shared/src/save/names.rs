@@ -9,14 +9,43 @@ const MAX_NAME_BYTES: usize = 255;
 /// Anything longer after the last dot is not worth keeping in place.
 const MAX_EXTENSION_BYTES: usize = 16;
 
+/// Names the entries of an archive, which have to come parents first. The top has depth 0.
+pub struct EntryNames {
+    /// The archive's root, and the folders above the last entry, each with its own entry's name.
+    folders: Vec<(String, TakenNames)>,
+}
+
+impl EntryNames {
+    pub fn new() -> Self {
+        Self { folders: vec![Default::default()] }
+    }
+
+    /// Returns the entry's name for a file of the folder at `depth`, and whether its last part
+    /// differs from `own_name`.
+    pub fn file(&mut self, depth: usize, own_name: &str) -> (String, bool) {
+        self.folders.truncate(depth + 1);
+        let (prefix, taken) = &mut self.folders[depth];
+        let claimed = taken.claim(own_name);
+        (format!("{prefix}{claimed}"), claimed != own_name)
+    }
+
+    /// As [`Self::file`] for a folder, which is from then on the one at `depth + 1`.
+    pub fn folder(&mut self, depth: usize, own_name: &str) -> (String, bool) {
+        let (mut name, is_renamed) = self.file(depth, own_name);
+        name.push('/');
+        self.folders.push((name.clone(), TakenNames::default()));
+        (name, is_renamed)
+    }
+}
+
 /// The names that are taken in one folder of an archive.
 #[derive(Default)]
-pub struct TakenNames(HashSet<String>);
+struct TakenNames(HashSet<String>);
 
 impl TakenNames {
     /// Reserves and returns the name itself if it is safe and free, and otherwise the closest name
     /// that is.
-    pub fn claim(&mut self, name: &str) -> String {
+    fn claim(&mut self, name: &str) -> String {
         let name = sanitize(name);
         let mut candidate = fit_with_suffix(&name, "");
         let mut number = 1;

@@ -4,13 +4,14 @@
 use serde_json::json;
 
 use super::Files;
+use crate::browse::Query;
 use crate::error::Result;
 use crate::model::{
     DiffOptions, DiffResult, FindOptions, FindResult, ListOptions, ListResult, SaveOptions,
     SaveResult, SharingOptions, SharingResult,
 };
 use crate::save::SaveHooks;
-use crate::util::lock;
+use crate::util::{is_default, lock};
 use crate::{browse, save};
 
 impl Files<'_> {
@@ -22,8 +23,8 @@ impl Files<'_> {
 
     /// Searches every snapshot for a pattern, which is given as text or as [`FindOptions`].
     pub async fn find(&self, owner: &str, pattern: impl Into<FindOptions>) -> Result<FindResult> {
-        let pattern = pattern.into().pattern.parse()?;
-        browse::find(&self.open(owner).await?, &pattern).await
+        let query = Query::Files(pattern.into().pattern.parse()?);
+        browse::find(&self.open(owner).await?, &query).await
     }
 
     /// Returns what changed from one snapshot to another.
@@ -39,16 +40,21 @@ impl Files<'_> {
     }
 
     /// Decrypts a snapshot's files into a zip archive. After an error, or if the call is dropped,
-    /// there is no archive.
+    /// there is no archive. Of a mailbox it saves what [`SaveOptions::search`] picks, and fails with
+    /// `NotFound` if that is nothing.
     pub async fn save(&self, owner: &str, options: SaveOptions) -> Result<SaveResult> {
+        options.validate(self.workload)?;
         let observer = lock(&self.svc.0.observer).clone();
         let hooks = SaveHooks { observer, interrupted: &self.svc.0.interrupted };
         let repository = self.open(owner).await?;
-        let request = json!({
+        let mut request = json!({
             self.workload.owner_noun(): owner,
             "snapshot_id": options.snapshot_id,
             "file_filter": options.file_filter,
         });
+        if !is_default(&options.search) {
+            request["search"] = json!(options.search);
+        }
         let saving = save::save(&repository, &options, hooks);
         self.svc
             .audited(("save", Some(repository.owner()), request), saving, SaveResult::is_complete)

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use wildmatch::WildMatch;
 
 use crate::error::Result;
-use crate::format::{MailDetails, MailFolder, MailTree, Manifest, Record, fold_name, folded_names};
+use crate::format::{DriveTree, MailDetails, MailFolder, MailTree, Manifest, Record, fold_name, folded_names};
 use crate::model::{MailAddress, MailSearch};
 use crate::repository::{Paths, Repository};
 
@@ -18,6 +18,7 @@ const SLASH_IN_NAME: char = '\u{2215}';
 /// `Walk` and `Paths` give it, and every `role` is the folder's own.
 #[derive(Debug, Clone)]
 pub struct MailFilter {
+    mentions: Option<Text>,
     from: Option<Text>,
     to: Option<Text>,
     subject: Option<Text>,
@@ -35,6 +36,7 @@ impl MailFilter {
     pub fn new(search: &MailSearch) -> Self {
         let text = |condition: &Option<String>| condition.as_deref().map(Text::new);
         Self {
+            mentions: text(&search.mentions),
             from: text(&search.from),
             to: text(&search.to),
             subject: text(&search.subject),
@@ -55,16 +57,34 @@ impl MailFilter {
         repository: &Repository,
         manifest: &Manifest,
     ) -> Result<Self> {
+        for drive in &manifest.drives {
+            self = self.with_roles_in(repository, drive).await?;
+        }
+        Ok(self)
+    }
+
+    /// As [`Self::with_roles`], for one of the snapshot's trees.
+    pub async fn with_roles_in(
+        mut self,
+        repository: &Repository,
+        drive: &DriveTree,
+    ) -> Result<Self> {
         let Some(readings) = &mut self.folders else { return Ok(self) };
-        let roles = role_paths(repository, manifest).await?;
-        for (tree, names) in readings.clone() {
+        let tree = tree_of(drive);
+        let roles = role_paths(repository, drive).await?;
+        for (_, names) in readings.clone().into_iter().filter(|(of, _)| *of == tree) {
             let Some((first, rest)) = names.split_first() else { continue };
-            for (_, _, path) in roles.iter().filter(|(of, role, _)| *of == tree && role == first) {
-                let names = names_on(path).map(fold_name).chain(rest.iter().cloned());
+            for (_, path) in roles.iter().filter(|(role, _)| role == first) {
+                let names = names_on(path).flat_map(folded_names).chain(rest.iter().cloned());
                 readings.push((tree, names.collect()));
             }
         }
         Ok(self)
+    }
+
+    /// Returns whether there is a `folder` condition.
+    pub fn is_about_folders(&self) -> bool {
+        self.folders.is_some()
     }
 
     /// Returns whether a folder is worth entering. Nothing below one that is not is picked.
@@ -97,6 +117,7 @@ impl MailFilter {
             && (self.ids.is_empty() || self.ids.contains(&record.id))
             && self.since.is_none_or(|since| date.is_some_and(|date| date >= since))
             && self.until.is_none_or(|until| date.is_some_and(|date| date < until))
+            && self.mentions.as_ref().is_none_or(|text| text.is_mentioned_by(record))
             && self.subject.as_ref().is_none_or(|text| text.matches(&record.name))
             && self.from.as_ref().is_none_or(|text| text.matches_anyone(&senders_of(record)))
             && self.to.as_ref().is_none_or(|text| text.matches_anyone(&recipients_of(record)))
@@ -110,7 +131,8 @@ impl MailFilter {
 
     /// Returns whether there is any condition but `folder`.
     pub fn is_about_items(&self) -> bool {
-        [&self.from, &self.to, &self.subject, &self.attachment].iter().any(|text| text.is_some())
+        let texts = [&self.mentions, &self.from, &self.to, &self.subject, &self.attachment];
+        texts.iter().any(|text| text.is_some())
             || self.since.or(self.until).is_some()
             || !self.ids.is_empty()
     }
@@ -161,32 +183,30 @@ fn rest_below<'a>(mut names: &'a [String], folder_path: &str) -> Option<&'a [Str
     Some(names)
 }
 
-/// Returns the tree, the role and the path of each folder that has a role.
-async fn role_paths(
-    repository: &Repository,
-    manifest: &Manifest,
-) -> Result<Vec<(MailTree, String, String)>> {
-    let mut found = Vec::new();
-    for drive in &manifest.drives {
-        let Some((kind, _)) = MailTree::of_drive(&drive.drive.id) else { continue };
-        let (tree, mut paths) = (repository.tree(drive.root_page), Paths::new(repository, drive));
-        let mut parents = vec![drive.root_id.clone()];
-        while let Some(parent) = parents.pop() {
-            let mut after = None;
-            loop {
-                let child = match tree.next_child(&parent, after.as_deref()).await {
-                    Err(damage) if damage.is_unreadable() => None,
-                    child => child?,
-                };
-                let Some(child) = child else { break };
-                if let Some(role) = child.role() {
-                    found.push((kind, role.to_owned(), paths.of(&child).await?.path));
-                    if role == SYNC_ISSUES && parent == drive.root_id {
-                        parents.push(child.id.clone());
-                    }
+/// Returns which of a mailbox's trees a drive is.
+pub fn tree_of(drive: &DriveTree) -> MailTree {
+    MailTree::of_drive(&drive.drive.id).map_or(MailTree::Messages, |(tree, _)| tree)
+}
+
+/// Returns the role and the path of each folder that has a role.
+async fn role_paths(repository: &Repository, drive: &DriveTree) -> Result<Vec<(String, String)>> {
+    let (tree, mut paths) = (repository.tree(drive.root_page), Paths::new(repository, drive));
+    let (mut parents, mut found) = (vec![drive.root_id.clone()], Vec::new());
+    while let Some(parent) = parents.pop() {
+        let mut after = None;
+        loop {
+            let child = match tree.next_child(&parent, after.as_deref()).await {
+                Err(damage) if damage.is_unreadable() => None,
+                child => child?,
+            };
+            let Some(child) = child else { break };
+            if let Some(role) = child.role() {
+                found.push((role.to_owned(), paths.of(&child).await?.path));
+                if role == SYNC_ISSUES && parent == drive.root_id {
+                    parents.push(child.id.clone());
                 }
-                after = Some(child.id);
             }
+            after = Some(child.id);
         }
     }
     Ok(found)
@@ -194,17 +214,17 @@ async fn role_paths(
 
 /// A text to look for, in any case and anywhere in a field. A blank one matches nothing.
 #[derive(Debug, Clone)]
-pub struct Text(Option<WildMatch>);
+struct Text(Option<WildMatch>);
 
 impl Text {
     /// Reads a text that may hold the wildcards `*` and `?`.
-    pub fn new(typed: &str) -> Self {
+    fn new(typed: &str) -> Self {
         let folded = fold(typed);
         Self((!folded.is_empty()).then(|| WildMatch::new(&format!("*{folded}*"))))
     }
 
     /// Returns whether it is in an item's subject, its people, or the name of an attachment.
-    pub fn is_mentioned_by(&self, record: &Record) -> bool {
+    fn is_mentioned_by(&self, record: &Record) -> bool {
         self.matches(&record.name)
             || self.matches_anyone(&senders_of(record))
             || self.matches_anyone(&recipients_of(record))

@@ -11,6 +11,9 @@ use crate::repository::Repository;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Walk<T> {
     levels: Vec<WalkLevel<T>>,
+    /// How many of the outer levels are left to the walk that this one was split off.
+    #[serde(default, skip_serializing_if = "crate::util::is_default")]
+    floor: usize,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -75,6 +78,7 @@ impl<T: Clone> Walk<T> {
                 is_salvaging: false,
                 data,
             }],
+            floor: 0,
         }
     }
 
@@ -86,7 +90,9 @@ impl<T: Clone> Walk<T> {
         drive: &DriveTree,
         scope: Option<&Scope>,
     ) -> Result<Option<(Visit, T)>> {
-        while let Some(level) = self.levels.last() {
+        while let Some(level) = self.levels.last()
+            && self.levels.len() > self.floor
+        {
             let Some(visit) = level.next(repository, drive).await? else {
                 self.levels.pop();
                 continue;
@@ -167,6 +173,14 @@ impl<T: Clone> Walk<T> {
         if let Some(level) = self.levels.last_mut() {
             level.is_salvaging = level.beyond_damage.is_some();
         }
+    }
+
+    /// Moves past a folder, and returns a walk that starts in it and ends with it.
+    pub fn split_off(&mut self, visit: Visit, data: T) -> Self {
+        self.pass(&visit);
+        let mut inner = Self { floor: self.levels.len(), ..self.clone() };
+        inner.enter(visit, data);
+        inner
     }
 
     /// Moves into a folder.
