@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Recovers files from a local copy of an svc bucket, without svc. It follows docs/format.md.
+"""Recovers files and mail from a local copy of an svc bucket, without svc. It follows docs/format.md.
 
 The passphrase is read from SVC_ENCRYPTION_PASSPHRASE, or asked for.
 Exit codes: 0 success, 1 failure, 2 finished, but not everything is there and current.
@@ -198,6 +198,18 @@ def access(sharing: Json | str) -> Json:
     return {"grants": forms.get("own", last), "is_outdated": last is not None}
 
 
+def file_name(record: Json) -> str:
+    """A message is named by its date and subject. What is not stored as MIME stays JSON."""
+    ((kind, details),) = (record.get("mail") or {"folder": None}).items()
+    if kind == "folder":
+        return str(record["name"])
+    envelope = details.get("envelope") or {}
+    time = envelope.get("received_at") or envelope.get("sent_at") or details.get("starts_at")
+    date = time[:19].replace("T", " ").replace(":", "") + " " if time else ""
+    is_json = ((record.get("content") or {}).get("mail") or {}).get("payload_format") == "json"
+    return f"{date}{record['name'].strip()[:60].rstrip()}.{'json' if is_json else 'eml'}"
+
+
 class Item(NamedTuple):
     """As little of a record as is needed, since those of a whole drive are held in memory."""
 
@@ -220,7 +232,7 @@ class Item(NamedTuple):
         sharing = None if record.get("sharing") == "inherited" else record.get("sharing") or UNKNOWN
         is_file = record["kind"] == "file"
         checksum, size = content.get("checksum"), content.get("size", 0)
-        return Item(record["id"], record["name"], is_file, time, checksum, size, is_stale, sharing)
+        return Item(record["id"], file_name(record), is_file, time, checksum, size, is_stale, sharing)
 
 
 class Reader:
@@ -228,6 +240,7 @@ class Reader:
 
     def __init__(self, bucket: Bucket, workload: str, owner: str) -> None:
         self.bucket, self.workload, self.owner = bucket, workload, owner
+        self.is_mail = workload == "mail"
         self.files = self.problems = 0
         self.children: dict[str, list[Item]] = {}
 
@@ -279,7 +292,8 @@ class Reader:
                 if tree.get("stale"):
                     self.report(drive["name"], f"stale: as an earlier backup saw it ({tree['stale']})")
                 self.children, problems = {}, self.problems
-                self.read_tree(tree["root_page"])
+                if tree.get("root_page"):
+                    self.read_tree(tree["root_page"])
                 lost = set(tree.get("lost") or [])
                 if self.problems > problems:  # A damaged page cuts off the children of the folders that it held.
                     known = {item.id for items in self.children.values() for item in items}
@@ -287,10 +301,10 @@ class Reader:
                 if lost and not scope:
                     self.children.setdefault(tree["root_id"], []).append(Item("/lost", "lost+found"))
                     self.children["/lost"] = [Item(parent, parent) for parent in sorted(lost)]
-                top = output if drive.get("is_primary") else free_path(output, drive["name"])
+                top = output if drive.get("is_primary") and not self.is_mail else free_path(output, drive["name"])
                 top.mkdir(exist_ok=True)
                 for item, folder in self.write_folder(tree["root_id"], top, scope):
-                    if with_versions and item.checksum:
+                    if with_versions and item.checksum and not self.is_mail:
                         with self.attempt(f"The versions of {folder}{os.sep}{item.name}"):
                             self.write_versions(item, folder, drive["id"], manifest)
 
@@ -334,7 +348,7 @@ class Reader:
                     set_time(path, item.time)
                 if item.is_stale:
                     self.report(subject, "stale: recovered, but a later change was never stored")
-                if path.name != item.name:
+                if path.name != item.name and not (self.is_mail and item.is_file):
                     print(printable(f"[!] {subject} is saved as {path.name}"), file=sys.stderr)
         yield from ((item, folder) for item in items if item.is_file)
 
@@ -388,6 +402,7 @@ def run(args: argparse.Namespace) -> int:
     passphrase = os.environ.get("SVC_ENCRYPTION_PASSPHRASE") or getpass.getpass("Passphrase: ")
     bucket = Bucket(roots[0], unwrap_key((roots[0] / "_meta/dek.enc").read_bytes(), args.tenant, passphrase))
     readers = [Reader(bucket, p.parts[-3], p.name) for p in sorted(bucket.root.glob("*/manifests/*")) if p.is_dir()]
+    readers = [reader for reader in readers if reader.is_mail or not args.mail]
     if not args.owner:
         for reader in readers:
             print(printable("  ".join([reader.workload, reader.owner, *reader.names()])))
@@ -395,6 +410,9 @@ def run(args: argparse.Namespace) -> int:
 
     wanted = fold(args.owner)
     readers = [r for r in readers if fold(r.owner) == wanted] or [r for r in readers if wanted in map(fold, r.names())]
+    if len({reader.is_mail for reader in readers}) > 1:
+        print("[!] This user's mailbox is backed up too. --mail reads that instead.", file=sys.stderr)
+        readers = [reader for reader in readers if not reader.is_mail]
     require(len(readers) == 1, f"{len(readers) or 'No'} owners match {args.owner}. Leave it out to list their ids.")
     reader, snapshots = readers[0], readers[0].snapshots()
     if not args.snapshot:
@@ -432,10 +450,11 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("owner", nargs="?", help="an id or a name; without it, owners are listed")
     parser.add_argument("snapshot", nargs="?", help="an id, or 'latest'; without it, snapshots are listed")
     parser.add_argument("output", nargs="?", type=Path, help="a new or empty directory")
+    parser.add_argument("--mail", action="store_true", help="read the user's mailbox, and not the OneDrive")
     parser.add_argument("--versions", action="store_true", help="also recover older versions, beside each file")
     parser.add_argument("--sharing", action="store_true", help="print who had access, instead of recovering")
     try:
-        return run(parser.parse_args(argv))
+        return run(parser.parse_intermixed_args(argv))
     except SystemExit as stop:  # argparse exits with 2, which means something else here.
         return 1 if stop.code else 0
     except (ValueError, OSError, EOFError, KeyboardInterrupt) as error:

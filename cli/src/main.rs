@@ -54,6 +54,7 @@ async fn run(command: Command, format: Format) -> Result<Outcome> {
     match command {
         Command::Drive(args) => commands::files::run(args, signals).await,
         Command::Site(args) => commands::files::run(args, signals).await,
+        Command::Mail(args) => commands::mail::run(args, signals).await,
         Command::Backup(args) => commands::tenants::back_up_all(args, signals).await,
         Command::Tenant(command) => signals.or_stop(commands::tenants::run(command)).await,
         Command::ListUsers(args) => signals.or_stop(commands::directory::list_users(args)).await,

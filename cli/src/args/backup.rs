@@ -3,7 +3,7 @@
 use clap::Subcommand;
 use svc_shared::VersionPolicy;
 
-use super::workload::example;
+use super::workload::{example, only_with_versions};
 use super::{Lock, Runner, WorkloadFlags};
 
 #[derive(Subcommand)]
@@ -11,12 +11,13 @@ pub enum BackupCommand<W: WorkloadFlags> {
     /// Take a snapshot, downloading only what has changed
     #[command(after_help = example::<W>("backup", ""))]
     #[command(mut_arg("lock_mode", |mode| mode.requires("retention_days")))]
+    #[command(mut_arg("versions", only_with_versions::<W>()))]
     Backup {
         #[command(flatten)]
         owner: W,
         #[command(flatten)]
         scope: W::Scope,
-        /// List and download every file again
+        /// List and download everything again
         #[arg(long)]
         full: bool,
         /// Which older versions of each file to store

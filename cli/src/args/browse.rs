@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use clap::Subcommand;
+use clap::{Args, Subcommand};
+use svc_shared::SaveOptions;
 
 use super::snapshot::IdOrTime;
 use super::workload::example;
@@ -67,11 +68,27 @@ pub enum BrowseCommand<W: WorkloadFlags> {
         /// Save only these files and folders, by path or id
         #[arg(long, value_name = "PATH", num_args = 1..)]
         file_filter: Vec<String>,
-        /// A new file, or a directory for one [default: <snapshot>.zip]
-        #[arg(long, value_name = "PATH")]
-        output: Option<PathBuf>,
-        /// Also save files that do not match their checksum, with a warning
-        #[arg(long, visible_alias = "skip-integrity-check", overrides_with = "skip_verify")]
-        skip_verify: bool,
+        #[command(flatten)]
+        archive: ArchiveFlags,
     },
+}
+
+/// The flags that every `save` has.
+#[derive(Args)]
+pub struct ArchiveFlags {
+    /// A new file, or a directory for one [default: <snapshot>.zip]
+    #[arg(long, value_name = "PATH")]
+    output: Option<PathBuf>,
+    /// Also save what does not match its checksum, with a warning
+    #[arg(long, visible_alias = "skip-integrity-check", overrides_with = "skip_verify")]
+    skip_verify: bool,
+}
+
+impl ArchiveFlags {
+    /// Returns the options that save all of a snapshot.
+    pub fn options(self, snapshot: Which) -> SaveOptions {
+        let mut options = SaveOptions::new(snapshot.or_latest());
+        (options.output_path, options.skip_verify) = (self.output, self.skip_verify);
+        options
+    }
 }

@@ -10,6 +10,7 @@ mod directory;
 mod files;
 mod health;
 mod incidents;
+mod mail;
 mod moment;
 mod protection;
 mod recovery;
@@ -34,6 +35,7 @@ pub use self::directory::{ListUsers, Patterns};
 pub use self::files::{Files, FilesCommand};
 pub use self::health::{ListOwners, Report};
 pub use self::incidents::{Incidents, IncidentsCommand, WhichIncident};
+pub use self::mail::{Mail, MailCommand};
 pub use self::moment::Moment;
 pub use self::protection::{DeleteCommand, Keys, KeysCommand, Lock, Purge, StorageCheck};
 pub use self::recovery::{RecoveryCommand, RestoreFlags, VersionFlags};
@@ -50,14 +52,15 @@ Examples:
   svc doctor
   svc drive backup -o ada@example.com
   svc drive restore -o ada@example.com -s latest
+  svc mail find -o ada@example.com invoice
 
 Settings come from the environment, .env, svc.config.json or `svc config`. A backup needs
 SVC_TENANT_ID, SVC_CLIENT_ID, SVC_CLIENT_SECRET or SVC_CLIENT_CERTIFICATE, and
 SVC_ENCRYPTION_PASSPHRASE; SVC_STORE_ENDPOINT says where it goes.
 
-Exit codes: 0 success, 1 failure, 2 finished with some files left out.";
+Exit codes: 0 success, 1 failure, 2 finished with some items left out.";
 
-/// Encrypted backups of OneDrive and SharePoint files
+/// Encrypted backups of OneDrive, SharePoint and Exchange mailboxes
 #[derive(Parser)]
 #[command(name = "svc", version, after_help = OVERVIEW)]
 pub struct Cli {
@@ -77,6 +80,8 @@ pub enum Command {
     Drive(Files<Drive>),
     /// Back up and restore a SharePoint site's document libraries
     Site(Files<Site>),
+    /// Back up and restore a mailbox, with its calendars and contacts
+    Mail(Mail),
     /// Back up every OneDrive, mailbox and site of the tenant
     #[command(after_help = example("backup --all --exclude 'room-*@example.com'"))]
     Backup(BackupAll),

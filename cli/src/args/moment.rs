@@ -64,6 +64,17 @@ impl Moment {
         self.explained(&self.cutoff)
     }
 
+    /// Like [`Self::cutoff`], but for "since", which includes all of the second that is named.
+    pub fn start(&self) -> Timestamp {
+        let cutoff = self.cutoff();
+        Timestamp::from_second(cutoff.as_second()).unwrap_or(cutoff)
+    }
+
+    /// Returns the time as it was typed.
+    pub fn typed(&self) -> &str {
+        &self.typed
+    }
+
     fn explained(&self, time: &Zoned) -> Timestamp {
         if !self.has_zone {
             let local = time.strftime("%Y-%m-%d %H:%M:%S %:Q");

@@ -4,13 +4,15 @@ use clap::{Args, Subcommand};
 use svc_shared::{Age, KeepPolicy};
 
 use super::directory::Whose;
-use super::workload::example;
+use super::workload::{example, only_with_versions};
 use super::{Runner, Tenant, WorkloadFlags};
 
 #[derive(Subcommand)]
 pub enum PruneCommand<W: WorkloadFlags> {
-    /// Remove the snapshots and versions that a policy does not keep, and free their space
+    /// Remove what a policy does not keep, and free its space
     #[command(after_help = example::<W>("prune", " --keep-daily 14 --keep-monthly 12 --dry-run"))]
+    #[command(mut_arg("keep_versions", only_with_versions::<W>()))]
+    #[command(mut_arg("keep_versions_within", only_with_versions::<W>()))]
     Prune {
         #[command(flatten)]
         owner: W,

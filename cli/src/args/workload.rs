@@ -1,13 +1,13 @@
-//! The few flags in which `svc drive` and `svc site` differ.
+//! The few flags in which `svc drive`, `svc site` and `svc mail` differ.
 
 use std::convert::Infallible;
 
-use clap::{Args, Subcommand};
+use clap::{Arg, Args, Subcommand};
 use svc_shared::{BackupOptions, Workload};
 
 use super::Patterns;
 
-/// The flags that name a user or a site. Its associated types are the other flags that depend on
+/// The flags that name a user, a site or a mailbox. Its associated types are the other flags that depend on
 /// the workload.
 pub trait WorkloadFlags: Args {
     const WORKLOAD: Workload;
@@ -131,6 +131,53 @@ impl From<SiteList> for Patterns {
     }
 }
 
+#[derive(Args)]
+pub struct Mailbox {
+    /// The mailbox's address, or its user's directory object id
+    #[arg(short, long, value_name = "USER")]
+    owner: String,
+}
+
+#[derive(Args)]
+pub struct MailboxScope {
+    /// Also back up the deleted mail that Exchange still keeps
+    #[arg(long)]
+    include_recoverable_items: bool,
+}
+
+#[derive(Args)]
+pub struct MailboxTarget {
+    /// Restore into this mailbox instead
+    #[arg(long, value_name = "USER")]
+    target_owner: Option<String>,
+}
+
+impl WorkloadFlags for Mailbox {
+    const WORKLOAD: Workload = Workload::Mail;
+    const EXAMPLE: &str = "-o ada@example.com";
+    type Scope = MailboxScope;
+    type Target = MailboxTarget;
+    type List = Infallible;
+
+    fn into_owner(self) -> String {
+        self.owner
+    }
+}
+
+impl From<MailboxScope> for BackupOptions {
+    fn from(scope: MailboxScope) -> Self {
+        let mut options = Self::default();
+        options.include_recoverable_items = scope.include_recoverable_items;
+        options
+    }
+}
+
+impl From<MailboxTarget> for Option<String> {
+    fn from(target: MailboxTarget) -> Self {
+        target.target_owner
+    }
+}
+
 impl From<Infallible> for Patterns {
     fn from(never: Infallible) -> Self {
         match never {}
@@ -140,4 +187,9 @@ impl From<Infallible> for Patterns {
 /// Returns the help's example for a command that is about one owner or site.
 pub fn example<W: WorkloadFlags>(command: &str, flags: &str) -> String {
     super::example(&format!("{} {command} {}{flags}", W::WORKLOAD, W::EXAMPLE))
+}
+
+/// Returns a function that keeps a flag about versions out of the help for mail, which has none.
+pub fn only_with_versions<W: WorkloadFlags>() -> impl Fn(Arg) -> Arg {
+    |flag| flag.hide(W::WORKLOAD == Workload::Mail)
 }

@@ -25,7 +25,7 @@ pub async fn run<W: WorkloadFlags>(
         BackupCommand::ListSnapshots { owner } => {
             let owner = owner.into_owner();
             let snapshots = session.signals.or_stop(files.list_snapshots(&owner)).await?;
-            Outcome::new(&snapshots, text::snapshots(&owner, &snapshots))
+            Outcome::new(&snapshots, text::snapshots(W::WORKLOAD, &owner, &snapshots))
         }
         BackupCommand::Status { owner } => {
             let _meter = Meter::spinner("Looking for changes");

@@ -16,7 +16,6 @@ pub async fn run<W: WorkloadFlags>(
 ) -> Result<Outcome> {
     let Session { svc, signals } = session;
     let files = svc.files(W::WORKLOAD);
-    let partial_unless = |is_complete: bool| if is_complete { 0 } else { 2 };
     match command {
         BrowseCommand::Ls { owner, snapshot, path } => {
             let options = ListOptions::new(snapshot.or_latest(), path);
@@ -41,17 +40,29 @@ pub async fn run<W: WorkloadFlags>(
             let result = signals.or_stop(files.sharing(&owner.into_owner(), options)).await?;
             Outcome::new(&result, text::sharing(&result))
         }
-        BrowseCommand::Save { owner, snapshot, file_filter, output, skip_verify } => {
-            let mut options = SaveOptions::new(snapshot.or_latest());
+        BrowseCommand::Save { owner, snapshot, file_filter, archive } => {
+            let mut options = archive.options(snapshot);
             options.file_filter = file_filter;
-            options.output_path = output;
-            options.skip_verify = skip_verify;
-            let _meter = Meter::follow(&svc, "Saving");
-            let saved = signals.or_stop(files.save(&owner.into_owner(), options)).await;
-            let result = saved.map_err(advise("No archive was written."))?;
-            let document = WithHealth { healthy: result.is_complete(), result: &result };
-            Ok(Outcome::new(&document, text::saved(&result))?
-                .exiting_with(partial_unless(document.healthy)))
+            save(owner, options, Session { svc, signals }).await
         }
     }
+}
+
+/// Writes an archive, with a progress bar.
+pub async fn save<W: WorkloadFlags>(
+    owner: W,
+    options: SaveOptions,
+    Session { svc, signals }: Session<'_>,
+) -> Result<Outcome> {
+    let _meter = Meter::follow(&svc, "Saving");
+    let saved = signals.or_stop(svc.files(W::WORKLOAD).save(&owner.into_owner(), options)).await;
+    let result = saved.map_err(advise("No archive was written."))?;
+    let document = WithHealth { healthy: result.is_complete(), result: &result };
+    Ok(Outcome::new(&document, text::saved(&result))?
+        .exiting_with(partial_unless(document.healthy)))
+}
+
+/// Returns the exit code of a command that has finished.
+pub fn partial_unless(is_complete: bool) -> u8 {
+    if is_complete { 0 } else { 2 }
 }

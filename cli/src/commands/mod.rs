@@ -14,6 +14,7 @@ pub mod incidents;
 pub mod job_file;
 pub mod jobs;
 mod links;
+pub mod mail;
 pub mod protection;
 mod questions;
 mod recovery;

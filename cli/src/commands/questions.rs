@@ -180,7 +180,7 @@ async fn pin(
     facts: &mut Facts,
 ) -> Result<()> {
     let snapshot = svc.files(owner.owner.workload()).snapshot(owner.owner.id(), reference).await?;
-    facts.snapshot = Some(text::snapshot_summary(&snapshot));
+    facts.snapshot = Some(text::snapshot_summary(owner.owner.workload(), &snapshot));
     *reference = snapshot.snapshot_id;
     Ok(())
 }
@@ -193,7 +193,7 @@ async fn describe_even_if_damaged(
     reference: &str,
 ) -> Result<String> {
     match svc.files(workload).snapshot(owner, reference).await {
-        Ok(snapshot) => Ok(text::snapshot_summary(&snapshot)),
+        Ok(snapshot) => Ok(text::snapshot_summary(workload, &snapshot)),
         Err(error) => match error.kind() {
             ErrorKind::Corrupt | ErrorKind::UnsupportedVersion => {
                 Ok(format!("{reference}, which cannot be read"))

@@ -1,12 +1,12 @@
 //! `restore`, `list-versions`, `restore-version`, `rollback` and `verify`.
 
 use svc_shared::{
-    Action, Conflict, Job, RestoreOptions, RestoreVersionOptions, Result, RollbackOptions, Svc,
-    VerifyOptions,
+    Action, Conflict, Job, Percent, RestoreOptions, RestoreVersionOptions, Result, RollbackOptions,
+    Svc, VerifyOptions,
 };
 
 use super::Session;
-use crate::args::{RecoveryCommand, RestoreFlags, VersionFlags, WorkloadFlags};
+use crate::args::{RecoveryCommand, RestoreFlags, VersionFlags, Which, WorkloadFlags};
 use crate::outcome::Outcome;
 use crate::{terminal, text};
 
@@ -51,11 +51,16 @@ pub async fn run<W: WorkloadFlags>(
                 .await
         }
         RecoveryCommand::Verify { owner, snapshot, sample, runner } => {
-            let mut options = VerifyOptions::new(snapshot.or_latest());
-            options.sample = sample;
-            session.run(session.job(owner, Action::Verify(options))?, runner).await
+            session.run(session.job(owner, verification(snapshot, sample))?, runner).await
         }
     }
+}
+
+/// Returns the action that verifies a snapshot, or a sample of it.
+pub fn verification(snapshot: Which, sample: Option<Percent>) -> Action {
+    let mut options = VerifyOptions::new(snapshot.or_latest());
+    options.sample = sample;
+    Action::Verify(options)
 }
 
 fn restore_options(

@@ -25,7 +25,7 @@ impl Serialize for BareResult<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.0 {
             JobReport::Backup(results) => match results.as_slice() {
-                [result] if result.owner.workload() == Workload::Drive => {
+                [result] if result.owner.workload() != Workload::Site => {
                     result.serialize(serializer)
                 }
                 sites => sites.serialize(serializer),

@@ -36,6 +36,7 @@ impl Sandbox {
             ),
             None => cannot("fill the simulated tenant")(error),
         })?;
+        sample.add_mail().map_err(cannot("fill the simulated mailbox"))?;
         let directory =
             TempDir::with_prefix("svc-demo-").map_err(cannot("make a temporary directory"))?;
         // Random, because with --from the store holds real files.

@@ -39,6 +39,8 @@ A simulated tenant is up. Give those settings to another shell, and try:
   svc drive verify -o {ADA} -s latest
   svc drive restore -o {ADA} -s latest --target-owner {BOB}
   svc site backup --site {SITE_URL} --include-subsites
+  svc mail backup -o {ADA}
+  svc mail find -o {ADA} invoice
   svc jobs list
 
 Ctrl+C stops it and deletes its backups.

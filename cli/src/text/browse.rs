@@ -3,12 +3,12 @@
 
 use svc_shared::{
     ChangeType, DiffResult, FindResult, Freshness, ItemChange, ItemFate, ItemKind, ListResult,
-    SaveResult, Sighting, SnapshotItem,
+    SaveResult, Sighting, SnapshotItem, Workload,
 };
 
 use super::recovery::problems;
 use super::sharing::sharing_changes;
-use super::{Mark, Text, count, grouped, health, size, time};
+use super::{Mark, Text, count, grouped, health, item_noun, size, time};
 
 /// Formats the result of `ls`.
 pub fn folder(result: &ListResult) -> Text {
@@ -85,8 +85,9 @@ pub fn differences(result: &DiffResult) -> Text {
     let left_out = (result.total_changes() + result.sharing_changed).saturating_sub(listed as u64);
     if left_out > 0 {
         text.warning(format!(
-            "{} not listed. --path shows one folder at a time.",
-            count(left_out, "change")
+            "{} not listed. {} shows one folder at a time.",
+            count(left_out, "change"),
+            if result.owner.workload() == Workload::Mail { "--folder" } else { "--path" }
         ));
     }
     text.list(Mark::Warning, &result.warnings);
@@ -104,15 +105,18 @@ fn change(change: &ItemChange) -> [String; 3] {
     let from = |before: Option<String>, now: String| {
         before.map_or(now.clone(), |before| format!("{before} -> {now}"))
     };
-    let sizes = from(change.previous_size.map(size), stored_size(&change.item));
+    // A message that was only marked or flagged has the size that it had.
+    let is_shown = |before: &u64| change.item.mail.is_none() || Some(*before) != change.item.size;
+    let sizes = from(change.previous_size.filter(is_shown).map(size), stored_size(&change.item));
     [word.to_owned(), sizes, from(change.previous_path.clone(), path(&change.item))]
 }
 
 /// Formats the result of `save`, and names what the archive lacks.
 pub fn saved(result: &SaveResult) -> Text {
     let mut text = Text::default();
+    let noun = item_noun(&result.owner);
     let mark = if result.is_complete() { Mark::Success } else { Mark::Warning };
-    let files = count(result.files_saved, "file");
+    let files = count(result.files_saved, noun);
     let bytes = size(result.bytes_saved);
     text.line(mark, format!("Saved {files} ({bytes}) from snapshot {}.", result.snapshot_id));
     text.success(format!("Archive: {}", result.output_path.display()));
@@ -122,7 +126,7 @@ pub fn saved(result: &SaveResult) -> Text {
     );
     problems(&mut text, &result.warnings, &result.skipped, "Not saved", &result.errors);
     if !result.is_complete() {
-        text.line(Mark::Failure, format!("{} not saved.", count(result.files_not_saved, "file")));
+        text.line(Mark::Failure, format!("{} not saved.", count(result.files_not_saved, noun)));
     }
     text.verdict(health(result.is_complete()));
     text
@@ -131,16 +135,20 @@ pub fn saved(result: &SaveResult) -> Text {
 /// Returns an item's path, with a slash after a folder and a remark after a file that is not
 /// current.
 pub(super) fn path(item: &SnapshotItem) -> String {
-    let remark = match (item.kind, item.freshness) {
+    format!("{}{}", item.path, remark(item))
+}
+
+/// Returns what [`path`] puts after an item's name.
+pub(super) fn remark(item: &SnapshotItem) -> &'static str {
+    match (item.kind, item.freshness) {
         (ItemKind::Folder, _) if item.path != "/" => "/",
         (_, Some(Freshness::Stale)) => " (older copy)",
         (_, Some(Freshness::NeverStored)) => " (never stored)",
         _ => "",
-    };
-    format!("{}{remark}", item.path)
+    }
 }
 
-fn stored_size(item: &SnapshotItem) -> String {
+pub(super) fn stored_size(item: &SnapshotItem) -> String {
     item.size.map_or_else(|| "-".to_owned(), size)
 }
 

@@ -1,11 +1,11 @@
 //! Formats an owner's snapshots, and how far they lag behind the live files.
 
-use svc_shared::{BackupStatus, DriveStatus, NoSnapshotReason, Snapshot};
+use svc_shared::{BackupStatus, DriveStatus, NoSnapshotReason, Snapshot, Workload};
 
 use super::{Mark, Text, count, grouped, health, reports, size, time};
 
 /// Formats the result of `list-snapshots`.
-pub fn snapshots(owner: &str, snapshots: &[Snapshot]) -> Text {
+pub fn snapshots(workload: Workload, owner: &str, snapshots: &[Snapshot]) -> Text {
     let mut text = Text::default();
     if snapshots.is_empty() {
         text.warning(format!("There are no snapshots of {owner}."));
@@ -22,12 +22,14 @@ pub fn snapshots(owner: &str, snapshots: &[Snapshot]) -> Text {
             snapshot.scope.clone().unwrap_or_else(|| "all".to_owned()),
         ]
     });
-    text.table(["Snapshot", "Taken", "Files", "Size", "Changes", "Health", "Scope"], rows);
+    let items = if workload == Workload::Mail { "Items" } else { "Files" };
+    text.table(["Snapshot", "Taken", items, "Size", "Changes", "Health", "Scope"], rows);
     if snapshots.iter().any(|snapshot| snapshot.suspect) {
-        text.warning(
-            "A SUSPECT snapshot holds files that look attacked. `svc incidents` lists the open \
+        text.warning(format!(
+            "A SUSPECT snapshot holds {} that look attacked. `svc incidents` lists the open \
              incidents.",
-        );
+            items.to_lowercase()
+        ));
     }
     if snapshots.iter().any(|snapshot| snapshot.date_is_estimated) {
         text.warning("A time marked ~ is an estimate: that snapshot was dated by a wrong clock.");

@@ -10,6 +10,7 @@ mod figures;
 mod incidents;
 mod jobs;
 mod listings;
+mod mail;
 mod protection;
 mod questions;
 mod recovery;
@@ -36,6 +37,7 @@ pub use self::figures::{cost, count, grouped, size, time};
 pub use self::incidents::{dismissed, incidents};
 pub use self::jobs::{cancellation, job, job_summary, jobs, lock_wait, queued};
 pub use self::listings::{snapshots, status};
+pub use self::mail::{RestoreCommand, flag_with, mail_folder, mail_matches};
 pub use self::protection::{rewrap, storage_check};
 pub use self::questions::{
     Facts, owner_name, plan, plan_summary, question, snapshot_summary, tenant_summary,

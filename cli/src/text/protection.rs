@@ -11,7 +11,7 @@ pub(super) fn deletion(text: &mut Text, result: &DeleteResult) {
     match &result.snapshot_id {
         Some(id) if result.is_complete() => {
             text.success(format!(
-                "Deleted snapshot {id} of {whose}. Its files' content stays until a prune."
+                "Deleted snapshot {id} of {whose}. Its content stays until a prune."
             ));
         }
         Some(_) => {}

@@ -105,6 +105,12 @@ pub fn plan(plan: &JobReport) -> Text {
 /// Sums up a dry run in one line, since its table may have scrolled away.
 pub fn plan_summary(plan: &JobReport) -> Option<String> {
     Some(match plan {
+        JobReport::Restore(plan) if plan.owner.workload() == Workload::Mail => {
+            format!(
+                "{} to restore",
+                volume_of(Workload::Mail, plan.files_restored, plan.bytes_restored)
+            )
+        }
         JobReport::Restore(plan) => {
             let replaced = plan
                 .changes
@@ -172,11 +178,16 @@ pub fn owner_name(owner: &StoredOwner) -> String {
 }
 
 /// Describes a snapshot in one line: its id, time and size.
-pub fn snapshot_summary(snapshot: &Snapshot) -> String {
-    let files = volume(snapshot.total_files, snapshot.total_bytes);
+pub fn snapshot_summary(workload: Workload, snapshot: &Snapshot) -> String {
+    let files = volume_of(workload, snapshot.total_files, snapshot.total_bytes);
     format!("{}, taken {}, with {files}", snapshot.snapshot_id, time(snapshot.created_at))
 }
 
 fn volume(files: u64, bytes: u64) -> String {
-    format!("{} ({})", count(files, "file"), size(bytes))
+    volume_of(Workload::Drive, files, bytes)
+}
+
+fn volume_of(workload: Workload, items: u64, bytes: u64) -> String {
+    let noun = if workload == Workload::Mail { "item" } else { "file" };
+    format!("{} ({})", count(items, noun), size(bytes))
 }

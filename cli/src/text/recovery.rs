@@ -6,7 +6,7 @@ use svc_shared::{
 };
 
 use super::sharing::restored_sharing;
-use super::{Mark, Text, cost, count, size, time};
+use super::{Mark, Text, cost, count, item_noun, size, time};
 
 pub fn versions(versions: &[FileVersion]) -> Text {
     let mut text = Text::default();
@@ -30,19 +30,21 @@ pub fn versions(versions: &[FileVersion]) -> Text {
 
 pub(super) fn restore(text: &mut Text, result: &RestoreResult) {
     let tense = Tense(result.estimated_cost);
+    let noun = item_noun(&result.owner);
     changes(text, &result.changes);
     let mark = if result.is_complete() { Mark::Success } else { Mark::Warning };
-    let (files, bytes) = (count(result.files_restored, "file"), size(result.bytes_restored));
+    let (files, bytes) = (count(result.files_restored, noun), size(result.bytes_restored));
     let restored = tense.of("Restored", "Would restore");
     text.line(mark, format!("{restored} {files} ({bytes}) from snapshot {}.", result.snapshot_id));
     if result.files_unchanged > 0 {
-        let files = count(result.files_unchanged, "file");
-        text.success(format!(
-            "{files} unchanged: already there with the snapshot's content, and left alone."
-        ));
+        let files = count(result.files_unchanged, noun);
+        let is_mail = result.owner.workload() == Workload::Mail;
+        let how = if is_mail { "" } else { " with the snapshot's content" };
+        text.success(format!("{files} unchanged: already there{how}, and left alone."));
     }
     let place = match result.owner.workload() {
         Workload::Site => "in each library of site",
+        Workload::Mail => "in mailbox",
         _ => "in the drive of owner",
     };
     text.success(format!("Destination: {} {place} {}.", result.destination, result.target_id));
@@ -52,18 +54,24 @@ pub(super) fn restore(text: &mut Text, result: &RestoreResult) {
         count(result.folders_created, "folder")
     ));
     if result.files_renamed > 0 {
-        let (files, got) = (count(result.files_renamed, "file"), tense.of("got", "would get"));
+        let (files, got) = (count(result.files_renamed, noun), tense.of("got", "would get"));
         text.warning(format!(
             "{files} {got} a number after a name that was taken. `--conflict replace` overwrites."
         ));
     }
+    if result.messages_with_original > 0 {
+        text.warning(format!(
+            "{} cannot be given to Exchange unchanged, so the original is attached as an .eml file.",
+            count(result.messages_with_original, "message")
+        ));
+    }
     restored_sharing(text, &result.sharing, result.dry_run);
     problems(text, &result.warnings, &result.skipped, "Not restored", &result.errors);
-    older_copies(text, result.files_stale);
+    older_copies(text, result.files_stale, noun);
     if result.files_not_restored > 0 {
         text.line(
             Mark::Failure,
-            format!("{} not restored.", count(result.files_not_restored, "file")),
+            format!("{} not restored.", count(result.files_not_restored, noun)),
         );
     }
     tense.conclude(text);
@@ -85,7 +93,7 @@ pub(super) fn restore_version(text: &mut Text, result: &RestoreVersionResult) {
     if result.files_skipped > 0 {
         text.warning(format!("{} skipped.", count(result.files_skipped, "file")));
     }
-    older_copies(text, result.files_stale);
+    older_copies(text, result.files_stale, "file");
     if result.files_not_restored > 0 {
         text.line(
             Mark::Failure,
@@ -126,14 +134,14 @@ pub(super) fn rollback(text: &mut Text, result: &RollbackResult) {
     text.list(Mark::Success, result.incidents_closed.iter().map(closed));
     restored_sharing(text, &result.sharing, result.dry_run);
     problems(text, &result.warnings, &result.skipped, "Not rolled back", &result.errors);
-    older_copies(text, result.files_stale);
+    older_copies(text, result.files_stale, "file");
     tense.conclude(text);
 }
 
 /// The warnings may not name them all.
-pub(super) fn older_copies(text: &mut Text, files: u64) {
+pub(super) fn older_copies(text: &mut Text, files: u64, noun: &str) {
     if files > 0 {
-        text.warning(format!("{} with only an older copy stored.", count(files, "file")));
+        text.warning(format!("{} with only an older copy stored.", count(files, noun)));
     }
 }
 

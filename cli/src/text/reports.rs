@@ -2,7 +2,7 @@
 
 use svc_shared::{BackupResult, BackupSummary, JobReport, NoSnapshotReason, Workload};
 
-use super::{Mark, Text, Verdict, cost, count, health, recovery, size, verify};
+use super::{Mark, Text, Verdict, cost, count, health, item_noun, recovery, size, verify};
 
 /// Formats a report with its status line.
 pub fn report(report: &JobReport) -> Text {
@@ -55,23 +55,23 @@ pub(super) fn describe(text: &mut Text, report: &JobReport) {
 }
 
 fn backup(text: &mut Text, result: &BackupResult) {
-    let summary = &result.summary;
+    let (summary, noun) = (&result.summary, item_noun(&result.owner));
     match (&result.snapshot, summary.no_snapshot_reason) {
         (Some(snapshot), _) => {
             let id = &snapshot.snapshot_id;
-            let files = count(snapshot.total_files, "file");
+            let files = count(snapshot.total_files, noun);
             text.success(format!("Snapshot {id} holds {files} ({}).", size(snapshot.total_bytes)));
             text.list(
                 Mark::Warning,
                 snapshot.scope.iter().map(|folder| format!("It covers only {folder}.")),
             );
-            work_done(text, summary);
+            work_done(text, summary, noun);
         }
         (None, Some(reason)) => no_snapshot(text, result.owner.workload(), reason),
         (None, None) => text.warning("No snapshot was written."),
     }
     if result.snapshot.is_none() && summary.history_filled > 0 {
-        work_done(text, summary);
+        work_done(text, summary, noun);
     }
     if summary.history_pending > 0 {
         text.warning(format!(
@@ -82,7 +82,7 @@ fn backup(text: &mut Text, result: &BackupResult) {
     if summary.blobs_mended > 0 {
         text.success(format!(
             "Rewrote {} that verify had found.",
-            count(summary.blobs_mended, "damaged file")
+            count(summary.blobs_mended, &format!("damaged {noun}"))
         ));
     }
     if let Some((until, mode)) = summary.locked_until.zip(summary.lock_mode) {
@@ -118,14 +118,14 @@ fn backup(text: &mut Text, result: &BackupResult) {
     }
 }
 
-fn work_done(text: &mut Text, summary: &BackupSummary) {
-    let mut stored = count(summary.files_stored, "file");
+fn work_done(text: &mut Text, summary: &BackupSummary, noun: &str) {
+    let mut stored = count(summary.files_stored, noun);
     if summary.versions_stored > 0 {
         stored = format!("{stored} and {}", count(summary.versions_stored, "older version"));
     }
     text.success(format!("Stored {stored} ({}).", size(summary.bytes_stored)));
     let others = [
-        (summary.files_deduplicated, "file", "already in the store"),
+        (summary.files_deduplicated, noun, "already in the store"),
         (summary.items_moved, "item", "moved or renamed"),
         (summary.items_deleted, "item", "deleted"),
         (summary.versions_unavailable, "older version", "no longer available"),
@@ -145,6 +145,9 @@ pub(super) fn no_snapshot(text: &mut Text, workload: Workload, reason: NoSnapsho
     if reason == NoSnapshotReason::NoChanges {
         text.success(format!("No {workload} changes detected. Snapshot skipped."));
     } else if reason == NoSnapshotReason::NoContent {
-        text.warning("No files were found: nothing was backed up and no snapshot exists.");
+        let items = if workload == Workload::Mail { "items" } else { "files" };
+        text.warning(format!(
+            "No {items} were found: nothing was backed up and no snapshot exists."
+        ));
     }
 }

@@ -3,18 +3,19 @@
 use svc_shared::VerifyResult;
 
 use super::recovery::{older_copies, problems};
-use super::{Mark, Text, count, grouped, size};
+use super::{Mark, Text, count, grouped, item_noun, size};
 
 /// Adds what was checked and what is damaged, with the way to repair it.
 pub(super) fn verify(text: &mut Text, result: &VerifyResult) {
+    let noun = item_noun(&result.owner);
     let id = &result.snapshot_id;
-    let files = count(result.total_checked, "file");
+    let files = count(result.total_checked, noun);
     let bytes = size(result.bytes_checked);
     let failed = result.total_checked.saturating_sub(result.passed);
     problems(text, &result.warnings, &[], "Failed", &result.errors);
-    older_copies(text, result.files_stale);
+    older_copies(text, result.files_stale, noun);
     if result.files_never_stored > 0 {
-        text.warning(format!("{} never stored.", count(result.files_never_stored, "file")));
+        text.warning(format!("{} never stored.", count(result.files_never_stored, noun)));
     }
     if result.versions_checked > 0 {
         text.success(format!(

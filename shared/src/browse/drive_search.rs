@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use super::{Query, Differences, has_moved};
+use super::{Differences, Query, has_moved};
 use crate::error::Result;
 use crate::format::{Record, fold_name};
 use crate::model::MAX_LISTED;

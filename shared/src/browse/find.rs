@@ -49,10 +49,9 @@ pub async fn find(repository: &Repository, query: &Query) -> Result<FindResult> 
             break;
         }
     }
-    search
-        .result
-        .matches
-        .sort_by_cached_key(|Sighting { item, last_seen_at, .. }| (newest_first(item), Reverse(*last_seen_at), fold_name(&item.path)));
+    search.result.matches.sort_by_cached_key(|Sighting { item, last_seen_at, .. }| {
+        (newest_first(item), Reverse(*last_seen_at), fold_name(&item.path))
+    });
     Ok(search.result)
 }
 
@@ -145,8 +144,7 @@ impl SnapshotSearch<'_> {
             let mut drives = Vec::new();
             for selection in manifest.iter().flatten().flat_map(Manifest::selections) {
                 if selection.never_read().is_none() {
-                    drives
-                        .push((note_searched(&mut searched, &selection, self.query), selection));
+                    drives.push((note_searched(&mut searched, &selection, self.query), selection));
                 }
             }
             searches.push(self.search_drives(drives));
@@ -161,8 +159,7 @@ impl SnapshotSearch<'_> {
     ) -> Vec<DriveMatches> {
         let (mut found, mut count) = (Vec::new(), 0);
         for (newer, selection) in drives {
-            let mut search =
-                DriveSearch::new(self.repository, self.query, &selection, &self.seen);
+            let mut search = DriveSearch::new(self.repository, self.query, &selection, &self.seen);
             let outcome = search.run(newer.as_ref()).await;
             let matches = search.into_matches();
             count += matches.len();

@@ -48,7 +48,8 @@ impl SaveOptions {
         if is_mail && !self.file_filter.is_empty() {
             return Err(Error::invalid("Mail has no file_filter. Pick it with a search."));
         }
-        if !is_mail && !(is_default(&self.search) && is_default(&self.format)) {
+        let has_mail_options = !is_default(&self.search) || !is_default(&self.format);
+        if has_mail_options && !is_mail {
             return Err(Error::invalid(
                 "Only mail has a search and a format. Pick files and folders with file_filter.",
             ));

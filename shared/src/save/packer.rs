@@ -50,7 +50,8 @@ impl<'a> Packer<'a> {
     ) -> Result<Self> {
         if is_whole(options) {
             let whole = manifest.summary();
-            hooks.report(Progress::Planned { files: whole.total_files, bytes: whole.total_bytes })?;
+            hooks
+                .report(Progress::Planned { files: whole.total_files, bytes: whole.total_bytes })?;
         }
         let taken_at = manifest.created_at;
         Ok(Self { repository, options, hooks, taken_at, archive, mbox: None, result })
@@ -111,7 +112,8 @@ impl<'a> Packer<'a> {
     ) -> Result<()> {
         let path = &entry.path;
         let why = record.why_not_stored();
-        let problem = |reason| FileProblem { file_id: record.id.clone(), path: path.clone(), reason };
+        let problem =
+            |reason| FileProblem { file_id: record.id.clone(), path: path.clone(), reason };
         let Some(content) = &record.content else {
             self.result.files_never_stored += 1;
             self.result.add_skipped(problem(format!("it was never stored: {why}")));

@@ -5,7 +5,9 @@ use jiff::Timestamp;
 use wildmatch::WildMatch;
 
 use crate::error::Result;
-use crate::format::{DriveTree, MailDetails, MailFolder, MailTree, Manifest, Record, fold_name, folded_names};
+use crate::format::{
+    DriveTree, MailDetails, MailFolder, MailTree, Manifest, Record, fold_name, folded_names,
+};
 use crate::model::{MailAddress, MailSearch};
 use crate::repository::{Paths, Repository};
 

@@ -79,9 +79,10 @@ impl<'a> MailContents<'a> {
         let directory = names.folder(*depth, name);
         // The top of the tree seldom holds messages, and only gets an mbox file if it does.
         let entry = match mbox.clone().filter(|_| *depth > 0) {
-            Some(mbox) => {
-                ArchiveEntry { is_mbox: true, ..ArchiveEntry::new(selection.path(path), mbox, None) }
-            }
+            Some(mbox) => ArchiveEntry {
+                is_mbox: true,
+                ..ArchiveEntry::new(selection.path(path), mbox, None)
+            },
             None => ArchiveEntry::new(selection.path(path), directory, None),
         };
         let is_wanted = self.filter.picks_folder(tree, path, None);
@@ -151,8 +152,11 @@ impl Contents for MailContents<'_> {
                 continue;
             };
             let (selection, unreadable) = (folder.selection, |it| result.add_unreadable(it));
-            let next =
-                folder.walker.next_readable(self.repository, slice::from_ref(selection), unreadable);
+            let next = folder.walker.next_readable(
+                self.repository,
+                slice::from_ref(selection),
+                unreadable,
+            );
             let WalkEntry::Item(_, mut visit, ()) = next.await? else { continue };
             let Some(record) = visit.file.take() else {
                 self.put_off(&mut folder, *visit, result).await?;

@@ -38,7 +38,9 @@ pub fn write(bundle: &Bundle, gaps: &mut Vec<String>) -> Vec<u8> {
                 continue;
             };
             let mut event = writer.event(exception, exception["id"].as_str(), gaps);
-            event.entries.push(timing.entry(Property::RecurrenceId, date.to_datetime(start.time())));
+            event
+                .entries
+                .push(timing.entry(Property::RecurrenceId, date.to_datetime(start.time())));
             events.push((exception, event));
         }
     }

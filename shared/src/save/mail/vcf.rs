@@ -41,12 +41,16 @@ pub fn write(bundle: &Bundle, gaps: &mut Vec<String>) -> Vec<u8> {
     ] {
         entries.extend(text(&item[field]).map(|value| VCardEntry::new(name).with_value(value)));
     }
-    for (name, field) in [(other("X-MS-IMADDRESS"), "imAddresses"), (other("X-MS-CHILD"), "children")] {
+    for (name, field) in
+        [(other("X-MS-IMADDRESS"), "imAddresses"), (other("X-MS-CHILD"), "children")]
+    {
         let values = elements(&item[field]).filter_map(line);
         entries.extend(values.map(|value| VCardEntry::new(name.clone()).with_value(value)));
     }
     entries.extend(emails().map(|address| typed(Property::Email, "INTERNET").with_value(address)));
-    for (kind, field) in [("WORK", "businessPhones"), ("HOME", "homePhones"), ("CELL", "mobilePhone")] {
+    for (kind, field) in
+        [("WORK", "businessPhones"), ("HOME", "homePhones"), ("CELL", "mobilePhone")]
+    {
         let numbers = elements(&item[field]).chain([&item[field]]).filter_map(line);
         entries.extend(numbers.map(|number| typed(Property::Tel, kind).with_value(number)));
     }
