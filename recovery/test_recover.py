@@ -255,7 +255,7 @@ class MadeUpBucket(Case):
             self.assertIn(message, text)
 
 
-class WrittenBySvc(Case):
+class Served(Case):
     def serve(self, *flags: object) -> None:
         self.env = {"HOME": str(self.temp), "TMPDIR": str(self.temp)}
         command = [SVC, "demo", "--serve", *flags]
@@ -286,6 +286,8 @@ class WrittenBySvc(Case):
         self.assertEqual(sorted(found), sorted(expected))
         self.assertEqual([name for name in found if found[name] != expected[name]], [])
 
+
+class WrittenBySvc(Served):
     def test_a_drive(self) -> None:
         source, ada = self.temp / "source", "ada@example.com"
         for folder in ("Empty", "Many", "Docs/Größen"):

@@ -79,7 +79,7 @@ pub mod internals {
 
     pub mod format {
         pub use crate::format::{
-            BlobId, Change, ChangeLog, Cursor, DriveTree, EndedRun, LastSnapshot, Manifest, Record,
+            BlobId, Bundle, Change, ChangeLog, Content, Cursor, DriveTree, EndedRun, LastSnapshot, MailDetails, Manifest, PayloadFormat, Record,
             Scope, new_snapshot_id,
         };
     }

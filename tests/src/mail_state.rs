@@ -13,6 +13,9 @@ use svc_shared::internals::repository::{BlobReader, Repository, Walk};
 /// By id. Calendars and contact folders are left out.
 pub type MailState = BTreeMap<String, MailItem>;
 
+/// Whether a message is read and flagged, and its categories.
+pub type Marks = (bool, bool, Vec<String>);
+
 /// What a restore has to give back of one item.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct MailItem {
@@ -21,8 +24,7 @@ pub struct MailItem {
     pub folder_id: String,
     /// The hash of a message, or what sets an event or a contact apart from its other states.
     pub content: String,
-    /// Whether a message is read and flagged, and its categories.
-    pub marks: (bool, bool, Vec<String>),
+    pub marks: Marks,
     /// Whether its record has a failure, and so may lack its content.
     pub has_failed: bool,
 }

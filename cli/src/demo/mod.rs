@@ -3,6 +3,7 @@
 //! It may import the SDK, the simulator and the CLI's output modules, but not `commands`.
 
 mod evidence;
+mod mail;
 mod scenario;
 mod serve;
 

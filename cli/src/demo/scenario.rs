@@ -10,6 +10,7 @@ use svc_shared::{
 
 use super::Sandbox;
 use super::evidence::{self, Comparison, Search, Tree};
+use super::mail::MailRecovery;
 use crate::outcome::{Outcome, cannot};
 use crate::progress::Meter;
 use crate::text::{Mark, Text, count, grouped, health, size};
@@ -36,6 +37,7 @@ struct Scenario {
     verify: VerifyResult,
     /// Of the first snapshot and of the second.
     restores: [Restore; 2],
+    mail: MailRecovery,
     store: Search,
 }
 
@@ -56,7 +58,7 @@ struct Restore {
 
 /// Runs the scenario and describes each step. Exits with 1 if any check fails.
 pub async fn run() -> Result<Outcome> {
-    let _meter = Meter::spinner("Backing up and restoring a simulated OneDrive");
+    let _meter = Meter::spinner("Backing up and restoring a simulated OneDrive and mailbox");
     let sandbox = Sandbox::start(None)?;
     let svc = Svc::connect(sandbox.settings()?).await?;
     let drive = sandbox.sample.ada.drive();
@@ -71,6 +73,7 @@ pub async fn run() -> Result<Outcome> {
         Restore::make(&svc, &sandbox, &first_backup, "/Before", &before).await?,
         Restore::make(&svc, &sandbox, &second_backup, "/After", &after).await?,
     ];
+    let mail = MailRecovery::run(&svc, &sandbox.sample.ada.mailbox()).await?;
     let store = evidence::search(&sandbox.store_directory(), &[&before, &after])
         .map_err(cannot("read the store"))?;
 
@@ -78,8 +81,9 @@ pub async fn run() -> Result<Outcome> {
         && second_backup.result.healthy
         && verify.is_intact()
         && restores.iter().all(Restore::is_exact)
+        && mail.is_exact()
         && store.leaks.is_empty();
-    let scenario = Scenario { healthy, first_backup, second_backup, verify, restores, store };
+    let scenario = Scenario { healthy, first_backup, second_backup, verify, restores, mail, store };
     Ok(Outcome::new(&scenario, scenario.describe()?)?.exiting_with(u8::from(!healthy)))
 }
 
@@ -173,7 +177,10 @@ impl Scenario {
             text.line(mark(restore.is_exact()), line);
         }
 
-        section(&mut text, "4. Look inside the store: only ciphertext");
+        section(&mut text, "4. Back up Ada's mailbox, empty it, and restore it");
+        text.line(mark(self.mail.is_exact()), self.mail.summary());
+
+        section(&mut text, "5. Look inside the store: only ciphertext");
         let Search { files, bytes, clues, leaks } = &self.store;
         let files = count(*files, "file");
         let bytes = size(*bytes);

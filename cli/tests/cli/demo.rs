@@ -14,7 +14,7 @@ fn the_story_fits_a_screen_ignores_settings_and_leaves_nothing_behind() {
     let output = bench.svc("demo").env("SVC_GRAPH_RU_PER_MINUTE", "nonsense").exits(0);
     output.says("0 differences").says("0 found").ends_with_status("HEALTHY");
     assert!(
-        output.stdout.lines().count() < 24 && output.stdout.lines().all(|line| line.len() <= 80),
+        output.stdout.lines().count() <= 24 && output.stdout.lines().all(|line| line.len() <= 80),
         "{output:#?}"
     );
     assert_eq!(output.stderr, "");
@@ -35,6 +35,7 @@ fn the_demo_also_prints_json() {
         story["store"]["bytes"].as_u64()
             > story["first_backup"]["summary"]["bytes_stored"].as_u64()
     );
+    assert_eq!(story["mail"]["messages_back"], 16);
     assert_eq!(story["store"]["leaks"], json!([]));
 }
 

@@ -14,6 +14,7 @@ mod job_files;
 mod jobs;
 // Its examples of `svc config` would reach the real keyring too.
 #[cfg(target_os = "linux")]
+mod mail;
 mod mail_tenant;
 mod manual;
 mod protection;

@@ -184,6 +184,12 @@ impl Reader {
             bench.svc("site backup --site").arg(SITE_URL).exits(0);
         }
 
+        if mentions("svc mail") {
+            bench.sample.add_mail().unwrap();
+            bench.sample.bob.mailbox();
+            bench.svc("mail backup -o").arg(ADA).exits(0);
+        }
+
         let write = |name, content: String| fs::write(bench.path(name), content).unwrap();
         let tenant = &bench.sample.tenant;
         let replica = format!("file://{}", bench.path("offsite").display());

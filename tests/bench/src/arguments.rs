@@ -55,7 +55,9 @@ pub enum Case {
     Storage,
     /// The requests and round trips of every command
     Commands,
-    /// The same for the commands that can be queued, on the local stack
+    /// Mailboxes of 300, 2,000 and 20,000 messages, 16 at once, and one message of 150 MB
+    Mail,
+    /// The requests and round trips of the commands that can be queued, on the local stack
     Queued,
     /// A month's jobs on the local stack, and what they would cost on AWS
     Cost,
@@ -99,7 +101,7 @@ impl Case {
             Self::Small | Self::Large | Self::Capped | Self::Single => &["minio-on-disk"],
             Self::Growth | Self::Quota | Self::Functions => &[],
             Self::Storage => &["restic", "writers"],
-            Self::Commands => &["minio-in-memory"],
+            Self::Commands | Self::Mail => &["minio-in-memory"],
             Self::Queued | Self::Cost => &["minio-in-memory", "stack"],
         }
     }
@@ -107,7 +109,7 @@ impl Case {
     /// Returns the stage in which the case runs.
     pub fn stage(self) -> Stage {
         match self {
-            Self::Commands => Stage::InMemory,
+            Self::Commands | Self::Mail => Stage::InMemory,
             Self::Queued | Self::Cost => Stage::OnStack,
             _ => Stage::Alone,
         }

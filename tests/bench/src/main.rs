@@ -5,6 +5,7 @@ mod arguments;
 mod cases;
 mod chart;
 mod drives;
+mod mailboxes;
 mod measure;
 mod network;
 mod report;

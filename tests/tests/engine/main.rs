@@ -43,6 +43,7 @@ mod large_erasures;
 mod large_files;
 mod leavers;
 mod mail_backup;
+mod mail_browse;
 mod mail_restore;
 mod mail_tenant;
 mod moving;

@@ -5,6 +5,7 @@ mod commands;
 mod cost;
 mod functions;
 mod growth;
+mod mail;
 mod quota;
 mod side_by_side;
 mod single;
@@ -33,6 +34,7 @@ pub fn run(case: Case, arguments: &Arguments) -> Result<Vec<Pair>> {
         Case::Functions => functions::run(arguments)?,
         Case::Storage => storage::run(arguments)?,
         Case::Commands => commands::embedded(arguments)?,
+        Case::Mail => mail::run(arguments)?,
         Case::Queued => commands::queued(arguments)?,
         Case::Cost => cost::run(arguments)?,
     }

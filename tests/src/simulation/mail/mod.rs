@@ -7,17 +7,18 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use fastrand::Rng;
-use svc_graph_sim::{Fault, Kind, When};
+use svc_graph_sim::{Fault, Kind, Mailbox};
 use svc_shared::internals::clock::Clock;
 use svc_shared::internals::repository::Repository;
-use svc_shared::{Action, BackupOptions, JobState, JobStatus, Owner, VerifyOptions};
+use svc_shared::{Action, BackupOptions, JobState, JobStatus, Owner, RestoreOptions, VerifyOptions};
 
 use self::edits::Editor;
 use super::history::{Outcome, replica};
+use super::model::NAME_MARK;
 use super::needs::Needs;
 use super::scheduler::DAY;
 use super::{Account, Simulation, Trace, fault_mix};
-use crate::mail_state::{MailState, check_matches, live_state, stored_state};
+use crate::mail_state::{MailState, Marks, check_matches, live_state, stored_state};
 use crate::world::{ADA, keep_last};
 
 const DAYS: u32 = 6;
@@ -120,7 +121,33 @@ impl MailYear {
         // Without a new snapshot, a healthy backup says that the last one still holds.
         if backup.exit_code == Some(0) {
             check_matches(&self.newest().await, &states);
+            if self.rng.u8(..3) == 0 {
+                self.restore_to_ben().await;
+            }
         }
+    }
+
+    /// Restores the newest snapshot under faults, and again without any.
+    async fn restore_to_ben(&mut self) {
+        self.simulation.calm();
+        self.simulation.note("mail is restored");
+        let ben = self.simulation.directory.user("ben@example.com").unwrap().mailbox();
+        let destination = format!("{NAME_MARK}-restore{}", self.jobs);
+        let mut options = RestoreOptions::new("latest");
+        (options.target, options.destination) = (Some(ben.user_id()), Some(destination.clone()));
+        let items = self.newest().await.into_values().filter(|item| !item.content.is_empty());
+        let mut expected: Vec<_> = items.map(|item| (item.name, item.marks)).collect();
+        expected.sort();
+
+        fault_mix::draw_faults(&mut self.simulation, &mut self.rng);
+        let first = self.run(Action::Restore(options.clone())).await;
+        self.simulation.calm();
+        if first.exit_code == Some(0) {
+            assert_eq!(restored_items(&ben, &destination), expected);
+        }
+        self.succeed(Action::Restore(options)).await;
+        assert_eq!(restored_items(&ben, &destination), expected);
+        assert_eq!(ben.sent_mail().len(), 0, "a restore has sent mail");
     }
 
     fn draw_faults(&mut self) {
@@ -213,4 +240,19 @@ impl MailYear {
             self.succeed(Action::Verify(VerifyOptions::new(&id))).await;
         }
     }
+}
+
+/// Returns the name and the marks of each message, event and contact in a destination, sorted.
+fn restored_items(mailbox: &Mailbox, destination: &str) -> Vec<(String, Marks)> {
+    let is_in = |folder: &str| folder.split('/').any(|name| name == destination);
+    let messages = mailbox.messages().into_iter().filter(|it| is_in(&it.folder));
+    let events = mailbox.events().into_iter().filter(|it| is_in(&it.calendar));
+    let contacts = mailbox.contacts().into_iter().filter(|it| is_in(&it.folder));
+    let others = events.map(|it| it.subject).chain(contacts.map(|it| it.name));
+    let mut items: Vec<_> = messages
+        .map(|it| (it.subject, (it.is_read, it.is_flagged, it.categories)))
+        .chain(others.map(|name| (name, Marks::default())))
+        .collect();
+    items.sort();
+    items
 }

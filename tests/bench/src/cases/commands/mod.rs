@@ -2,6 +2,7 @@
 
 mod folders;
 mod history;
+mod mailbox;
 mod table;
 mod tenant;
 
@@ -16,8 +17,12 @@ use crate::testbed::Testbed;
 /// Sets up a tenant, and prints a table of commands on it.
 type Group = fn(&Arguments, &Table) -> Result<()>;
 
-const GROUPS: [(&str, Group); 3] =
-    [("history", history::run), ("folders", folders::run), ("tenant", tenant::run)];
+const GROUPS: [(&str, Group); 4] = [
+    ("history", history::run),
+    ("folders", folders::run),
+    ("tenant", tenant::run),
+    ("mailbox", mailbox::run),
+];
 
 pub fn embedded(arguments: &Arguments) -> Result<()> {
     let description =
