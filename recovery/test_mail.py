@@ -46,7 +46,9 @@ class SavedMail(Served):
         self.assertEqual(sorted(in_mbox), sorted(file.read_bytes() for file in files))
 
     def test_a_series_keeps_its_hour_and_its_exceptions(self) -> None:
-        calendars = {file.stem[18:]: icalendar.Calendar.from_ical(file.read_bytes()) for file in self.save().rglob("*.ics")}
+        calendars = {
+            file.stem[18:]: icalendar.Calendar.from_ical(file.read_bytes()) for file in self.save().rglob("*.ics")
+        }
         series = calendars["Site meeting"]
         self.assertEqual((len(calendars), len(series.walk("VTIMEZONE"))), (3, 1))
         occurrences = recurring_ical_events.of(series).between(2025, 2026)

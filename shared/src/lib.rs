@@ -79,8 +79,8 @@ pub mod internals {
 
     pub mod format {
         pub use crate::format::{
-            BlobId, Bundle, Change, ChangeLog, Content, Cursor, DriveTree, EndedRun, LastSnapshot, MailDetails, Manifest, PayloadFormat, Record,
-            Scope, new_snapshot_id,
+            BlobId, Bundle, Change, ChangeLog, Content, Cursor, DriveTree, EndedRun, LastSnapshot,
+            MailDetails, Manifest, PayloadFormat, Record, Scope, new_snapshot_id,
         };
     }
 

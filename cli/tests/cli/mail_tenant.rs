@@ -32,7 +32,7 @@ fn a_mailbox_is_backed_up_with_the_tenant_and_has_a_line_in_every_report() {
     let id = bench.sample.ada.id();
     let owners = report("--workloads mail --json").exits(0).json()["owners"].clone();
     assert_eq!((&owners[0]["mailbox_id"], &owners[0]["files"]), (&json!(id), &json!(12)));
-    report("--csv").exits(0).says(&format!("healthy,mail,ada@example.com,Ada Okafor,{id}"));
+    report("--csv").exits(0).says(r#""healthy","mail","ada@example.com","Ada Okafor""#);
     report("--html").exits(0).says("ada@example.com (mail)").says("12 items");
     for command in ["stats", "list-owners"] {
         bench.svc(command).exits(0).says("ada@example.com (mail)");

@@ -89,6 +89,8 @@ fn is_same_message(known: &Record, item: &SourceItem) -> bool {
     is_explained
         && !new.envelope.is_draft
         && old.envelope == new.envelope
+        // Exchange may write them into the MIME.
+        && old.state.categories == new.state.categories
         && known.seen.size == item.tags.size
 }
 

@@ -109,10 +109,13 @@ impl Audit {
     }
 
     fn own<'a>(&self, keys: &'a [String]) -> Vec<&'a str> {
-        keys.iter()
-            .map(String::as_str)
-            .filter(|key| key.split('/').nth(2) == Some(self.account.owner().id()))
-            .collect()
+        let owner = self.account.owner();
+        // A user's drive and mailbox have the same id.
+        let is_own = |key: &&str| {
+            key.starts_with(&format!("{}/", owner.workload()))
+                && key.split('/').nth(2) == Some(owner.id())
+        };
+        keys.iter().map(String::as_str).filter(is_own).collect()
     }
 
     async fn check_manifest_or_cursor(&mut self, stage: &Stage, key: &str) {

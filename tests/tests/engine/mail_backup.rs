@@ -239,7 +239,7 @@ async fn status_counts_what_the_next_backup_will_store() {
     let ids = office.deliver("inbox", 3);
     office.backup_exactly().await;
     let pending =
-        async || office.world.svc.mail().status(ADA).await.unwrap().total_pending_changes();
+        async || office.world.svc.mail().check_status(ADA).await.unwrap().total_pending_changes();
     assert_eq!(pending().await, 0);
     office.deliver("sentitems", 1);
     office.mailbox.purge(&ids[0]).unwrap();

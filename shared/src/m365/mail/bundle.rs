@@ -71,7 +71,9 @@ impl<'a> Bundler<'a> {
     /// exceptions only come if every field is named.
     async fn read_series(&mut self, path: &str) -> SourceResult<()> {
         let item = &self.bundle.item;
-        let more = ["cancelledOccurrences", "exceptionOccurrences"];
+        // The last two say which occurrence an exception is, so the series itself lacks them.
+        let more =
+            ["cancelledOccurrences", "exceptionOccurrences", "originalStart", "occurrenceId"];
         let fields = item.as_object().into_iter().flat_map(|fields| fields.keys());
         let fields = fields.map(String::as_str).filter(|name| !more.contains(name));
         let fields = fields.filter(|name| name.bytes().all(|byte| byte.is_ascii_alphanumeric()));

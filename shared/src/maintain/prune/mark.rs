@@ -36,8 +36,14 @@ pub async fn mark(
             buffer.add(InventoryKind::Pages, &page.to_string(), false);
         }
         for file in &found.files {
-            let needs_index = file.content.is_some() && !run.is_being_indexed;
-            buffer.add(InventoryKind::Indexes, &step.repository.index_name(&file.id), needs_index);
+            if step.repository.has_indexes() {
+                let is_needed = file.content.is_some() && !run.is_being_indexed;
+                buffer.add(
+                    InventoryKind::Indexes,
+                    &step.repository.index_name(&file.id),
+                    is_needed,
+                );
+            }
             if let Some(content) = &file.content {
                 buffer.add(InventoryKind::Blobs, &content.checksum.to_string(), true);
             }

@@ -21,7 +21,15 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     );
     report::heading("mail", &description);
     targets(arguments)?;
-    report::columns(&["Mailbox", "Command", "Graph requests", "Store requests", "Time", "CPU", "Memory"]);
+    report::columns(&[
+        "Mailbox",
+        "Command",
+        "Graph requests",
+        "Store requests",
+        "Time",
+        "CPU",
+        "Memory",
+    ]);
     for messages in [2_000, 20_000].map(|messages| arguments.scaled(messages)) {
         let testbed = testbed(arguments, &format!("mail-{messages}"))?;
         mailboxes::fill(&testbed.tenant.add_user(SOURCE).mailbox(), messages);
@@ -48,19 +56,25 @@ fn targets(arguments: &Arguments) -> Result<()> {
     let mailbox = testbed.tenant.add_user(SOURCE).mailbox();
     mailboxes::fill(&mailbox, messages);
     let backup = testbed.svc.line(&format!("mail backup -o {SOURCE}"));
+    testbed.graph.configure(|options| options.keep_log = true);
+    let count_throttled = || {
+        testbed.graph.requests().iter().filter(|request| request.status == Some(429)).count() as f64
+    };
     let one = testbed.measure(&backup)?;
     expect(&one, "/summary/files_stored", messages)?;
+    let mut throttled = count_throttled();
     let quiet = testbed.measure(&backup)?;
 
     for user in 0..MAILBOXES {
         let address = format!("user-{user}@example.com");
         mailboxes::fill(&testbed.tenant.add_user(&address).mailbox(), messages);
     }
-    let all = testbed.measure(&testbed.svc.line("backup --all --workloads mail --include user-*"))?;
+    let all =
+        testbed.measure(&testbed.svc.line("backup --all --workloads mail --include user-*"))?;
     expect(&all, "/summary/files_stored", MAILBOXES * messages)?;
+    throttled += count_throttled();
 
     report::figures();
-    let throttled = (one.traffic.total.throttled + all.traffic.total.throttled) as f64;
     let (first, folders) = (format!("{messages} messages"), mailbox.folders().len());
     report::figure(&format!("{first}: requests"), requests(&one), COUNT, Target::AtMost(400.0));
     report::figure(&format!("{first}: time"), one.seconds, SECONDS, Target::None);
@@ -75,7 +89,8 @@ fn targets(arguments: &Arguments) -> Result<()> {
 
 fn commands(testbed: &Testbed, mailbox: &str, messages: u64) -> Result<()> {
     let row = |name: &str, flags: &str| -> Result<Run> {
-        let run = testbed.measure(&testbed.svc.line(&format!("mail {name} {flags} -o {SOURCE}")))?;
+        let run =
+            testbed.measure(&testbed.svc.line(&format!("mail {name} {flags} -o {SOURCE}")))?;
         report::cells([
             mailbox.to_owned(),
             format!("`{name}`"),

@@ -10,7 +10,9 @@ use fastrand::Rng;
 use svc_graph_sim::{Fault, Kind, Mailbox};
 use svc_shared::internals::clock::Clock;
 use svc_shared::internals::repository::Repository;
-use svc_shared::{Action, BackupOptions, JobState, JobStatus, Owner, RestoreOptions, VerifyOptions};
+use svc_shared::{
+    Action, BackupOptions, JobState, JobStatus, Owner, RestoreOptions, VerifyOptions,
+};
 
 use self::edits::Editor;
 use super::history::{Outcome, replica};

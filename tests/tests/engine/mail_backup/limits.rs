@@ -47,7 +47,7 @@ async fn two_processes_share_one_mailboxs_four_connections() {
     let (one, other) = (one.mail(), other.mail());
     let statuses = async {
         for _ in 0..2 {
-            other.status(ADA).await.unwrap();
+            other.check_status(ADA).await.unwrap();
         }
     };
     let (backup, ()) = tokio::join!(one.backup(ADA, BackupOptions::default()), statuses);
@@ -63,5 +63,8 @@ async fn a_pause_that_exchange_asks_for_is_kept() {
     let began = office.world.graph.now();
     office.backup_exactly().await;
     assert!(office.world.graph.now().duration_since(began).as_secs() >= 600);
-    assert!(office.world.graph.requests().iter().all(|request| !request.early));
+    // The other three connections may have had a request on its way.
+    let mut early = office.world.graph.requests();
+    early.retain(|request| request.early);
+    assert!(early.len() <= 3 && early.iter().all(|it| it.kind != Kind::Mime), "{early:#?}");
 }

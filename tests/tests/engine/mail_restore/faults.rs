@@ -142,7 +142,7 @@ async fn a_function_that_dies_or_wakes_beside_its_successor_makes_no_duplicate()
 
     use simulation::Fault::{Die, Freeze};
     let faults = [Die, Freeze(HOUR), simulation::Fault::Reply(Reply::Lost)];
-    let calls = ["store.get data/", "/page-", "/progress-", "/outcomes-"];
+    let calls = ["store.get_range data/", "/page-", "/progress-", "/outcomes-"];
     for (number, (fault, call)) in
         faults.iter().flat_map(|it| calls.map(|call| (*it, call))).enumerate()
     {
@@ -184,7 +184,7 @@ async fn a_damaged_blob_is_not_delivered_and_a_corrupt_neighbour_makes_no_duplic
     let mut bytes = std::fs::read(&blob).unwrap();
     *bytes.last_mut().unwrap() ^= 1;
     std::fs::write(blob, bytes).unwrap();
-    [&damaged, &lost].map(|id| mailbox.purge(id).unwrap());
+    _ = [&damaged, &lost].map(|id| mailbox.purge(id).unwrap());
     mailbox.corrupt(&corrupt).unwrap();
     world.graph.configure(|options| options.mail.corrupt_pages = true);
 

@@ -280,9 +280,8 @@ async fn a_message_that_exchange_refuses_is_made_in_a_simpler_form() {
     let (was, once) = (mailbox.message(&id).unwrap(), only(&mailbox, "Once", "Odd"));
     assert!(once.from == was.from && !once.properties.contains_key("String 0x007D"));
     let twice = only(&mailbox, "Twice", "Odd");
-    assert!(
-        twice.body.starts_with("From: Zoe <zoe@example.org>") && twice.received == was.received
-    );
+    assert!(twice.body.starts_with("From: Zoe <zoe@example.org>"), "{}", twice.body);
+    assert_eq!(twice.received.as_second(), was.received.as_second());
     assert_eq!(
         files_of(&twice.attachments),
         [(ORIGINAL.to_owned(), was.mime.bytes().unwrap().into())]

@@ -1,9 +1,11 @@
 //! Mailboxes in the backup of a whole tenant.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
-use svc_graph_sim::{Fault, Kind, NoDrive, NoMailbox, When};
+use svc_graph_sim::{Kind, NoDrive, NoMailbox, When};
+use svc_shared::internals::clock::SystemClock;
 use svc_shared::{JobKind, Owner};
 use svc_tests::world::{ADA, World, fill, in_tiny_steps};
 
@@ -87,25 +89,25 @@ async fn mailboxes_do_not_wait_for_the_budget_of_files() {
         add_mailbox(&world, &format!("u{n}@example.com"));
     }
     let svc = world.connect(|settings, overrides| {
-        settings.graph_ru_per_minute = Some(1250);
-        // So that the last one starts during the pause.
+        settings.graph_ru_per_minute = Some(2);
+        // So that the last one starts after the budget is spent.
         overrides.limits.owners_at_once = 2;
+        // The tests' usual clock would skip the waits.
+        overrides.clock = Arc::new(SystemClock);
     });
     let svc = svc.await.unwrap();
-    let pause = Duration::from_secs(600);
-    world
-        .graph
-        .inject(When::kind(Kind::Drive).once(), Fault::throttle(429, pause.as_secs() as u32));
+    let has_all_mail = async {
+        while world.graph.counters().of(Kind::Mime).requests < 3 {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
 
-    let result = back_up_users(&svc, json!({})).await;
+    tokio::select! {
+        result = back_up_users(&svc, json!({})) => panic!("the drives did not wait: {result:#?}"),
+        () = has_all_mail => {}
+    }
 
-    assert!(result.healthy && result.summary.mail_items_stored == 3, "{result:#?}");
-    let requests = world.graph.requests();
-    let throttled = requests.iter().position(|it| it.status == Some(429)).unwrap();
-    let until = requests[throttled].time + pause;
-    assert!(requests.last().unwrap().time >= until, "the drives did not wait");
-    let downloads = requests.iter().filter(|it| it.kind == Kind::Mime && it.time < until);
-    assert_eq!(downloads.count(), 3);
+    assert!(world.keys("drive/manifests/").await.is_empty());
 }
 
 #[tokio::test]
