@@ -202,7 +202,7 @@ async fn a_deleted_snapshot_and_a_damaged_cursor_are_faults_and_a_missing_cursor
 }
 
 #[tokio::test]
-async fn each_further_owner_costs_one_store_request_and_no_graph_request() {
+async fn each_further_owner_costs_one_store_request_and_a_probe_for_mail() {
     let world = World::new().await;
     let store = Arc::new(CountingStore::new(world.store()));
     let svc = world.connect(|_, overrides| overrides.store = Some(store.clone())).await.unwrap();
@@ -218,7 +218,8 @@ async fn each_further_owner_costs_one_store_request_and_no_graph_request() {
     for number in 0..5 {
         back_up(&world, &user_with_a_file(&world, &format!("user{number}"))).await.unwrap();
     }
-    assert_eq!(cost().await, (store_requests + 5, graph_requests));
+    // Graph has no list of mailboxes, so it is asked about each user whose mail has no backup.
+    assert_eq!(cost().await, (store_requests + 5, graph_requests + 5));
 }
 
 #[tokio::test]

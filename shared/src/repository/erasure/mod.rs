@@ -169,7 +169,7 @@ mod tests {
             ("drive/data/a@b/1f", ErasureRole::Other),
             ("drive/data//1f", ErasureRole::Other),
             ("drive/data/ada", ErasureRole::Other),
-            ("mail/data/ada/1f", ErasureRole::Other),
+            ("teams/data/ada/1f", ErasureRole::Other),
             ("_meta/dek.enc", ErasureRole::DataKey),
             ("_meta/dek.enc.bak", ErasureRole::Other),
         ] {

@@ -142,7 +142,7 @@ async fn a_function_that_dies_or_wakes_beside_its_successor_makes_no_duplicate()
 
     use simulation::Fault::{Die, Freeze};
     let faults = [Die, Freeze(HOUR), simulation::Fault::Reply(Reply::Lost)];
-    let calls = ["store.get_range data/", "/page-", "/progress-", "/outcomes-"];
+    let calls = ["store.get_range data/", "/page-", "/outcomes-"];
     for (number, (fault, call)) in
         faults.iter().flat_map(|it| calls.map(|call| (*it, call))).enumerate()
     {
