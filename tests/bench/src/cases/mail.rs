@@ -1,6 +1,6 @@
 //! What mail costs in requests, time and memory.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use svc_graph_sim::NewMessage;
 
 use crate::arguments::Arguments;
@@ -102,8 +102,8 @@ fn commands(testbed: &Testbed, mailbox: &str, messages: u64) -> Result<()> {
         ]);
         Ok(run)
     };
-    let (source, target) = (testbed.tenant.user(SOURCE)?, testbed.tenant.add_user(TARGET));
-    let (source, target) = (source.mailbox(), target.mailbox());
+    let source = testbed.tenant.user(SOURCE).context("the source has no user")?.mailbox();
+    let target = testbed.tenant.add_user(TARGET).mailbox();
     expect(&row("backup", "")?, "/summary/files_stored", messages)?;
     expect_length(&row("find", "--subject needle")?, "/matches", 1)?;
     expect(&row("save", "-s latest")?, "/files_saved", messages)?;
