@@ -143,9 +143,12 @@ async fn the_command_line_queues_a_backup_and_a_restore_of_mail() {
     let [originals, copies] = [false, true].map(|is_copy| {
         let all = mailbox["messages"].as_array().unwrap().iter();
         let meant = all.filter(|it| it["folder"].as_str().unwrap().contains("Back") == is_copy);
-        let fields = ["subject", "received", "is_read", "is_draft", "attachment_sizes"];
-        let mut messages =
-            Vec::from_iter(meant.map(|it| json!(fields.map(|name| &it[name])).to_string()));
+        let fields = ["subject", "is_read", "is_draft", "attachment_sizes"];
+        let mut messages = Vec::from_iter(meant.map(|it| {
+            // Graph serves the time to the second.
+            let received: jiff::Timestamp = it["received"].as_str().unwrap().parse().unwrap();
+            (received.as_second(), json!(fields.map(|name| &it[name])).to_string())
+        }));
         messages.sort();
         messages
     });

@@ -93,7 +93,7 @@ macro_rules! server_tests {
 mod localstack {
     use super::*;
 
-    server_tests!("AWS_ENDPOINT_URL", rules: 18);
+    server_tests!("AWS_ENDPOINT_URL", rules: 25);
 
     #[tokio::test]
     async fn a_bucket_is_created_in_the_chosen_region() {
@@ -124,7 +124,7 @@ mod localstack {
 mod minio {
     use super::*;
 
-    server_tests!("SVC_TEST_MINIO_URL", rules: 16);
+    server_tests!("SVC_TEST_MINIO_URL", rules: 22);
 
     #[tokio::test]
     async fn wrong_keys_are_named_and_never_read_as_absence() {
