@@ -71,7 +71,7 @@ fn targets(arguments: &Arguments) -> Result<()> {
     }
     let all =
         testbed.measure(&testbed.svc.line("backup --all --workloads mail --include user-*"))?;
-    expect(&all, "/summary/files_stored", MAILBOXES * messages)?;
+    expect(&all, "/summary/mail_items_stored", MAILBOXES * messages)?;
     throttled += count_throttled();
 
     report::figures();
