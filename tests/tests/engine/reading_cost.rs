@@ -83,6 +83,27 @@ async fn snapshots_are_searched_side_by_side() {
 }
 
 #[tokio::test]
+async fn the_pages_of_one_snapshot_are_searched_side_by_side() {
+    let world = world().await;
+    let small_pages = world.connect(|_, overrides| {
+        overrides.store = Some(world.store.clone());
+        overrides.limits.page_bytes = 4096;
+    });
+    for number in 0..600 {
+        fill(&world.drive, &[&format!("/file{number}.txt")]);
+    }
+    small_pages.await.unwrap().drive().backup(ADA, Default::default()).await.unwrap();
+    let pages = world.versions(&world.adas("tree")).await.len();
+    let (svc, trips) = counted(&world).await;
+
+    let found = svc.drive().find(ADA, "file599").await.unwrap();
+
+    let trips = trips.take() as usize;
+    assert_eq!(found.matches.len(), 1);
+    assert!(pages > 80 && trips < pages / 2, "{trips} round trips for {pages} pages");
+}
+
+#[tokio::test]
 async fn a_search_finds_what_older_snapshots_share_with_a_damaged_one() {
     let world = world().await;
     fill(&world.drive, &["/gone.txt"]);

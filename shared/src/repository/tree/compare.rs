@@ -4,7 +4,7 @@
 use std::cmp::{Ordering, Reverse};
 use std::sync::Arc;
 
-use super::page::{PageLink, RawJson, TreePage};
+use super::page::{PAGES_AT_ONCE, PageLink, RawJson, TreePage};
 use crate::crypto::Checksum;
 use crate::error::Result;
 use crate::repository::Repository;
@@ -23,6 +23,7 @@ pub(super) struct TreeComparison<'a> {
     /// What is left of each side, with the lowest key on top.
     old: Vec<Node>,
     new: Vec<Node>,
+    reads_ahead: bool,
 }
 
 struct Bounds {
@@ -38,6 +39,13 @@ enum Node {
 }
 
 impl Node {
+    fn page(&self) -> Option<Checksum> {
+        match self {
+            Self::Entries(..) => None,
+            Self::Page(link) => Some(link.page),
+        }
+    }
+
     fn first_entry(&self) -> Option<&(String, RawJson)> {
         match self {
             Self::Entries(page, range) => page.entries().get(range.start),
@@ -70,12 +78,23 @@ impl<'a> TreeComparison<'a> {
             bounds,
             old: old.into_iter().map(top).collect(),
             new: new.into_iter().map(top).collect(),
+            reads_ahead: false,
         }
+    }
+
+    /// Reads several pages at once where the old map has nothing left, for a caller that wants
+    /// many keys.
+    pub fn reading_ahead(self) -> Self {
+        Self { reads_ahead: true, ..self }
     }
 
     /// Returns the next key that differs, or `None` at the end.
     pub async fn next(&mut self) -> Result<Option<Mismatch>> {
         loop {
+            if self.reads_ahead && self.old.is_empty() {
+                let pages = self.new.iter().rev().map_while(Node::page).take(PAGES_AT_ONCE);
+                self.repository.cache_pages(pages.collect()).await?;
+            }
             let order = match (self.old.last(), self.new.last()) {
                 (None, None) => return Ok(None),
                 (Some(Node::Page(old)), Some(Node::Page(new))) if old.page == new.page => {

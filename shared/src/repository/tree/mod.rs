@@ -227,7 +227,8 @@ impl Tree<'_> {
         limit: usize,
     ) -> Result<Vec<Difference>> {
         let mut comparison =
-            TreeComparison::new(self.repository, [base.root, self.root], CHILDREN, position);
+            TreeComparison::new(self.repository, [base.root, self.root], CHILDREN, position)
+                .reading_ahead();
         let mut differences = Vec::new();
         while differences.len() < limit
             && let Some(mismatch) = comparison.next().await?

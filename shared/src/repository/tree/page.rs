@@ -104,6 +104,21 @@ impl Repository {
         }
     }
 
+    /// Reads pages side by side into the cache, unless the first is there already. Damage is left
+    /// for the reader that needs the page.
+    pub(super) async fn cache_pages(&self, hashes: Vec<Checksum>) -> Result<()> {
+        if hashes.first().is_none_or(|first| self.pages.get(first).is_some()) {
+            return Ok(());
+        }
+        let reads = hashes.iter().map(|hash| async move {
+            match self.page(hash).await {
+                Err(error) if !error.is_unreadable() => Err(error),
+                _ => Ok(()),
+            }
+        });
+        in_parallel(self.width, reads).await.map(drop)
+    }
+
     async fn fetch_page(&self, hash: &Checksum) -> Result<Arc<TreePage>> {
         let page = Arc::new(self.read_page::<TreePage>(hash).await?);
         if !page.is_in_order() {
