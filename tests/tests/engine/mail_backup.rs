@@ -2,6 +2,7 @@
 
 mod failures;
 mod limits;
+mod races;
 
 use jiff::civil::date;
 use svc_graph_sim::{

@@ -1,8 +1,9 @@
 //! Proving deletions by asking for each item, for a source whose listings cannot: there, a move
-//! looks like a deletion, and may have no other entry.
+//! looks like a deletion, and may have no other entry or lead to a folder that no listing has had.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use crate::backup::later_changes::MAX_DEPTH;
 use crate::backup::records::{mark_failed, put_edits, record_of};
 use crate::backup::state::DriveState;
 use crate::format::{Kind, Record};
@@ -48,7 +49,9 @@ pub async fn look_up_deletions(
     let mut next = differences.get(limit - 1).map(|last| last.position.clone());
     let mut kept = Vec::new();
     let mut absent = Vec::new();
+    let mut parents = BTreeSet::new();
     for difference in differences {
+        parents.extend(difference.new.as_ref().map(|new| new.parent_id.clone()));
         let (Some(old), None) = (difference.old, difference.new) else { continue };
         if drive.is_full_listing && drive.failed_folders.contains_key(&old.parent_id) {
             kept.push(old);
@@ -62,6 +65,9 @@ pub async fn look_up_deletions(
     }
 
     let source = &*source.briefly(ATTEMPTS);
+    for parent in parents {
+        kept.extend(look_up_unlisted_folders(step, source, drive, parent).await?);
+    }
     let look_ups = absent.iter().map(|old| look_up(source, drive.id(), &old.id, old.kind));
     let answers = in_parallel(step.limits.files_at_once, look_ups).await?;
     let mut is_covered = HashMap::new();
@@ -96,6 +102,30 @@ pub async fn look_up_deletions(
     }
     drive.tree.root_page = tree.apply(put_edits(kept)).await?;
     Ok(next)
+}
+
+/// Returns a folder and those above it, as far as the tree lacks them. They have been made during
+/// the backup.
+async fn look_up_unlisted_folders(
+    step: &Step<'_>,
+    source: &dyn Source,
+    drive: &mut DriveState,
+    mut id: String,
+) -> StepResult<Vec<Record>> {
+    let tree = step.repository.tree(drive.tree.root_page);
+    let mut folders = Vec::new();
+    while id != drive.tree.root_id
+        && folders.len() < MAX_DEPTH
+        && tree.get(&id).await?.is_none()
+        && let Found::Item(item) = look_up(source, drive.id(), &id, Kind::Folder).await?
+        && let Some(folder) = record_of(&item, None, step.now())
+    {
+        // The feed does not follow it, and would not report its deletion.
+        drive.is_in_doubt = true;
+        id.clone_from(&folder.parent_id);
+        folders.push(folder);
+    }
+    Ok(folders)
 }
 
 /// Looks up one round of the files that gave a 404, and removes those that are gone. The others

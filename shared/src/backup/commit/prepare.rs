@@ -92,7 +92,6 @@ async fn advance(
     // A drive without a feed of changes is listed until its listing is sure to be whole.
     let has_unproved_deletions = workload.looks_up_deletions()
         && !drive.has_looked_up_deletions
-        && drive.base.tree.root_page.is_some()
         && source.has_change_feed(drive.id());
     Ok(match drive.stage.clone() {
         DriveStage::Planned if has_unproved_deletions => {

@@ -9,7 +9,8 @@ use crate::jobs::Step;
 use crate::source::{Amendment, DeltaPage, PartialItem, Source, SourceChange, SourceResult};
 use crate::util::in_parallel;
 
-/// Looks up each item that a page only amends and the base lacks, and lists those that exist.
+/// Looks up each item that a page only amends, and lists those that exist. The commit step does
+/// that for what the base has, unless it has failed and so has to be fetched.
 pub async fn add_arrivals(
     step: &Step<'_>,
     source: &dyn Source,
@@ -25,7 +26,7 @@ pub async fn add_arrivals(
             Amendment::Left { folder_id, .. } => item.parent_id.as_ref() != Some(folder_id),
             Amendment::Marked { .. } => true,
         });
-        if !is_listed && base.get(id).await?.is_none() {
+        if !is_listed && base.get(id).await?.is_none_or(|known| known.failure.is_some()) {
             unknown.insert(id.to_owned());
         }
     }

@@ -54,11 +54,13 @@ impl<'a> Bundler<'a> {
     /// Reads a contact with its photo.
     pub async fn contact(mailbox: &'a Mailbox, id: &str) -> SourceResult<Self> {
         let path = format!("/contacts/{}", encode_id(id));
+        // The photo comes first: a 404 only means that there is none if the contact is still there.
+        let photo = match mailbox.bytes(&format!("{path}/photo/$value"), MAX_ATTACHMENT).await {
+            Err(error) if error.is_not_found() => None,
+            photo => Some(BASE64_STANDARD.encode(photo?)),
+        };
         let mut bundler = Self::of(mailbox, mailbox.get(&path).await?)?;
-        match mailbox.bytes(&format!("{path}/photo/$value"), MAX_ATTACHMENT).await {
-            Err(error) if error.is_not_found() => {}
-            photo => bundler.bundle.photo = Some(BASE64_STANDARD.encode(photo?)),
-        }
+        bundler.bundle.photo = photo;
         Ok(bundler)
     }
 

@@ -4,6 +4,10 @@
 //! walks the folders and then reads each to its end. If any folder cannot go on from its link, the
 //! whole link counts as expired: the backup then lists the mailbox and compares it with its tree,
 //! which costs a request for 500 messages and downloads none that it has.
+//!
+//! Exchange need not report a message in the folder that it was moved to. The tombstone in the
+//! folder that it has left then leads to it, but a folder that is new or deleted gives none. So
+//! around such a folder, the other folders' counts are held against their changes.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -34,6 +38,9 @@ struct Feed {
     /// By folder id.
     roles: BTreeMap<String, String>,
     folders: BTreeMap<String, FollowedFolder>,
+    /// Whether the last round has met a folder that was new or deleted.
+    #[serde(default)]
+    has_lacked_tombstones: bool,
     /// `None` between two rounds.
     #[serde(skip_serializing_if = "Option::is_none")]
     round: Option<Round>,
@@ -46,13 +53,17 @@ struct FollowedFolder {
     digest: String,
     /// `None` until its delta has been read to the end.
     link: Option<String>,
+    /// How many items it had when the round began.
+    #[serde(default)]
+    count: i64,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Round {
     pending: VecDeque<FolderListing>,
-    /// A full listing reads every folder's changes once more at its end. It would otherwise miss a
-    /// message that moves from a folder which it has yet to read to one which it has read.
+    /// A full listing walks the folders and reads their changes once more at its end. It would
+    /// otherwise miss what moves from a folder that it has yet to read to one that it has read, or
+    /// to a new one.
     must_catch_up: bool,
     unanswered: u32,
 }
@@ -74,19 +85,23 @@ pub async fn read_page(
             Feed { root_id, roles: folders::roles(mailbox).await?, ..Feed::default() }
         }
     };
-    let has_walked = feed.round.is_none();
-    let mut round = match feed.round.take() {
-        Some(round) => round,
-        None => {
-            feed.covers_recoverable = covers_recoverable.unwrap_or(feed.covers_recoverable);
-            let Some(pending) = feed.walk(mailbox, &mut entries).await? else { return Ok(None) };
-            Round { pending, must_catch_up: link.is_none(), unanswered: 0 }
-        }
-    };
+    let is_catch_up = feed.round.is_some();
+    if !is_catch_up {
+        feed.covers_recoverable = covers_recoverable.unwrap_or(feed.covers_recoverable);
+    }
+    let mut round = feed.round.take().unwrap_or_default();
+    let has_walked = round.pending.is_empty();
+    if has_walked {
+        let Some(pending) = feed.walk(mailbox, &mut entries, is_catch_up).await? else {
+            return Ok(None);
+        };
+        round.pending = pending;
+        round.must_catch_up = link.is_none();
+    }
     if !feed.read_folders(mailbox, &mut round, &mut entries, has_walked).await? {
         return Ok(None);
     }
-    let is_last = round.pending.is_empty();
+    let is_last = round.pending.is_empty() && !round.must_catch_up;
     feed.round = (!is_last).then_some(round);
     Ok(Some(DeltaPage {
         changes: entries.changes,
@@ -99,33 +114,47 @@ pub async fn read_page(
 
 impl Feed {
     /// Notes the folders that have changed, and returns a listing for every folder. Returns `None`
-    /// if one of them was listed without delta, which leaves nothing to go on from.
+    /// if one of them was listed without delta, which leaves nothing to go on from. The catch-up of
+    /// a full listing passes over such a folder.
     async fn walk(
         &mut self,
         mailbox: &Mailbox,
         entries: &mut Entries,
+        is_catch_up: bool,
     ) -> SourceResult<Option<VecDeque<FolderListing>>> {
         let mut walk = FolderWalk::read(mailbox, &self.root_id, &self.roles).await?;
         if self.covers_recoverable {
             walk.add_recoverable().await?;
         }
-        for id in walk.confirm(self.folders.keys().map(String::as_str).collect()).await? {
-            self.folders.remove(&id);
-            entries.changes.push(SourceChange::Remove { id, is_folder: true });
+        let gone = walk.confirm(self.folders.keys().map(String::as_str).collect()).await?;
+        let FolderWalk { folders, counts, warnings, .. } = walk;
+        let had_lacked_tombstones = std::mem::replace(&mut self.has_lacked_tombstones, is_catch_up);
+        for id in gone {
+            self.remove_folder(id, entries);
         }
-        entries.notes.warnings = walk.warnings;
+        self.has_lacked_tombstones |= folders.iter().any(|it| !self.folders.contains_key(&it.id));
+        // A catch-up leaves that to the next round, for which a listed message is no download.
+        let checks_counts = !is_catch_up && (had_lacked_tombstones || self.has_lacked_tombstones);
+        entries.notes.warnings = warnings;
         let mut pending = VecDeque::new();
-        for folder in walk.folders {
+        for folder in folders {
             let known = self.folders.remove(&folder.id);
             let link = known.as_ref().and_then(|known| known.link.clone());
+            let count = counts.get(&folder.id).copied().unwrap_or(0);
+            let last_count = known.as_ref().map(|known| known.count);
             // Recoverable Items itself is no mail folder, and has no delta.
             if !folder.is_recoverable_root() {
-                if known.is_some() && link.is_none() {
+                if known.is_none() || link.is_some() {
+                    let mut listing = FolderListing::at(&folder.id, link.clone());
+                    listing.unexplained =
+                        last_count.filter(|_| checks_counts).map(|last| count.saturating_sub(last));
+                    pending.push_back(listing);
+                } else if !is_catch_up {
                     return Ok(None);
                 }
-                pending.push_back(FolderListing::at(&folder.id, link.clone()));
             }
-            let followed = FollowedFolder::of(&folder, link)?;
+            let count = last_count.filter(|_| is_catch_up).unwrap_or(count);
+            let followed = FollowedFolder::of(&folder, link, count)?;
             let is_news = known.is_none_or(|known| known.digest != followed.digest);
             self.folders.insert(folder.id.clone(), followed);
             if is_news {
@@ -133,6 +162,12 @@ impl Feed {
             }
         }
         Ok(Some(pending))
+    }
+
+    fn remove_folder(&mut self, id: String, entries: &mut Entries) {
+        self.folders.remove(&id);
+        self.has_lacked_tombstones = true;
+        entries.changes.push(SourceChange::Remove { id, is_folder: true });
     }
 
     /// Reads folders until the page is full. Returns `false` if a link has expired.
@@ -159,7 +194,11 @@ impl Feed {
                         entries.append(more);
                         match progress {
                             Progress::More => round.pending.push_front(listing),
-                            Progress::Ended(link) => folder.link = link.or(folder.link.take()),
+                            Progress::Ended(link) => {
+                                folder.link = link.or(folder.link.take());
+                                round.pending.extend(listing.follow_up());
+                            }
+                            Progress::Gone => self.remove_folder(listing.folder_id, entries),
                             Progress::Expired => return Ok(false),
                         }
                     }
@@ -173,10 +212,6 @@ impl Feed {
                     }
                 }
                 has_read = true;
-            }
-            if round.pending.is_empty() && std::mem::take(&mut round.must_catch_up) {
-                let linked = self.folders.iter().filter(|(_, folder)| folder.link.is_some());
-                round.pending.extend(linked.map(|(id, it)| FolderListing::at(id, it.link.clone())));
             }
             let is_over = round.pending.is_empty() || entries.len() >= PAGE_ENTRIES;
             match halt {
@@ -212,9 +247,9 @@ impl Round {
 }
 
 impl FollowedFolder {
-    fn of(folder: &SourceItem, link: Option<String>) -> SourceResult<Self> {
+    fn of(folder: &SourceItem, link: Option<String>, count: i64) -> SourceResult<Self> {
         let json = serde_json::to_vec(folder).map_err(Error::internal)?;
         let name = folder.name.clone().unwrap_or_default();
-        Ok(Self { name, digest: Checksum::of(&json).short(), link })
+        Ok(Self { name, digest: Checksum::of(&json).short(), link, count })
     }
 }

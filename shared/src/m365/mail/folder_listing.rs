@@ -1,6 +1,8 @@
 //! Reading one folder's messages, a page at a time: from its delta or, where Exchange refuses that,
 //! from a plain listing.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -50,6 +52,17 @@ impl Entries {
         self.notes.amendments.extend(later.notes.amendments);
     }
 
+    /// Returns by how many messages the folder has grown, if none of the entries is an edit.
+    fn growth(&self) -> i64 {
+        let listed: HashSet<_> = self.changes.iter().map(SourceChange::id).collect();
+        let amendments = self.notes.amendments.iter();
+        let left: HashSet<_> = amendments
+            .filter(|it| matches!(it, Amendment::Left { .. }))
+            .map(Amendment::id)
+            .collect();
+        listed.len() as i64 - left.len() as i64
+    }
+
     fn add(&mut self, entry: &Value, folder_id: &str) {
         let id = text(&entry["id"]);
         let amendments = &mut self.notes.amendments;
@@ -82,6 +95,9 @@ pub struct FolderListing {
     /// How many entries a plain listing has passed. `None` while it follows delta.
     plain_offset: Option<usize>,
     last_page: String,
+    /// By how many items the folder's count has grown beyond what delta has reported so far. `None`
+    /// if that is not checked.
+    pub unexplained: Option<i64>,
 }
 
 /// What follows a folder's page.
@@ -91,6 +107,8 @@ pub enum Progress {
     Ended(Option<String>),
     /// It cannot go on from its link.
     Expired,
+    /// The folder has been deleted since the walk found it.
+    Gone,
 }
 
 impl FolderListing {
@@ -102,7 +120,15 @@ impl FolderListing {
             position: PagePosition::at(link),
             plain_offset: None,
             last_page: String::new(),
+            unexplained: None,
         }
+    }
+
+    /// After the end: returns a listing of the whole folder if delta has not explained its count.
+    /// It does without delta, so that the folder keeps its link and no tombstone is lost.
+    pub fn follow_up(&self) -> Option<Self> {
+        let is_due = self.unexplained.is_some_and(|items| items != 0);
+        is_due.then(|| Self { plain_offset: Some(0), ..Self::at(&self.folder_id, None) })
     }
 
     /// Reads the next page. After an error the listing is where it was.
@@ -113,7 +139,7 @@ impl FolderListing {
         };
         let progress = match read {
             Err(error) if is_gone(&error) => match folders::find(mailbox, &self.folder_id).await? {
-                None => Progress::Ended(None),
+                None => Progress::Gone,
                 Some(_) => return Err(error),
             },
             Err(error) if self.plain_offset.is_none() && defeats_delta(&error) => self.give_up(),
@@ -140,6 +166,7 @@ impl FolderListing {
         let start = || mailbox.url(&format!("{}/delta?{}", self.path(), message_query()));
         let page = mailbox.page(&self.position.link.clone().unwrap_or_else(start)).await?;
         let (entries, has_news) = self.take(&page);
+        self.unexplained = self.unexplained.map(|items| items.saturating_sub(entries.growth()));
         let progress = match (page.next_link, page.delta_link) {
             (Some(link), _) => match self.position.follow(link, has_news) {
                 Ok(position) => {

@@ -1,6 +1,6 @@
 //! Finding a mailbox's mail folders, calendars and contact folders.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::Value;
 
@@ -130,6 +130,8 @@ pub struct FolderWalk<'a> {
     seen: HashSet<String>,
     /// Parents come first.
     pub folders: Vec<SourceItem>,
+    /// How many items Exchange counts in each folder, by its id.
+    pub counts: HashMap<String, i64>,
     pub warnings: Vec<String>,
 }
 
@@ -140,9 +142,22 @@ impl<'a> FolderWalk<'a> {
         root_id: &'a str,
         roles: &'a BTreeMap<String, String>,
     ) -> SourceResult<Self> {
+        let walk = Self::read_once(mailbox, root_id, roles).await?;
+        if walk.warnings.is_empty() {
+            return Ok(walk);
+        }
+        // A subfolder that is counted and not listed may have moved to a list that had been read.
+        Self::read_once(mailbox, root_id, roles).await
+    }
+
+    async fn read_once(
+        mailbox: &'a Mailbox,
+        root_id: &'a str,
+        roles: &'a BTreeMap<String, String>,
+    ) -> SourceResult<Self> {
         let seen = HashSet::from([root_id.to_owned()]);
-        let (folders, warnings) = Default::default();
-        let mut walk = Self { mailbox, root_id, roles, seen, folders, warnings };
+        let (folders, counts, warnings) = Default::default();
+        let mut walk = Self { mailbox, root_id, roles, seen, folders, counts, warnings };
         let top = mailbox.list(&format!("/mailFolders?{LIST_QUERY}")).await?;
         walk.descend(root_id, top).await?;
         Ok(walk)
@@ -197,6 +212,7 @@ impl<'a> FolderWalk<'a> {
                     }
                     let role = self.roles.get(&id).map(String::as_str);
                     self.folders.push(item_of(&entry, &parent_id, role)?);
+                    self.counts.insert(id.clone(), entry["totalItemCount"].as_i64().unwrap_or(0));
                     if entry["childFolderCount"] != 0 {
                         parents.push((id, entry));
                     }

@@ -42,6 +42,9 @@ struct MailYear {
     editor: Arc<Mutex<Editor>>,
     /// The snapshots that have been held against the mailbox.
     checked: BTreeSet<String>,
+    /// The items that the newest snapshot had when the day began.
+    stored: BTreeSet<String>,
+    are_arrivals_reported: bool,
     rng: Rng,
     jobs: u32,
 }
@@ -54,6 +57,7 @@ impl MailYear {
         limits.batch_files = 1;
         limits.items_per_round = rng.choice([4, 16, 64]).unwrap();
         limits.page_bytes = rng.choice([4000, limits.page_bytes]).unwrap();
+        let mut are_arrivals_reported = true;
         simulation.graph.configure(|options| {
             options.keep_log = false;
             let mail = &mut options.mail;
@@ -62,6 +66,7 @@ impl MailYear {
             mail.reads_change_key = rng.bool();
             mail.moves_change_key = rng.bool();
             mail.arrivals_reported = rng.u8(..4) > 0;
+            are_arrivals_reported = mail.arrivals_reported;
             mail.repeats = rng.bool();
             mail.replays = rng.bool();
             mail.empty_pages = rng.u8(..4) == 0;
@@ -81,6 +86,8 @@ impl MailYear {
             simulation,
             account,
             checked: BTreeSet::new(),
+            stored: BTreeSet::new(),
+            are_arrivals_reported,
             rng,
             jobs: 0,
         }
@@ -102,6 +109,9 @@ impl MailYear {
             self.editor().mailbox.reset_tokens();
         }
         self.editor().begin_day();
+        if !self.checked.is_empty() {
+            self.stored = self.newest().await.into_keys().collect();
+        }
         if self.rng.u8(..3) > 0 {
             self.draw_faults();
         }
@@ -119,10 +129,9 @@ impl MailYear {
         }
         self.rest().await;
         let backup = self.simulation.status(&backup).await.unwrap();
-        let states = self.editor().states.clone();
         // Without a new snapshot, a healthy backup says that the last one still holds.
         if backup.exit_code == Some(0) {
-            check_matches(&self.newest().await, &states);
+            self.check(&self.newest().await);
             if self.rng.u8(..3) == 0 {
                 self.restore_to_ben().await;
             }
@@ -215,9 +224,24 @@ impl MailYear {
             // An unhealthy one may keep a folder or a tree as it was on an earlier day.
             if self.checked.insert(id) && manifest.healthy {
                 let stored = stored_state(repository, &manifest).await;
-                check_matches(&stored, &self.editor().states);
+                self.check(&stored);
             }
         }
+    }
+
+    /// Where Exchange does not report arrivals, nothing leads to a new message that moves during the
+    /// backup, from a folder that is still to be listed. The next backup has to find it.
+    fn check(&self, stored: &MailState) {
+        let mut states = self.editor().states.clone();
+        let later = states.split_off(1);
+        states[0].retain(|id, item| {
+            let mut places = later.iter().filter_map(|state| state.get(id));
+            let has_moved = places.any(|it| it.folder_id != item.folder_id);
+            let is_new = !self.stored.contains(id) && !item.content.is_empty();
+            self.are_arrivals_reported || stored.contains_key(id) || !(is_new && has_moved)
+        });
+        states.extend(later);
+        check_matches(stored, &states);
     }
 
     async fn newest(&self) -> MailState {
