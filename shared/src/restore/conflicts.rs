@@ -45,6 +45,12 @@ impl Uploader<'_> {
                 self.after_taken_name(file, failed, progress, checkpointer).await?
             }
             AttemptCause::UploadGone => self.after_lost_upload(file, failed, progress).await?,
+            AttemptCause::Unanswered => {
+                let holder = progress.search.examine(self.step, file, true).await?;
+                if !holder.is_ok_and(|holder| progress.accept(&holder, file)) {
+                    return Err(ItemFailure::error(&failed.reason).into());
+                }
+            }
             AttemptCause::SessionDenied => {
                 self.start_over(progress).await?;
                 progress.findings.is_session_denied = true;

@@ -192,6 +192,8 @@ pub enum AttemptCause {
     NameTaken,
     /// The upload session is gone, or the file that it made under a temporary name.
     UploadGone,
+    /// An upload in one request has run out of attempts, any of which may have made the file.
+    Unanswered,
     SessionDenied,
     SessionNotOpened,
     OverwriteRefused,
@@ -209,6 +211,12 @@ impl FailedAttempt {
         progress: &RestoreProgress,
         may_be_a_repeat: bool,
     ) -> Option<Self> {
+        let is_unanswered =
+            matches!(error, SourceError::Broken(_)) || matches!(error.status(), Some(500..=504));
+        if is_unanswered && progress.session.is_none() && !progress.is_staging() {
+            let reason = error.to_string();
+            return Some(Self { cause: AttemptCause::Unanswered, reason, is_in_doubt: true });
+        }
         let Some(refusal) = error.refusal() else {
             // A host that refuses a session's first chunk before it has read it may just close the
             // connection.

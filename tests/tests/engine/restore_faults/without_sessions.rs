@@ -1,6 +1,6 @@
 //! Applications that cannot use upload sessions.
 
-use svc_graph_sim::{Content, Fault, Kind, TransferOptions, Urls, When};
+use svc_graph_sim::{Content, Fault, Kind, Refusal, TransferOptions, Urls, When};
 use svc_shared::RestoreOptions;
 use svc_shared::internals::repository::STREAMING_THRESHOLD;
 use svc_tests::world::{ADA, World};
@@ -86,6 +86,23 @@ async fn a_file_that_is_too_large_to_hold_is_streamed_and_only_if_it_is_sound() 
     let result = restore_to(&world, "damaged", |_| {}).await;
     assert!(result.errors[0].reason.contains("Decryption failed"), "{result:#?}");
     assert_eq!(count(&world, Kind::Upload), 0);
+}
+
+#[tokio::test]
+async fn an_upload_whose_every_attempt_is_refused_counts_only_if_it_has_arrived() {
+    let refused_afterwards = Fault::RefuseAfterwards(Refusal::status(503));
+    for (fault, arrives) in [(refused_afterwards, true), (Fault::status(503), false)] {
+        let world = retired_world().await;
+        world.drive.write_at("notes.txt", "minutes", LONG_AGO).unwrap();
+        world.backup().await;
+        world.graph.inject(When::kind(Kind::Upload), fault);
+
+        let result = restore_to(&world, "back", |_| {}).await;
+
+        assert_eq!(result.is_complete(), arrives, "{result:#?}");
+        assert_eq!(world.drive.read("back/notes.txt").is_ok(), arrives);
+        assert_files_have_their_times(&world);
+    }
 }
 
 #[tokio::test]
