@@ -39,7 +39,6 @@ struct Feed {
     roles: BTreeMap<String, String>,
     folders: BTreeMap<String, FollowedFolder>,
     /// Whether the last round has met a folder that was new or deleted.
-    #[serde(default)]
     has_lacked_tombstones: bool,
     /// `None` between two rounds.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -54,7 +53,6 @@ struct FollowedFolder {
     /// `None` until its delta has been read to the end.
     link: Option<String>,
     /// How many items it had when the round began.
-    #[serde(default)]
     count: i64,
 }
 
@@ -85,14 +83,15 @@ pub async fn read_page(
             Feed { root_id, roles: folders::roles(mailbox).await?, ..Feed::default() }
         }
     };
-    let is_catch_up = feed.round.is_some();
-    if !is_catch_up {
+    let is_under_way = feed.round.is_some();
+    if !is_under_way {
         feed.covers_recoverable = covers_recoverable.unwrap_or(feed.covers_recoverable);
     }
     let mut round = feed.round.take().unwrap_or_default();
     let has_walked = round.pending.is_empty();
     if has_walked {
-        let Some(pending) = feed.walk(mailbox, &mut entries, is_catch_up).await? else {
+        // The only walk within a round is its catch-up.
+        let Some(pending) = feed.walk(mailbox, &mut entries, is_under_way).await? else {
             return Ok(None);
         };
         round.pending = pending;

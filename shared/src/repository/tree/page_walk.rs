@@ -112,9 +112,8 @@ impl PageWalk {
                 TreePage::Branch(links) if level.done < links.len() => {
                     if level.done.is_multiple_of(PAGES_AT_ONCE) {
                         // A page that fails here fails again when its turn comes.
-                        read_ahead(repository, repository.tree(None), &links[level.done..])
-                            .await
-                            .ok();
+                        let next = links[level.done..].iter().take(PAGES_AT_ONCE);
+                        repository.cache_pages(next.map(|link| link.page).collect()).await.ok();
                     }
                     let page = links[level.done].page;
                     level.done += 1;
