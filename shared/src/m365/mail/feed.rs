@@ -224,17 +224,21 @@ impl Feed {
 }
 
 impl Round {
-    /// Notes a folder that cannot be listed, and keeps its link for the next round.
+    /// Notes a folder that cannot be listed. It keeps its link for the next round, unless that would
+    /// not lead to all that this listing was to find.
     fn fail(
         &mut self,
         listing: FolderListing,
-        folder: &FollowedFolder,
+        folder: &mut FollowedFolder,
         error: SourceError,
         entries: &mut Entries,
     ) -> SourceResult<()> {
         self.unanswered += u32::from(!error.is_final());
         if self.unanswered >= MAX_UNANSWERED {
             return Err(error);
+        }
+        if listing.looks_beyond_delta() {
+            folder.link = None;
         }
         let problem = format!(
             "The folder {} could not be listed: {error}. Its messages are kept as they were.",

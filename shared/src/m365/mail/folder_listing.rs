@@ -131,6 +131,11 @@ impl FolderListing {
         is_due.then(|| Self { plain_offset: Some(0), ..Self::at(&self.folder_id, None) })
     }
 
+    /// Whether it may find messages that the folder's changes do not report.
+    pub fn looks_beyond_delta(&self) -> bool {
+        self.is_whole || self.unexplained.is_some()
+    }
+
     /// Reads the next page. After an error the listing is where it was.
     pub async fn advance(&mut self, mailbox: &Mailbox) -> SourceResult<(Entries, Progress)> {
         let read = match self.plain_offset {

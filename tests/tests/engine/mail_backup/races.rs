@@ -1,6 +1,6 @@
 //! Mail that changes while it is backed up, or in ways that delta does not report.
 
-use svc_graph_sim::{Kind, NewContact, When};
+use svc_graph_sim::{Fault, Kind, NewContact, When};
 
 use super::Office;
 
@@ -54,6 +54,23 @@ async fn an_unreported_move_out_of_a_new_or_deleted_folder_is_found() {
         }
         office.backup_exactly().await;
         assert_eq!(office.requests(Kind::Mime), 1);
+    }
+}
+
+#[tokio::test]
+async fn an_unreported_move_is_still_found_after_its_folder_has_failed() {
+    for kind in [Kind::MessageDelta, Kind::Messages] {
+        let office = Office::new().await;
+        office.configure(|mail| mail.arrivals_reported = false);
+        office.deliver("inbox", 3);
+        office.backup_exactly().await;
+        let id = office.deliver("Brief", 1).remove(0);
+        office.mailbox.move_to(&id, "Inbox").unwrap();
+        let inbox = office.mailbox.folder("Inbox").unwrap().id;
+        let rule = office.world.graph.inject(When::kind(kind).id(&inbox), Fault::status(503));
+        assert!(!office.backup().await.healthy);
+        rule.remove();
+        office.backup_exactly().await;
     }
 }
 
