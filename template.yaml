@@ -296,6 +296,9 @@ Resources:
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/drive/_meta/*/incidents.json
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/site/_meta/*/incidents.json
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/mail/_meta/*/incidents.json
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/drive/_meta/*/verified.json
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/site/_meta/*/verified.json
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/mail/_meta/*/verified.json
 
   MaintainFunction:
     Type: AWS::Serverless::Function
@@ -355,13 +358,16 @@ Resources:
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/mail/data/*
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/_meta/replica.marker
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/_meta/replication/*
-              # Only an erasure removes anything from the audit trail.
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/_meta/holds/*
+              # Only an erasure removes anything from the audit trail, or the record of a hold.
               - !If
                 - MayErase
                 - !Ref AWS::NoValue
                 - Effect: Deny
                   Action: ["s3:DeleteObject", "s3:DeleteObjectVersion"]
-                  Resource: !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/_meta/audit/*
+                  Resource:
+                    - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/_meta/audit/*
+                    - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/_meta/holds/*
 
   FunctionPolicy:
     Type: AWS::IAM::ManagedPolicy

@@ -35,6 +35,7 @@ fn main() -> ExitCode {
     };
     terminal::honour_no_color();
     logging::start(cli.verbose);
+    commands::config::use_file(cli.config_file);
     if let Err(error) = rlimit::increase_nofile_limit(OPEN_FILES) {
         tracing::debug!(%error, "the limit on open files was not raised");
     }
@@ -56,6 +57,11 @@ async fn run(command: Command, format: Format) -> Result<Outcome> {
         Command::Site(args) => commands::files::run(args, signals).await,
         Command::Mail(args) => commands::mail::run(args, signals).await,
         Command::Backup(args) => commands::tenants::back_up_all(args, signals).await,
+        Command::Verify(args) => commands::each_owner::verify(args, signals).await,
+        Command::Prune(args) => commands::each_owner::prune(args, signals).await,
+        Command::Rollback(args) => commands::each_owner::roll_back(args, signals).await,
+        Command::Hold(args) => signals.or_stop(commands::holds::run(args)).await,
+        Command::Acknowledge(args) => signals.or_stop(commands::holds::acknowledge(args)).await,
         Command::Tenant(command) => signals.or_stop(commands::tenants::run(command)).await,
         Command::ListUsers(args) => signals.or_stop(commands::directory::list_users(args)).await,
         Command::Replicate(args) => {

@@ -1,4 +1,5 @@
-//! A running job's progress: a bar on a terminal, and elsewhere a line for each long wait.
+//! A running job's progress: a bar on a terminal, and elsewhere a line for each long wait and one
+//! every ten minutes.
 
 use std::fmt::Write;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -6,12 +7,15 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 use jiff::{SignedDuration, Timestamp};
-use svc_shared::{LockHolder, Progress, Svc, WaitReason};
+use svc_shared::{GraphBudget, LockHolder, Progress, Svc, TenantProgress, WaitReason};
 
 use crate::terminal::{self, BARS};
-use crate::text::{self, Mark, count, grouped, size, time};
+use crate::text::{self, Mark, count, duration, grouped, size, time};
 
 const LONG_WAIT: SignedDuration = SignedDuration::from_secs(10);
+const LOG_EVERY: SignedDuration = SignedDuration::from_mins(10);
+/// Before this, the pace says little.
+const ESTIMATE_AFTER: Duration = Duration::from_secs(5);
 
 /// Shows progress until it is dropped.
 pub struct Meter(ProgressBar);
@@ -19,9 +23,24 @@ pub struct Meter(ProgressBar);
 impl Meter {
     /// Follows the jobs that `svc` runs in this process.
     pub fn follow(svc: &Svc, activity: &str) -> Self {
-        let stats = SharedStats::default();
+        Self::of(svc, activity, "looking for files")
+    }
+
+    /// Follows a job that runs elsewhere, of which only its owners are known.
+    pub fn follow_queued(svc: &Svc) -> Self {
+        Self::of(svc, "Waiting", "for the job to end")
+    }
+
+    fn of(svc: &Svc, activity: &str, at_first: &'static str) -> Self {
+        let stats = SharedStats(Arc::new(Mutex::new(ProgressStats {
+            at_first,
+            budget: Some(svc.graph_budget()),
+            began_at: Timestamp::now(),
+            logged_at: Timestamp::now(),
+            ..ProgressStats::default()
+        })));
         let shown = stats.clone();
-        let style = style("{spinner} {prefix} {bar:16} {stats}").with_key(
+        let style = style("{spinner} {prefix} {bar:10} {stats}").with_key(
             "stats",
             move |_: &ProgressState, out: &mut dyn Write| {
                 let _ = out.write_str(&shown.lock().describe(Timestamp::now()));
@@ -31,13 +50,17 @@ impl Meter {
         let bar = meter.0.clone();
         svc.on_progress(move |progress| {
             // Drawing takes the same lock, so it is released first.
-            let (line, per_mille) = {
-                let mut stats = stats.lock();
-                (stats.record(progress, Timestamp::now(), !BARS.is_hidden()), stats.per_mille())
+            let (line, update, per_mille) = {
+                let (mut stats, now, has_bar) = (stats.lock(), Timestamp::now(), !BARS.is_hidden());
+                let line = stats.record(progress, now, has_bar);
+                (line, if has_bar { None } else { stats.update_for_log(now) }, stats.per_mille())
             };
             bar.set_position(per_mille);
             if let Some(line) = line {
                 terminal::note(Mark::Warning, line);
+            }
+            if let Some(update) = update {
+                terminal::note(Mark::Success, update);
             }
         });
         meter
@@ -66,7 +89,7 @@ fn style(template: &str) -> ProgressStyle {
     ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar())
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 struct SharedStats(Arc<Mutex<ProgressStats>>);
 
 impl SharedStats {
@@ -77,6 +100,14 @@ impl SharedStats {
 
 #[derive(Default)]
 struct ProgressStats {
+    /// What to show until there is something to count.
+    at_first: &'static str,
+    budget: Option<GraphBudget>,
+    began_at: Timestamp,
+    /// When a log last got the counts.
+    logged_at: Timestamp,
+    owners: Option<TenantProgress>,
+    graph_units: u64,
     files: Counter,
     bytes: Counter,
     /// The work of a resumed job was planned by another process, so its total is not known.
@@ -114,6 +145,12 @@ impl ProgressStats {
             Progress::Advanced { files, bytes, .. } => self.advance(files, bytes),
             Progress::Waiting { until, reason, .. } => {
                 return self.wait_for(reason, until, now, has_bar);
+            }
+            Progress::Spent { graph_units, .. } => self.graph_units += graph_units,
+            Progress::Owners(owners) => {
+                self.began_at = owners.began_at;
+                self.graph_units = self.graph_units.max(owners.graph_units);
+                self.owners = Some(owners);
             }
             Progress::Locked(holder) => return self.wait_for_lock(&holder),
             Progress::Resuming { job_id, .. } => {
@@ -186,26 +223,68 @@ impl ProgressStats {
         Some(line)
     }
 
-    /// Many small files take as long as one large one, so both count.
-    fn per_mille(&self) -> u64 {
-        if self.is_resumed { 0 } else { self.files.per_mille().midpoint(self.bytes.per_mille()) }
+    /// Many small files take as long as one large one, so both count. Of a tenant, only the files
+    /// of the owners that have been started are known.
+    fn share_done(&self) -> f64 {
+        let of_files = self.files.per_mille().midpoint(self.bytes.per_mille()) as f64 / 1000.0;
+        match self.owners {
+            Some(it) if self.files.total() == 0 => it.owners_done as f64 / it.owners.max(1) as f64,
+            Some(it) => of_files * it.owners_started as f64 / it.owners.max(1) as f64,
+            None if self.is_resumed => 0.0,
+            None => of_files,
+        }
     }
 
-    fn describe(&self, now: Timestamp) -> String {
+    fn per_mille(&self) -> u64 {
+        (self.share_done() * 1000.0) as u64
+    }
+
+    fn time_left(&self, now: Timestamp) -> Option<Duration> {
+        let elapsed = Duration::try_from(now.duration_since(self.began_at)).ok()?;
+        let share = self.share_done();
+        let is_telling = elapsed >= ESTIMATE_AFTER && share > 0.0 && share < 1.0;
+        is_telling.then_some(self.budget?).map(|it| it.time_left(share, elapsed, self.graph_units))
+    }
+
+    fn update_for_log(&mut self, now: Timestamp) -> Option<String> {
+        let is_due = now.duration_since(self.logged_at) >= LOG_EVERY;
+        if !is_due || (self.owners.is_none() && self.files.total() == 0) {
+            return None;
+        }
+        self.logged_at = now;
+        Some(format!("So far: {}.", self.counts(now)))
+    }
+
+    fn counts(&self, now: Timestamp) -> String {
         let Self { files, bytes, .. } = self;
-        let counts = match files.total() {
+        let counts = match (&self.owners, files.total()) {
+            (Some(owners), _) => text::owners_done(
+                owners,
+                files.done.max(owners.files),
+                bytes.done.max(owners.bytes),
+            ),
             _ if self.is_resumed => {
                 format!("{} ({}) since resuming", count(files.done, "file"), size(bytes.done))
             }
-            0 => "looking for files".to_owned(),
-            total => {
+            (None, 0) => self.at_first.to_owned(),
+            (None, total) => {
                 let done = grouped(files.done);
                 let total = grouped(total);
                 format!("{done} of {total} files, {} of {}", size(bytes.done), size(bytes.total()))
             }
         };
+        match self.time_left(now) {
+            Some(left) => format!("{counts}, about {} left", duration(left)),
+            None => counts,
+        }
+    }
+
+    fn describe(&self, now: Timestamp) -> String {
+        let counts = self.counts(now);
         match self.wait.filter(|(until, _)| *until > now) {
             None => counts,
+            // The other owners go on.
+            Some((_, WaitReason::Locked)) if self.owners.is_some() => counts,
             Some((_, reason @ WaitReason::Locked)) => format!("waiting: {}", cause(reason)),
             Some((until, reason)) => {
                 let left = SignedDuration::from_secs(until.duration_since(now).as_secs() + 1);
@@ -254,6 +333,26 @@ mod tests {
         assert!(stats.describe(at(1)).contains("Waiting 1m 30s: Microsoft Graph"));
         assert_eq!(stats.describe(at(90)), "1,000 of 2,000 files, 4.00 KiB of 4.00 KiB");
         assert_eq!(stats.per_mille(), 750);
+    }
+
+    #[tokio::test]
+    async fn a_tenants_job_shows_its_owners_and_an_estimate_that_allows_for_the_daily_budget() {
+        let mut settings = svc_shared::Settings::default();
+        let state = tempfile::tempdir().unwrap();
+        settings.state_dir = Some(state.path().to_owned());
+        let budget = Some(Svc::connect(settings).await.unwrap().graph_budget());
+        let mut stats = ProgressStats { budget, ..ProgressStats::default() };
+        let mut owners = TenantProgress::default();
+        (owners.owners, owners.owners_started, owners.owners_done) = (320, 20, 4);
+        owners.graph_units = 75_000;
+        stats.record(Progress::Owners(owners), at(0), false);
+        stats.plan(2000, 2048);
+        stats.advance(1000, 1024);
+        assert_eq!(stats.describe(at(1)), "4 of 320 owners, 1,000 files (1.00 KiB)");
+        assert_eq!(stats.update_for_log(at(599)), None);
+        let update = stats.update_for_log(at(3600)).unwrap();
+        assert_eq!(update, "So far: 4 of 320 owners, 1,000 files (1.00 KiB), about 39 hours left.");
+        assert_eq!(stats.update_for_log(at(3601)), None);
     }
 
     #[test]

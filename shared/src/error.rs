@@ -30,6 +30,9 @@ pub enum ErrorKind {
     /// The stack's parameters do not allow the job, or it was sent to the wrong queue.
     #[serde(rename = "SVC_NOT_ALLOWED")]
     NotAllowed,
+    /// The backups are on hold, and nothing of them may be removed.
+    #[serde(rename = "SVC_HELD")]
+    Held,
     /// The owner, site, drive, snapshot or job does not exist.
     #[serde(rename = "SVC_NOT_FOUND")]
     NotFound,

@@ -4,14 +4,15 @@ use std::fs;
 use std::path::Path;
 
 /// From the top down. `aws` stands high so that no job can import it.
-const ORDER: &str = "sdk doctor runtime settings aws backup restore maintain save browse health \
-    jobs m365 graph source repository format store queue ledger crypto halt swap meter model \
+const ORDER: &str = "sdk doctor runtime settings aws backup each_owner restore maintain save \
+    browse health jobs m365 graph source repository format store queue ledger crypto halt swap meter model \
     pasted input clock util error damaged";
 
 /// Modules that must not import some of those after them either.
 const FORBIDDEN: &[(&str, &str)] = &[
     ("aws", "backup restore maintain save browse health jobs m365 graph source repository"),
     ("backup", "m365 graph"),
+    ("each_owner", "m365 graph"),
     ("restore", "m365 graph"),
     ("m365", "repository"),
     ("graph", "repository"),

@@ -9,6 +9,7 @@ mod crypto;
 #[cfg(test)]
 mod damaged;
 mod doctor;
+mod each_owner;
 #[warn(missing_docs)]
 mod error;
 mod format;

@@ -7,8 +7,10 @@ mod backup;
 mod browse;
 mod config;
 mod directory;
+mod each_owner;
 mod files;
 mod health;
+mod holds;
 mod incidents;
 mod mail;
 mod moment;
@@ -32,8 +34,10 @@ pub use self::backup::BackupCommand;
 pub use self::browse::BrowseCommand;
 pub use self::config::{Config, ConfigCommand};
 pub use self::directory::{ListUsers, Patterns};
+pub use self::each_owner::{PruneAll, RollbackIncidents, VerifyAll};
 pub use self::files::{Files, FilesCommand};
 pub use self::health::{ListOwners, Report};
+pub use self::holds::{Acknowledge, HoldCommand, Holds, ReplicaFiles};
 pub use self::incidents::{Incidents, IncidentsCommand, WhichIncident};
 pub use self::mail::{Mail, MailCommand};
 pub use self::moment::Moment;
@@ -66,6 +70,9 @@ Exit codes: 0 success, 1 failure, 2 finished with some items left out.";
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
+    /// Take the settings from this file first, in place of svc.config.json
+    #[arg(long = "config", value_name = "FILE", global = true, display_order = 101)]
+    pub config_file: Option<PathBuf>,
     /// Print one JSON document instead of text
     #[arg(long, global = true, help_heading = "Output")]
     pub json: bool,
@@ -85,6 +92,23 @@ pub enum Command {
     /// Back up every OneDrive, mailbox and site of the tenant
     #[command(after_help = example("backup --all --exclude 'room-*@example.com'"))]
     Backup(BackupAll),
+    /// Decrypt and check everyone's newest snapshot
+    #[command(after_help = example("verify --all --sample 5"))]
+    Verify(VerifyAll),
+    /// Remove from everyone's backups what a policy does not keep; by default, the tenant's
+    #[command(after_help = example("prune --all --keep-daily 30 --keep-monthly 12 --dry-run"))]
+    Prune(PruneAll),
+    /// Undo every open incident: roll the files back, and restore the missing mail
+    #[command(after_help = example("rollback --incidents --exclude bob@example.com"))]
+    Rollback(RollbackIncidents),
+    /// Keep the backups of a user or a site from every prune, erasure and purge
+    #[command(after_help = example("hold add -o ada@example.com --reason 'Case 2026-114'"))]
+    Hold(Holds),
+    /// Accept a known failure of an owner's backups for a while
+    #[command(after_help = example(
+        "acknowledge -o ada@example.com --reason 'Ticket 4711' --until 30d"
+    ))]
+    Acknowledge(Acknowledge),
     /// Choose the tenants that the deployed stack (SVC_STACK) backs up on schedule
     #[command(subcommand, after_help = example("tenant list"))]
     Tenant(TenantCommand),

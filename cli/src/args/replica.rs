@@ -16,7 +16,7 @@ pub struct Replicate {
     /// A file like svc.config.json, with the replica's store_endpoint, store_bucket and keys
     #[arg(long, value_name = "FILE", group = "replica")]
     target_config: Option<PathBuf>,
-    /// With --queue: a replica that the tenant's secret defines
+    /// A replica that svc.config.json or the tenant's secret defines
     #[arg(long, value_name = "NAME", group = "replica")]
     target: Option<String>,
     #[command(flatten)]
@@ -32,7 +32,7 @@ pub struct Rehydrate {
     /// A file like svc.config.json, with the replica's store_endpoint, store_bucket and keys
     #[arg(long, value_name = "FILE", group = "replica")]
     source_config: Option<PathBuf>,
-    /// With --queue: a replica that the tenant's secret defines
+    /// A replica that svc.config.json or the tenant's secret defines
     #[arg(long, value_name = "NAME", group = "replica")]
     source: Option<String>,
     #[command(flatten)]

@@ -30,7 +30,7 @@ pub enum PruneCommand<W: WorkloadFlags> {
 }
 
 /// The rules of a policy.
-#[derive(Args)]
+#[derive(Args, Default, PartialEq)]
 pub struct Keep {
     /// Keep the newest N snapshots
     #[arg(long, value_name = "N", help_heading = POLICY)]
@@ -56,6 +56,13 @@ pub struct Keep {
     /// Keep every version that a backup had not yet seen replaced this long ago
     #[arg(long, value_name = "DURATION", help_heading = VERSIONS)]
     keep_versions_within: Option<Age>,
+}
+
+impl Keep {
+    /// Whether any rule was typed.
+    pub fn is_given(&self) -> bool {
+        *self != Self::default()
+    }
 }
 
 const POLICY: &str = "Policy (a snapshot stays if any rule keeps it)";

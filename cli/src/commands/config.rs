@@ -1,5 +1,8 @@
 //! Runs `svc config`, and loads the settings of every other command.
 
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
 use serde_json::json;
 use svc_shared::internals::{Key, LocalStore};
 use svc_shared::{Error, ErrorKind, ExposeSecret, Result, SecretString, Settings};
@@ -9,13 +12,22 @@ use crate::outcome::Outcome;
 use crate::text::{self, Mark, Text};
 use crate::{keyring, terminal};
 
+/// The file of `--config`, which holds for the whole process as the environment does.
+static NAMED_FILE: OnceLock<Option<PathBuf>> = OnceLock::new();
+
+/// Makes [`settings`] read this file first.
+pub fn use_file(file: Option<PathBuf>) {
+    NAMED_FILE.get_or_init(|| file);
+}
+
+fn named_file() -> Option<&'static Path> {
+    NAMED_FILE.get()?.as_deref()
+}
+
 /// Loads the settings from every source, the encrypted local store included.
 pub fn settings(tenant: Tenant) -> Result<Settings> {
-    match (LocalStore::of_user(keyring::of_this_system()), &tenant.id) {
-        (Some(store), id) => store.settings(id.as_ref()),
-        (None, Some(id)) => Settings::load_for(id),
-        (None, None) => Settings::load(),
-    }
+    let store = LocalStore::of_user(keyring::of_this_system());
+    LocalStore::settings(store.as_ref(), tenant.id.as_ref(), named_file())
 }
 
 /// Reads or changes the local store. It asks before a stored passphrase is lost.
@@ -35,7 +47,7 @@ pub async fn run(Config { command, yes }: Config) -> Result<Outcome> {
         }
         ConfigCommand::Get { name } => get(&store, name.parse()?),
         ConfigCommand::List => {
-            let settings = store.in_force()?;
+            let settings = store.in_force(named_file())?;
             Outcome::new(&settings, text::settings(&settings))
         }
         ConfigCommand::Unset { name } => {
@@ -110,7 +122,7 @@ fn stored_where(store: &LocalStore) -> String {
 
 /// A broken `.env` is for other commands to report: the value has been stored.
 fn warn_if_hidden(store: &LocalStore, key: Key) {
-    let in_force = store.in_force().unwrap_or_default();
+    let in_force = store.in_force(named_file()).unwrap_or_default();
     if let Some(setting) =
         in_force.iter().find(|setting| setting.name == key.name() && setting.hides_stored)
     {

@@ -12,7 +12,8 @@ use crate::text::escape;
 /// Runs the job in a file. It asks first, unless the job is a backup or a verification.
 pub async fn run(JobFile { file, yes, runner }: JobFile, signals: &mut Signals) -> Result<Outcome> {
     let job = Job::from_file(&file)?;
-    let is_confirmed = yes || matches!(job.action.kind(), JobKind::Backup | JobKind::Verify);
+    let is_confirmed =
+        yes || matches!(job.action.kind(), JobKind::Backup | JobKind::Verify | JobKind::VerifyAll);
     if !is_confirmed && terminal::has_someone_to_ask() {
         terminal::aside(&format!("{}\n", escape(job.to_json())));
     }

@@ -33,7 +33,7 @@ pub async fn run(args: Jobs) -> Result<Outcome> {
 
 /// Waits for a job to end, and reads its report if that is possible from here.
 pub(super) async fn follow(svc: &Svc, job_id: &str) -> Result<KnownJob> {
-    let _meter = Meter::spinner("Waiting for the job to end");
+    let _meter = Meter::follow_queued(svc);
     Ok(KnownJob::read(svc, svc.jobs().wait(job_id).await?).await)
 }
 

@@ -11,21 +11,42 @@ use crate::progress::Meter;
 use crate::terminal;
 use crate::text::{self, Facts, Mark};
 
-/// Shows what the job would do, where and to whom, and succeeds if the user agrees.
-pub async fn confirm(session: &mut Session<'_>, job: &mut Job, runner: Runner) -> Result<()> {
+/// Shows what the job would do, where and to whom, and succeeds if the user agrees. If a job for the
+/// whole tenant has nobody to do it for, it asks nothing and returns the plan that says so.
+pub async fn confirm(
+    session: &mut Session<'_>,
+    job: &mut Job,
+    runner: Runner,
+) -> Result<Option<JobReport>> {
     terminal::require_someone_to_ask()?;
     let mut facts = Facts::as_typed(job);
-    if runner.queue {
+    let plan = if runner.queue {
         facts.stack = Some(session.svc.stack_name()?.to_owned());
         // Whoever only queues jobs may have no way to read the store.
         let gathered = gather_on_stack(session, job, &mut facts).await;
-        unless_unreadable(gathered, "What the job would touch cannot be looked up from here.")?;
+        unless_unreadable(gathered, "What the job would touch cannot be looked up from here.")?
+            .flatten()
     } else {
         let plan = dry_run(session, job).await?;
-        session.signals.or_stop(gather(&session.svc, job, plan, &mut facts)).await?;
+        session.signals.or_stop(gather(&session.svc, job, plan.as_ref(), &mut facts)).await?;
+        plan
+    };
+    if plan.as_ref().is_some_and(is_for_nobody) {
+        return Ok(plan);
     }
     terminal::aside(&facts.text().to_string());
+    ask(session, job, &facts).await.map(|()| None)
+}
 
+fn is_for_nobody(plan: &JobReport) -> bool {
+    match plan {
+        JobReport::PruneAll(plan) => plan.owners.is_empty(),
+        JobReport::RollbackIncidents(plan) => plan.owners.is_empty(),
+        _ => false,
+    }
+}
+
+async fn ask(session: &mut Session<'_>, job: &Job, facts: &Facts) -> Result<()> {
     let question = text::question(&job.action);
     if matches!(job.action, Action::Purge(_)) {
         let id = job.tenant_id.as_str();
@@ -73,14 +94,16 @@ async fn gather_on_stack(
     session: &mut Session<'_>,
     job: &mut Job,
     facts: &mut Facts,
-) -> Result<()> {
+) -> Result<Option<JobReport>> {
     let svc = session.signals.or_stop(session.svc.as_on_stack()).await?;
     let mut session = Session { svc, signals: session.signals };
     let plan = unless_unreadable(
         dry_run(&mut session, job).await,
         "The plan cannot be worked out from here.",
-    )?;
-    session.signals.or_stop(gather(&session.svc, job, plan.flatten(), facts)).await
+    )?
+    .flatten();
+    session.signals.or_stop(gather(&session.svc, job, plan.as_ref(), facts)).await?;
+    Ok(plan)
 }
 
 /// Shows and returns the result of a dry run, for a job that has one.
@@ -94,22 +117,26 @@ async fn dry_run(session: &mut Session<'_>, job: &Job) -> Result<Option<JobRepor
         Action::RestoreVersion(options) => options.dry_run = true,
         Action::Rollback(options) => options.dry_run = true,
         Action::Prune(options) => options.dry_run = true,
+        Action::PruneAll(options) => options.dry_run = true,
+        Action::RollbackIncidents(options) => options.dry_run = true,
         _ => return Ok(None),
     }
     let plan = session.run_here(trial).await?;
-    terminal::aside(&text::plan(&plan).to_string());
+    if !is_for_nobody(&plan) {
+        terminal::aside(&text::plan(&plan).to_string());
+    }
     Ok(Some(plan))
 }
 
 async fn gather(
     svc: &Svc,
     job: &mut Job,
-    plan: Option<JobReport>,
+    plan: Option<&JobReport>,
     facts: &mut Facts,
 ) -> Result<()> {
     let _meter = Meter::spinner("Looking");
     add_place(svc, facts).await?;
-    if let Some(plan) = &plan {
+    if let Some(plan) = plan {
         facts.affects = text::plan_summary(plan);
         limit_to_plan(&mut job.action, plan);
     }
@@ -117,7 +144,9 @@ async fn gather(
     if matches!(job.action, Action::Rehydrate(_)) {
         return Ok(());
     }
-    let Some(subject) = &job.subject else { return add_totals(svc, facts).await };
+    let Some(subject) = &job.subject else {
+        return if plan.is_some() { Ok(()) } else { add_totals(svc, facts).await };
+    };
     let files = svc.files(subject.workload);
     let owner = files.describe(&subject.owner).await?;
     facts.owner = Some(text::owner_name(&owner));
@@ -167,6 +196,10 @@ fn limit_to_plan(action: &mut Action, plan: &JobReport) {
         (Action::Prune(options), JobReport::Prune(plan)) => {
             options.remove_only =
                 Some(plan.removed.iter().map(|snapshot| snapshot.snapshot_id.clone()).collect());
+        }
+        (Action::RollbackIncidents(options), JobReport::RollbackIncidents(plan)) => {
+            options.incident_ids =
+                Some(plan.owners.iter().map(|it| it.counts.incident_id.clone()).collect());
         }
         _ => {}
     }

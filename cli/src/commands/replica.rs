@@ -9,8 +9,7 @@ use crate::args::Copying;
 use crate::outcome::Outcome;
 use crate::signals::Signals;
 
-/// Runs the copy that `action` makes. A local job names its replica by a settings file, and a
-/// queued job by its name in the tenant's secret.
+/// Runs the copy that `action` makes. Only a local job can name its replica by a settings file.
 pub async fn run(
     args: Copying,
     action: fn(ReplicaOptions) -> Action,
@@ -24,12 +23,11 @@ pub async fn run(
             settings.replicas.insert(name_of(&file), Settings::from_file(&file)?);
             name_of(&file)
         }
-        (_, Some(name), true) => name,
+        (_, Some(name), _) => name,
         _ => {
             let message = format!(
-                "A job that runs here takes --{role}-config FILE. One with --queue takes --{role} \
-                 NAME, a replica that the tenant's secret defines, because credentials never \
-                 travel in a message."
+                "A job with --queue takes --{role} NAME, a replica that the tenant's secret \
+                 defines, because credentials never travel in a message."
             );
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }

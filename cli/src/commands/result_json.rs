@@ -37,6 +37,9 @@ impl Serialize for BareResult<'_> {
             JobReport::Verify(result) => self.with_health(result).serialize(serializer),
             JobReport::Prune(result) => self.with_health(result).serialize(serializer),
             JobReport::Delete(result) => self.with_health(result).serialize(serializer),
+            JobReport::VerifyAll(result) => self.with_health(result).serialize(serializer),
+            JobReport::PruneAll(result) => self.with_health(result).serialize(serializer),
+            JobReport::RollbackIncidents(result) => self.with_health(result).serialize(serializer),
             JobReport::Replicate(result) | JobReport::Rehydrate(result) => {
                 self.with_health(result).serialize(serializer)
             }

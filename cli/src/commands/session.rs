@@ -42,14 +42,18 @@ impl<'a> Session<'a> {
         is_confirmed: bool,
     ) -> Result<Outcome> {
         self.signals.or_stop(links::refuse_inner_links(&self.svc, &job)).await?;
-        if !is_confirmed {
-            questions::confirm(self, &mut job, runner).await?;
+        if !is_confirmed && let Some(plan) = questions::confirm(self, &mut job, runner).await? {
+            return self.outcome_of(&plan).await;
         }
         if runner.queue {
             return self.run_queued(job, runner.wait).await?.on_stack_of(&self.svc);
         }
         let report = self.run_here(job).await?;
-        let outcome = Outcome::new(&BareResult(&report), text::report(&report))?;
+        self.outcome_of(&report).await
+    }
+
+    async fn outcome_of(&self, report: &JobReport) -> Result<Outcome> {
+        let outcome = Outcome::new(&BareResult(report), text::report(report))?;
         outcome.exiting_with(report.exit_code()).in_store_of(&self.svc).await
     }
 
@@ -57,6 +61,7 @@ impl<'a> Session<'a> {
     pub async fn run_here(&mut self, job: Job) -> Result<JobReport> {
         let kind = job.action.kind();
         let (activity, after_interruption) = progress_text(kind);
+        let activity = if job.action.is_dry_run() { "Planning" } else { activity };
         let _meter = Meter::follow(&self.svc, activity);
         let report = self.run_until_stopped(job).await.map_err(advise(after_interruption))?;
         if matches!(kind, JobKind::Backup | JobKind::BackupAll)
@@ -117,12 +122,12 @@ fn progress_text(kind: JobKind) -> (&'static str, &'static str) {
             ("Backing up", "What was stored so far is kept. Run the same command again to resume.")
         }
         JobKind::Restore | JobKind::RestoreVersion => ("Restoring", RESUME),
-        JobKind::Rollback => (
+        JobKind::Rollback | JobKind::RollbackIncidents => (
             "Rolling back",
             "What was done so far stays. Run the same command again to do the rest.",
         ),
-        JobKind::Verify => ("Verifying", START_OVER),
-        JobKind::Prune => (
+        JobKind::Verify | JobKind::VerifyAll => ("Verifying", START_OVER),
+        JobKind::Prune | JobKind::PruneAll => (
             "Pruning",
             "Every snapshot that is left is whole. Run the same command again to go on.",
         ),

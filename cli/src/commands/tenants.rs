@@ -107,8 +107,9 @@ async fn add(args: AddTenant) -> Result<Outcome> {
     let _meter = Meter::spinner("Checking the tenant");
     let stack = Stack::connect(&settings).await?;
 
-    let mut policy = match &settings.tenant_id {
-        Some(id) if !reset => stack.policy(id).await?,
+    let mut policy = match (settings.checked_policy()?, &settings.tenant_id) {
+        (Some(in_file), _) => in_file.clone(),
+        (None, Some(id)) if !reset => stack.policy(id).await?,
         _ => TenantPolicy::default(),
     };
     replace_if_given(&mut policy.include, coverage.patterns.include);
@@ -116,7 +117,7 @@ async fn add(args: AddTenant) -> Result<Outcome> {
     replace_if_given(&mut policy.workloads, coverage.kinds.workloads);
     policy.include_recoverable_items =
         coverage.include_recoverable_items.unwrap_or(policy.include_recoverable_items);
-    replace_if_given(&mut policy.replicate_to, settings.replicas.keys().cloned().collect());
+    replace_if_given(&mut policy.replicate_to, replica.iter().map(|it| name_of(it)).collect());
     policy.versions = coverage.versions.unwrap_or(policy.versions);
     policy.retention_days = coverage.lock.retention_days.or(policy.retention_days);
     policy.lock_mode = coverage.lock.mode().or(policy.lock_mode);

@@ -1,5 +1,7 @@
 //! Formats numbers, sizes and times.
 
+use std::time::Duration;
+
 use indicatif::{HumanBytes, HumanCount};
 use jiff::Timestamp;
 use svc_shared::PoolCost;
@@ -18,6 +20,17 @@ pub fn count(number: u64, noun: &str) -> String {
 /// Formats a size as `1.50 MiB`.
 pub fn size(bytes: u64) -> String {
     HumanBytes(bytes).to_string()
+}
+
+/// Formats an estimate, rounded up: `3 minutes`, `4.5 hours`, `2.1 days`.
+pub fn duration(length: Duration) -> String {
+    let in_tenths = |unit: f64| (length.as_secs_f64() / unit * 10.0).ceil() / 10.0;
+    match length.as_secs() {
+        seconds @ ..60 => count(seconds.max(1), "second"),
+        seconds @ ..5400 => count(seconds.div_ceil(60), "minute"),
+        ..172_800 => format!("{} hours", in_tenths(3600.0)),
+        _ => format!("{} days", in_tenths(86_400.0)),
+    }
 }
 
 /// Formats a time in UTC, which the JSON and the functions' logs use too.

@@ -10,10 +10,17 @@ pub fn incidents(incidents: &[Incident]) -> Text {
     if incidents.is_empty() {
         text.success("No incident is open.");
     }
-    for open in incidents {
-        incident(&mut text, open);
-    }
+    add_incidents(&mut text, incidents);
     text
+}
+
+/// Adds each incident and, if there are several, the command that undoes them all.
+pub(super) fn add_incidents(text: &mut Text, incidents: &[Incident]) {
+    incidents.iter().for_each(|open| incident(text, open));
+    if incidents.len() > 1 {
+        let open = incidents.len();
+        text.plain(format!("To undo all {open} at once: svc rollback --incidents"));
+    }
 }
 
 /// Adds one incident, with its evidence and the commands that undo or dismiss it.

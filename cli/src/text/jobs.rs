@@ -1,9 +1,9 @@
 //! Formats the ledger's jobs.
 
-use svc_shared::{JobReport, JobState, JobStatus, LockHolder};
+use svc_shared::{JobReport, JobState, JobStatus, LockHolder, TenantProgress};
 
 use super::coverage::marked;
-use super::{Mark, Text, Verdict, count, health, reports, time};
+use super::{Mark, Text, Verdict, count, grouped, health, reports, size, time};
 
 /// Formats the result of `jobs list`.
 pub fn jobs(jobs: &[JobStatus]) -> Text {
@@ -30,6 +30,9 @@ pub fn job(job: &JobStatus, report: Option<&JobReport>) -> Text {
         text.plain(format!("SQS says that {sender} sent it."));
     }
     text.list(Mark::Warning, job.waiting_for.iter().map(lock_wait));
+    if let Some(progress) = &job.progress {
+        text.plain(format!("So far: {}.", owners_done(progress, progress.files, progress.bytes)));
+    }
     if job.child_jobs > 0 {
         text.plain(format!(
             "It started {} for {}, from {}.1 on.",
@@ -48,6 +51,17 @@ pub fn job(job: &JobStatus, report: Option<&JobReport>) -> Text {
     // The report also covers the subsites.
     text.verdict(report.map_or_else(|| verdict(job), reports::verdict));
     text
+}
+
+/// Says how far a job for the whole tenant has got: `12 of 500 owners, 1,203 files (3.20 GiB)`.
+pub fn owners_done(progress: &TenantProgress, files: u64, bytes: u64) -> String {
+    let owners =
+        format!("{} of {}", grouped(progress.owners_done), count(progress.owners, "owner"));
+    if files == 0 {
+        owners
+    } else {
+        format!("{owners}, {} ({})", count(files, "file"), size(bytes))
+    }
 }
 
 /// Says that a job is queued, and how to follow it.
@@ -91,7 +105,7 @@ fn job_title(job: &JobStatus) -> String {
 }
 
 fn activity(job: &JobStatus) -> String {
-    let kind = job.kind.name().replace("_all", "").replace('_', "-");
+    let kind = job.kind.name().replace("_all", "").replace("_incidents", "").replace('_', "-");
     job.workload.map_or_else(|| format!("tenant {kind}"), |workload| format!("{workload} {kind}"))
 }
 

@@ -6,7 +6,9 @@ mod audit;
 mod browse;
 mod coverage;
 mod directory;
+mod each_owner;
 mod figures;
+mod holds;
 mod incidents;
 mod jobs;
 mod listings;
@@ -33,9 +35,12 @@ pub use self::coverage::{
     ago, discovery_warnings, health_report, item_noun, label, status_counts, stored_owners,
 };
 pub use self::directory::{sites, users};
-pub use self::figures::{cost, count, grouped, size, time};
+pub use self::figures::{cost, count, duration, grouped, size, time};
+pub use self::holds::{
+    acknowledged, acknowledgement, added_hold, holds, removed_hold, unacknowledged,
+};
 pub use self::incidents::{dismissed, incidents};
-pub use self::jobs::{cancellation, job, job_summary, jobs, lock_wait, queued};
+pub use self::jobs::{cancellation, job, job_summary, jobs, lock_wait, owners_done, queued};
 pub use self::listings::{snapshots, status};
 pub use self::mail::{RestoreCommand, flag_with, mail_folder, mail_matches};
 pub use self::protection::{rewrap, storage_check};

@@ -2,7 +2,7 @@
 
 use svc_shared::{Action, DriveAction, Job, JobReport, Snapshot, StoredOwner, TenantId, Workload};
 
-use super::{Text, count, reports, size, time};
+use super::{Text, count, each_owner, reports, size, time};
 
 /// The facts that a prompt shows. Those that are `None` are left out.
 #[derive(Default)]
@@ -86,7 +86,8 @@ pub fn question(action: &Action) -> &'static str {
             "Erase everything in this store: every owner, every site and the key? This cannot be \
              undone."
         }
-        Action::Prune(_) => "Remove for good what this policy does not keep?",
+        Action::Prune(_) | Action::PruneAll(_) => "Remove for good what this policy does not keep?",
+        Action::RollbackIncidents(_) => "Take each of them back to its last clean snapshot?",
         Action::Rollback(_) => "Roll the live files back to this snapshot?",
         Action::Restore(_) | Action::RestoreVersion(_) => "Restore these files?",
         Action::Replicate(_) => "Copy these backups to the replica?",
@@ -147,6 +148,10 @@ pub fn plan_summary(plan: &JobReport) -> Option<String> {
                 plan.snapshots_removed,
                 size(plan.freed.bytes)
             )
+        }
+        JobReport::PruneAll(plan) => format!("removes {}", each_owner::prune_summary(plan)),
+        JobReport::RollbackIncidents(plan) => {
+            format!("puts back {}", each_owner::rollback_summary(plan))
         }
         _ => return None,
     })

@@ -47,6 +47,9 @@ pub(super) fn describe(text: &mut Text, report: &JobReport) {
         JobReport::Verify(result) => verify::verify(text, result),
         JobReport::Prune(result) => super::upkeep::prune(text, result),
         JobReport::Delete(result) => super::protection::deletion(text, result),
+        JobReport::VerifyAll(result) => super::each_owner::verify(text, result),
+        JobReport::PruneAll(result) => super::each_owner::prune(text, result),
+        JobReport::RollbackIncidents(result) => super::each_owner::rollback(text, result),
         JobReport::Replicate(result) | JobReport::Rehydrate(result) => {
             super::replica::copy(text, result)
         }

@@ -3,12 +3,12 @@
 use std::fmt::Display;
 
 use svc_shared::{
-    AddedTenant, BackupAllPlan, BackupAllResult, KeepPolicy, OwnerFailure, RegisteredTenant,
-    TenantId, VersionPolicy, Workload,
+    AddedTenant, BackupAllPlan, BackupAllResult, KeepPolicy, OwnerFailure, Percent,
+    RegisteredTenant, TenantId, VersionPolicy, Workload,
 };
 
 use super::coverage::marked;
-use super::{Mark, Text, cost, count, grouped, size};
+use super::{Mark, Text, acknowledgement, cost, count, grouped, size};
 
 /// Adds the totals of a backup of a whole tenant, its incidents and its failures.
 pub(super) fn backup_all(text: &mut Text, result: &BackupAllResult) {
@@ -48,6 +48,10 @@ pub(super) fn backup_all(text: &mut Text, result: &BackupAllResult) {
             count(summary.upkeep_succeeded, "job")
         ));
     }
+    if summary.departed > 0 {
+        let leavers = count(summary.departed, "owner");
+        text.success(format!("The upkeep included {leavers} no longer in the directory."));
+    }
     text.success(format!("Graph cost: {}.", cost(result.graph_cost.total())));
     if summary.still_running > 0 {
         text.warning(format!(
@@ -62,7 +66,12 @@ pub(super) fn backup_all(text: &mut Text, result: &BackupAllResult) {
         ));
     }
     text.list(Mark::Warning, &result.warnings);
-    result.incidents.iter().for_each(|incident| super::incidents::incident(text, incident));
+    let known = result.acknowledged.iter().map(|it| {
+        let OwnerFailure { owner, name, reason, .. } = &it.failure;
+        format!("{}: {reason} ({})", marked(owner, name), acknowledgement(&it.acknowledgement))
+    });
+    text.list(Mark::Warning, known);
+    super::incidents::add_incidents(text, &result.incidents);
     text.list(Mark::Failure, &result.errors);
     let line = |it: &OwnerFailure| {
         let name = marked(&it.owner, &it.name);
@@ -170,6 +179,9 @@ fn describe(text: &mut Text, tenant: &RegisteredTenant) {
     let lock = |days: u32| {
         format!("{}, {}", count(days.into(), "day"), policy.lock_mode.unwrap_or_default())
     };
+    let verify = |sample: Percent| {
+        format!("{sample} of the files, all in {}", count(sample.runs_to_read_all().into(), "run"))
+    };
     let rows = [
         ("Bucket", tenant.bucket.clone()),
         ("Budget", tenant.graph_ru_per_minute.map(budget)),
@@ -181,14 +193,17 @@ fn describe(text: &mut Text, tenant: &RegisteredTenant) {
         ("Lock", policy.retention_days.map(lock)),
         ("Keep", policy.prune.as_ref().and_then(rules).or(Some("every snapshot".to_owned()))),
         ("Replicas", joined(&policy.replicate_to)),
-        ("Verify", policy.verify_sample.map(|sample| format!("{sample} of the files"))),
+        ("Verify", policy.verify_sample.map(verify)),
+        ("Webhook", policy.webhook.as_ref().map(|webhook| webhook.url.to_string())),
+        ("Ping", policy.ping_url.as_ref().map(ToString::to_string)),
     ];
     for (label, value) in rows.into_iter().filter_map(|(label, value)| Some((label, value?))) {
         text.plain(format!("  {label:<9} {value}"));
     }
 }
 
-fn rules(keep: &KeepPolicy) -> Option<String> {
+/// Lists the rules of a policy, if it has any.
+pub(super) fn rules(keep: &KeepPolicy) -> Option<String> {
     let counts =
         [keep.keep_last, keep.keep_daily, keep.keep_weekly, keep.keep_monthly, keep.keep_yearly];
     let versions = (keep.keep_versions > 0).then(|| format!("{} version(s)", keep.keep_versions));

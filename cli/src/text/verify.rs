@@ -40,6 +40,8 @@ pub(super) fn verify(text: &mut Text, result: &VerifyResult) {
         text.success(format!(
             "A sample of snapshot {id} is intact: {files} ({bytes}) checked, {rest} not."
         ));
+        let in_turn = |runs: u32| format!("Any {runs} such samples in a row read every {noun}.");
+        text.list(Mark::Success, result.runs_to_read_all.map(in_turn));
     } else {
         text.success(format!("Snapshot {id} is intact: {files} ({bytes}) checked."));
     }

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use super::state::BackupState;
 use super::subsites::start_subsites;
 use crate::error::{Error, ErrorKind, Result};
-use crate::jobs::{Admission, Admitted, JobStep, Step, StepResult, erasures};
-use crate::model::{NoSnapshotReason, Owner, OwnerFailure};
+use crate::jobs::{Admission, Admitted, Step, StepResult, erasures};
+use crate::model::{NoSnapshotReason, Owner};
 use crate::repository::Repository;
 
 /// Returns the job as done, if its owner is erased and another job has started it.
@@ -57,19 +57,4 @@ pub async fn resume(step: &Step<'_>, run: &mut BackupState) -> Result<bool> {
          the whole tenant follow again."
     ));
     Ok(true)
-}
-
-/// Drops the failures of those who are erased by the end of a tenant's backup. A failure holds an
-/// address, and perhaps a path.
-pub async fn forget_failures(step: &JobStep<'_>, failures: &mut Vec<OwnerFailure>) -> Result<()> {
-    if failures.is_empty() || step.bucket.erasure_keys().await?.is_empty() {
-        return Ok(());
-    }
-    for failure in std::mem::take(failures) {
-        let history = step.bucket.repository(failure.owner.clone()).erasure_history().await?;
-        if history.erased_since().is_none() {
-            failures.push(failure);
-        }
-    }
-    Ok(())
 }

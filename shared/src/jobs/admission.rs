@@ -66,13 +66,15 @@ impl Admission<'_> {
             .with_clock(self.services.clock.clone())
     }
 
+    /// Returns the tenant's store. Fails with `NoBackups` if it has no key.
+    pub fn existing_bucket(&self) -> Result<Bucket> {
+        let no_backups = || self.tenant.key_cache.no_backups(&*self.tenant.store);
+        Ok(self.bucket(self.key.clone()?.ok_or_else(no_backups)?))
+    }
+
     /// Returns what is stored for the job's owner. Fails with `NoBackups` if the store has no key.
     pub async fn open(&self) -> StepResult<Repository> {
-        let key = self
-            .key
-            .clone()?
-            .ok_or_else(|| self.tenant.key_cache.no_backups(&*self.tenant.store))?;
-        let bucket = self.bucket(key);
+        let bucket = self.existing_bucket()?;
         Ok(bucket.repository(self.owner(&bucket).await?))
     }
 }
@@ -248,6 +250,7 @@ async fn job_id_for(services: &Services, job: &Job, delivery: &str) -> Result<St
         JobKind::Backup
             | JobKind::BackupAll
             | JobKind::Prune
+            | JobKind::PruneAll
             | JobKind::Replicate
             | JobKind::Rehydrate
     ) || job.action.is_read_only();

@@ -103,7 +103,7 @@ pub(super) async fn begin(bucket: &Bucket, record: &JobRecord, job: &Job) -> Res
     let mut request = fields_of(json!(job.action));
     request.remove("type");
     // These may hold addresses, which no erasure would look for in a record of the whole tenant.
-    if record.status.kind == JobKind::BackupAll {
+    if record.status.kind.polls_children() {
         request.retain(|_, value| !value.is_array());
     }
     // An erasure's own record names the owner only by id, since a bucket may lock it.

@@ -8,6 +8,7 @@ use super::{JobRecord, Services, TaskId};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Action, Job, JobKind, JobState, Owner, Retention};
 use crate::queue::Function;
+use crate::util::is_default;
 
 /// A function, and the template's parameters that limit it. Neither a message nor a tenant's secret
 /// can change them.
@@ -85,21 +86,18 @@ pub(super) async fn check_job(services: &Services, record: &JobRecord, job: &Job
 /// Describes what a job would erase, if anything. A prune erases if it may remove what the tenant's
 /// own policy keeps.
 async fn erasure_in(services: &Services, job: &Job) -> Result<Option<&'static str>> {
-    Ok(match &job.action {
-        Action::Purge(_) => Some("purge a tenant"),
-        Action::Delete(_) => Some("delete backups"),
-        Action::Prune(options) if !options.dry_run => {
-            let registered = services.tenants.policy(&job.tenant_id).await?.prune;
-            let is_routine =
-                registered.is_some_and(|it| options.policy.keeps_all_that(&it, services.now()));
-            if is_routine {
-                None
-            } else {
-                Some("prune more than the tenant's registered policy does")
-            }
+    let rules = match &job.action {
+        Action::Purge(_) => return Ok(Some("purge a tenant")),
+        Action::Delete(_) => return Ok(Some("delete backups")),
+        Action::Prune(options) if !options.dry_run => &options.policy,
+        Action::PruneAll(options) if !options.dry_run && !is_default(&options.policy) => {
+            &options.policy
         }
-        _ => None,
-    })
+        _ => return Ok(None),
+    };
+    let registered = services.tenants.policy(&job.tenant_id).await?.prune;
+    let is_routine = registered.is_some_and(|it| rules.keeps_all_that(&it, services.now()));
+    Ok(if is_routine { None } else { Some("prune more than the tenant's registered policy does") })
 }
 
 /// Refuses a retention whose locks would be longer than IAM lets the functions set.

@@ -19,7 +19,7 @@ use crate::clock::{Clock, MAX_SKEW, TimeExt};
 use crate::crypto::Checksum;
 use crate::error::Result;
 use crate::ledger::{Ledger, RowKey};
-use crate::model::{GRAPH_SERVICE_LIMITS, TenantId};
+use crate::model::{GraphBudget, TenantId};
 use crate::source::{MailboxPacer, Pacer, Priority};
 use crate::util::lock;
 
@@ -33,11 +33,6 @@ const SMALLEST_BLOCK: u32 = 4;
 const MINUTE: i64 = 60 + BLOCK_LIFE.as_secs() as i64 + 1;
 const HOUR: i64 = 3600;
 const DAY: i64 = 25 * HOUR;
-/// Graph's daily budget, in minutes of the budget per minute.
-const MINUTES_PER_DAY: u32 = {
-    let tier = GRAPH_SERVICE_LIMITS.sharepoint_onedrive.tiers[0];
-    tier.resource_units_per_day / tier.resource_units_per_minute
-};
 /// While a restore is asking, backups only get units when less than this part of the minute is
 /// spent.
 const BACKGROUND_DIVISOR: u32 = 4;
@@ -133,7 +128,7 @@ impl BudgetRow {
         }
         let gives_way = priority == Priority::Background && self.urgent_until > now;
         let minute_limit = if gives_way { per_minute / BACKGROUND_DIVISOR } else { per_minute };
-        let day_limit = per_minute.saturating_mul(MINUTES_PER_DAY);
+        let day_limit = per_minute.saturating_mul(GraphBudget::MINUTES_PER_DAY);
         let mut units = most.max(least);
         let mut ask_again = now;
         for (spent, limit, window) in

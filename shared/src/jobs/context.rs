@@ -13,7 +13,7 @@ use crate::clock::{Clock, Deadline};
 use crate::error::{Error, Result};
 use crate::graph::GraphClient;
 use crate::ledger::Ledger;
-use crate::model::{JobKind, JobStatus, Owner, Progress, TenantId, TenantPolicy};
+use crate::model::{GraphBudget, JobKind, JobStatus, Owner, Progress, TenantId, TenantPolicy};
 use crate::queue::Queue;
 use crate::repository::{KeyCache, PAGE_BYTES, STREAMING_THRESHOLD};
 use crate::store::Store;
@@ -118,6 +118,7 @@ pub struct Tenant {
     pub store: Arc<dyn Store>,
     pub key_cache: KeyCache,
     pub graph: Arc<GraphClient>,
+    pub budget: GraphBudget,
 }
 
 /// Another store that holds a tenant's backups.

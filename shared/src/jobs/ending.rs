@@ -4,10 +4,13 @@
 use std::time::Duration;
 
 use super::step::run_objects;
-use super::{Context, JobRecord, JobStep, Services, TaskId, Tasks, audit, deletions};
+use super::{
+    Context, JobRecord, JobStep, Services, TaskId, Tasks, acknowledgement_of, audit, deletions,
+    notify,
+};
 use crate::clock::TimeExt;
 use crate::error::{Error, ErrorKind, Result};
-use crate::model::{JobReport, JobState, Progress};
+use crate::model::{JobReport, JobState, JobStatus, Progress};
 use crate::repository::{Bucket, KeyCache};
 
 /// A handler that was wrongly taken for dead may write after the clean-up, and then really die. So
@@ -149,12 +152,14 @@ pub async fn clean_up(context: &Context<'_>, job: &JobRecord) -> Result<()> {
     JobRecord::retire(context, job.id()).await
 }
 
-/// Writes the job's end to the audit trail and the event sink. A crash repeats this, so each gets
-/// it at least once.
+/// Writes the job's end to the audit trail, the event sink and the policy's webhook. A crash repeats
+/// this, so each gets it at least once.
 async fn record_and_notify(context: &Context<'_>, job: &JobRecord) -> Result<()> {
     let recorded = if job.may_have_objects { audit::end(context, job).await } else { Ok(()) };
+    let acknowledged = acknowledgement_of(context, job).await.is_some();
+    let status = JobStatus { acknowledged, ..job.status.clone() };
     let notified = match &context.events {
-        Some(events) => events.job_has_ended(&job.status).await,
+        Some(events) => events.job_has_ended(&status).await,
         None => Ok(()),
     };
     for error in [recorded, notified].into_iter().filter_map(Result::err) {
@@ -163,6 +168,7 @@ async fn record_and_notify(context: &Context<'_>, job: &JobRecord) -> Result<()>
         }
         tracing::warn!(job_id = job.id(), %error, "the end of a job could not be made known");
     }
+    notify::job_has_ended(context, job, &status).await;
     Ok(())
 }
 
@@ -223,6 +229,7 @@ async fn end(
             outcome(job);
             if job.status.state.has_ended() {
                 job.status.waiting_for = None;
+                job.status.progress = None;
                 job.status.ended_at = Some(now);
             }
         }

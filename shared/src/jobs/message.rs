@@ -115,16 +115,23 @@ impl Services {
 }
 
 /// Returns the function that does a task. A job message goes to the one that plans the job.
-pub(super) fn function_for(kind: JobKind, task: TaskId) -> Function {
+pub fn function_for(kind: JobKind, task: TaskId) -> Function {
     match (kind, task) {
         (JobKind::Backup, TaskId::Plan) | (JobKind::BackupAll, _) => Function::Plan,
         (JobKind::Backup, TaskId::Batch(_)) => Function::Transfer,
         (JobKind::Backup, TaskId::Finish) => Function::Commit,
-        (JobKind::Restore | JobKind::RestoreVersion | JobKind::Rollback | JobKind::Verify, _) => {
-            Function::Restore
-        }
+        (
+            JobKind::Restore
+            | JobKind::RestoreVersion
+            | JobKind::Rollback
+            | JobKind::RollbackIncidents
+            | JobKind::Verify
+            | JobKind::VerifyAll,
+            _,
+        ) => Function::Restore,
         (
             JobKind::Prune
+            | JobKind::PruneAll
             | JobKind::Delete
             | JobKind::Purge
             | JobKind::Replicate

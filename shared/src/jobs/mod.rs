@@ -8,6 +8,7 @@
 //! This module may import `repository`, `graph`, `ledger`, `queue` and what lies below them. It
 //! knows the kinds of job only through [`Workflow`].
 
+mod acknowledged;
 mod admission;
 mod audit;
 pub mod authority;
@@ -28,6 +29,7 @@ pub mod lock;
 pub mod lookup;
 mod mailbox_budget;
 mod message;
+mod notify;
 mod pages;
 mod phased;
 mod precedence;
@@ -41,19 +43,21 @@ mod step;
 mod tasks;
 
 pub use crate::halt::{Halt, StepResult};
+pub use acknowledged::acknowledgement_of;
 pub use admission::{Admission, Admitted, admit, job_id, publish};
 pub use authority::Authority;
 pub use batch::{Checkpointer, Outcomes, Worker, run_batch, unfinished_files};
 pub use budget::Budget;
 pub use checkpoint::{Checkpoint, CheckpointSlot, StoreSlot};
-pub use children::{ChildJob, parent_of, start_child};
+pub use children::{ChildJob, parent_of, report_of_child, start_child};
 pub use clock_check::ClockCheck;
 #[cfg(feature = "internals")]
 pub use context::EventSink;
 pub use context::{Context, Limits, Observer, Replica, Services, Tenant, Tenants};
 pub use ending::{clean_up, request_stop};
 pub use ledger_checkpoint::LedgerSlot;
-pub use message::{Delivery, Internal, Message, Schedule};
+pub use message::{Delivery, Internal, Message, Schedule, function_for};
+pub use notify::job_has_stopped;
 pub use pages::{WorkItem, WorkPage, WorkPager};
 pub use phased::{PhasedJob, StateMachine, drive};
 pub use precedence::{predecessors, successors};

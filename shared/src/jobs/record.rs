@@ -12,7 +12,7 @@ use crate::clock::TimeExt;
 use crate::error::{Error, Result};
 use crate::ledger::RowKey;
 use crate::meter;
-use crate::model::{GraphCost, Job, JobReport, JobState, JobStatus, JobUsage, Owner};
+use crate::model::{GraphCost, Job, JobReport, JobState, JobStatus, JobUsage, Owner, Progress};
 use crate::source::Attempts;
 
 const JOBS: &str = "jobs";
@@ -129,6 +129,8 @@ impl JobRecord {
             snapshot_id: None,
             error: None,
             open_incidents: 0,
+            acknowledged: false,
+            progress: None,
             waiting_for: None,
             child_jobs: 0,
             usage: JobUsage::default(),
@@ -209,6 +211,9 @@ impl JobRecord {
         change: impl Fn(&mut Self),
     ) -> Result<Self> {
         let used = meter::read(job_id, services.now());
+        if used.graph_units > 0 {
+            services.report_progress(Progress::Spent { graph_units: used.graph_units });
+        }
         Self::update(services, job_id, |job| {
             job.status.usage.add(used);
             change(job);

@@ -15,6 +15,6 @@ mod sweep;
 pub use self::schedule::start_scheduled_backups;
 pub use erase::Erase;
 pub use prune::Prune;
-pub use replica::Replication;
+pub use replica::{Replication, send_holds};
 pub use stats::{owner_stats, tenant_stats};
 pub use sweep::sweep;

@@ -342,6 +342,17 @@ pub struct FailedItem {
     pub versions_only: bool,
 }
 
+impl FailedItem {
+    /// Returns the part of a displayed item that stays the same from run to run: which item it is,
+    /// and why it failed. Any other text is returned whole.
+    pub(crate) fn cause_in(line: &str) -> &str {
+        let outlook = ["; will retry", "; permanently skipped"];
+        let after = line.find(") -- ").unwrap_or(line.len());
+        let end = outlook.iter().filter_map(|it| line[after..].find(it)).min();
+        end.map_or(line, |end| &line[..after + end])
+    }
+}
+
 impl fmt::Display for FailedItem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let lead =

@@ -5,9 +5,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     BackupAllOptions, BackupAllResult, BackupOptions, BackupResult, DeleteOptions, DeleteResult,
-    JobUsage, Owner, PruneOptions, PruneResult, PurgeOptions, ReplicaOptions, ReplicaResult,
-    RestoreOptions, RestoreResult, RestoreVersionOptions, RestoreVersionResult, RollbackOptions,
-    RollbackResult, TenantId, VerifyOptions, VerifyResult, Workload,
+    JobUsage, Owner, PruneAllOptions, PruneCounts, PruneOptions, PruneResult, PurgeOptions,
+    ReplicaOptions, ReplicaResult, RestoreOptions, RestoreResult, RestoreVersionOptions,
+    RestoreVersionResult, RollbackCounts, RollbackIncidentsOptions, RollbackOptions,
+    RollbackResult, TenantId, TenantProgress, TenantResult, VerifyAllOptions, VerifyCounts,
+    VerifyOptions, VerifyResult, Workload,
 };
 use crate::error::{Error, NAME, TARGET};
 
@@ -111,6 +113,12 @@ pub enum Action {
     Delete(DeleteOptions),
     /// Erases the whole tenant.
     Purge(PurgeOptions),
+    /// Verifies everyone's newest snapshot.
+    VerifyAll(VerifyAllOptions),
+    /// Prunes everyone who is not on hold.
+    PruneAll(PruneAllOptions),
+    /// Undoes every open incident.
+    RollbackIncidents(RollbackIncidentsOptions),
 }
 
 impl Action {
@@ -128,17 +136,27 @@ impl Action {
             Self::Prune(_) => JobKind::Prune,
             Self::Delete(_) => JobKind::Delete,
             Self::Purge(_) => JobKind::Purge,
+            Self::VerifyAll(_) => JobKind::VerifyAll,
+            Self::PruneAll(_) => JobKind::PruneAll,
+            Self::RollbackIncidents(_) => JobKind::RollbackIncidents,
         }
     }
 
     /// Whether it can be done with nothing but read access to the store.
     pub(crate) fn is_read_only(&self) -> bool {
+        self.is_dry_run() || matches!(self, Self::Verify(_) | Self::VerifyAll(_))
+    }
+
+    /// Whether it only works out what it would do.
+    pub fn is_dry_run(&self) -> bool {
         match self {
             Self::Restore(RestoreOptions { dry_run, .. })
             | Self::RestoreVersion(RestoreVersionOptions { dry_run, .. })
             | Self::Rollback(RollbackOptions { dry_run, .. })
-            | Self::Prune(PruneOptions { dry_run, .. }) => *dry_run,
-            _ => matches!(self, Self::Verify(_)),
+            | Self::RollbackIncidents(RollbackIncidentsOptions { dry_run, .. })
+            | Self::Prune(PruneOptions { dry_run, .. })
+            | Self::PruneAll(PruneAllOptions { dry_run, .. }) => *dry_run,
+            _ => false,
         }
     }
 }
@@ -170,6 +188,12 @@ pub enum JobKind {
     Delete,
     /// See [`Action::Purge`].
     Purge,
+    /// See [`Action::VerifyAll`].
+    VerifyAll,
+    /// See [`Action::PruneAll`].
+    PruneAll,
+    /// See [`Action::RollbackIncidents`].
+    RollbackIncidents,
 }
 
 impl JobKind {
@@ -186,7 +210,15 @@ impl JobKind {
 
     /// Whether the job writes files back to Microsoft 365, so that someone is waiting for it.
     pub(crate) fn writes_to_drives(self) -> bool {
-        matches!(self, Self::Restore | Self::RestoreVersion | Self::Rollback)
+        matches!(
+            self,
+            Self::Restore | Self::RestoreVersion | Self::Rollback | Self::RollbackIncidents
+        )
+    }
+
+    /// Whether the job starts one for each owner, and waits for them.
+    pub(crate) fn polls_children(self) -> bool {
+        matches!(self, Self::BackupAll | Self::VerifyAll | Self::PruneAll | Self::RollbackIncidents)
     }
 }
 
@@ -263,6 +295,12 @@ pub struct JobStatus {
     /// that was backed up.
     #[serde(default, skip_serializing_if = "crate::util::is_default")]
     pub open_incidents: u64,
+    /// Whether it is a backup that has failed in an acknowledged way. Only its event says so.
+    #[serde(default, skip_serializing_if = "crate::util::is_default")]
+    pub acknowledged: bool,
+    /// How far a job for the whole tenant has got, until it ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub progress: Option<TenantProgress>,
     /// The job that it is waiting for, which holds the owner's lock.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting_for: Option<LockHolder>,
@@ -313,6 +351,12 @@ pub enum JobReport {
     Prune(PruneResult),
     /// A deletion's or a purge's result.
     Delete(DeleteResult),
+    /// The result of verifying everyone.
+    VerifyAll(TenantResult<VerifyCounts>),
+    /// The result of pruning everyone.
+    PruneAll(TenantResult<PruneCounts>),
+    /// The result of undoing the open incidents.
+    RollbackIncidents(TenantResult<RollbackCounts>),
 }
 
 impl JobReport {
@@ -326,6 +370,9 @@ impl JobReport {
             Self::Rollback(result) if !result.is_complete() => 2,
             Self::Delete(result) if !result.is_complete() => 2,
             Self::Verify(result) if !result.is_intact() => 1,
+            Self::VerifyAll(result) if !result.is_complete() => 1,
+            Self::PruneAll(result) if !result.is_complete() => 2,
+            Self::RollbackIncidents(result) if !result.is_complete() => 2,
             Self::Replicate(result) | Self::Rehydrate(result) if !result.is_complete() => 2,
             _ => 0,
         }
@@ -346,6 +393,9 @@ impl JobReport {
             Self::Replicate(result) | Self::Rehydrate(result) => &mut result.usage,
             Self::Prune(result) => &mut result.usage,
             Self::Delete(result) => &mut result.usage,
+            Self::VerifyAll(result) => &mut result.usage,
+            Self::PruneAll(result) => &mut result.usage,
+            Self::RollbackIncidents(result) => &mut result.usage,
         };
         usage.add(more);
     }
@@ -366,14 +416,13 @@ impl JobReport {
         match self {
             Self::Backup(results) => Some(&results.first()?.snapshot.as_ref()?.snapshot_id),
             Self::Restore(result) => Some(&result.snapshot_id),
-            Self::RestoreVersion(_) => None,
             Self::Rollback(result) => Some(&result.snapshot_id),
             Self::Verify(result) => Some(&result.snapshot_id),
             Self::Replicate(result) | Self::Rehydrate(result) => {
                 Some(result.owners.first()?.snapshot_ids.first()?)
             }
-            Self::BackupAll(_) | Self::Prune(_) => None,
             Self::Delete(result) => result.snapshot_id.as_deref(),
+            _ => None,
         }
     }
 }

@@ -164,17 +164,23 @@ impl Job {
             }
             (Action::Restore(options), Some(workload)) => options.validate(workload),
             (Action::RestoreVersion(options), Some(_)) => options.validate(),
-            (Action::BackupAll(_), Some(_)) => Err(Error::invalid(
-                "backup_all is for the whole tenant. For one owner or site, the type is backup.",
-            )),
-            (Action::BackupAll(_), None)
-                if self.job_id.as_ref().is_some_and(|id| id.len() > MAX_TENANT_JOB_ID_CHARS) =>
-            {
+            (action, Some(_)) if action.kind().polls_children() => {
+                let kind = action.kind().name();
+                let (single, _) = kind.split_once('_').unwrap_or_default();
                 Err(Error::invalid(format!(
-                    "The job id of a backup_all is up to {MAX_TENANT_JOB_ID_CHARS} characters."
+                    "{kind} is for the whole tenant. For one owner or site, the type is {single}."
                 )))
             }
-            (Action::BackupAll(_) | Action::Purge(_), None) => Ok(()),
+            (action, None) if action.kind().polls_children() => {
+                if self.job_id.as_ref().is_some_and(|id| id.len() > MAX_TENANT_JOB_ID_CHARS) {
+                    return Err(Error::invalid(format!(
+                        "The job id of a {} is up to {MAX_TENANT_JOB_ID_CHARS} characters.",
+                        action.kind()
+                    )));
+                }
+                Ok(())
+            }
+            (Action::Purge(_), None) => Ok(()),
             (Action::Purge(_), Some(_)) => Err(Error::invalid(
                 "A purge erases the whole tenant. To erase one owner or site, the type is delete.",
             )),
@@ -217,16 +223,22 @@ fn action(mut fields: Map<String, Value>) -> Result<Action> {
         JobKind::Verify => Action::Verify(options(fields)?),
         JobKind::Replicate => Action::Replicate(options(fields)?),
         JobKind::Rehydrate => Action::Rehydrate(options(fields)?),
-        JobKind::Prune => {
-            // The name is also lost inside a flattened struct, so the rules are read alone first.
-            let mut rules = fields.clone();
-            rules.retain(|name, _| name.starts_with("keep_"));
-            options::<KeepPolicy>(rules)?;
-            Action::Prune(options(fields)?)
-        }
+        JobKind::Prune => Action::Prune(options_with_rules(fields)?),
+        JobKind::PruneAll => Action::PruneAll(options_with_rules(fields)?),
+        JobKind::VerifyAll => Action::VerifyAll(options(fields)?),
+        JobKind::RollbackIncidents => Action::RollbackIncidents(options(fields)?),
         JobKind::Delete => Action::Delete(options(fields)?),
         JobKind::Purge => Action::Purge(options(fields)?),
     })
+}
+
+/// The name of a wrong field is also lost inside a flattened struct, so the rules are read alone
+/// first.
+fn options_with_rules<T: DeserializeOwned>(fields: Map<String, Value>) -> Result<T> {
+    let mut rules = fields.clone();
+    rules.retain(|name, _| name.starts_with("keep_"));
+    options::<KeepPolicy>(rules)?;
+    options(fields)
 }
 
 /// Moves the two commonest conditions of a mail restore from the top level into its `search`.

@@ -5,12 +5,15 @@ mod audit;
 mod backup;
 mod backup_all;
 mod browse;
+mod budget;
 mod checkup;
 mod cloud;
 mod cost;
 mod directory;
+mod each_owner;
 mod erasure;
 mod health;
+mod hold;
 mod incident;
 mod item_name;
 mod job;
@@ -33,6 +36,7 @@ mod status;
 mod storage_class;
 mod verify;
 mod versions;
+mod webhook;
 
 pub(crate) use audit::fields_of;
 pub use audit::{AuditOptions, AuditOutcome, AuditRecord};
@@ -42,27 +46,35 @@ pub use backup::{
     Snapshot, VersionPolicy,
 };
 pub use backup_all::{
-    AddedTenant, BackupAllOptions, BackupAllPlan, BackupAllResult, BackupAllSummary, OwnerFailure,
-    PlannedOwner, RegisteredTenant, TenantPolicy,
+    AcknowledgedFailure, AddedTenant, BackupAllOptions, BackupAllPlan, BackupAllResult,
+    BackupAllSummary, OwnerFailure, PlannedOwner, RegisteredTenant, TenantPolicy,
 };
 pub use browse::{
     ChangeType, DiffOptions, DiffResult, FindOptions, FindResult, Freshness, ItemChange, ItemFate,
     ItemKind, ListOptions, ListResult, Sighting, SnapshotItem,
 };
+pub use budget::GraphBudget;
+pub(crate) use budget::time_in_mailbox;
 pub use checkup::{Check, CheckState, Checkup};
 pub use cloud::Cloud;
 pub use cost::{GraphCost, JobUsage, PoolCost};
 pub use directory::{DirectorySite, DirectoryUser};
+pub use each_owner::{
+    OwnerResult, PruneAllOptions, PruneCounts, RollbackCounts, RollbackIncidentsOptions,
+    TenantResult, VerifyAllOptions, VerifyCounts,
+};
 pub use erasure::{DeleteOptions, DeleteResult, PurgeOptions, RemainingReplica, RetainedSnapshot};
 pub use health::{DayHealth, HealthReport, OwnerHealth, ReportOptions, Standing, StoredOwner};
 pub(crate) use health::{REPORTED_DAYS, days_until};
+pub(crate) use hold::checked_reason;
+pub use hold::{Acknowledgement, Hold, HoldResult};
 pub use incident::{Incident, IncidentEvidence};
 pub(crate) use item_name::allowed_name;
 pub use job::{Action, Job, JobKind, JobReport, JobState, JobStatus, LockHolder, Subject};
 pub(crate) use job_message::{MESSAGE_VERSION, parse_message};
 pub use mail::{MailAddress, MailFormat, MailKind, MailSearch, MailSummary};
 pub use owner::{Owner, TenantId, Workload};
-pub use progress::{Progress, WaitReason};
+pub use progress::{Progress, TenantProgress, WaitReason};
 pub use prune::{Age, KeepPolicy, KeepReason, KeptSnapshot, PruneOptions, PruneResult, Volume};
 pub use replica::{CopyCounts, OwnerCopy, ReplicaOptions, ReplicaResult};
 pub use restore::{Conflict, DriveAction, DriveChange, FileProblem, RestoreOptions, RestoreResult};
@@ -84,8 +96,9 @@ pub use sharing::{
 pub use stats::{OwnerStats, StorageUsage, TenantStats};
 pub use status::{BackupStatus, DriveStatus};
 pub use storage_class::StorageClass;
-pub use verify::{Percent, VerifyOptions, VerifyResult};
+pub use verify::{Percent, Verification, VerifyOptions, VerifyResult};
 pub use versions::{FileVersion, RestoreVersionOptions, RestoreVersionResult};
+pub use webhook::{SecretUrl, Webhook, WebhookFormat};
 
 /// The most entries in any one list of a result, so that a run with many failures cannot exhaust
 /// memory. Counts stay exact.

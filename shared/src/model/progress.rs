@@ -47,8 +47,36 @@ pub enum Progress {
         /// How many files still lack theirs.
         files: u64,
     },
+    /// A step has used some of the tenant's Graph budget.
+    #[non_exhaustive]
+    Spent {
+        /// How many resource units.
+        graph_units: u64,
+    },
+    /// A job for the whole tenant has got further. These counts are totals.
+    Owners(TenantProgress),
     /// A job, or a child of it, has ended.
     Ended(Box<JobStatus>),
+}
+
+/// How far a job for the whole tenant has got. An owner is one OneDrive, mailbox or site.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TenantProgress {
+    /// When the job began.
+    pub began_at: Timestamp,
+    /// How many owners it has to look at.
+    pub owners: u64,
+    /// How many of them are under way or done.
+    pub owners_started: u64,
+    /// How many are done.
+    pub owners_done: u64,
+    /// The files that the jobs which have ended have stored, checked or restored.
+    pub files: u64,
+    /// Their size.
+    pub bytes: u64,
+    /// What those jobs have used of the Graph budget.
+    pub graph_units: u64,
 }
 
 /// Why a step waits.

@@ -111,6 +111,13 @@ impl KeepPolicy {
 pub struct Age(Span);
 
 impl Age {
+    /// Returns the time that lies this long after `now`.
+    pub fn after(self, now: Timestamp) -> Timestamp {
+        now.to_zoned(TimeZone::UTC)
+            .checked_add(self.0)
+            .map_or(Timestamp::MAX, |then| then.timestamp())
+    }
+
     /// Returns the time that lies this long before `now`.
     pub(crate) fn before(self, now: Timestamp) -> Timestamp {
         now.to_zoned(TimeZone::UTC)

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 use wildmatch::WildMatch;
 
-use super::{DirectorySite, DirectoryUser, Workload};
+use super::{DirectorySite, DirectoryUser, StoredOwner, Workload};
 use crate::error::{Error, Result};
 use crate::pasted::{self, SiteLink};
 
@@ -41,6 +41,12 @@ impl Selection {
     /// Whether a site is selected.
     pub fn has_site(&self, site: &DirectorySite) -> bool {
         self.has(&Aliases::from(site))
+    }
+
+    /// Whether an owner is selected by the names that its backups have recorded.
+    pub(crate) fn has_stored(&self, stored: &StoredOwner) -> bool {
+        let workload = stored.owner.workload();
+        self.covers(workload) && self.has_in(&Aliases::from(stored), workload)
     }
 
     /// Whether a user's data of one workload is selected.
@@ -85,6 +91,14 @@ impl Selection {
     /// exclusion can outlast its user or site.
     pub(crate) fn warnings(&self, found: &[Aliases]) -> Vec<String> {
         self.unmatched(&self.exclude, "exclude", found)
+    }
+
+    /// Returns a message for each pattern that matches none of those who have backups.
+    pub(crate) fn unmatched_patterns(&self, stored: &[Aliases]) -> Vec<String> {
+        let patterns = self.include.iter().chain(&self.exclude);
+        let unmatched = patterns.filter(|it| !stored.iter().any(|names| it.matches(names)));
+        let advice = "`svc list-owners` shows who has some";
+        unmatched.map(|it| format!("Nobody who has backups matches '{it}'. {advice}.")).collect()
     }
 
     fn unmatched(&self, patterns: &[OwnerPattern], verb: &str, found: &[Aliases]) -> Vec<String> {
@@ -237,6 +251,18 @@ impl From<&DirectorySite> for Aliases {
             &[Workload::Site],
             with_paths.chain([fold(&site.id)]).filter(|name| !name.is_empty()).collect(),
         )
+    }
+}
+
+impl From<&StoredOwner> for Aliases {
+    fn from(stored: &StoredOwner) -> Self {
+        let (id, names) = (stored.owner.id(), stored.name.iter().chain(&stored.other_names));
+        if stored.owner.workload() != Workload::Site {
+            let names = names.map(|name| fold(name)).chain([fold(id)]);
+            return Self(&[Workload::Drive, Workload::Mail], names.collect());
+        }
+        let of_url = |url: &String| Self::from(&DirectorySite::unlisted(id, Some(url.clone()))).1;
+        Self(&[Workload::Site], names.flat_map(of_url).chain([fold(id)]).collect())
     }
 }
 

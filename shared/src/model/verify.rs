@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{FileProblem, GraphCost, JobUsage, Owner};
@@ -16,7 +17,8 @@ pub struct VerifyOptions {
     /// A snapshot's id, `latest`, or an instant in RFC 3339 form for the last snapshot by then.
     #[serde(alias = "snapshot", alias = "at")]
     pub snapshot_id: String,
-    /// Checks only this share of the files, a different one each time, and at least one file.
+    /// Checks only about this share of the files, and at least one. Samples of the newest snapshot
+    /// take turns, so that [a number of them](Percent::runs_to_read_all) read every file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sample: Option<Percent>,
 }
@@ -38,6 +40,13 @@ impl<S: AsRef<str> + ?Sized> From<&S> for VerifyOptions {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "f64", into = "f64")]
 pub struct Percent(f64);
+
+impl Percent {
+    /// Returns how many samples of this share it takes to read every file.
+    pub fn runs_to_read_all(self) -> u32 {
+        (100.0 / self.0).ceil() as u32
+    }
+}
 
 // It is never NaN.
 impl Eq for Percent {}
@@ -99,6 +108,9 @@ pub struct VerifyResult {
     pub versions_checked: u64,
     /// Files that a sample left out.
     pub files_not_sampled: u64,
+    /// Of a sample that has taken its turn: how many in a row read every file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runs_to_read_all: Option<u32>,
     /// Files whose stored copy is older than the snapshot, whether or not they fit in `warnings`.
     pub files_stale: u64,
     /// Files whose content was never stored.
@@ -124,4 +136,37 @@ impl VerifyResult {
     pub fn is_intact(&self) -> bool {
         self.passed == self.total_checked && self.errors.is_empty()
     }
+
+    /// Says what is wrong in one sentence that names no file, if anything is.
+    pub(crate) fn problem(&self) -> Option<String> {
+        let checked = self.total_checked;
+        match checked.saturating_sub(self.passed) {
+            0 if self.is_intact() => None,
+            0 => Some("Some pages of the snapshot cannot be read.".to_owned()),
+            failed => Some(format!(
+                "{failed} of the {checked} file(s) that were checked cannot be restored."
+            )),
+        }
+    }
+}
+
+/// The last verification of an owner's newest snapshot.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Verification {
+    /// When it ended.
+    pub verified_at: Timestamp,
+    /// The snapshot.
+    pub snapshot_id: String,
+    /// Whether all that it checked was intact.
+    pub intact: bool,
+    /// How many files it checked.
+    pub files_checked: u64,
+    /// The share that it was to check, unless that was everything.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sample: Option<Percent>,
+    /// Every file that has been there since this time has been read since, by one whole
+    /// verification or by samples in turn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub all_read_since: Option<Timestamp>,
 }

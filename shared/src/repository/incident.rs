@@ -54,6 +54,14 @@ impl Repository {
         .await
     }
 
+    /// Closes an incident without a rollback, unless it is closed already.
+    pub async fn close_incident(&self, incident_id: &str, now: Timestamp) -> Result<()> {
+        let open =
+            self.incidents().await?.get(incident_id).filter(|it| it.closed.is_none()).cloned();
+        let closed = Some(Closure { at: now, rolled_back_to: None });
+        self.record_incidents(open.map(|open| IncidentRecord { closed, ..open }).as_slice()).await
+    }
+
     /// Closes the open incidents that a whole rollback to this snapshot has undone. Returns their
     /// ids, and those that an earlier attempt has closed since the rollback `began`.
     pub async fn close_incidents_undone_by(

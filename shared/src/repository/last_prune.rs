@@ -17,10 +17,7 @@ pub struct LastPrune {
 impl Repository {
     /// Returns the note, or `None` if it is absent or unreadable.
     pub async fn last_prune(&self) -> Result<Option<LastPrune>> {
-        match self.read(&self.layout.last_prune()).await {
-            Err(error) if error.is_unreadable() => Ok(None),
-            found => Ok(found?.map(|(note, _)| note)),
-        }
+        self.note(&self.layout.last_prune()).await
     }
 
     /// Replaces the note, unless a duplicate invocation does so first.

@@ -20,6 +20,8 @@ pub struct OwnerSummary {
     pub has_cursor: bool,
     pub has_names: bool,
     pub has_incidents: bool,
+    pub has_verification: bool,
+    pub has_acknowledgement: bool,
     pub snapshots: u64,
     pub latest_snapshot_id: Option<String>,
     /// The days on which a backup ended in an error.
@@ -40,6 +42,8 @@ impl OwnerSummary {
             (ObjectKind::Cursor, _) => self.has_cursor = true,
             (ObjectKind::Names, _) => self.has_names = true,
             (ObjectKind::Incidents, _) => self.has_incidents = true,
+            (ObjectKind::Verification, _) => self.has_verification = true,
+            (ObjectKind::Acknowledgement, _) => self.has_acknowledgement = true,
             (ObjectKind::DamageMark, _) => self.damaged += 1,
             (ObjectKind::FailedRun, Some(day)) => self.failed_on.extend(day.parse::<Date>()),
             (ObjectKind::Manifest, Some(id)) => {

@@ -12,7 +12,7 @@ use super::handle;
 use super::workers::{Received, Workers, job_of};
 use crate::clock::{Deadline, TimeExt};
 use crate::error::{Error, ErrorKind, Result};
-use crate::jobs::{self, Context, Delivery, JobRecord, Services, Tasks};
+use crate::jobs::{self, Context, Delivery, JobRecord, Services, TaskId, Tasks};
 use crate::model::{Action, Job, JobKind, JobState};
 use crate::queue::{Function, MemoryQueue};
 use crate::restore;
@@ -57,9 +57,10 @@ impl Embedded {
         Deadline::after(self.services.clock.clone(), self.step_time, self.interrupted.clone())
     }
 
-    /// Ends the pause between two polls of a tenant's backup. Returns `false` if it is not pausing.
-    fn wake(&self, job_id: &str) -> bool {
-        self.queue.end_delay(Function::Plan, |body| job_of(body).0.as_deref() == Some(job_id))
+    /// Ends a job's pause between two polls of its children. Returns `false` if it is not pausing.
+    fn wake(&self, job_id: &str, kind: JobKind) -> bool {
+        let function = jobs::function_for(kind, TaskId::Plan);
+        self.queue.end_delay(function, |body| job_of(body).0.as_deref() == Some(job_id))
     }
 
     /// Runs a job and its children to their end. Returns the ids of the interrupted backups that
@@ -83,17 +84,17 @@ impl Embedded {
         if is_a_copy {
             self.handle_orphans(job).await?;
         }
-        let polls_children = job.action.kind() == JobKind::BackupAll;
+        let polls_children = job.action.kind().polls_children();
         let mut has_child_ended = false;
         let mut running = JoinSet::new();
-        let mut workers = Workers::default();
+        let mut workers = Workers::new(polls_children);
         let mut resumed = Vec::new();
         let mut stop: Option<Error> = None;
         loop {
             if self.interrupted.load(Ordering::Relaxed) {
                 stop.get_or_insert_with(|| Error::new(ErrorKind::Interrupted, "Interrupted."));
             }
-            if has_child_ended && self.wake(job_id) {
+            if has_child_ended && self.wake(job_id, job.action.kind()) {
                 has_child_ended = false;
             }
             let messages = if stop.is_none() {

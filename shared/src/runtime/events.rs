@@ -84,8 +84,8 @@ fn metrics_of(job: &JobStatus) -> Vec<&'static str> {
         job.kind == JobKind::Verify && job.state == JobState::Finished && !is_good;
     let metrics = [
         (JOB_ENDED, true),
-        // Whoever cancels a job knows of it.
-        (JOB_UNHEALTHY, !is_good && job.state != JobState::Cancelled),
+        // Whoever cancels a job, or acknowledges its failure, knows of it.
+        (JOB_UNHEALTHY, !is_good && job.state != JobState::Cancelled && !job.acknowledged),
         (BACKUP_SUCCEEDED, is_good && job.kind == JobKind::Backup),
         (SIGN_IN_FAILED, error == Some(ErrorKind::Auth)),
         (DAMAGE_FOUND, has_failed_verification || error == Some(ErrorKind::Corrupt)),

@@ -28,6 +28,7 @@ pub use runner_lock::RunnerLock;
 pub use wiring::{ConfiguredTenant, Wiring};
 
 use crate::backup::{Backup, BackupAll};
+use crate::each_owner;
 use crate::error::Result;
 use crate::jobs::{self, Context, Delivery, Internal, Message, Workflow, authority};
 use crate::maintain;
@@ -68,6 +69,9 @@ pub fn workflow(kind: JobKind) -> &'static dyn Workflow {
         JobKind::Verify => restore::VERIFY,
         JobKind::Replicate | JobKind::Rehydrate => &maintain::Replication,
         JobKind::Prune => &maintain::Prune,
+        JobKind::VerifyAll => each_owner::VERIFY_ALL,
+        JobKind::PruneAll => each_owner::PRUNE_ALL,
+        JobKind::RollbackIncidents => each_owner::ROLLBACK_INCIDENTS,
         JobKind::Delete | JobKind::Purge => &maintain::Erase,
     }
 }

@@ -24,7 +24,9 @@ impl Embedded {
             if has_fixed_id && orphan.id() != jobs::job_id(job, "") {
                 continue;
             }
-            if [orphan.status.kind, job.action.kind()] == [JobKind::Rollback; 2]
+            let rolls_back = |kind| matches!(kind, JobKind::Rollback | JobKind::RollbackIncidents);
+            if rolls_back(orphan.status.kind)
+                && rolls_back(job.action.kind())
                 && !job.action.is_read_only()
             {
                 self.cancel_orphan(&orphan).await?;
@@ -122,13 +124,12 @@ impl Embedded {
     }
 
     /// What a job has only read may be out of date by now, and so may a rollback's listing of the
-    /// drive. A new copy, or backup of a whole tenant, finds for itself what an earlier one has
-    /// done.
+    /// drive. A new copy, or job for a whole tenant, finds for itself what an earlier one has done.
     fn can_resume(&self, job: &JobRecord) -> bool {
-        if matches!(
-            job.status.kind,
-            JobKind::Rollback | JobKind::BackupAll | JobKind::Replicate | JobKind::Rehydrate
-        ) {
+        let kind = job.status.kind;
+        if kind.polls_children()
+            || matches!(kind, JobKind::Rollback | JobKind::Replicate | JobKind::Rehydrate)
+        {
             return false;
         }
         let is_recent = self.services.now() < job.status.created_at.after(RESUMABLE_FOR);
@@ -145,7 +146,7 @@ impl Embedded {
             Action::Backup(options) => Some(options),
             // Whatever the backup is doing, a prune would otherwise throw away all that it has
             // stored.
-            Action::Prune(_) => None,
+            Action::Prune(_) | Action::PruneAll(_) => None,
             // It runs unattended, and must not undo what someone has begun by hand.
             Action::BackupAll(_) => None,
             _ => return Ok(false),

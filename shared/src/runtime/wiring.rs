@@ -13,14 +13,10 @@ use crate::error::{Error, Result};
 use crate::graph::GraphClient;
 use crate::jobs::{Budget, Replica, Tenant, Tenants};
 use crate::ledger::Ledger;
-use crate::model::{GRAPH_SERVICE_LIMITS, TenantId, TenantPolicy};
+use crate::model::{GraphBudget, TenantId, TenantPolicy};
 use crate::repository::KeyCache;
 use crate::settings::{Settings, StoreLocation};
 use crate::store::{DirectoryStore, S3Options, Store};
-
-/// The budget of Microsoft's smallest tier.
-const DEFAULT_UNITS_PER_MINUTE: u32 =
-    GRAPH_SERVICE_LIMITS.sharepoint_onedrive.tiers[0].resource_units_per_minute;
 
 /// What the tenants of one process share.
 #[derive(Clone)]
@@ -56,7 +52,7 @@ impl Wiring {
 
     /// Builds a tenant's Graph client, paced by its budget in the ledger.
     pub fn graph(&self, settings: &Settings, id: &TenantId) -> Result<Arc<GraphClient>> {
-        let per_minute = settings.graph_ru_per_minute.unwrap_or(DEFAULT_UNITS_PER_MINUTE);
+        let per_minute = settings.graph_ru_per_minute.unwrap_or(GraphBudget::DEFAULT_PER_MINUTE);
         let budget = Arc::new(Budget::new(self.ledger.clone(), self.clock.clone(), id, per_minute));
         let graph = GraphClient::new(
             id.clone(),
@@ -79,6 +75,7 @@ impl Wiring {
             },
             key_cache: KeyCache::new(id.clone(), settings.passphrase()).with_cost(self.key_cost),
             graph,
+            budget: GraphBudget::of(settings.graph_ru_per_minute),
         })
     }
 
@@ -167,7 +164,14 @@ impl Tenants for ConfiguredTenant {
         if let Some(store) = self.wiring.replica_store.clone() {
             return Ok(Replica { store, key_cache: None });
         }
-        let unknown = || Error::config(format!("The settings define no replica {name}."));
+        self.settings.check_replicas().or_else(|error| {
+            if self.settings.replicas.contains_key(name) { Ok(()) } else { Err(error) }
+        })?;
+        let unknown = || {
+            Error::config(format!(
+                "The settings define no replica {name}. Add it to \"replicas\" in svc.config.json."
+            ))
+        };
         let settings = match self.settings.replicas.get(name) {
             Some(settings) => settings.clone(),
             None => self.registration(id).await?.ok_or_else(unknown)?.replica(name)?,
@@ -176,7 +180,7 @@ impl Tenants for ConfiguredTenant {
     }
 
     async fn policy(&self, id: &TenantId) -> Result<TenantPolicy> {
-        match &self.settings.policy {
+        match self.settings.checked_policy()? {
             Some(policy) => Ok(policy.clone()),
             None => self
                 .registration(id)

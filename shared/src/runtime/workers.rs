@@ -37,14 +37,19 @@ pub fn job_of(body: &str) -> (Option<String>, bool) {
 }
 
 /// Counts the busy workers of one run.
-#[derive(Default)]
 pub struct Workers {
+    /// Whether the run is a job that keeps many owners under way.
+    has_many_owners: bool,
     busy: HashMap<Pool, usize>,
     /// For each job that has begun to plan, whether it has a pool of its own.
     has_own_pool: HashMap<String, bool>,
 }
 
 impl Workers {
+    pub fn new(has_many_owners: bool) -> Self {
+        Self { has_many_owners, busy: HashMap::new(), has_own_pool: HashMap::new() }
+    }
+
     /// Takes a message for each idle worker, as far as there are any, and counts it as busy.
     pub async fn receive(
         &mut self,
@@ -77,7 +82,8 @@ impl Workers {
     }
 
     fn next(&self, services: &Services, queue: &MemoryQueue, from: Function) -> Option<String> {
-        let has_room = |pool: Pool| self.busy.get(&pool).unwrap_or(&0) < &size_of(services, &pool);
+        let has_room =
+            |pool: Pool| *self.busy.get(&pool).unwrap_or(&0) < self.size_of(services, &pool);
         if from == Function::Transfer && self.has_own_pool.values().any(|has_pool| *has_pool) {
             return queue.try_receive_if(from, |body| has_room(self.pool_of(from, body)));
         }
@@ -92,17 +98,18 @@ impl Workers {
             _ => Pool::Shared(function),
         }
     }
-}
 
-fn size_of(services: &Services, pool: &Pool) -> usize {
-    let owners = services.limits.owners_at_once;
-    match pool {
-        Pool::Mailbox(_) => WORKERS_PER_MAILBOX,
-        Pool::Shared(Function::Transfer) => 4,
-        Pool::Shared(Function::Restore) => 5,
-        Pool::Shared(Function::Commit) => 2,
-        // As many mailboxes as other owners, and the tenant's backup, which starts them.
-        Pool::Shared(Function::Plan) => 2 * owners + 1,
-        Pool::Shared(Function::Maintain) => owners,
+    fn size_of(&self, services: &Services, pool: &Pool) -> usize {
+        let owners = services.limits.owners_at_once;
+        match pool {
+            Pool::Mailbox(_) => WORKERS_PER_MAILBOX,
+            Pool::Shared(Function::Transfer) => 4,
+            Pool::Shared(Function::Restore) if self.has_many_owners => owners + 1,
+            Pool::Shared(Function::Restore) => 5,
+            Pool::Shared(Function::Commit) => 2,
+            // As many mailboxes as other owners, and the tenant's backup, which starts them.
+            Pool::Shared(Function::Plan) => 2 * owners + 1,
+            Pool::Shared(Function::Maintain) => owners + usize::from(self.has_many_owners),
+        }
     }
 }

@@ -80,7 +80,8 @@ pub(super) fn with_requester(job: Job) -> Job {
     Job { requested_by: job.requested_by.or_else(|| Some(this_user())), ..job }
 }
 
-fn this_user() -> String {
+/// Returns `user@machine` for this process.
+pub(super) fn this_user() -> String {
     let or_unknown = |name: Result<String, _>| name.unwrap_or_else(|_| "unknown".to_owned());
     format!("{}@{}", or_unknown(whoami::username()), or_unknown(whoami::hostname()))
 }

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::graph::Graph;
 use crate::jobs::Tenants;
 use crate::model::{
-    Action, BackupAllOptions, BackupAllResult, DirectorySite, DirectoryUser, Job, JobReport,
+    Action, BackupAllOptions, BackupAllResult, DirectorySite, DirectoryUser, JobReport,
     TenantPolicy, Workload,
 };
 use crate::source::{Attempts, DirectoryListing, Priority};
@@ -17,10 +17,7 @@ impl Svc {
     /// Backs up every user and site that the options and the tenant's policy select. One that fails
     /// stops no other.
     pub async fn backup_all(&self, options: BackupAllOptions) -> Result<BackupAllResult> {
-        match self
-            .run(Job::for_tenant(self.tenant_id()?.clone(), Action::BackupAll(options)))
-            .await?
-        {
+        match self.run_for_tenant(Action::BackupAll(options)).await? {
             JobReport::BackupAll(result) => Ok(result),
             _ => Err(wrong_report()),
         }

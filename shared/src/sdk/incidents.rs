@@ -4,8 +4,6 @@ use serde_json::json;
 
 use super::{Files, Svc};
 use crate::error::{Error, Result};
-use crate::format::{Closure, IncidentRecord};
-use crate::jobs::Tenants;
 use crate::model::Incident;
 
 impl Svc {
@@ -29,20 +27,12 @@ impl Svc {
     /// Closes an open incident without a rollback, and returns it. Its snapshots are no longer
     /// marked as suspect, and a prune may remove its last clean one.
     pub async fn dismiss_incident(&self, incident_id: &str) -> Result<Incident> {
-        let clock = &*self.0.configured.wiring.clock;
-        self.0.configured.get(self.tenant_id()?).await?.check_clock(clock).await?;
+        self.check_clock().await?;
         let incident = self.incident(incident_id).await?;
         let incident_id = &incident.incident_id;
         let repository = self.bucket().await?.repository(incident.owner.clone());
-        let dismissal = async {
-            let closed = Some(Closure { at: clock.now(), rolled_back_to: None });
-            let record = repository.incidents().await?.get(incident_id).cloned();
-            repository
-                .record_incidents(
-                    record.map(|record| IncidentRecord { closed, ..record }).as_slice(),
-                )
-                .await
-        };
+        let dismissal =
+            repository.close_incident(incident_id, self.0.configured.wiring.clock.now());
         let request = json!({ "incident_id": incident_id });
         self.audited(("dismiss", Some(repository.owner()), request), dismissal, |_| true).await?;
         Ok(incident)

@@ -9,7 +9,7 @@ use crate::clock::TimeExt;
 use crate::error::{Error, ErrorKind, Result};
 use crate::jobs::{self, Context, JobRecord, JobStep, Services, deletions};
 use crate::model::{
-    BackupResult, Job, JobKind, JobReport, JobState, JobStatus, OwnerCopy, ReplicaResult,
+    BackupResult, Job, JobKind, JobReport, JobState, JobStatus, OwnerCopy, Progress, ReplicaResult,
 };
 use crate::runtime::{Embedded, RunnerLock};
 use crate::util::in_parallel;
@@ -65,13 +65,17 @@ impl Jobs<'_> {
     }
 
     /// Waits until a job and its children have ended. A child that did not succeed makes the exit
-    /// code 2. Fails with `Interrupted` if the process that ran the job has died.
+    /// code 2. The observer hears how far a job for the whole tenant has got. Fails with
+    /// `Interrupted` if the process that ran the job has died.
     pub async fn wait(&self, job_id: &str) -> Result<JobStatus> {
         let embedded = self.svc.embedded(None)?;
         let services = &embedded.services;
         let mut pause = FIRST_POLL;
         loop {
             let family = JobRecord::family(services, job_id).await?;
+            if let Some(progress) = family[0].status.progress {
+                services.report_progress(Progress::Owners(progress));
+            }
             let is_over = |job: &&JobRecord| {
                 job.is_cleaned_up
                     || job.status.ended_at.is_some_and(|at| at.after(GRACE) < services.now())
@@ -160,6 +164,7 @@ pub(super) async fn run(embedded: &Embedded, job_id: &str, job: &Job) -> Result<
         Ok(resumed) => return Ok(resumed),
         Err(error) => error,
     };
+    jobs::job_has_stopped(&embedded.services, job, &error).await;
     match JobRecord::load(&embedded.services, job_id).await {
         Ok(record) => Err(deletions::explain(&embedded.services, &record, error).await),
         Err(_) => Err(error),

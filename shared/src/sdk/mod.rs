@@ -1,11 +1,14 @@
 //! The public API. This is the top layer: it may import any other module, and none imports it.
 
+mod acknowledgements;
 mod audit;
 mod browse;
 mod checks;
 mod directory;
+mod each_owner;
 mod files;
 mod health;
+mod holds;
 mod incidents;
 mod jobs;
 mod mail;
@@ -37,7 +40,7 @@ use crate::error::Result;
 use crate::jobs::known_stores::{KnownStore, StoreRole};
 use crate::jobs::{Limits, Observer, Services, Tenants};
 use crate::ledger::{Ledger, SqliteLedger};
-use crate::model::{Job, JobReport, Progress, TenantId, Workload};
+use crate::model::{GraphBudget, Job, JobReport, Progress, TenantId, Workload};
 use crate::queue::{MemoryQueue, Queue};
 use crate::repository::Bucket;
 use crate::runtime::{
@@ -182,6 +185,17 @@ impl Svc {
             }
             _ => None,
         }
+    }
+
+    /// Returns the tenant's Graph budget, from which the time that work takes can be estimated.
+    pub fn graph_budget(&self) -> GraphBudget {
+        GraphBudget::of(self.settings().graph_ru_per_minute)
+    }
+
+    /// Fails if this machine's clock is wrong.
+    async fn check_clock(&self) -> Result<()> {
+        let tenant = self.0.configured.get(self.tenant_id()?).await?;
+        tenant.check_clock(&*self.0.configured.wiring.clock).await.map(drop)
     }
 
     /// Opens the tenant's store with its key. Fails with `NoBackups` if it has no key yet.

@@ -51,9 +51,11 @@ impl Svc {
     }
 
     /// Returns the same tenant and ledger, with a replica in the store's place. No store setting is
-    /// inherited; the passphrase is, unless the replica has its own. `name` is for messages.
+    /// inherited; the passphrase is, unless the replica has its own. `name` is for messages. The replica
+    /// is first given the holds that it lacks.
     pub async fn at_replica(&self, name: &str, replica: Settings) -> Result<Self> {
-        self.0.configured.wiring.replica(name, &replica, self.tenant_id()?).await?;
+        let opened = self.0.configured.wiring.replica(name, &replica, self.tenant_id()?).await?;
+        self.send_holds_to(&opened).await?;
         let primary = self.settings().clone();
         Ok(self.with_settings(Settings {
             store_endpoint: replica.store_endpoint,

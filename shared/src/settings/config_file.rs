@@ -1,13 +1,27 @@
 //! Settings in `svc.config.json`, and in other JSON of its form.
 
+use std::path::Path;
+
 use serde_json::Value;
 
 use super::key::{self, Key};
-use super::{SettingEntry, refuse};
+use super::{SettingEntry, file, refuse};
 use crate::error::{Error, Result};
 use crate::input::{Fields, JSON_ADVICE, is_blank};
 
 pub(super) const NAME: &str = "svc.config.json";
+
+/// Reads a file that someone has named, and that so must exist.
+pub(super) fn read_named(path: &Path) -> Result<Vec<SettingEntry>> {
+    let name = path.display().to_string();
+    if path.is_dir() || path.try_exists().is_ok_and(|exists| !exists) {
+        return Err(refuse(
+            &name,
+            r#"is not a file. Name one with JSON such as {"store_endpoint": "https://HOST"}"#,
+        ));
+    }
+    file::read(path, |text| parse(text, &name))
+}
 
 /// Parses one JSON object of settings. `place` names its source in errors, which never quote a
 /// value.
@@ -25,11 +39,13 @@ fn entry(name: &str, value: &Value, place: &str) -> Result<Option<SettingEntry>>
     let shown: String =
         name.chars().take_while(|c| c.is_alphanumeric() || "_-$ ".contains(*c)).take(40).collect();
     let origin = format!("\"{shown}\" in {place}");
-    let key = Key::from_name(name).ok_or_else(|| {
-        key::unknown(&origin, Key::nearest(&shown), |key| format!("\"{}\"", key.name()))
+    let key = Key::from_name(name).or_else(|| Key::of_upkeep(name, 0)).ok_or_else(|| {
+        let nearest = Key::of_upkeep(&shown, 3).or_else(|| Key::nearest(&shown));
+        key::unknown(&origin, nearest, |key| format!("\"{}\"", key.name()))
     })?;
     match value {
         Value::Null => Ok(None),
+        json if key.is_upkeep() => Ok(SettingEntry::new(key, &json.to_string(), origin)),
         Value::String(text) => Ok(SettingEntry::new(key, text, origin)),
         Value::Number(_) | Value::Bool(_) if !key.is_secret() => {
             // Some programs write every number with a point.

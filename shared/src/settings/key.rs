@@ -35,15 +35,30 @@ impl Key {
     pub const CERTIFICATE: Self = Self("client_certificate");
     pub const PASSPHRASE: Self = Self("encryption_passphrase");
     pub const TENANT: Self = Self("tenant_id");
+    /// These two hold JSON, and only a file can set them.
+    pub(super) const POLICY: Self = Self("policy");
+    pub(super) const REPLICAS: Self = Self("replicas");
 
     /// Returns every setting, secrets first.
     pub(super) fn all() -> impl Iterator<Item = Self> {
         SECRETS.into_iter().chain(OTHERS).map(Self)
     }
 
-    /// Looks up a name of the configuration file, ignoring case.
+    /// Looks up the name of a setting, ignoring case.
     pub(super) fn from_name(name: &str) -> Option<Self> {
         Self::all().find(|key| key.0.eq_ignore_ascii_case(name))
+    }
+
+    /// Returns `policy` or `replicas` if the name is within this many typos of it.
+    pub(super) fn of_upkeep(name: &str, typos: usize) -> Option<Self> {
+        let name = name.to_ascii_lowercase();
+        let is_near = |key: &Self| strsim::damerau_levenshtein(key.0, &name) <= typos;
+        [Self::POLICY, Self::REPLICAS].into_iter().find(is_near)
+    }
+
+    /// Whether it is `policy` or `replicas`.
+    pub(super) fn is_upkeep(self) -> bool {
+        self == Self::POLICY || self == Self::REPLICAS
     }
 
     /// Looks up the name of an environment variable, ignoring case.
@@ -95,6 +110,9 @@ impl FromStr for Key {
         let name = name.trim().replace('-', "_");
         if name.contains('=') {
             return Err(Error::invalid("Put a space between the name and the value, not =."));
+        }
+        if let Some(key) = Self::of_upkeep(&name, 0) {
+            return Err(Error::invalid(format!("Only svc.config.json can hold \"{}\".", key.0)));
         }
         let key = Self::from_name(&name).or_else(|| Self::from_variable(&name));
         // Text that resembles no name may be a misplaced secret, so it is not repeated.

@@ -39,6 +39,7 @@ impl Layer {
             stack: _,
             replicas: _,
             policy: _,
+            mistakes: _,
             withheld: _,
         } = settings.clone();
         let secret =
@@ -121,9 +122,19 @@ impl Layer {
     /// Turns the layer into settings. Those that no layer holds, such as the tenant, come from
     /// `rest`.
     pub fn settings(&self, rest: &Settings) -> Result<Settings> {
-        let Settings { tenant_id, state_dir, stack, replicas, policy, withheld, .. } = rest.clone();
+        let Settings { tenant_id, state_dir, stack, replicas, policy, mistakes, withheld, .. } =
+            rest.clone();
         let layered = Settings::from_json(&self.to_json().to_string(), "the settings")?;
-        Ok(Settings { tenant_id, state_dir, stack, replicas, policy, withheld, ..layered })
+        Ok(Settings {
+            tenant_id,
+            state_dir,
+            stack,
+            replicas,
+            policy,
+            mistakes,
+            withheld,
+            ..layered
+        })
     }
 }
 

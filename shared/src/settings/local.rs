@@ -61,15 +61,21 @@ impl LocalStore {
         &self.path
     }
 
-    /// [`Settings::load`] or [`Settings::load_for`], with this store as the last source.
-    pub fn settings(&self, tenant: Option<&TenantId>) -> Result<Settings> {
-        after_other_sources(self.entries()?, tenant)?.settings()
+    /// Loads the settings with `store` as the last source, if there is one. See
+    /// [`Settings::load_for`] for `tenant`, and [`Settings::load_with`] for `file`.
+    pub fn settings(
+        store: Option<&Self>,
+        tenant: Option<&TenantId>,
+        file: Option<&Path>,
+    ) -> Result<Settings> {
+        let stored = store.map(Self::entries).transpose()?.unwrap_or_default();
+        after_other_sources(stored, tenant, file)?.settings()
     }
 
     /// Lists the values that [`Self::settings`] would use, with their sources.
-    pub fn in_force(&self) -> Result<Vec<InForce>> {
+    pub fn in_force(&self, file: Option<&Path>) -> Result<Vec<InForce>> {
         let stored = self.entries()?;
-        let all = after_other_sources(stored.clone(), None)?.entries;
+        let all = after_other_sources(stored.clone(), None, file)?.entries;
         let describe = |key: Key| {
             let entry = all.iter().find(|entry| entry.key == key)?;
             Some(InForce {
@@ -200,8 +206,9 @@ impl LocalStore {
 fn after_other_sources(
     stored: Vec<SettingEntry>,
     tenant: Option<&TenantId>,
+    file: Option<&Path>,
 ) -> Result<MergedSettings> {
-    let mut all = sources::read(std::env::vars_os(), Path::new(""))?;
+    let mut all = sources::read(std::env::vars_os(), Path::new(""), file)?;
     all.push(stored);
     Ok(sources::merge(all, tenant))
 }

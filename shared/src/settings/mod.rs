@@ -17,6 +17,7 @@ mod resolve;
 mod sources;
 #[cfg(test)]
 mod tests;
+mod upkeep;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -32,6 +33,8 @@ pub use self::local::{InForce, LocalStore};
 pub use self::local_key::Keyring;
 pub(crate) use self::resolve::{StoreLocation, check_passphrase};
 use self::sources::Withheld;
+use self::upkeep::Mistakes;
+pub(crate) use self::upkeep::parse_policy;
 use crate::error::{Error, Result};
 use crate::input::is_blank;
 use crate::model::{Cloud, StorageClass, TenantId, TenantPolicy};
@@ -88,12 +91,13 @@ pub struct Settings {
     /// `SVC_STACK`: the name of a deployed stack, whose queues, table, buckets and secrets are then
     /// used.
     pub stack: Option<String>,
-    /// The replicas that jobs in this process may name. Of each, the `store_` settings count, and a
-    /// passphrase if it has its own. No variable or file sets this; see [`Self::from_file`].
+    /// `replicas` in a file: the replicas that jobs in this process may name. Of each, the `store_`
+    /// settings count, and a passphrase if it has its own.
     pub replicas: BTreeMap<String, Settings>,
-    /// How the whole tenant is backed up. No variable or file sets this. Without it, the tenant's
-    /// policy in the stack applies.
+    /// `policy` in a file: how the whole tenant is backed up. Without it, the tenant's policy in
+    /// the stack applies.
     pub policy: Option<TenantPolicy>,
+    pub(crate) mistakes: Mistakes,
     /// The settings that were ignored because they belong to another tenant, for error messages.
     pub(crate) withheld: Vec<Withheld>,
 }
@@ -116,16 +120,15 @@ impl Settings {
         Self::load_from(std::env::vars_os(), Path::new(""), Some(tenant))
     }
 
+    /// [`Self::load`] with this file in place of `svc.config.json`, and ahead of every other source.
+    pub fn load_with(file: &Path) -> Result<Self> {
+        sources::merge(sources::read(std::env::vars_os(), Path::new(""), Some(file))?, None)
+            .settings()
+    }
+
     /// Reads one file in the form of `svc.config.json`, and nothing else.
     pub fn from_file(path: &Path) -> Result<Self> {
-        let name = path.display().to_string();
-        if path.is_dir() || path.try_exists().is_ok_and(|exists| !exists) {
-            return Err(refuse(
-                &name,
-                r#"is not a file. Name one with JSON such as {"store_endpoint": "https://HOST"}"#,
-            ));
-        }
-        Self::from_entries(&file::read(path, |text| config_file::parse(text, &name))?)
+        Self::from_entries(&config_file::read_named(path)?)
     }
 
     /// Parses JSON in the form of `svc.config.json`. `place` names its source in error messages.
@@ -138,14 +141,14 @@ impl Settings {
         directory: &Path,
         tenant: Option<&TenantId>,
     ) -> Result<Self> {
-        sources::merge(sources::read(variables, directory)?, tenant).settings()
+        sources::merge(sources::read(variables, directory, None)?, tenant).settings()
     }
 
     fn from_entries(entries: &[SettingEntry]) -> Result<Self> {
         let entry = |name| entries.iter().find(|entry| entry.key.name() == name);
         let text = |name| entry(name).map(|entry| entry.value.clone());
         let secret = |name| entry(name).map(SettingEntry::secret);
-        Ok(Self {
+        let settings = Self {
             tenant_id: entry("tenant_id").map(SettingEntry::tenant_id).transpose()?,
             client_id: text("client_id"),
             client_secret: secret("client_secret"),
@@ -169,10 +172,9 @@ impl Settings {
                 .transpose()?,
             state_dir: entry("state_dir").map(|entry| expand_home(&entry.value)),
             stack: text("stack"),
-            replicas: BTreeMap::new(),
-            policy: None,
-            withheld: Vec::new(),
-        })
+            ..Self::default()
+        };
+        Ok(settings.with_upkeep(entries))
     }
 }
 
@@ -197,6 +199,10 @@ impl SettingEntry {
 
     /// Whether the value is a secret. The path of a certificate is not.
     fn holds_secret(&self) -> bool {
+        if self.key.is_upkeep() {
+            let secrets = ["store_secret_key", "encryption_passphrase", "webhook", "ping_url"];
+            return secrets.iter().any(|name| self.value.contains(name));
+        }
         self.key.is_secret() && (self.key != Key::CERTIFICATE || certificate::is_pem(&self.value))
     }
 

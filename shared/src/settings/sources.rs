@@ -24,18 +24,24 @@ pub(super) struct MergedSettings {
     withheld: Vec<Withheld>,
 }
 
-/// Reads the environment, `.env` and `svc.config.json`, in that order.
+/// Reads the environment, `.env` and `svc.config.json`, in that order. A `named` file comes first,
+/// and `svc.config.json` is then not read.
 pub(super) fn read(
     variables: impl Iterator<Item = (OsString, OsString)>,
     directory: &Path,
+    named: Option<&Path>,
 ) -> Result<Vec<Vec<SettingEntry>>> {
-    Ok(vec![
+    let mut sources = vec![
         environment::read(variables)?,
         file::read(&directory.join(env_file::NAME), env_file::parse)?,
-        file::read(&directory.join(config_file::NAME), |text| {
+    ];
+    match named {
+        Some(path) => sources.insert(0, config_file::read_named(path)?),
+        None => sources.push(file::read(&directory.join(config_file::NAME), |text| {
             config_file::parse(text, config_file::NAME)
-        })?,
-    ])
+        })?),
+    }
+    Ok(sources)
 }
 
 /// Merges the sources, and withholds what belongs to another tenant. `chosen` is a tenant that was
@@ -137,7 +143,7 @@ fn is_shared(key: Key, has_stack: bool) -> bool {
     if has_stack {
         matches!(key.name(), "stack" | "state_dir")
     } else {
-        !key.is_about_store() && key != Key::PASSPHRASE
+        !key.is_about_store() && !key.is_upkeep() && key != Key::PASSPHRASE
     }
 }
 

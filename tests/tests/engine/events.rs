@@ -32,15 +32,18 @@ fn every_sample_event_loads_and_every_job_type_has_one() {
             "backup_all",
             "delete",
             "prune",
+            "prune_all",
             "purge",
             "rehydrate",
             "replicate",
             "restore",
             "restore_version",
             "rollback",
+            "rollback_incidents",
             "schedule",
             "sweep",
-            "verify"
+            "verify",
+            "verify_all"
         ]
     );
 }

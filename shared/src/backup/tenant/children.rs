@@ -3,12 +3,12 @@
 
 use std::time::Duration;
 
-use super::results;
 use super::state::{Lane, OwnerJob, TenantBackupState};
+use super::{leavers, results};
 use crate::clock::TimeExt;
 use crate::error::{Error, Result};
 use crate::jobs::{ChildJob, JobRecord, JobStep, start_child};
-use crate::model::{Action, JobState, Owner, VersionPolicy};
+use crate::model::{Action, Owner, VersionPolicy};
 use crate::util::in_parallel;
 
 /// An owner that has taken this long goes on beside the others and gives up its slot, so that large
@@ -16,8 +16,6 @@ use crate::util::in_parallel;
 const SLOW_AFTER: Duration = Duration::from_secs(10 * 60);
 /// How many owners may be under way for each slot, slow ones included.
 const OWNERS_PER_SLOT: usize = 8;
-/// A job's message can be lost, and only whoever started the job can send it again.
-const RESEND_AFTER: Duration = Duration::from_secs(30 * 60);
 
 /// Returns how many more owners of a lane may be started now.
 pub fn free_slots(step: &JobStep<'_>, run: &TenantBackupState, lane: Lane) -> usize {
@@ -46,9 +44,7 @@ pub async fn advance(step: &JobStep<'_>, run: &mut TenantBackupState) -> Result<
             };
             return Ok((Some(outcome), next));
         }
-        if job.status.state == JobState::Queued
-            && job.status.created_at.after(RESEND_AFTER) < step.now()
-        {
+        if job.is_overdue(step) {
             start(step, run, child).await?;
         }
         Ok::<_, Error>((None, Some(child.clone())))
@@ -67,12 +63,13 @@ pub async fn advance(step: &JobStep<'_>, run: &mut TenantBackupState) -> Result<
 }
 
 /// Starts the owner's next job, however the last one ended. All of them need a snapshot to work on.
-async fn next_stage(
+pub async fn next_stage(
     step: &JobStep<'_>,
     run: &TenantBackupState,
     child: &OwnerJob,
 ) -> Result<Option<OwnerJob>> {
-    let rest: Vec<(usize, Action)> = (1..).zip(run.upkeep()).skip(child.stage).collect();
+    let mut rest: Vec<(usize, Action)> = (1..).zip(run.upkeep()).skip(child.stage).collect();
+    rest.retain(|(_, action)| !child.selected.has_left || leavers::get(action));
     if rest.is_empty() || !has_snapshots(step, &child.selected.owner).await? {
         return Ok(None);
     }

@@ -3,6 +3,7 @@
 
 use std::mem;
 
+use super::leavers;
 use super::state::{Lane, OwnerQueue, SelectedOwner, TenantBackupState, TenantPhase};
 use crate::error::{Error, Result};
 use crate::jobs::{Checkpoint, JobStep, StepResult, predecessors};
@@ -38,6 +39,7 @@ pub async fn check_predecessors(step: &JobStep<'_>, run: &mut TenantBackupState)
 /// Lists users and sites, and then asks for the sites that have snapshots and were not listed. The
 /// listing can be megabytes, so it is only saved when the step has to stop.
 pub async fn list(step: &JobStep<'_>, run: &mut TenantBackupState) -> StepResult<()> {
+    let has_upkeep_for_leavers = run.upkeep().any(|action| leavers::get(&action));
     let is_adding_unlisted = matches!(run.phase, TenantPhase::AddingUnlisted(_));
     let (TenantPhase::Listing(listing) | TenantPhase::AddingUnlisted(listing)) = &mut run.phase
     else {
@@ -52,6 +54,9 @@ pub async fn list(step: &JobStep<'_>, run: &mut TenantBackupState) -> StepResult
         if selection.covers(Workload::Mail) {
             let known = step.bucket.visited(Workload::Mail).await?;
             run.mailboxes.known = known.iter().map(|owner| owner.id().to_owned()).collect();
+        }
+        if has_upkeep_for_leavers {
+            run.leavers = leavers::find(step, listing, &selection).await?;
         }
         run.phase = TenantPhase::Listed(mem::take(listing));
     } else {
@@ -144,8 +149,12 @@ fn select(listing: &DirectoryListing, run: &mut TenantBackupState) -> Vec<Select
     }
     result.summary.excluded = found.iter().filter(|names| !selection.has(names)).count() as u64;
 
-    let describe =
-        |owner, name: &str, is_guest| SelectedOwner { owner, name: name.to_owned(), is_guest };
+    let describe = |owner, name: &str, is_guest| SelectedOwner {
+        owner,
+        name: name.to_owned(),
+        is_guest,
+        has_left: false,
+    };
     let users = users.iter().flat_map(|user| {
         [user.owner(), user.mailbox()]
             .into_iter()

@@ -4,7 +4,7 @@
 use jiff::Timestamp;
 
 use super::state::{Lane, TenantBackupState, TenantPhase};
-use super::{children, files, mailboxes, turns};
+use super::{children, files, leavers, mailboxes, turns};
 use crate::jobs::{Halt, JobStep, StepResult};
 use crate::model::WaitReason;
 use crate::source::everyone_refused;
@@ -35,7 +35,10 @@ pub async fn dispatch(step: &JobStep<'_>, run: &mut TenantBackupState) -> StepRe
     children::advance(step, run).await?;
     let mail = advance(step, run, Lane::Mail).await?;
     let files = advance(step, run, Lane::Files).await?;
+    let has_started_leavers = leavers::advance(step, run).await?;
+    step.report_owners(run.progress(step.job.status.created_at)).await?;
     match (files, mail) {
+        _ if has_started_leavers => Ok(()),
         (Round::Advanced, _) | (_, Round::Advanced) => Ok(()),
         (Round::Busy, _) | (_, Round::Busy) => Err(Halt::Poll(None)),
         (Round::Paused(one, reason), Round::Paused(other, _)) => {

@@ -11,6 +11,7 @@ mod children;
 mod discover;
 mod dispatch;
 mod files;
+mod leavers;
 mod mailboxes;
 mod results;
 mod state;
@@ -19,7 +20,6 @@ mod turns;
 use async_trait::async_trait;
 
 use self::state::{TenantBackupState, TenantPhase};
-use super::erased;
 use super::provision::{check_retention, provision};
 use crate::error::{Error, Result};
 use crate::jobs::{
@@ -50,11 +50,11 @@ impl PhasedJob for BackupAll {
         listing.advance(admission.directory()).await?;
 
         let key = provision(admission, &backup, key).await?;
-        let mut run = TenantBackupState::new(job, policy, options.force_full, listing);
+        let mut run = TenantBackupState::new(job, policy, options, listing);
         run.result.warnings = warnings;
         if options.upkeep && job.scheduled_time.is_none() && run.upkeep().count() == 0 {
-            let why =
-                "the tenant has no policy to prune, replicate or verify. `svc tenant add` sets one";
+            let why = "the tenant has no policy to prune, replicate or verify. Add \"policy\" to \
+                svc.config.json or, with a stack, run `svc tenant add`";
             run.result.warnings.push(format!("There is no upkeep to do: {why}."));
         }
         Ok(Admitted::new(&admission.bucket(key), None, &run)?)
@@ -76,7 +76,8 @@ impl PhasedJob for BackupAll {
             || !result.failures.is_empty()
             || !result.incidents.is_empty();
         result.healthy = result.gave_way_to.is_none() && !has_trouble;
-        erased::forget_failures(step, &mut result.failures).await?;
+        step.bucket.drop_erased(&mut result.failures, |it| &it.owner).await?;
+        step.bucket.drop_erased(&mut result.acknowledged, |it| &it.failure.owner).await?;
         Ok(Some(JobReport::BackupAll(result)))
     }
 

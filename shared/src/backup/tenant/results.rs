@@ -2,12 +2,11 @@
 
 use super::state::{Lane, OwnerJob, SelectedOwner};
 use crate::error::Result;
-use crate::jobs::{JobRecord, JobStep};
+use crate::jobs::{JobRecord, JobStep, acknowledgement_of, report_of_child};
 use crate::model::{
-    BackupAllResult, BackupResult, JobKind, JobReport, JobStatus, NoSnapshotReason, OwnerFailure,
-    extend_listed,
+    AcknowledgedFailure, Acknowledgement, BackupAllResult, BackupResult, JobKind, JobReport,
+    JobStatus, NoSnapshotReason, OwnerFailure, extend_listed,
 };
-use crate::repository::RunObjects;
 
 /// The result is part of the checkpoint, which is written at every round.
 const MAX_FAILURES: usize = 1000;
@@ -17,6 +16,7 @@ pub struct ChildOutcome {
     child: OwnerJob,
     status: JobStatus,
     report: Option<JobReport>,
+    acknowledgement: Option<Acknowledgement>,
 }
 
 impl ChildOutcome {
@@ -26,13 +26,14 @@ impl ChildOutcome {
         let needs_report = job.status.kind == JobKind::Backup || job.status.exit_code != Some(0);
         let mut report = None;
         if needs_report && job.status.error.is_none() {
-            match report_of(step, &job).await {
+            match report_of_child(step, &job).await {
                 Ok(found) => report = found,
                 Err(error) if error.is_transient() => return Err(error),
                 Err(_) => {}
             }
         }
-        Ok(Self { child: child.clone(), status: job.status.clone(), report })
+        let acknowledgement = acknowledgement_of(step.context, &job).await;
+        Ok(Self { child: child.clone(), status: job.status, report, acknowledgement })
     }
 
     /// Returns the owner's place in the queue.
@@ -65,6 +66,9 @@ impl ChildOutcome {
         match (self.status.kind, has_succeeded) {
             _ if self.child.history_round > 0 => {}
             (JobKind::Backup, true) => summary.backups_healthy += 1,
+            (JobKind::Backup, false) if self.acknowledgement.is_some() => {
+                summary.backups_acknowledged += 1
+            }
             (JobKind::Backup, false) => summary.backups_unhealthy += 1,
             (_, true) => summary.upkeep_succeeded += 1,
             (_, false) => summary.upkeep_failed += 1,
@@ -84,12 +88,21 @@ impl ChildOutcome {
                 summary.history_pending.saturating_sub(backup.summary.history_filled);
             result.graph_cost.add(&backup.graph_cost);
         }
-        if !has_succeeded && result.failures.len() < MAX_FAILURES {
-            let reason = self.reason().unwrap_or_else(|| "It did not succeed.".to_owned());
-            let SelectedOwner { owner, name, .. } = self.child.selected;
-            let JobStatus { kind, job_id, .. } = self.status;
-            result.failures.push(OwnerFailure { owner, name, kind, job_id, reason });
+        if has_succeeded {
+            return;
         }
+        let reason = self.reason().unwrap_or_else(|| "It did not succeed.".to_owned());
+        let SelectedOwner { owner, name, .. } = self.child.selected;
+        let JobStatus { kind, job_id, .. } = self.status;
+        let failure = OwnerFailure { owner, name, kind, job_id, reason };
+        match self.acknowledgement {
+            Some(acknowledgement) => {
+                result.acknowledged.push(AcknowledgedFailure { failure, acknowledgement })
+            }
+            None => result.failures.push(failure),
+        }
+        result.acknowledged.truncate(MAX_FAILURES);
+        result.failures.truncate(MAX_FAILURES);
     }
 
     fn backup(&self) -> Option<&BackupResult> {
@@ -104,22 +117,8 @@ impl ChildOutcome {
                 summary.problems.first().cloned().or_else(item).or(summary.lock_failure.clone())
             }
             Some(JobReport::Replicate(copy)) => copy.owners.first()?.errors.first().cloned(),
-            Some(JobReport::Verify(check)) => {
-                let checked = check.total_checked;
-                let failed = checked - check.passed;
-                Some(format!(
-                    "{failed} of the {checked} file(s) that were checked cannot be restored."
-                ))
-            }
+            Some(JobReport::Verify(check)) => check.problem(),
             _ => self.status.error.as_ref().map(ToString::to_string),
         }
     }
-}
-
-/// The report of a backup without changes is in its row, and takes no request.
-async fn report_of(step: &JobStep<'_>, job: &JobRecord) -> Result<Option<JobReport>> {
-    let Some(sealed) = &job.sealed_report else {
-        return JobStep::open(step.context, job).await?.report().await;
-    };
-    RunObjects::new(&step.bucket, job.status.owner.as_ref(), job.id()).open_report(sealed).map(Some)
 }

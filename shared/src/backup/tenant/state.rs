@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::backup::history::history_options;
 use crate::model::{
-    Action, BackupAllResult, BackupOptions, Job, Owner, PruneOptions, ReplicaOptions, TenantPolicy,
-    VerifyOptions, WaitReason, Workload,
+    Action, BackupAllOptions, BackupAllResult, BackupOptions, Job, Owner, PruneOptions,
+    ReplicaOptions, TenantPolicy, TenantProgress, VerifyOptions, WaitReason, Workload,
 };
 use crate::source::{DirectoryListing, ForbiddenMailboxes};
 
@@ -39,6 +39,9 @@ pub struct TenantBackupState {
     /// Whether a later run has taken both over.
     #[serde(default)]
     pub has_handed_over: bool,
+    /// The leavers whose upkeep waits for its turn.
+    #[serde(default)]
+    pub leavers: VecDeque<SelectedOwner>,
     #[serde(default)]
     pub mailboxes: Mailboxes,
     /// Until when Graph keeps each lane from asking about its next owners.
@@ -106,6 +109,9 @@ pub struct SelectedOwner {
     pub owner: Owner,
     pub name: String,
     pub is_guest: bool,
+    /// Whether it has backups and is no longer in the directory.
+    #[serde(default)]
+    pub has_left: bool,
 }
 
 /// The current job of one owner: its backup, or one of the jobs that follow that, one at a
@@ -177,15 +183,17 @@ impl TenantBackupState {
     pub fn new(
         job: &Job,
         policy: TenantPolicy,
-        force_full: bool,
+        options: &BackupAllOptions,
         listing: DirectoryListing,
     ) -> Self {
         let result = BackupAllResult {
             tenant_id: job.tenant_id.clone(),
             healthy: false,
             gave_way_to: None,
+            partial: options.is_partial(),
             summary: Default::default(),
             failures: Vec::new(),
+            acknowledged: Vec::new(),
             incidents: Vec::new(),
             errors: Vec::new(),
             warnings: Vec::new(),
@@ -193,8 +201,8 @@ impl TenantBackupState {
             usage: Default::default(),
         };
         Self {
-            policy,
-            force_full,
+            policy: policy.without_secrets(),
+            force_full: options.force_full,
             requested_by: job.requested_by.clone(),
             phase: TenantPhase::Starting(listing),
             children: Vec::new(),
@@ -205,6 +213,7 @@ impl TenantBackupState {
             first_backups: VecDeque::new(),
             histories: VecDeque::new(),
             has_handed_over: false,
+            leavers: VecDeque::new(),
             mailboxes: Mailboxes::default(),
             pauses: [None; 2],
         }
@@ -224,6 +233,27 @@ impl TenantBackupState {
             }
             TenantPhase::Done => true,
             _ => false,
+        }
+    }
+
+    /// Returns how far a run has got that began at this time.
+    pub fn progress(&self, began_at: Timestamp) -> TenantProgress {
+        let files = match self.phase {
+            TenantPhase::Dispatching(queue) => queue.length - queue.next,
+            _ => 0,
+        };
+        let (mail, summary) = (self.mailboxes.queue, &self.result.summary);
+        let waiting = files + (mail.length - mail.next) + self.leavers.len();
+        let waiting = (waiting + self.first_backups.len() + self.histories.len()) as u64;
+        let owners = (mail.length + self.leavers.len()) as u64 + summary.departed;
+        TenantProgress {
+            began_at,
+            owners,
+            owners_started: owners.saturating_sub(waiting),
+            owners_done: owners.saturating_sub(waiting + self.children.len() as u64),
+            files: summary.files_stored + summary.mail_items_stored,
+            bytes: summary.bytes_stored,
+            graph_units: self.result.usage.graph_units,
         }
     }
 

@@ -1,10 +1,12 @@
 //! The key of every object. [`Layout`] makes an owner's keys, and [`parse`] reads any key.
 
+mod hold;
 mod parse;
 
 use jiff::civil::Date;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
+pub use self::hold::{HoldKey, holds_of};
 pub use self::parse::{ObjectKind, ParsedKey, is_own, owner_named, parse, snapshot_id_in};
 use crate::crypto::Checksum;
 use crate::model::{Owner, Workload};
@@ -13,6 +15,7 @@ use crate::model::{Owner, Workload};
 pub const AUDIT: &str = "_meta/audit/";
 /// Inside the audit trail, because a purge deletes that last and every function may write there.
 pub const ERASURES: &str = "_meta/audit/erasures/";
+pub const HOLDS: &str = "_meta/holds/";
 pub const TENANT_REPORTS: &str = "_meta/reports/";
 pub const DATA_KEY: &str = "_meta/dek.enc";
 pub const REPLICA_MARKER: &str = "_meta/replica.marker";
@@ -32,11 +35,13 @@ pub const REPORTS: &str = "reports";
 pub const STAGING: &str = "staging";
 
 // Names, and the beginnings of names.
+const ACKNOWLEDGEMENT: &str = "acknowledged.json";
 const CURSOR: &str = "delta.json";
 const INCIDENTS: &str = "incidents.json";
 const LAST_PRUNE: &str = "pruned.json";
 const LEASE: &str = "lease.json";
 const NAMES: &str = "names.json";
+const VERIFICATION: &str = "verified.json";
 const FILES: &str = "files/";
 const GAPS: &str = "gaps/";
 /// The marks of indexes and of snapshots sort after every checksum, so those of blobs come first.
@@ -164,6 +169,14 @@ impl Layout {
 
     pub fn last_prune(&self) -> String {
         self.directory(META) + LAST_PRUNE
+    }
+
+    pub fn verification(&self) -> String {
+        self.directory(META) + VERIFICATION
+    }
+
+    pub fn acknowledgement(&self) -> String {
+        self.directory(META) + ACKNOWLEDGEMENT
     }
 
     pub fn names(&self) -> String {

@@ -1,9 +1,9 @@
 //! Telling from a key what an object is, whose it is, and whether svc wrote it.
 
 use super::{
-    AUDIT, CURSOR, DAMAGE, DATA, DATA_KEY, FAILURES, FILES, GAPS, INCIDENTS, INDEX, INDEX_MARK,
-    LEASE, MANIFESTS, META, NAMES, REPLICATION, REPORTS, RUNS, SNAPSHOT_MARK, TENANT_REPORTS,
-    TENANT_RUNS, TREE, decode_segment, segment,
+    ACKNOWLEDGEMENT, AUDIT, CURSOR, DAMAGE, DATA, DATA_KEY, FAILURES, FILES, GAPS, HOLDS,
+    INCIDENTS, INDEX, INDEX_MARK, LEASE, MANIFESTS, META, NAMES, REPLICATION, REPORTS, RUNS,
+    SNAPSHOT_MARK, TENANT_REPORTS, TENANT_RUNS, TREE, VERIFICATION, decode_segment, segment,
 };
 use crate::format::timeline::{is_snapshot_id, snapshot_time};
 use crate::model::{Owner, Workload};
@@ -25,6 +25,9 @@ pub enum ObjectKind {
     Lease,
     Names,
     Incidents,
+    Verification,
+    Acknowledgement,
+    Hold,
     FailedRun,
     RunObject,
     Report,
@@ -44,7 +47,7 @@ impl ObjectKind {
         match self {
             Manifest | Index | Page | Blob | Cursor | Names | DataKey | Other => false,
             DamageMark | Lease | Incidents | FailedRun | RunObject | Report | Gap | Replication
-            | Audit => true,
+            | Audit | Verification | Acknowledgement | Hold => true,
         }
     }
 }
@@ -97,6 +100,8 @@ fn parse_owners_key(key: &str) -> Option<ParsedKey<'_>> {
         (META, LEASE) => ObjectKind::Lease,
         (META, NAMES) => ObjectKind::Names,
         (META, INCIDENTS) => ObjectKind::Incidents,
+        (META, VERIFICATION) => ObjectKind::Verification,
+        (META, ACKNOWLEDGEMENT) => ObjectKind::Acknowledgement,
         (MANIFESTS, _) => ObjectKind::Manifest,
         (INDEX, _) => ObjectKind::Index,
         (TREE, _) => ObjectKind::Page,
@@ -122,6 +127,7 @@ fn parse_tenants_key(key: &str) -> (ObjectKind, &str) {
     }
     let directories = [
         (AUDIT, ObjectKind::Audit),
+        (HOLDS, ObjectKind::Hold),
         (TENANT_RUNS, ObjectKind::RunObject),
         (TENANT_REPORTS, ObjectKind::Report),
     ];
@@ -200,6 +206,8 @@ mod tests {
                 (layout.lease(), ObjectKind::Lease, None),
                 (layout.names(), ObjectKind::Names, None),
                 (layout.incidents(), ObjectKind::Incidents, None),
+                (layout.verification(), ObjectKind::Verification, None),
+                (layout.acknowledgement(), ObjectKind::Acknowledgement, None),
                 (layout.gap(&checksum), ObjectKind::Gap, Some(&hash)),
                 (layout.index_gap("01AB"), ObjectKind::Gap, None),
                 (

@@ -54,6 +54,7 @@ async fn delete(
     if batches.is_empty() {
         return Ok(Vec::new());
     }
+    step.bucket.refuse_if_held(run.state.result.owner.as_ref()).await?;
     let until = deleting::deadline(step);
     run.state.deleting_until = Some(until);
     run.save(step).await?;

@@ -36,13 +36,12 @@ pub struct Erase;
 impl PhasedJob for Erase {
     async fn admit(&self, admission: &Admission<'_>) -> StepResult<Admitted> {
         let Action::Delete(options) = &admission.job.action else {
-            return Ok(Admitted::new(
-                &bucket_to_purge(admission).await?,
-                None,
-                &ErasureState::new(None, None),
-            )?);
+            let bucket = bucket_to_purge(admission).await?;
+            bucket.refuse_if_held(None).await?;
+            return Ok(Admitted::new(&bucket, None, &ErasureState::new(None, None))?);
         };
         let repository = admission.open().await?;
+        repository.refuse_if_held(Some(repository.owner())).await?;
         let erasure = match &options.snapshot_id {
             Some(reference) => {
                 admission.known_store.require_conditions(repository.store()).await?;
@@ -166,7 +165,7 @@ async fn of_snapshot(
     };
     let choice =
         deletions::choose(services, &job.tenant_id, repository, reference, asked_at).await?;
-    refuse_if_held(repository, &choice.snapshot_id).await?;
+    refuse_if_last_clean(repository, &choice.snapshot_id).await?;
     let mut erasure = ErasureState::new(Some(repository.owner().clone()), Some(choice.snapshot_id));
     erasure.reference = reference.to_owned();
     erasure.result.finishes_job = choice.repeats;
@@ -174,7 +173,7 @@ async fn of_snapshot(
 }
 
 /// Refuses to delete the last clean snapshot of an open incident, which is the way back from it.
-async fn refuse_if_held(repository: &Repository, snapshot_id: &str) -> Result<()> {
+async fn refuse_if_last_clean(repository: &Repository, snapshot_id: &str) -> Result<()> {
     let incidents = repository.open_incidents().await?;
     let Some(incident) =
         incidents.iter().find(|it| it.last_clean_snapshot.as_deref() == Some(snapshot_id))

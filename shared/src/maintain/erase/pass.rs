@@ -5,7 +5,7 @@ use std::mem;
 use super::batches::Batches;
 use super::clear::{abort_uploads, clear_batches};
 use super::state::{Clearing, ClearingGroup, ErasurePhase, ErasureState};
-use super::{ErasureCheckpoint, record, refuse_if_held};
+use super::{ErasureCheckpoint, record, refuse_if_last_clean};
 use crate::error::Result;
 use crate::jobs::deletions::{self, DeletionStage};
 use crate::jobs::{Halt, JobStep, Step, StepResult, erasure_block, lock};
@@ -131,6 +131,10 @@ async fn begin_clearings(
     group: &mut ClearingGroup,
 ) -> StepResult<()> {
     let locked = take_locks(step, &mut group.waiting).await?;
+    // Waiting for a lock may have taken long, and an owner on hold must not be recorded as erased.
+    if let Some(owner) = &erasure.result.owner {
+        step.bucket.refuse_if_held(Some(owner)).await?;
+    }
     if erasure.result.owner.is_none() {
         record::collect_replicas(step, erasure, &locked).await?;
     }
@@ -177,7 +181,7 @@ async fn areas_to_clear(step: &Step<'_>, erasure: &mut ErasureState) -> Result<V
     let owner = repository.owner();
     if let Some(snapshot_id) = &erasure.result.snapshot_id {
         // The backup that this job has waited for may have opened an incident.
-        refuse_if_held(repository, snapshot_id).await?;
+        refuse_if_last_clean(repository, snapshot_id).await?;
         note_deletion(step, erasure, DeletionStage::Deleting).await?;
         return Ok(vec![repository.snapshot_area(snapshot_id)]);
     }

@@ -45,6 +45,17 @@ impl PhasedJob for Prune {
         if let Some(result) = due::deferral(admission, &repository, options).await? {
             return Ok(Admitted::done(&repository, |_| JobReport::Prune(result)));
         }
+        match repository.refuse_if_held(Some(repository.owner())).await {
+            // A hold is no failure of the night's upkeep.
+            Err(held) if held.kind() == ErrorKind::Held && options.when_due => {
+                let mut result =
+                    PruneState::new(options.clone()).into_result(repository.owner().clone());
+                result.snapshots_kept = repository.snapshot_ids().await?.len() as u64;
+                result.warnings.push(held.to_string());
+                return Ok(Admitted::done(&repository, |_| JobReport::Prune(result)));
+            }
+            outcome => outcome?,
+        }
         if !has_backups(&repository).await? {
             let owner = repository.owner();
             return Err(Error::not_found(format!(

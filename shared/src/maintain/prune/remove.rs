@@ -13,11 +13,14 @@ use crate::repository::{InventoryKind, RunObjects, StoredObject};
 use crate::store::Removal;
 
 /// Deletes or rewrites the next batch, and returns the next phase. Fails if the job has lost the
-/// lock, or if a delete fails for any reason but Object Lock or a legal hold.
+/// lock, if the owner has been put on hold, or if a delete fails for any reason but Object Lock.
 pub async fn remove(
     step: &Step<'_>,
     checkpoint: &mut Checkpoint<PruneState>,
 ) -> StepResult<PrunePhase> {
+    if checkpoint.state.plan.has_work() {
+        step.repository.refuse_if_held(Some(step.repository.owner())).await?;
+    }
     let next = checkpoint.state.plan.batches.front().copied();
     if next.is_none_or(|(space, _)| space != InventoryKind::Manifests)
         && let Some(&batch) = checkpoint.state.plan.index_edits.front()

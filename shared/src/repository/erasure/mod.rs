@@ -18,6 +18,7 @@ use crate::error::{ErrorKind, Result};
 use crate::format::layout::{self, AUDIT, DATA_KEY, INDEX, META, ObjectKind, REPORTS, RUNS};
 use crate::model::Owner;
 use crate::store::OpenUpload;
+use crate::util::in_parallel;
 
 /// What an object is for, which decides when an erasure deletes it and when it spares it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -105,7 +106,9 @@ impl Repository {
     /// Returns everything else of the owner's but the lease. The bucket is asked for its
     /// directories, so none can be forgotten here.
     pub async fn other_areas(&self) -> Result<Vec<ErasureArea>> {
-        let mut areas = vec![ErasureArea::new(self.layout.replication(), ErasureRole::Other)];
+        // An erasure gets this far only if every hold has been removed.
+        let outside = [self.layout.replication(), layout::holds_of(self.owner.id())];
+        let mut areas = Vec::from(outside.map(|it| ErasureArea::new(it, ErasureRole::Other)));
         let workload = format!("{}/", self.owner.workload());
         let mut after = None;
         while let Some(FoundDirectory { name: purpose, .. }) =
@@ -141,6 +144,24 @@ impl Repository {
 }
 
 impl Bucket {
+    /// Drops from a list of a tenant's result the entries of those who have been erased while it
+    /// was made. An entry holds an address, and perhaps a path.
+    pub async fn drop_erased<T>(
+        &self,
+        entries: &mut Vec<T>,
+        owner_of: fn(&T) -> &Owner,
+    ) -> Result<()> {
+        if entries.is_empty() || self.erasure_keys().await?.is_empty() {
+            return Ok(());
+        }
+        let repositories =
+            Vec::from_iter(entries.iter().map(|it| self.repository(owner_of(it).clone())));
+        let histories = repositories.iter().map(Repository::erasure_history);
+        let mut histories = in_parallel(self.width, histories).await?.into_iter();
+        entries.retain(|_| histories.next().is_some_and(|it| it.erased_since().is_none()));
+        Ok(())
+    }
+
     /// Returns the open multipart uploads of one owner, or all of them.
     pub async fn uploads_of(&self, owner: Option<&Owner>) -> Result<Vec<OpenUpload>> {
         let Some(owner) = owner else { return self.store.list_uploads("").await };

@@ -18,13 +18,14 @@ use crate::util::in_parallel;
 
 /// Numbers and flags stay too. Any other field goes, so that a new option is left out until it is
 /// listed here.
-const KEPT_FIELDS: [&str; 13] = [
+const KEPT_FIELDS: [&str; 14] = [
     "owner_id",
     "site_id",
     "mailbox_id",
     "target_id",
     "snapshot_id",
     "incident_id",
+    "hold_id",
     "version_id",
     "before",
     "conflict_behavior",

@@ -1,249 +1,24 @@
-//! Verifying a snapshot: its pages can be read, and so can the content, the index and the older
-//! versions of its files.
+//! Verifying one file: its content, its index and its older versions.
 
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use super::item_failure::ItemFailure;
-use super::job::{JobEnding, SnapshotVisitor, wrong_action};
-use super::page::PageBuilder;
-use super::stats::{Count, RestoreStats};
-use super::upload_task::BlobRef;
-use crate::crypto::random;
 use crate::error::{Error, Result};
-use crate::format::{ChangeLog, Content, FileIndex, Manifest, Patch, Record, Tags, VersionMark};
-use crate::jobs::{
-    Admission, BatchId, Checkpointer, Step, StepResult, WorkItem, Worker, run_batch,
-};
-use crate::model::{Action, JobReport, Percent, VerifyResult};
-use crate::repository::{
-    BlobReader, Damage, DriveSelection, IndexDamage, PageWalk, ReadPosition, Repository,
-    SnapshotWalker, WalkEntry,
-};
-
-const PAGES_PER_ROUND: usize = 64;
-
-/// A verification, as it was settled at admission.
-#[derive(Serialize, Deserialize)]
-pub struct Verify {
-    snapshot_id: String,
-    selections: Vec<DriveSelection>,
-    changes: ChangeLog,
-    sample: Option<Sample>,
-}
-
-/// How far the planning of a verification has got.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct VerifyPosition {
-    walker: SnapshotWalker<()>,
-    /// Stored files met so far.
-    files: u64,
-    pages: PageCheck,
-}
-
-/// Goes through every page of each tree, and then of the changes. The walk of the snapshot leaves
-/// out those that only serve to find a record by its id, without which a snapshot cannot be built
-/// on, pruned or copied.
-#[derive(Clone, Default, Serialize, Deserialize)]
-struct PageCheck {
-    drives_begun: usize,
-    walk: PageWalk,
-    next_change_page: usize,
-}
-
-impl Verify {
-    /// Reads the next few pages. Returns why any of them is unreadable, or `None` at the end.
-    async fn read_pages(
-        &self,
-        repository: &Repository,
-        pages: &mut PageCheck,
-    ) -> Result<Option<Vec<Error>>> {
-        if !pages.walk.is_over() {
-            return pages.walk.find_unreadable(repository, PAGES_PER_ROUND).await.map(Some);
-        }
-        if let Some(selection) = self.selections.get(pages.drives_begun) {
-            pages.walk = PageWalk::of(selection.tree.root_page);
-            pages.drives_begun += 1;
-            return Ok(Some(Vec::new()));
-        }
-        let changes = self.changes.page(repository, pages.next_change_page).await;
-        pages.next_change_page += 1;
-        match changes {
-            Err(damage) if damage.is_unreadable() => Ok(Some(vec![damage])),
-            changes => Ok(changes?.map(|_| Vec::new())),
-        }
-    }
-
-    /// Returns `false` at the end.
-    async fn check_pages(
-        &self,
-        builder: &mut PageBuilder<'_, Inspection>,
-        pages: &mut PageCheck,
-    ) -> Result<bool> {
-        let repository = &builder.step.repository;
-        let Some(unreadable) = self.read_pages(repository, pages).await? else { return Ok(false) };
-        if unreadable.iter().any(Error::is_corrupt) {
-            let marked = repository.mark_snapshot_damaged(&self.snapshot_id).await;
-            builder.stats.warnings.extend(warn_if_unmarked(marked, &self.snapshot_id)?);
-        }
-        for damage in unreadable {
-            builder.stats.note("", "/", ItemFailure::error(damage));
-        }
-        Ok(true)
-    }
-}
-
-/// A corrupt manifest is an error, and is marked like any other damage.
-async fn read_manifest(repository: &Repository, reference: &str) -> Result<Manifest> {
-    let manifest = repository.manifest(reference).await;
-    if manifest.as_ref().is_err_and(Error::is_corrupt) {
-        let snapshot_id = repository.stored_snapshot_id(reference).await?;
-        if let Some(warning) =
-            warn_if_unmarked(repository.mark_snapshot_damaged(&snapshot_id).await, &snapshot_id)?
-        {
-            tracing::warn!("{warning}");
-        }
-    }
-    manifest
-}
-
-/// Takes `size` of `total` files at even steps from a random start, so that each is as likely to be
-/// taken as any other.
-#[derive(Serialize, Deserialize)]
-struct Sample {
-    size: u64,
-    total: u64,
-    start: u64,
-}
-
-impl Sample {
-    fn new(share: Percent, total: u64) -> Result<Self> {
-        let (size, total) = ((total as f64 * f64::from(share) / 100.0).ceil() as u64, total.max(1));
-        Ok(Self { size: size.max(1), total, start: u64::from_le_bytes(random()?) % total })
-    }
-
-    fn takes(&self, file: u64) -> bool {
-        (u128::from(file) * u128::from(self.size) + u128::from(self.start)) % u128::from(self.total)
-            < self.size.into()
-    }
-}
-
-#[async_trait]
-impl SnapshotVisitor for Verify {
-    type Position = VerifyPosition;
-    type File = Inspection;
-
-    async fn choose(
-        admission: &Admission<'_>,
-        repository: &Repository,
-    ) -> StepResult<(Self, Vec<String>)> {
-        let Action::Verify(options) = &admission.job.action else { return Err(wrong_action()) };
-        let manifest = read_manifest(repository, &options.snapshot_id).await?;
-        let sample = options
-            .sample
-            .map(|share| Sample::new(share, manifest.summary().total_files))
-            .transpose()?;
-        let selections = manifest.selections();
-        let caveats = manifest.caveats(&options.snapshot_id);
-        Ok((
-            Self {
-                snapshot_id: manifest.snapshot_id,
-                selections,
-                changes: manifest.changes,
-                sample,
-            },
-            caveats,
-        ))
-    }
-
-    fn snapshots(&self) -> &[String] {
-        std::slice::from_ref(&self.snapshot_id)
-    }
-
-    async fn advance(
-        &self,
-        builder: &mut PageBuilder<'_, Inspection>,
-        position: &mut VerifyPosition,
-    ) -> StepResult<bool> {
-        let VerifyPosition { walker, files, pages } = position;
-        let entry = walker.next_readable(&builder.step.repository, &self.selections, |folder| {
-            builder.stats.note_error(folder)
-        });
-        let (selection, mut visit) = match entry.await? {
-            WalkEntry::Item(selection, visit, ()) => (selection, visit),
-            WalkEntry::Drive(selection) => {
-                walker.begin(selection, ());
-                return Ok(true);
-            }
-            WalkEntry::End => return Ok(self.check_pages(builder, pages).await?),
-        };
-        let Some(record) = visit.file.take() else {
-            walker.enter(*visit, ());
-            return Ok(true);
-        };
-        walker.pass(&visit);
-        let path = selection.path(&visit.path);
-        if let Err(never_stored) = BlobRef::of(&record, &path, &mut builder.stats) {
-            builder
-                .stats
-                .warnings
-                .push(format!("{path} {}.", never_stored.reason.trim_start_matches("it ")));
-            return Ok(true);
-        }
-        if self.sample.as_ref().is_none_or(|sample| sample.takes(*files)) {
-            let snapshot_id = self.snapshot_id.clone();
-            builder.work.push(Inspection {
-                snapshot_id,
-                drive_id: selection.tree.drive.id.clone(),
-                path,
-                record,
-            });
-        } else {
-            builder.stats.count(Count::PassedOver, 1);
-        }
-        *files += 1;
-        Ok(true)
-    }
-
-    async fn work(step: &Step<'_>, batch: BatchId) -> StepResult<()> {
-        run_batch(step, batch, &Inspector { step }).await
-    }
-
-    fn report(&self, stats: RestoreStats, ending: JobEnding) -> JobReport {
-        let mut failed_file_ids: Vec<String> =
-            stats.errors.iter().map(|problem| problem.file_id.clone()).collect();
-        failed_file_ids.retain(|id| !id.is_empty());
-        failed_file_ids.dedup();
-        JobReport::Verify(VerifyResult {
-            owner: ending.owner,
-            snapshot_id: self.snapshot_id.clone(),
-            total_checked: stats.get(Count::Files) + stats.get(Count::Missed),
-            passed: stats.get(Count::Files),
-            bytes_checked: stats.get(Count::Bytes),
-            versions_checked: stats.get(Count::OlderVersions),
-            files_not_sampled: stats.get(Count::PassedOver),
-            files_stale: stats.get(Count::Stale),
-            files_never_stored: stats.get(Count::NeverStored),
-            drives_never_read: self.selections.iter().filter_map(DriveSelection::never_read).count()
-                as u64,
-            failed_file_ids,
-            errors: stats.errors,
-            warnings: stats.warnings,
-            graph_cost: ending.graph_cost,
-            usage: Default::default(),
-        })
-    }
-}
+use crate::format::{Content, FileIndex, Patch, Record, Tags, VersionMark};
+use crate::jobs::{Checkpointer, Step, StepResult, WorkItem, Worker};
+use crate::repository::{BlobReader, Damage, IndexDamage, ReadPosition};
+use crate::restore::item_failure::ItemFailure;
+use crate::restore::stats::{Count, RestoreStats};
 
 /// The task of verifying one file.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Inspection {
-    snapshot_id: String,
-    drive_id: String,
-    path: String,
-    record: Record,
+    pub snapshot_id: String,
+    pub drive_id: String,
+    pub path: String,
+    pub record: Record,
 }
 
 impl WorkItem for Inspection {
@@ -254,7 +29,7 @@ impl WorkItem for Inspection {
 
 /// How far one file has got.
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct VerifyProgress {
+pub struct VerifyProgress {
     /// The blobs that are still to be read, the next one last. `None` until the index has been
     /// read.
     pending: Option<Vec<Content>>,
@@ -264,8 +39,9 @@ struct VerifyProgress {
     warnings: Vec<String>,
 }
 
-struct Inspector<'a> {
-    step: &'a Step<'a>,
+/// Verifies the files of a batch.
+pub struct Inspector<'a> {
+    pub step: &'a Step<'a>,
 }
 
 #[async_trait]
@@ -501,30 +277,12 @@ fn older_versions(file: &Inspection, content: &Content, index: &FileIndex) -> Ve
 
 /// Verifying has to work with nothing but read access, too. Returns a warning if a mark was
 /// refused.
-fn warn_if_unmarked(marked: Result<()>, what: &str) -> Result<Option<String>> {
+pub fn warn_if_unmarked(marked: Result<()>, what: &str) -> Result<Option<String>> {
     match marked {
         Ok(()) => Ok(None),
         Err(error) if error.is_transient() => Err(error),
         Err(error) => {
             Ok(Some(format!("No backup will repair {what}, since it could not be marked. {error}")))
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_sample_has_its_size_from_any_start_and_favours_no_file() {
-        for (size, total) in [(1, 1), (1, 40), (3, 10), (4, 10), (7, 100), (9, 9)] {
-            let samples = || (0..total).map(|start| Sample { size, total, start });
-            for sample in samples() {
-                assert_eq!((0..total).filter(|&file| sample.takes(file)).count() as u64, size);
-            }
-            for file in 0..total {
-                assert_eq!(samples().filter(|sample| sample.takes(file)).count() as u64, size);
-            }
         }
     }
 }
