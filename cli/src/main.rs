@@ -56,6 +56,7 @@ async fn run(command: Command, format: Format) -> Result<Outcome> {
         Command::Drive(args) => commands::files::run(args, signals).await,
         Command::Site(args) => commands::files::run(args, signals).await,
         Command::Mail(args) => commands::mail::run(args, signals).await,
+        Command::Find(args) => signals.or_stop(commands::browse::find_all(args, format)).await,
         Command::Backup(args) => commands::tenants::back_up_all(args, signals).await,
         Command::Verify(args) => commands::each_owner::verify(args, signals).await,
         Command::Prune(args) => commands::each_owner::prune(args, signals).await,

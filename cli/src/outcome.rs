@@ -18,7 +18,8 @@ pub struct Outcome {
     json: String,
     text: Text,
     exit_code: u8,
-    names_tenant: bool,
+    /// Once set, the tenant and the store are not added.
+    pub names_tenant: bool,
 }
 
 impl Outcome {

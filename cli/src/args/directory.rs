@@ -40,7 +40,8 @@ pub struct Workloads {
     pub workloads: Vec<Workload>,
 }
 
-fn workload() -> impl TypedValueParser<Value = Workload> {
+/// Parses the name of a workload.
+pub(super) fn workload() -> impl TypedValueParser<Value = Workload> {
     PossibleValuesParser::new(Workload::ALL.map(Workload::name))
         .try_map(|name| serde_json::from_value::<Workload>(name.into()))
 }

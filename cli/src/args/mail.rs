@@ -3,7 +3,7 @@
 use clap::{Args, Subcommand, ValueEnum};
 use svc_shared::{MailFormat, MailSearch, Percent};
 
-use super::browse::ArchiveFlags;
+use super::browse::{ArchiveFlags, OnePath, PATH_ALIASES};
 use super::snapshot::IdOrTime;
 use super::workload::{Mailbox, MailboxTarget, example};
 use super::{BackupCommand, DeleteCommand, Moment, PruneCommand, Runner, Tenant, Which};
@@ -25,16 +25,15 @@ pub enum MailCommand {
     #[command(flatten)]
     Backup(BackupCommand<Mailbox>),
     /// List a folder of a snapshot, by default the latest
-    #[command(after_help = example::<Mailbox>("ls", " --at 2026-12-22 Inbox"))]
+    #[command(after_help = example::<Mailbox>("ls", " --at 2026-12-22 -f Inbox"))]
     #[command(mut_group("Which", |group| group.required(false)))]
     Ls {
         #[command(flatten)]
         owner: Mailbox,
         #[command(flatten)]
         snapshot: Which,
-        /// A mail folder, a calendar or a contact folder
-        #[arg(default_value = "/")]
-        folder: String,
+        #[command(flatten)]
+        path: OnePath,
     },
     /// Search every snapshot for messages, events and contacts, deleted ones included
     #[command(after_help = example::<Mailbox>("find", " invoice --since 2026-12-01"))]
@@ -60,8 +59,8 @@ pub enum MailCommand {
         #[arg(value_parser = IdOrTime::parse, default_value = "latest")]
         to: IdOrTime,
         /// Show only what is in or below this folder, named as ls shows it
-        #[arg(long, value_name = "PATH", alias = "path")]
-        folder: Option<String>,
+        #[arg(short = 'f', long, aliases = PATH_ALIASES)]
+        path: Option<String>,
     },
     /// Decrypt a snapshot's messages, events and contacts into a zip archive
     #[command(after_help = example::<Mailbox>("save", " -s latest --output mail.zip"))]
@@ -79,7 +78,7 @@ pub enum MailCommand {
         search: Box<Search>,
     },
     /// Put messages, events and contacts back, by default into a new folder; nothing is sent
-    #[command(after_help = example::<Mailbox>("restore", " --at 2026-12-22 --folder Inbox --in-place"))]
+    #[command(after_help = example::<Mailbox>("restore", " --at 2026-12-22 -f Inbox --in-place"))]
     Restore {
         #[command(flatten)]
         owner: Mailbox,
@@ -159,8 +158,8 @@ pub struct Search {
     #[arg(long, value_name = "TEXT", help_heading = SEARCH)]
     attachment: Option<String>,
     /// In or below this folder, such as Inbox/Invoices, /Calendars or /Contacts
-    #[arg(long, value_name = "PATH", help_heading = SEARCH)]
-    folder: Option<String>,
+    #[arg(short = 'f', long, aliases = PATH_ALIASES, help_heading = SEARCH)]
+    path: Option<String>,
     /// Received, or starting, on or after this date or time
     #[arg(long, value_name = "TIME", value_parser = Moment::parse, help_heading = SEARCH)]
     since: Option<Moment>,
@@ -185,9 +184,9 @@ impl Search {
             ("to", self.to.as_deref()),
             ("subject", self.subject.as_deref()),
             ("attachment", self.attachment.as_deref()),
-            ("folder", self.folder.as_deref()),
-            ("since", self.since.as_ref().map(Moment::typed)),
-            ("until", self.until.as_ref().map(Moment::typed)),
+            ("path", self.path.as_deref()),
+            ("since", self.since.as_ref().map(Moment::repeatable)),
+            ("until", self.until.as_ref().map(Moment::repeatable)),
         ];
         let given = flags.into_iter().filter_map(|(flag, value)| Some((flag, value?)));
         self.ids.is_empty().then(|| given.map(|(flag, value)| flag_with(flag, value)).collect())
@@ -199,7 +198,7 @@ impl From<Search> for MailSearch {
         let mut search = Self::default();
         (search.mentions, search.from, search.to) = (flags.mentions, flags.from, flags.to);
         (search.subject, search.attachment) = (flags.subject, flags.attachment);
-        (search.folder, search.ids) = (flags.folder, flags.ids);
+        (search.folder, search.ids) = (flags.path, flags.ids);
         search.since = flags.since.map(|moment| moment.start());
         search.until = flags.until.map(|moment| moment.end());
         search.include_recoverable_items = flags.include_recoverable_items;

@@ -31,7 +31,7 @@ use svc_shared::TenantId;
 
 pub use self::audit::Audit;
 pub use self::backup::BackupCommand;
-pub use self::browse::BrowseCommand;
+pub use self::browse::*;
 pub use self::config::{Config, ConfigCommand};
 pub use self::directory::{ListUsers, Patterns};
 pub use self::each_owner::{PruneAll, RollbackIncidents, VerifyAll};
@@ -89,6 +89,9 @@ pub enum Command {
     Site(Files<Site>),
     /// Back up and restore a mailbox, with its calendars and contacts
     Mail(Mail),
+    /// Search the backups of every OneDrive, mailbox and site, those of leavers included
+    #[command(after_help = example("find 'budget*.xlsx' --deleted --since 10d"))]
+    Find(FindAll),
     /// Back up every OneDrive, mailbox and site of the tenant
     #[command(after_help = example("backup --all --exclude 'room-*@example.com'"))]
     Backup(BackupAll),

@@ -3,27 +3,46 @@
 use jiff::civil::{Date, Time};
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::TimeZone;
-use jiff::{Timestamp, Zoned};
+use jiff::{Timestamp, ToSpan, Zoned};
+use svc_shared::Age;
 
 use crate::terminal;
 use crate::text::Mark;
 
-const FORMS: &str = "write it like 2026-12-22, \"2026-12-22 14:30\" or 2026-12-22T14:30+01:00";
+const FORMS: &str = "write it like 2026-12-22, \"2026-12-22 14:30\", 2026-12-22T14:30+01:00, 10d, \
+    yesterday or tuesday";
 
 /// A time from the command line. A date alone is the whole day.
 #[derive(Debug, Clone)]
 pub struct Moment {
     typed: String,
+    /// The date or the instant that an age or the name of a day stood for.
+    resolved: Option<String>,
     cutoff: Zoned,
     end: Zoned,
     has_zone: bool,
 }
 
 impl Moment {
-    /// Parses a date with an optional time. Without a zone, it is this machine's local time. The
-    /// error says how to write it.
+    /// Parses a date with an optional time, an age, or the name of a day. Without a zone, it is
+    /// this machine's local time. The error says how to write it.
     pub fn parse(text: &str) -> Result<Self, String> {
-        Self::parse_in(text, TimeZone::system())
+        Self::parse_at(text, &Zoned::now())
+    }
+
+    fn parse_at(text: &str, now: &Zoned) -> Result<Self, String> {
+        let (typed, local) = (text.trim().to_owned(), now.time_zone());
+        let words = typed.to_lowercase();
+        if let Some(day) = day_named(&words, now.date()) {
+            let resolved = day.to_string();
+            let day = Self::parse_in(&resolved, local.clone())?;
+            return Ok(Self { typed, resolved: Some(resolved), ..day });
+        }
+        let Some(age) = age_in(&words) else { return Self::parse_in(text, local.clone()) };
+        let age: Age = age.parse().map_err(|error| format!("{error}"))?;
+        let instant = age.before(now.timestamp());
+        let (then, resolved) = (instant.to_zoned(local.clone()), Some(format!("{instant:.0}")));
+        Ok(Self { typed, resolved, cutoff: then.clone(), end: then, has_zone: false })
     }
 
     fn parse_in(text: &str, local: TimeZone) -> Result<Self, String> {
@@ -50,7 +69,7 @@ impl Moment {
             .map(|time| if time.subsec_nanosecond() == 0 { whole_second(time) } else { time });
         let cutoff = at(time.unwrap_or(Time::MIN))?;
         let end = at(time.unwrap_or(Time::MAX))?;
-        Ok(Self { typed: text.trim().to_owned(), cutoff, end, has_zone })
+        Ok(Self { typed: text.trim().to_owned(), resolved: None, cutoff, end, has_zone })
     }
 
     /// Returns the instant for "as of", where a date means the end of that day. If no zone was
@@ -70,9 +89,9 @@ impl Moment {
         Timestamp::from_second(cutoff.as_second()).unwrap_or(cutoff)
     }
 
-    /// Returns the time as it was typed.
-    pub fn typed(&self) -> &str {
-        &self.typed
+    /// Returns the time in a form that means the same when it is typed again later.
+    pub fn repeatable(&self) -> &str {
+        self.resolved.as_ref().unwrap_or(&self.typed)
     }
 
     fn explained(&self, time: &Zoned) -> Timestamp {
@@ -85,6 +104,27 @@ impl Moment {
         }
         time.timestamp()
     }
+}
+
+/// Reads `today`, `yesterday`, or three or more letters of a weekday. Today's own weekday is a week
+/// ago, since someone who means today says so.
+fn day_named(word: &str, today: Date) -> Option<Date> {
+    let mut past_week = today.series(-1.day()).skip(1).take(7);
+    match word {
+        "today" => Some(today),
+        "yesterday" => past_week.next(),
+        _ if word.len() < 3 => None,
+        _ => past_week.find(|day| day.strftime("%A").to_string().to_lowercase().starts_with(word)),
+    }
+}
+
+/// Returns the length of time in `10d` or `10 days ago`. A date or a time of day is none.
+fn age_in(words: &str) -> Option<&str> {
+    let age = words.strip_suffix(" ago").unwrap_or(words);
+    let is_age = age.starts_with(|c: char| c.is_ascii_digit())
+        && age.ends_with(|c: char| c.is_ascii_alphabetic())
+        && age.chars().all(|c| c.is_ascii_alphanumeric() || c == ' ');
+    is_age.then_some(age)
 }
 
 /// Converts other date orders and separators, and the `UTC` of svc's own listings, to ISO 8601.
@@ -125,8 +165,43 @@ mod tests {
 
     use super::*;
 
+    /// It is half past one on a Tuesday morning, and still Monday in UTC.
     fn read(text: &str) -> Result<Moment, String> {
-        Moment::parse_in(text, TimeZone::fixed(offset(2)))
+        let now: Timestamp = "2026-12-21T23:30:00Z".parse().unwrap();
+        Moment::parse_at(text, &now.to_zoned(TimeZone::fixed(offset(2))))
+    }
+
+    #[test]
+    fn the_name_of_a_day_is_that_whole_day_here() {
+        for (name, date) in [
+            ("today", "2026-12-22"),
+            (" Yesterday", "2026-12-21"),
+            ("MON", "2026-12-21"),
+            ("thurs", "2026-12-17"),
+            ("wednesday", "2026-12-16"),
+            ("Tue", "2026-12-15"),
+        ] {
+            let (named, dated) = (read(name).unwrap(), read(date).unwrap());
+            assert_eq!(named.repeatable(), date);
+            assert_eq!((named.cutoff, named.end), (dated.cutoff, dated.end), "{name}");
+        }
+    }
+
+    #[test]
+    fn an_age_is_the_instant_that_long_ago() {
+        for (age, instant) in [
+            ("10d", "2026-12-11T23:30:00Z"),
+            ("36H", "2026-12-20T11:30:00Z"),
+            ("2 weeks ago", "2026-12-07T23:30:00Z"),
+            ("1d12h", "2026-12-20T11:30:00Z"),
+        ] {
+            let moment = read(age).unwrap();
+            assert_eq!(moment.repeatable(), instant);
+            assert_eq!(
+                [moment.cutoff, moment.end].map(|it| it.timestamp().to_string()),
+                [instant; 2]
+            );
+        }
     }
 
     #[test]
@@ -166,7 +241,14 @@ mod tests {
         assert!(read("03/04/2026").unwrap_err().contains("write 2026-04-03 or 2026-03-04"));
         for (text, expected) in [
             ("", "not a time"),
-            ("Tuesday", "not a time"),
+            ("t", "not a time"),
+            ("tomorrow", "not a time"),
+            ("14:30:00", "not a time"),
+            ("10", "not a time"),
+            ("-3d", "not a time"),
+            ("6m", "write mo or min"),
+            ("0d", "above zero"),
+            ("2pm", "not a length of time"),
             ("22/12/26", "not a time"),
             ("2026-02-30", "no such date"),
             ("2026-12-22 25:00", "not a time"),

@@ -12,7 +12,7 @@ pub struct Which {
     /// A snapshot's id, or `latest`
     #[arg(short, long, value_name = "ID")]
     snapshot: Option<String>,
-    /// The last snapshot by this time, such as 2026-12-22, "2026-12-22 14:30" or
+    /// The last snapshot by this time, such as 10d, tuesday, 2026-12-22, "2026-12-22 14:30" or
     /// 2026-12-22T14:30+01:00
     #[arg(long, value_name = "TIME", value_parser = Moment::parse)]
     at: Option<Moment>,
@@ -26,12 +26,13 @@ pub enum IdOrTime {
 }
 
 impl IdOrTime {
-    /// Reads text that starts with a digit as a time, and any other text as an id.
+    /// Reads the name of a day, or text that starts with a digit, as a time, and any other text as
+    /// an id.
     pub fn parse(text: &str) -> Result<Self, String> {
-        if text.trim().starts_with(|c: char| c.is_ascii_digit()) {
-            Moment::parse(text).map(|moment| Self::Time(moment.into()))
-        } else {
-            Ok(Self::Id(text.to_owned()))
+        match Moment::parse(text) {
+            Ok(moment) => Ok(Self::Time(moment.into())),
+            Err(error) if text.trim().starts_with(|c: char| c.is_ascii_digit()) => Err(error),
+            Err(_) => Ok(Self::Id(text.to_owned())),
         }
     }
 

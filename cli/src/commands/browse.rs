@@ -1,6 +1,11 @@
-//! Runs `ls`, `find`, `diff`, `sharing` and `save`.
+//! Runs `ls`, `find`, `diff`, `sharing`, `save` and `get`.
+
+mod get;
+mod tenant;
 
 use svc_shared::{DiffOptions, ListOptions, Result, SaveOptions, SharingOptions};
+
+pub use self::tenant::find_all;
 
 use super::session::advise;
 use super::{Session, WithHealth};
@@ -18,7 +23,7 @@ pub async fn run<W: WorkloadFlags>(
     let files = svc.files(W::WORKLOAD);
     match command {
         BrowseCommand::Ls { owner, snapshot, path } => {
-            let options = ListOptions::new(snapshot.or_latest(), path);
+            let options = ListOptions::new(snapshot.or_latest(), path.or_top());
             let result = signals.or_stop(files.ls(&owner.into_owner(), options)).await?;
             Outcome::new(&result, text::folder(&result))
         }
@@ -36,13 +41,16 @@ pub async fn run<W: WorkloadFlags>(
             Outcome::new(&result, text::differences(&result))
         }
         BrowseCommand::Sharing { owner, snapshot, path } => {
-            let options = SharingOptions::new(snapshot.or_latest(), path);
+            let options = SharingOptions::new(snapshot.or_latest(), path.or_top());
             let result = signals.or_stop(files.sharing(&owner.into_owner(), options)).await?;
             Outcome::new(&result, text::sharing(&result))
         }
-        BrowseCommand::Save { owner, snapshot, file_filter, archive } => {
+        BrowseCommand::Get { owner, flags } => {
+            get::get(owner, flags, Session { svc, signals }).await
+        }
+        BrowseCommand::Save { owner, snapshot, paths, file_filter, archive } => {
             let mut options = archive.options(snapshot);
-            options.file_filter = file_filter;
+            options.file_filter = [paths, file_filter].concat();
             save(owner, options, Session { svc, signals }).await
         }
     }

@@ -11,14 +11,14 @@ use crate::text::{self, RestoreCommand, flag_with};
 
 /// Connects, runs the subcommand, and adds the tenant and the store to its result.
 pub async fn run(args: Mail, signals: &mut Signals) -> Result<Outcome> {
-    let tenant_flag = args.tenant.id.as_ref().map(|id| flag_with("tenant", id.as_str()));
+    let tenant_flags = text::tenant_flags(args.tenant.id.as_ref());
     let mut session = Session::connect(args.tenant, signals).await?;
     let svc = session.svc.clone();
     let mail = svc.mail();
     let outcome = match args.command {
         MailCommand::Backup(command) => backup::run(command, session).await,
-        MailCommand::Ls { owner, snapshot, folder } => {
-            let options = ListOptions::new(snapshot.or_latest(), folder);
+        MailCommand::Ls { owner, snapshot, path } => {
+            let options = ListOptions::new(snapshot.or_latest(), path.or_top());
             let result = session.signals.or_stop(mail.ls(&owner.into_owner(), options)).await?;
             Outcome::new(&result, text::mail_folder(&result))
         }
@@ -26,7 +26,7 @@ pub async fn run(args: Mail, signals: &mut Signals) -> Result<Outcome> {
             search.mentions = text.or(search.mentions);
             let owner = owner.into_owner();
             let restore = RestoreCommand {
-                mailbox: flag_with("owner", &owner) + &tenant_flag.unwrap_or_default(),
+                mailbox: flag_with("owner", &owner) + &tenant_flags,
                 search: search.as_typed(),
             };
             let search = MailSearch::from(*search);
@@ -35,9 +35,9 @@ pub async fn run(args: Mail, signals: &mut Signals) -> Result<Outcome> {
             Ok(Outcome::new(&result, text::mail_matches(&result, &restore))?
                 .exiting_with(browse::partial_unless(result.errors.is_empty())))
         }
-        MailCommand::Diff { owner, from, to, folder } => {
+        MailCommand::Diff { owner, from, to, path } => {
             let mut options = DiffOptions::new(from.reference(), to.reference());
-            options.path = folder;
+            options.path = path;
             let _meter = Meter::spinner("Comparing");
             let result = session.signals.or_stop(mail.diff(&owner.into_owner(), options)).await?;
             Outcome::new(&result, text::differences(&result))

@@ -3,7 +3,7 @@
 
 pub mod audit;
 mod backup;
-mod browse;
+pub mod browse;
 pub mod completions;
 pub mod config;
 pub mod directory;

@@ -1,10 +1,16 @@
-//! Formats the results of `ls`, `find`, `diff` and `save`. Paths come last in a row, where their
-//! length does no harm.
+//! Formats the results of `ls`, `find`, `diff`, `save` and `get`. Paths come last in a row, where
+//! their length does no harm.
+
+mod next_step;
+mod tenant;
 
 use svc_shared::{
-    ChangeType, DiffResult, FindResult, Freshness, ItemChange, ItemFate, ItemKind, ListResult,
-    SaveResult, Sighting, SnapshotItem, Workload,
+    ChangeType, DiffResult, FindResult, Freshness, GetResult, ItemChange, ItemFate, ItemKind,
+    ListResult, SaveResult, Sighting, SnapshotItem,
 };
+
+pub use self::next_step::{NextSteps, tenant_flags};
+pub use self::tenant::{find_summary, heading, owner_matches};
 
 use super::recovery::problems;
 use super::sharing::sharing_changes;
@@ -85,9 +91,8 @@ pub fn differences(result: &DiffResult) -> Text {
     let left_out = (result.total_changes() + result.sharing_changed).saturating_sub(listed as u64);
     if left_out > 0 {
         text.warning(format!(
-            "{} not listed. {} shows one folder at a time.",
-            count(left_out, "change"),
-            if result.owner.workload() == Workload::Mail { "--folder" } else { "--path" }
+            "{} not listed. --path shows one folder at a time.",
+            count(left_out, "change")
         ));
     }
     text.list(Mark::Warning, &result.warnings);
@@ -130,6 +135,28 @@ pub fn saved(result: &SaveResult) -> Text {
     }
     text.verdict(health(result.is_complete()));
     text
+}
+
+/// Formats the result of `get`.
+pub fn fetched(result: &GetResult) -> Text {
+    let mut text = Text::default();
+    fetch_notes(result).into_iter().for_each(|(mark, line)| text.line(mark, line));
+    text
+}
+
+/// Returns the lines of [`fetched`], for when they go to standard error.
+pub fn fetch_notes(result: &GetResult) -> Vec<(Mark, String)> {
+    let what = format!("{} ({})", result.path, size(result.size));
+    let (id, taken) = (&result.snapshot_id, time(result.created_at));
+    let got = match &result.version_id {
+        Some(version) => format!("Got version {version} of {what}, a file of snapshot {id}."),
+        None => format!("Got {what} from snapshot {id}, taken {taken}."),
+    };
+    let place = result.output_path.iter().map(|path| format!("File: {}", path.display()));
+    let successes = [got].into_iter().chain(place).map(|line| (Mark::Success, line));
+    let warnings = result.warnings.iter().map(|line| (Mark::Warning, line.clone()));
+    let errors = result.errors.iter().map(|line| (Mark::Failure, line.clone()));
+    successes.chain(warnings).chain(errors).collect()
 }
 
 /// Returns an item's path, with a slash after a folder and a remark after a file that is not

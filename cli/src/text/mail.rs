@@ -147,12 +147,13 @@ fn kind_of(item: &SnapshotItem) -> Option<MailKind> {
     item.mail.as_ref().map(|mail| mail.kind)
 }
 
-fn date(mail: &MailSummary) -> String {
+/// Formats when a message was received or an event starts, in UTC.
+pub(super) fn date(mail: &MailSummary) -> String {
     mail.date.map_or_else(|| "-".to_owned(), |date| date.strftime(MINUTES).to_string())
 }
 
 /// The address comes before the name, which a sender is free to choose.
-fn person(mail: &MailSummary) -> String {
+pub(super) fn person(mail: &MailSummary) -> String {
     let person = if mail.kind == MailKind::Contact { mail.to.first() } else { mail.from.as_ref() };
     let shown = person.map(|it| if it.address.is_empty() { &it.name } else { &it.address });
     truncate_str(&escape(shown.map_or("-", String::as_str)), SENDER_WIDTH, "...").into_owned()

@@ -30,7 +30,7 @@ use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
 pub use svc_shared::internals::{escape, shell_word};
 
 pub use self::audit::audit;
-pub use self::browse::{differences, folder, matches, saved};
+pub use self::browse::*;
 pub use self::coverage::{
     ago, discovery_warnings, health_report, item_noun, label, status_counts, stored_owners,
 };

@@ -3,14 +3,20 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
+use super::sieve::SnapshotSieve;
 use super::{Differences, Query, has_moved};
 use crate::error::Result;
-use crate::format::{Record, fold_name};
-use crate::model::MAX_LISTED;
+use crate::format::{MailFolder, Record, fold_name};
+use crate::model::Workload;
 use crate::repository::{Difference, DriveSelection, Paths, Place, Repository};
 
 /// The drive, id and folded name of an item. A search lists each once.
 pub(super) type ItemIdentity = [String; 3];
+
+/// Returns the identity of a drive's item.
+pub(super) fn identity_of(drive: &DriveSelection, record: &Record) -> ItemIdentity {
+    [drive.tree.drive.id.clone(), record.id.clone(), fold_name(&record.name)]
+}
 
 /// An item that matches, with its place in the drive.
 pub(super) struct Match {
@@ -23,7 +29,9 @@ pub(super) struct Match {
 pub(super) struct DriveSearch<'a> {
     repository: &'a Repository,
     query: Cow<'a, Query>,
+    sieve: &'a SnapshotSieve<'a>,
     selection: &'a DriveSelection,
+    max_matches: usize,
     /// What earlier searches have listed.
     listed: &'a HashSet<ItemIdentity>,
     paths: Paths<'a>,
@@ -35,15 +43,18 @@ pub(super) struct DriveSearch<'a> {
 
 impl<'a> DriveSearch<'a> {
     pub fn new(
-        repository: &'a Repository,
-        query: &'a Query,
+        sieve: &'a SnapshotSieve<'a>,
         selection: &'a DriveSelection,
         listed: &'a HashSet<ItemIdentity>,
+        max_matches: usize,
     ) -> Self {
+        let repository = sieve.repository;
         Self {
             repository,
-            query: Cow::Borrowed(query),
+            query: Cow::Borrowed(sieve.query),
+            sieve,
             selection,
+            max_matches,
             listed,
             paths: Paths::new(repository, &selection.tree),
             searched_folders: HashSet::new(),
@@ -54,9 +65,7 @@ impl<'a> DriveSearch<'a> {
 
     /// Searches what differs from `newer`. The matches up to an error are kept.
     pub async fn run(&mut self, newer: Option<&DriveSelection>) -> Result<()> {
-        if let Cow::Borrowed(query) = self.query {
-            self.query = query.in_drive(self.repository, self.selection).await?;
-        }
+        self.query = self.sieve.query.in_drive(self.repository, self.selection).await?;
         // Moving a folder changes one record, and the path of everything in it.
         let follows_moves =
             newer.is_some() && (self.query.is_about_folders() || self.selection.scope.is_some());
@@ -76,13 +85,30 @@ impl<'a> DriveSearch<'a> {
         Ok(())
     }
 
+    /// Searches only a mailbox's Recoverable Items. The matches up to an error are kept.
+    pub async fn run_in_recoverable_items(&mut self) -> Result<()> {
+        if self.repository.owner().workload() != Workload::Mail {
+            return Ok(());
+        }
+        self.query = self.sieve.query.in_drive(self.repository, self.selection).await?;
+        let drive = &self.selection.tree;
+        let (tree, mut after) = (self.repository.tree(drive.root_page), None);
+        while let Some(folder) = tree.next_child(&drive.root_id, after.as_deref()).await? {
+            if folder.role() == Some(MailFolder::RECOVERABLE) {
+                self.search_subtree(folder.id.clone()).await?;
+            }
+            after = Some(folder.id);
+        }
+        Ok(())
+    }
+
     /// Returns the matches, in the order in which they were found.
     pub fn into_matches(self) -> Vec<Match> {
         self.matches
     }
 
     fn is_full(&self) -> bool {
-        self.matches.len() > MAX_LISTED
+        self.matches.len() > self.max_matches
     }
 
     /// Considers everything below a folder.
@@ -112,15 +138,18 @@ impl<'a> DriveSearch<'a> {
             return Ok(());
         }
         let selection = self.selection;
-        let identity =
-            [selection.tree.drive.id.clone(), record.id.clone(), fold_name(&record.name)];
+        let identity = identity_of(selection, record);
         if self.listed.contains(&identity) {
             return Ok(());
         }
         let place = self.paths.of(record).await?;
-        if selection.holds(&place.path) && self.query.matches_path(selection, &place.path) {
+        if !selection.holds(&place.path) || !self.query.matches_path(selection, &place.path) {
+            return Ok(());
+        }
+        let found = Match { identity, record: record.clone(), place };
+        if self.sieve.passes(&selection.tree.drive.id, &found).await? {
             self.matched_ids.insert(record.id.clone());
-            self.matches.push(Match { identity, record: record.clone(), place });
+            self.matches.push(found);
         }
         Ok(())
     }

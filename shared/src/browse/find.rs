@@ -1,5 +1,5 @@
-//! Searching every snapshot, newest first. Only the first is read in full: what an older one shares
-//! with a newer one has been searched already.
+//! Searching an owner's snapshots, newest first. At most the first is read in full: what an older
+//! one shares with a newer one has been searched already.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -7,52 +7,37 @@ use std::collections::HashSet;
 use futures::future::join_all;
 
 use super::drive_search::{DriveSearch, ItemIdentity, Match};
+use super::fate::{LaterSnapshots, is_recoverable};
+use super::sieve::{Sieve, SnapshotSieve};
 use super::{Query, SNAPSHOTS_AT_ONCE, item, newest_first};
 use crate::error::{Error, Result};
-use crate::format::{MailFolder, Manifest, Timeline, fold_name};
+use crate::format::{Manifest, SnapshotDate, Timeline, fold_name};
 use crate::model::{FindResult, ItemFate, MAX_LISTED, Sighting};
-use crate::repository::{DriveSelection, Paths, Place, Repository};
+use crate::repository::{DriveSelection, Repository};
 
 /// Returns the items that match in any snapshot. A damaged snapshot is skipped and listed in the
 /// result's errors. Fails with `NotFound` if there is no snapshot.
 pub async fn find(repository: &Repository, query: &Query) -> Result<FindResult> {
     let repository = &repository.with_shared_page_reads();
     let timeline = &repository.timeline().await?;
-    let ids: Vec<String> = timeline.0.iter().rev().map(|date| date.snapshot_id.clone()).collect();
-    if ids.is_empty() {
+    if timeline.0.is_empty() {
         return Err(Error::not_found(format!(
             "There is no snapshot of {} yet.",
             repository.owner()
         )));
     }
-    let owner = repository.owner().clone();
-    let result = FindResult {
-        owner,
-        matches: Vec::new(),
-        is_truncated: false,
-        snapshots_searched: 0,
-        errors: Vec::new(),
-    };
-    let mut search = SnapshotSearch {
-        repository,
-        query,
-        newest: Vec::new(),
-        searched: Vec::new(),
-        seen: HashSet::new(),
-        result,
-    };
-    for group in ids.chunks(SNAPSHOTS_AT_ONCE) {
-        let manifests =
-            join_all(group.iter().map(|id| dated_manifest(repository, timeline, id))).await;
-        search.search_group(group, &manifests).await?;
-        if search.result.is_truncated {
-            break;
-        }
-    }
-    search.result.matches.sort_by_cached_key(|Sighting { item, last_seen_at, .. }| {
-        (newest_first(item), Reverse(*last_seen_at), fold_name(&item.path))
-    });
-    Ok(search.result)
+    let effort = Effort { max_matches: MAX_LISTED, snapshots_at_once: SNAPSHOTS_AT_ONCE };
+    let sieve = Sieve::default();
+    let mut search = SnapshotSearch::new(repository, query, &sieve, effort);
+    search.run(timeline, &timeline.0).await?;
+    Ok(search.finish().0)
+}
+
+/// What bounds the memory and the requests of one owner's search.
+#[derive(Clone, Copy)]
+pub(super) struct Effort {
+    pub max_matches: usize,
+    pub snapshots_at_once: usize,
 }
 
 async fn dated_manifest(
@@ -78,15 +63,15 @@ fn note_searched(
     newer
 }
 
-fn is_recoverable(place: &Place) -> bool {
-    place.role.as_deref() == Some(MailFolder::RECOVERABLE)
-}
-
-struct SnapshotSearch<'a> {
+/// One pass through an owner's snapshots.
+pub(super) struct SnapshotSearch<'a> {
     repository: &'a Repository,
     query: &'a Query,
-    /// The newest snapshot of each scope, newest first.
-    newest: Vec<Manifest>,
+    sieve: &'a Sieve,
+    effort: Effort,
+    /// Whether only the Recoverable Items of the first snapshot are searched.
+    skims_newest: bool,
+    later: LaterSnapshots,
     /// For each drive and scope, the state that was searched last.
     searched: Vec<DriveSelection>,
     seen: HashSet<ItemIdentity>,
@@ -100,7 +85,72 @@ struct DriveMatches {
     outcome: Result<()>,
 }
 
-impl SnapshotSearch<'_> {
+impl<'a> SnapshotSearch<'a> {
+    /// Prepares a search. The repository should share its page reads.
+    pub fn new(
+        repository: &'a Repository,
+        query: &'a Query,
+        sieve: &'a Sieve,
+        effort: Effort,
+    ) -> Self {
+        let result = FindResult {
+            owner: repository.owner().clone(),
+            matches: Vec::new(),
+            is_truncated: false,
+            snapshots_searched: 0,
+            errors: Vec::new(),
+        };
+        let (later, searched, seen) = Default::default();
+        Self {
+            repository,
+            query,
+            sieve,
+            effort,
+            skims_newest: false,
+            later,
+            searched,
+            seen,
+            result,
+        }
+    }
+
+    /// Passes over what the newest snapshot holds, since that is not deleted. Damage to that
+    /// snapshot is then taken for damage to the older ones.
+    pub fn skimming_newest(self) -> Self {
+        Self { skims_newest: true, ..self }
+    }
+
+    /// Searches these snapshots of the timeline, which are oldest first, as far back as the sieve
+    /// needs. The matches up to an error are kept.
+    pub async fn run(&mut self, timeline: &Timeline, dates: &[SnapshotDate]) -> Result<()> {
+        let since = self.sieve.since;
+        let too_old = since.map_or(0, |since| dates.partition_point(|it| it.taken_at < since));
+        // The last one before `since` was in force then. Older ones only matter if it is damaged
+        // or holds a single folder.
+        let (older, needed) = dates.split_at(too_old.saturating_sub(1));
+        let groups: Vec<_> =
+            needed.rchunks(self.effort.snapshots_at_once).chain(older.rchunks(1)).collect();
+        for group in groups {
+            let ids: Vec<String> = group.iter().rev().map(|it| it.snapshot_id.clone()).collect();
+            let manifests =
+                join_all(ids.iter().map(|id| dated_manifest(self.repository, timeline, id))).await;
+            self.search_group(&ids, &manifests).await?;
+            if self.result.is_truncated || since.is_some_and(|it| self.later.reach_back_before(it))
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the result in the order in which it is shown, and the identities of its matches.
+    pub fn finish(mut self) -> (FindResult, HashSet<ItemIdentity>) {
+        self.result.matches.sort_by_cached_key(|Sighting { item, last_seen_at, .. }| {
+            (newest_first(item), Reverse(*last_seen_at), fold_name(&item.path))
+        });
+        (self.result, self.seen)
+    }
+
     /// Searches some snapshots side by side, each against the one before it, and adds their matches
     /// in order.
     async fn search_group(
@@ -139,15 +189,27 @@ impl SnapshotSearch<'_> {
     /// Returns the matches in each snapshot, on the assumption that those before it can be searched
     /// to the end.
     async fn search_ahead(&self, manifests: &[Result<Option<Manifest>>]) -> Vec<Vec<DriveMatches>> {
-        let (mut searched, mut searches) = (self.searched.clone(), Vec::new());
+        let &Self { repository, query, sieve, .. } = self;
+        let (mut searched, mut later) = (self.searched.clone(), self.later.clone());
+        let mut searches = Vec::new();
         for manifest in manifests {
-            let mut drives = Vec::new();
-            for selection in manifest.iter().flatten().flat_map(Manifest::selections) {
-                if selection.never_read().is_none() {
-                    drives.push((note_searched(&mut searched, &selection, self.query), selection));
+            let plan = manifest.as_ref().ok().and_then(Option::as_ref).map(|manifest| {
+                let mut drives = Vec::new();
+                for selection in manifest.selections() {
+                    if selection.never_read().is_none() {
+                        drives.push((note_searched(&mut searched, &selection, query), selection));
+                    }
                 }
-            }
-            searches.push(self.search_drives(drives));
+                let taken_at = manifest.created_at;
+                let sieve =
+                    SnapshotSieve { repository, query, sieve, taken_at, later: later.clone() };
+                later.add(manifest);
+                (sieve, drives)
+            });
+            searches.push(async move {
+                let Some((sieve, drives)) = plan else { return Vec::new() };
+                self.search_drives(sieve, drives).await
+            });
         }
         join_all(searches).await
     }
@@ -155,15 +217,20 @@ impl SnapshotSearch<'_> {
     /// Searches each drive, given with the newer state of it that has been searched, if any.
     async fn search_drives(
         &self,
+        sieve: SnapshotSieve<'_>,
         drives: Vec<(Option<DriveSelection>, DriveSelection)>,
     ) -> Vec<DriveMatches> {
-        let (mut found, mut count) = (Vec::new(), 0);
+        let (mut found, mut count, most) = (Vec::new(), 0, self.effort.max_matches);
         for (newer, selection) in drives {
-            let mut search = DriveSearch::new(self.repository, self.query, &selection, &self.seen);
-            let outcome = search.run(newer.as_ref()).await;
+            let mut search = DriveSearch::new(&sieve, &selection, &self.seen, most);
+            let outcome = if self.skims_newest && sieve.later.is_empty() {
+                search.run_in_recoverable_items().await
+            } else {
+                search.run(newer.as_ref()).await
+            };
             let matches = search.into_matches();
             count += matches.len();
-            let is_last = outcome.is_err() || count > MAX_LISTED;
+            let is_last = outcome.is_err() || count > most;
             found.push(DriveMatches { selection, matches, outcome });
             if is_last {
                 break;
@@ -173,7 +240,7 @@ impl SnapshotSearch<'_> {
     }
 
     async fn add_snapshot(&mut self, manifest: &Manifest, drives: Vec<DriveMatches>) -> Result<()> {
-        if self.newest.is_empty() {
+        if self.later.is_empty() {
             for drive in manifest.selections().iter().filter_map(DriveSelection::never_read) {
                 let error = format!("{} was not searched: {}.", drive.path, drive.reason);
                 self.result.errors.push(error);
@@ -189,9 +256,7 @@ impl SnapshotSearch<'_> {
             outcome?;
             note_searched(&mut self.searched, &selection, self.query);
         }
-        if !self.newest.iter().any(|newer| newer.scope == manifest.scope) {
-            self.newest.push(manifest.clone());
-        }
+        self.later.add(manifest);
         self.result.snapshots_searched += 1;
         Ok(())
     }
@@ -205,59 +270,24 @@ impl SnapshotSearch<'_> {
         if self.seen.contains(&identity) {
             return Ok(());
         }
-        if self.result.matches.len() == MAX_LISTED {
+        if self.result.matches.len() == self.effort.max_matches {
             self.result.is_truncated = true;
             return Ok(());
         }
-        let is_recoverable_item = is_recoverable(&place);
-        let (fate, current_path) = if is_recoverable_item {
-            (ItemFate::Deleted, None)
-        } else {
-            self.fate(&selection.tree.drive.id, &record.id, &place.path).await?
-        };
+        let drive_id = &selection.tree.drive.id;
+        let (fate, current_path) =
+            self.later.fate(self.repository, drive_id, &record.id, &place).await?;
+        let next = self.later.next_covering(drive_id, &place.path);
         self.seen.insert(identity);
         self.result.matches.push(Sighting {
             item: item(selection, &record, &place.path),
             last_snapshot_id: manifest.snapshot_id.clone(),
             last_seen_at: manifest.created_at,
+            gone_by: next.filter(|_| fate != ItemFate::Present).map(|next| next.taken_at),
             fate,
             current_path,
-            is_recoverable_item,
+            is_recoverable_item: is_recoverable(&place),
         });
         Ok(())
-    }
-
-    /// Returns what has become of an item, and its new path if it has moved. A newer snapshot of
-    /// another folder, or one that could not read the drive, says nothing about it.
-    async fn fate(
-        &self,
-        drive_id: &str,
-        id: &str,
-        path: &str,
-    ) -> Result<(ItemFate, Option<String>)> {
-        let covers = |manifest: &&Manifest| {
-            manifest.scope.as_ref().is_none_or(|scope| scope.contains(path))
-                && !manifest
-                    .drives
-                    .iter()
-                    .any(|tree| tree.drive.id == drive_id && tree.never_read().is_some())
-        };
-        let Some(newest) = self.newest.iter().find(covers) else {
-            return Ok((ItemFate::Present, None));
-        };
-        if let Some(selection) =
-            newest.selections().iter().find(|selection| selection.tree.drive.id == drive_id)
-            && let Some(record) = self.repository.tree(selection.tree.root_page).get(id).await?
-        {
-            let now = Paths::new(self.repository, &selection.tree).of(&record).await?;
-            // A draft or an event can stop matching where it is.
-            if record.mail.is_some() && now.path == path {
-                return Ok((ItemFate::Present, None));
-            }
-            if !is_recoverable(&now) {
-                return Ok((ItemFate::Moved, Some(selection.path(&now.path))));
-            }
-        }
-        Ok((ItemFate::Deleted, None))
     }
 }

@@ -4,20 +4,28 @@
 
 mod diff;
 mod drive_search;
+mod fate;
 mod find;
+mod find_all;
 mod list;
 pub mod mail;
+mod owners;
 mod pattern;
 mod query;
 mod sharing;
+mod sieve;
 mod versions;
 
 pub use self::diff::diff;
 pub use self::find::find;
+pub use self::find_all::TenantSearch;
 pub use self::list::list;
 pub use self::query::Query;
 pub use self::sharing::sharing;
-pub use self::versions::{MergedVersion, find_file, list_versions, passed_over, versions_of};
+pub use self::versions::{
+    MergedVersion, find_file, find_file_in, labelled_version, list_versions, passed_over,
+    versions_of,
+};
 
 use std::cmp::Reverse;
 

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::SNAPSHOTS_AT_ONCE;
 use crate::crypto::Checksum;
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::{FileIndex, Identity, Manifest, Patch, Record, Scope, VersionMark, fold_name};
+use crate::format::{FileIndex, Identity, Manifest, Patch, Record, Scope, VersionMark};
 use crate::model::FileVersion;
 use crate::repository::{DriveSelection, Repository, first_files};
 
@@ -125,6 +125,36 @@ pub async fn find_file(
     })
 }
 
+/// As [`find_file`], in one snapshot.
+pub async fn find_file_in(
+    repository: &Repository,
+    manifest: &Manifest,
+    reference: &str,
+) -> Result<FoundFile> {
+    let unmatched = || Error::unmatched_filter(1, &[reference.to_owned()], &manifest.snapshot_id);
+    find_in(repository, manifest, reference).await?.ok_or_else(unmatched)
+}
+
+/// Returns the version of a file that `list-versions` shows under this label. Fails with `NotFound`
+/// if it is not stored.
+pub async fn labelled_version(
+    repository: &Repository,
+    file: &FoundFile,
+    label: &str,
+) -> Result<MergedVersion> {
+    let index = repository.index(&file.record.id).await?;
+    let versions = versions_of(&index, &file.selection.tree.drive.id, &file.record);
+    if let Some(version) = versions.into_iter().find(|version| version.label == label) {
+        return Ok(version);
+    }
+    let message = "That version of the file is not stored, or has been pruned. list-versions \
+        shows those that are stored.";
+    Err(match repository.history_caveat().await? {
+        Some(caveat) => Error::not_found(format!("{message} {caveat}")),
+        None => Error::not_found(message),
+    })
+}
+
 /// Returns the warning for a snapshot that was skipped because it is damaged.
 pub fn passed_over(snapshot_id: &str, damage: &Error) -> String {
     format!("Snapshot {snapshot_id} is damaged, and was passed over. {damage}")
@@ -155,7 +185,7 @@ async fn find_in_each(
         let manifest = manifest.map(|manifest| manifest.filter(&mut is_new));
         searches.push(async move {
             let Some(manifest) = manifest? else { return Ok(None) };
-            find_in(repository, manifest, reference).await
+            find_in(repository, &manifest, reference).await
         });
     }
     join_all(searches).await
@@ -163,10 +193,10 @@ async fn find_in_each(
 
 async fn find_in(
     repository: &Repository,
-    manifest: Manifest,
+    manifest: &Manifest,
     reference: &str,
 ) -> Result<Option<FoundFile>> {
-    let id = id_in(repository, &manifest, reference.trim()).await?;
+    let id = id_in(repository, manifest, reference.trim()).await?;
     // A leading slash keeps a bare name from being searched for among all the ids of every
     // snapshot.
     let selections = match manifest
@@ -176,14 +206,12 @@ async fn find_in(
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         selections => selections?,
     };
-    let name = Scope::parse(reference).and_then(|path| path.names().last().map(fold_name));
     let mut files = first_files(repository, &selections, 2).await?;
-    files.retain(|(_, file)| {
-        id.as_ref().map_or(Some(fold_name(&file.name)) == name, |id| *id == file.id)
-    });
+    // A file in a folder that was named is not what was named.
+    files.retain(|(selection, file)| selections[*selection].is_chosen(&file.id));
     let problem = match (files.pop(), files.is_empty()) {
         (Some((selection, visit)), true) => {
-            let snapshot_id = manifest.snapshot_id;
+            let snapshot_id = manifest.snapshot_id.clone();
             let selection = selections[selection].clone();
             let path = selection.path(&visit.path);
             return Ok(visit.file.map(|record| FoundFile { snapshot_id, selection, path, record }));
@@ -191,7 +219,10 @@ async fn find_in(
         (Some(_), false) => {
             "Several files match. Give the whole path as `ls` shows it, or else the file's id."
         }
-        (None, _) => "That is a folder, and only files have versions. `ls` shows what it holds.",
+        (None, _) => {
+            "That is a folder. Name one file: `ls` shows what the folder holds, and `save` writes \
+             all of it to an archive."
+        }
     };
     Err(Error::invalid(problem))
 }

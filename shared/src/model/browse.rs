@@ -3,7 +3,11 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{MailSummary, Owner, SharingChange};
+use super::{MailSummary, Owner, Selection, SharingChange};
+use crate::error::{Error, Result};
+
+/// The most matches that a search of the whole tenant lists for one owner.
+pub const MAX_MATCHES_PER_OWNER: usize = 1000;
 
 /// A file or folder, as one snapshot holds it. A message, an event or a contact counts as a file,
 /// and is named by its subject.
@@ -135,6 +139,108 @@ pub struct FindResult {
     pub errors: Vec<String>,
 }
 
+/// What to search the whole tenant for.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FindAllOptions {
+    /// For files, as [`FindOptions::pattern`]. For mail, as
+    /// [`MailSearch::mentions`](super::MailSearch::mentions).
+    pub pattern: String,
+    /// Only what is no longer in its owner's newest snapshot, or is in Recoverable Items.
+    pub deleted_only: bool,
+    /// Only what was there at this time or later or, with `deleted_only`, may have been deleted
+    /// then.
+    pub since: Option<Timestamp>,
+    /// Only what was there at this time or earlier or, with `deleted_only`, may have been deleted
+    /// by then.
+    pub until: Option<Timestamp>,
+    /// Whom to search, by the names that their last backup recorded. The default is everyone who
+    /// has a snapshot, whatever the tenant's policy says.
+    pub patterns: Selection,
+}
+
+impl FindAllOptions {
+    /// Searches every snapshot of everyone.
+    pub fn new(pattern: impl Into<String>) -> Self {
+        let (pattern, patterns) = (pattern.into(), Selection::default());
+        Self { pattern, deleted_only: false, since: None, until: None, patterns }
+    }
+
+    /// Fails with `InvalidInput` if the range of time is empty.
+    pub(crate) fn validate(&self) -> Result<()> {
+        match self.since.zip(self.until) {
+            Some((since, until)) if since > until => Err(Error::invalid(format!(
+                "The range begins at {since:.0}, after it ends at {until:.0}. Swap the two times."
+            ))),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl<S: AsRef<str> + ?Sized> From<&S> for FindAllOptions {
+    fn from(pattern: &S) -> Self {
+        Self::new(pattern.as_ref())
+    }
+}
+
+/// What a search of the whole tenant found in one OneDrive, mailbox or site.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct OwnerMatches {
+    /// Whose snapshots.
+    #[serde(flatten)]
+    pub owner: Owner,
+    /// The user's sign-in name or the site's URL, if a backup has recorded it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The name that people see.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub display_name: Option<String>,
+    /// As [`FindResult::matches`], up to [`MAX_MATCHES_PER_OWNER`].
+    pub matches: Vec<Sighting>,
+    /// Whether the owner has more matches than are listed.
+    pub is_truncated: bool,
+    /// What could not be searched or read, each with its reason.
+    pub errors: Vec<String>,
+}
+
+/// The totals of a search of the whole tenant. A user's OneDrive and mailbox are two owners.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct FindAllSummary {
+    /// How many owners were searched.
+    pub owners_searched: u64,
+    /// How many of their snapshots were searched to the end.
+    pub snapshots_searched: u64,
+    /// How many matches were found, counting up to [`MAX_MATCHES_PER_OWNER`] for each owner.
+    pub total_matches: u64,
+    /// How many owners have any.
+    pub owners_with_matches: u64,
+    /// How many owners have [errors](OwnerMatches::errors).
+    pub owners_with_errors: u64,
+    /// The patterns that were to include someone, and match nobody who has backups.
+    pub errors: Vec<String>,
+}
+
+impl FindAllSummary {
+    /// Whether everything that was asked for has been searched.
+    pub fn is_complete(&self) -> bool {
+        self.owners_with_errors == 0 && self.errors.is_empty()
+    }
+}
+
+/// What a search of the whole tenant found.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct FindAllResult {
+    /// The totals.
+    #[serde(flatten)]
+    pub summary: FindAllSummary,
+    /// The owners with matches or errors, by name. Once [`MAX_LISTED`](super::MAX_LISTED) matches
+    /// are listed, each further owner only has its first ten.
+    pub owners: Vec<OwnerMatches>,
+}
+
 /// An item, in the last snapshot in which it matched.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -146,6 +252,10 @@ pub struct Sighting {
     pub last_snapshot_id: String,
     /// When it was taken.
     pub last_seen_at: Timestamp,
+    /// When the first snapshot without it was taken, if it is no longer there. It went between the
+    /// two times.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gone_by: Option<Timestamp>,
     /// What has become of the item since.
     pub fate: ItemFate,
     /// Where it is now, if it has moved.

@@ -49,10 +49,7 @@ pub use backup_all::{
     AcknowledgedFailure, AddedTenant, BackupAllOptions, BackupAllPlan, BackupAllResult,
     BackupAllSummary, OwnerFailure, PlannedOwner, RegisteredTenant, TenantPolicy,
 };
-pub use browse::{
-    ChangeType, DiffOptions, DiffResult, FindOptions, FindResult, Freshness, ItemChange, ItemFate,
-    ItemKind, ListOptions, ListResult, Sighting, SnapshotItem,
-};
+pub use browse::*;
 pub use budget::GraphBudget;
 pub(crate) use budget::time_in_mailbox;
 pub use checkup::{Check, CheckState, Checkup};
@@ -81,7 +78,7 @@ pub use restore::{Conflict, DriveAction, DriveChange, FileProblem, RestoreOption
 pub use retention::{LockMode, Retention, StorageCheck};
 pub use rewrap::RewrapResult;
 pub use rollback::{RollbackOptions, RollbackResult};
-pub use save::{RenamedEntry, SaveOptions, SaveResult};
+pub use save::*;
 pub(crate) use selection::Aliases;
 pub use selection::{OwnerPattern, Selection};
 pub use service_limits::{

@@ -119,7 +119,7 @@ impl Age {
     }
 
     /// Returns the time that lies this long before `now`.
-    pub(crate) fn before(self, now: Timestamp) -> Timestamp {
+    pub fn before(self, now: Timestamp) -> Timestamp {
         now.to_zoned(TimeZone::UTC)
             .checked_sub(self.0)
             .map_or(Timestamp::MIN, |then| then.timestamp())

@@ -1,10 +1,11 @@
-//! The options and the result of saving a snapshot as a zip archive.
+//! The options and the results of saving a snapshot as a zip archive, and of getting one file.
 
 use std::path::PathBuf;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{FileProblem, MailFormat, MailSearch, Owner, Workload};
+use super::{FileProblem, Freshness, MailFormat, MailSearch, Owner, Workload};
 use crate::error::{Error, Result};
 use crate::util::is_default;
 
@@ -109,4 +110,83 @@ pub struct RenamedEntry {
     pub path: String,
     /// Its path in the archive.
     pub entry: String,
+}
+
+/// Which file to get.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct GetOptions {
+    /// The file's path or id.
+    pub path: String,
+    /// As [`SaveOptions::snapshot_id`]. The default is the latest snapshot that has the file.
+    pub snapshot_id: Option<String>,
+    /// A [`FileVersion::version_id`](super::FileVersion::version_id) of that file, to get in place
+    /// of the snapshot's content.
+    pub version_id: Option<String>,
+    /// Fails with `InvalidInput` unless the file is safe to show on a terminal: UTF-8 text of up to
+    /// 1 MiB, with no control characters but tabs and line breaks.
+    pub text_only: bool,
+}
+
+impl GetOptions {
+    /// Gets a file from the latest snapshot that has it.
+    pub fn new(path: impl Into<String>) -> Self {
+        Self { path: path.into(), snapshot_id: None, version_id: None, text_only: false }
+    }
+
+    /// Fails with `InvalidInput` for a mailbox, or if no file is named.
+    pub(crate) fn validate(&self, workload: Workload) -> Result<()> {
+        if workload == Workload::Mail {
+            return Err(Error::invalid("A mailbox has no files. Save its items by their ids."));
+        }
+        if self.path.trim().is_empty() {
+            return Err(Error::invalid("No file is named. Give its path or its id."));
+        }
+        Ok(())
+    }
+}
+
+/// The file that was written.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct GetResult {
+    /// Whose file.
+    #[serde(flatten)]
+    pub owner: Owner,
+    /// The snapshot in which it was found.
+    pub snapshot_id: String,
+    /// When that was taken.
+    pub created_at: Timestamp,
+    /// Its path in that snapshot.
+    pub path: String,
+    /// The drive or library that holds it.
+    pub drive_id: String,
+    /// Its id in that drive.
+    pub file_id: String,
+    /// The version, if one was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version_id: Option<String>,
+    /// `Stale` if the snapshot only has an older copy of the file.
+    pub freshness: Freshness,
+    /// How many bytes were written.
+    pub size: u64,
+    /// Their SHA-256.
+    pub checksum: String,
+    /// When that content was last changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub modified_at: Option<Timestamp>,
+    /// Where it was written, unless that was a stream.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_path: Option<PathBuf>,
+    /// The newer snapshots that are too damaged to search, and may have a newer copy.
+    pub errors: Vec<String>,
+    /// Notes, such as that the file is in no newer snapshot.
+    pub warnings: Vec<String>,
+}
+
+impl GetResult {
+    /// Whether it is certain that this is the copy that was asked for.
+    pub fn is_complete(&self) -> bool {
+        self.errors.is_empty()
+    }
 }

@@ -56,7 +56,7 @@ impl Bucket {
     }
 
     /// Returns the next owners that have a directory for one purpose: all, or at least `enough`.
-    async fn list_owners(
+    pub async fn list_owners(
         &self,
         workload: Workload,
         purpose: &str,

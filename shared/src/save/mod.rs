@@ -1,17 +1,20 @@
-//! Saves a snapshot as a zip archive on this machine. It is not a job: it takes no lock, and only
-//! reads the store.
+//! Saves a snapshot as a zip archive on this machine, or one file as it is. It is not a job: it
+//! takes no lock, and only reads the store.
 //!
 //! It may import `repository`, `browse`, the stored types, the base modules and the progress
 //! observer of `jobs`, and never calls Graph.
 
 mod archive;
 mod contents;
+mod get;
 mod mail;
 mod names;
 mod output;
 mod packer;
 
 use std::sync::atomic::{AtomicBool, Ordering};
+
+pub use self::get::{get_to_path, get_to_writer};
 
 use self::archive::Archive;
 use self::contents::DriveContents;
@@ -22,6 +25,9 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::jobs::Observer;
 use crate::model::{Progress, SaveOptions, SaveResult, Workload};
 use crate::repository::Repository;
+
+/// How much of a file is read and written at a time.
+const PIECE: usize = 8 << 20;
 
 /// Lets the caller follow a save's progress, and stop it.
 pub struct SaveHooks<'a> {
@@ -35,7 +41,7 @@ impl SaveHooks<'_> {
             observer(progress);
         }
         if self.interrupted.load(Ordering::Relaxed) {
-            return Err(Error::new(ErrorKind::Interrupted, "Interrupted. No archive was written."));
+            return Err(Error::new(ErrorKind::Interrupted, "Interrupted. Nothing was saved."));
         }
         Ok(())
     }

@@ -92,7 +92,7 @@ fn is_short_alias(stem: &str) -> bool {
 }
 
 /// The name with a suffix before its extension, cut to the length that file systems allow.
-fn fit_with_suffix(name: &str, suffix: &str) -> String {
+pub fn fit_with_suffix(name: &str, suffix: &str) -> String {
     let dot = name.rfind('.').filter(|&dot| dot > 0 && name.len() - dot <= MAX_EXTENSION_BYTES);
     let (stem, extension) = name.split_at(dot.unwrap_or(name.len()));
     let room = MAX_NAME_BYTES - suffix.len() - extension.len();

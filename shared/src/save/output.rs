@@ -1,5 +1,5 @@
-//! The archive's file on this machine. It only gets its final name once it is complete and on the
-//! disk.
+//! The archive or the single file that is written on this machine. It only gets its final name
+//! once it is complete and on the disk.
 
 use std::fs::{self, File};
 use std::io;
@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
+use super::names::fit_with_suffix;
 use crate::error::{Error, ErrorKind, Result};
 
 /// Tells Windows that a file came from the internet, so that Office opens what is in it in
@@ -26,32 +27,25 @@ impl OutputFile {
     /// after its snapshot. Fails with `InvalidInput` if the path is taken, unusable, or has another
     /// extension than a zip file.
     pub fn begin(wanted: Option<&Path>, snapshot_id: &str) -> Result<(Self, File)> {
-        let path = match wanted {
-            None => free_name(Path::new(""), snapshot_id),
-            Some(directory) if directory.is_dir() => free_name(directory, snapshot_id),
-            Some(path) => path.to_owned(),
-        };
-        let shown = path.to_string_lossy();
-        // The result has to be able to name the archive, in JSON too.
-        if shown.is_empty()
-            || shown == "-"
-            || shown.ends_with(std::path::is_separator)
-            || path.to_str().is_none()
-        {
-            let message = format!(
-                "Cannot save to {shown:?}. Name a new file, or a directory that exists, in UTF-8."
-            );
-            return Err(Error::invalid(message));
-        }
-        ensure_free(&path)?;
+        let path = usable_path(wanted, &format!("{snapshot_id}.zip"))?;
         if has_another_type(&path) {
-            let zip = path.with_extension("zip");
             return Err(Error::invalid(format!(
                 "`save` writes a zip archive, also of a single file, so it cannot be called \
-                 {shown}. Save to {}, and extract what you need.",
-                zip.display()
+                 {}. Save to {}, and extract what you need. `get` writes one file as it is.",
+                path.display(),
+                path.with_extension("zip").display()
             )));
         }
+        Self::create(path)
+    }
+
+    /// As [`Self::begin`], for a file of any type, which in a directory is called `name`.
+    pub fn begin_file(wanted: &Path, name: &str) -> Result<(Self, File)> {
+        Self::create(usable_path(Some(wanted), name)?)
+    }
+
+    fn create(path: PathBuf) -> Result<(Self, File)> {
+        let shown = path.display();
         let directory = path.parent().unwrap_or(Path::new(""));
         let partial =
             tempfile::Builder::new().prefix("svc-").suffix(".partial").tempfile_in(directory);
@@ -66,28 +60,50 @@ impl OutputFile {
         Ok((Self { path, partial }, file))
     }
 
-    /// Returns the path that the archive has after [`Self::commit`].
+    /// Returns the path that the file has after [`Self::commit`].
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// Gives the archive its final name. Fails if a file with content has taken that name
+    /// Gives the file its final name. Fails if a file with content has taken that name
     /// meanwhile.
     pub fn commit(self) -> Result<()> {
         let Err(refused) = self.partial.persist_noclobber(&self.path) else { return Ok(()) };
         // An empty file is in the way, or the file system has no such rename, or the name has been
         // taken meanwhile.
         ensure_free(&self.path)?;
-        refused.path.persist(&self.path).map_err(|refused| cannot_write(refused.error))
+        refused.path.persist(&self.path).map_err(|refused| cannot_write_file(refused.error))
     }
 }
 
-fn free_name(directory: &Path, snapshot_id: &str) -> PathBuf {
-    let mut path = directory.join(format!("{snapshot_id}.zip"));
+/// Returns the free path that is wanted or, in a directory, the first one that is like `name`.
+fn usable_path(wanted: Option<&Path>, name: &str) -> Result<PathBuf> {
+    let path = match wanted {
+        None => free_name(Path::new(""), name),
+        Some(directory) if directory.is_dir() => free_name(directory, name),
+        Some(path) => path.to_owned(),
+    };
+    let shown = path.to_string_lossy();
+    // The result has to be able to name the file, in JSON too.
+    if shown.is_empty()
+        || shown == "-"
+        || shown.ends_with(std::path::is_separator)
+        || path.to_str().is_none()
+    {
+        return Err(Error::invalid(format!(
+            "Cannot save to {shown:?}. Name a new file, or a directory that exists, in UTF-8."
+        )));
+    }
+    ensure_free(&path)?;
+    Ok(path)
+}
+
+fn free_name(directory: &Path, name: &str) -> PathBuf {
+    let mut path = directory.join(name);
     let mut number = 1;
     while path.symlink_metadata().is_ok() {
         number += 1;
-        path = directory.join(format!("{snapshot_id}-{number}.zip"));
+        path = directory.join(fit_with_suffix(name, &format!("-{number}")));
     }
     path
 }
@@ -110,7 +126,7 @@ fn ensure_free(path: &Path) -> Result<()> {
             path.display()
         ))),
         Err(error) if error.kind() == io::ErrorKind::InvalidFilename => Err(Error::invalid(
-            "The archive's name or path is too long for this file system. Choose a shorter one.",
+            "The output's name or path is too long for this file system. Choose a shorter one.",
         )),
         _ => Ok(()),
     }
@@ -118,8 +134,17 @@ fn ensure_free(path: &Path) -> Result<()> {
 
 /// Makes the `Io` error for a failed write to the archive.
 pub fn cannot_write(cause: io::Error) -> Error {
+    failed_write("archive", &cause)
+}
+
+/// As [`cannot_write`], for a file of any type.
+pub fn cannot_write_file(cause: io::Error) -> Error {
+    failed_write("file", &cause)
+}
+
+fn failed_write(what: &str, cause: &io::Error) -> Error {
     let message = format!(
-        "Cannot write the archive: {cause}. Nothing was saved. Make room, or choose another place."
+        "Cannot write the {what}: {cause}. Nothing was saved. Make room, or choose another place."
     );
     Error::new(ErrorKind::Io, message)
 }
@@ -134,8 +159,8 @@ pub fn mark_zone(path: &Path, has_streams: bool) -> Option<String> {
     stream.push(":Zone.Identifier");
     let error = fs::write(stream, ZONE_MARKER).err()?;
     Some(format!(
-        "The archive could not be marked as downloaded ({error}), so Office will not open its \
-         files in Protected View."
+        "The output could not be marked as downloaded ({error}), so Office will not use \
+         Protected View for it."
     ))
 }
 

@@ -2,18 +2,17 @@
 
 use jiff::Timestamp;
 
-use super::SaveHooks;
 use super::archive::{Archive, EntryHeader};
 use super::contents::{ArchiveEntry, Contents};
 use super::mail::{MboxMessage, convert, is_bundle};
 use super::names::EntryNames;
+use super::{PIECE, SaveHooks};
 use crate::error::{Error, Result};
 use crate::format::{Content, Manifest, Record};
 use crate::model::{FileProblem, Progress, RenamedEntry, SaveOptions, SaveResult, extend_listed};
 use crate::repository::{BlobReader, ReadPosition, Repository};
 use crate::util::{escape, in_parallel, is_default};
 
-const PIECE: usize = 8 << 20;
 /// The small files among this many entries are fetched in parallel, or a save would mostly wait for
 /// the store.
 const ENTRIES_PER_BATCH: usize = 32;
