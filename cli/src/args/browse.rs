@@ -119,6 +119,7 @@ pub struct GetFlags {
     /// A new file, a directory for one, or - for standard output
     #[arg(long, value_name = "FILE", default_value = ".")]
     pub output: PathBuf,
+    /// Whether the global --json is given
     #[arg(from_global)]
     pub json: bool,
 }

@@ -1,5 +1,8 @@
 //! `ls`, `find`, `diff` and `save`, and naming snapshots by time.
 
+#[cfg(unix)]
+mod fetching;
+
 use std::fs;
 
 use jiff::Timestamp;
@@ -216,7 +219,10 @@ fn a_time_that_is_unclear_or_too_early_is_refused() {
     for (arguments, complaint) in [
         ("ls --at 03/04/2026", "write 2026-04-03 or 2026-03-04"),
         ("diff 03/04/2026", "ambiguous"),
-        ("restore --at yesterday", "write it like 2026-12-22"),
+        ("restore --at soon", "write it like 2026-12-22"),
+        ("restore --at yesterday", "The oldest is from 20"),
+        ("diff Tue", "The oldest is from 20"),
+        ("ls --at 6m", "write mo or min"),
         ("verify --at 2001-01-01T00:00Z", "The oldest is from 20"),
         ("save --at 2026-12-22 -s latest", "cannot be used with"),
         ("ls --at 2026-12-22 -s latest", "cannot be used with"),

@@ -1,5 +1,7 @@
 //! Listing, searching and comparing snapshots.
 
+mod tenant;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 

@@ -1,5 +1,7 @@
 //! Saving a snapshot as a zip archive, and the file filters that pick from one.
 
+mod get;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 

@@ -87,7 +87,7 @@ fn history(found: &Sighting) -> String {
     let seen = time(found.last_seen_at);
     let gone = found.gone_by.map(|at| format!(", gone by {}", time(at))).unwrap_or_default();
     match (found.fate, &found.current_path) {
-        (ItemFate::Present, _) => format!("Present in the latest snapshot, of {seen}."),
+        (ItemFate::Present, _) => format!("Present. Last backed up {seen}."),
         (ItemFate::Moved, Some(now)) => format!("Moved. Last there {seen}{gone}. Now at {now}"),
         _ if found.is_recoverable_item => {
             format!("Deleted. Last in Recoverable Items {seen}{gone}.")
