@@ -19,7 +19,7 @@ pub struct Outcome {
     text: Text,
     exit_code: u8,
     /// Once set, the tenant and the store are not added.
-    pub names_tenant: bool,
+    names_tenant: bool,
 }
 
 impl Outcome {
@@ -28,6 +28,11 @@ impl Outcome {
         let json =
             serde_json::to_string_pretty(document).map_err(cannot("write the result as JSON"))?;
         Ok(Self { json: json + "\n", text, exit_code: 0, names_tenant: false })
+    }
+
+    /// Makes the result of a command whose standard output must get nothing more.
+    pub fn silent() -> Self {
+        Self { names_tenant: true, ..Self::default() }
     }
 
     /// Sets the exit code.

@@ -20,7 +20,8 @@ pub fn use_file(file: Option<PathBuf>) {
     NAMED_FILE.get_or_init(|| file);
 }
 
-fn named_file() -> Option<&'static Path> {
+/// Returns the file of `--config`, if one was given.
+pub(super) fn named_file() -> Option<&'static Path> {
     NAMED_FILE.get()?.as_deref()
 }
 

@@ -11,7 +11,7 @@ use crate::text::{self, RestoreCommand, flag_with};
 
 /// Connects, runs the subcommand, and adds the tenant and the store to its result.
 pub async fn run(args: Mail, signals: &mut Signals) -> Result<Outcome> {
-    let tenant_flags = text::tenant_flags(args.tenant.id.as_ref());
+    let tenant_flags = text::tenant_flags(args.tenant.id.as_ref(), super::config::named_file());
     let mut session = Session::connect(args.tenant, signals).await?;
     let svc = session.svc.clone();
     let mail = svc.mail();

@@ -9,13 +9,13 @@ use tokio::task::JoinSet;
 use super::Query;
 use super::drive_search::ItemIdentity;
 use super::find::{Effort, SnapshotSearch};
-use super::owners::{OwnerListing, RecordedOwner};
+use super::owners::OwnerListing;
 use super::sieve::Sieve;
 use crate::error::{Error, Result};
 use crate::format::{Profile, Timeline};
 use crate::model::{
-    FindAllOptions, FindAllSummary, FindResult, MAX_MATCHES_PER_OWNER, MailSearch, OwnerMatches,
-    Selection, Workload,
+    Aliases, FindAllOptions, FindAllSummary, FindResult, MAX_MATCHES_PER_OWNER, MailSearch,
+    OwnerMatches, Workload,
 };
 use crate::repository::{Bucket, Repository};
 
@@ -71,8 +71,8 @@ impl TenantSearch {
             }
             let Some(visit) = running.join_next().await else { break };
             let Visit { found, profile, snapshots } = visit.map_err(Error::internal)?;
-            let owner = RecordedOwner::new(&found.owner, &profile);
-            unmatched.retain(|it| !owner.is_in(&Selection::new(vec![it.clone()], Vec::new())));
+            let aliases = Aliases::of(&found.owner, &profile.names);
+            unmatched.retain(|pattern| !pattern.matches(&aliases));
             summary.add(&found, snapshots);
             if !found.matches.is_empty() || !found.errors.is_empty() {
                 report(found)?;
@@ -108,7 +108,7 @@ impl TenantSearch {
         if has_patterns {
             visit.read_names(repository).await;
         }
-        if RecordedOwner::new(repository.owner(), &visit.profile).is_in(selection) {
+        if selection.has_owner(repository.owner(), &visit.profile.names) {
             match repository.timeline().await {
                 Ok(timeline) if timeline.0.is_empty() => {}
                 Ok(timeline) => visit.add(self.search(repository, &timeline).await),

@@ -1,9 +1,8 @@
 //! Whom a search of the whole tenant covers, from the store alone.
 
 use crate::error::Result;
-use crate::format::Profile;
 use crate::format::layout::MANIFESTS;
-use crate::model::{DirectorySite, DirectoryUser, Owner, Selection, Workload};
+use crate::model::{Owner, Workload};
 use crate::repository::Bucket;
 
 /// Goes through the owners that may have snapshots. It lists one page of keys at a time, so a
@@ -37,37 +36,5 @@ impl<'a> OwnerListing<'a> {
             self.page = page.into_iter();
         }
         Ok(self.page.next())
-    }
-}
-
-/// An owner as the directory listed it at its last backup, which is what patterns are held against.
-pub(super) enum RecordedOwner {
-    User(DirectoryUser, Workload),
-    Site(DirectorySite),
-}
-
-impl RecordedOwner {
-    /// With an empty profile, the owner only goes by its id.
-    pub fn new(owner: &Owner, profile: &Profile) -> Self {
-        let name = |index: usize| profile.names.get(index).cloned();
-        if owner.workload() == Workload::Site {
-            return Self::Site(DirectorySite::unlisted(owner.id(), name(0)));
-        }
-        let user = DirectoryUser {
-            id: owner.id().to_owned(),
-            display_name: None,
-            user_principal_name: name(0),
-            mail: name(1),
-            user_type: None,
-        };
-        Self::User(user, owner.workload())
-    }
-
-    /// Whether the patterns select it.
-    pub fn is_in(&self, selection: &Selection) -> bool {
-        match self {
-            Self::User(user, workload) => selection.has_user_in(user, *workload),
-            Self::Site(site) => selection.has_site(site),
-        }
     }
 }

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::health::list_owners;
+use crate::health::{NamedOwner, named_owners};
 use crate::jobs::JobStep;
-use crate::model::{Action, Aliases, OwnerResult, Selection, StoredOwner};
+use crate::model::{Action, Aliases, OwnerResult, Selection};
 
 /// What one owner gets.
 #[derive(Serialize, Deserialize)]
@@ -17,8 +17,8 @@ pub struct Assignment<C> {
 }
 
 impl<C> Assignment<C> {
-    pub fn new(stored: StoredOwner, counts: C, action: Option<Action>) -> Self {
-        let name = stored.name.unwrap_or_else(|| stored.owner.id().to_owned());
+    pub fn new(stored: NamedOwner, counts: C, action: Option<Action>) -> Self {
+        let name = stored.label().to_owned();
         let row = OwnerResult { owner: stored.owner, name, job_id: None, problem: None, counts };
         Self { row, action }
     }
@@ -36,10 +36,11 @@ pub struct Assignments<C> {
 pub async fn assign<C>(
     step: &JobStep<'_>,
     selection: &Selection,
-    assignment: impl Fn(StoredOwner) -> Option<Assignment<C>>,
+    assignment: impl Fn(NamedOwner) -> Option<Assignment<C>>,
 ) -> Result<Assignments<C>> {
-    let mut stored = list_owners(&step.bucket, step.limits.requests_at_once).await?;
-    let errors = selection.unmatched_patterns(&Vec::from_iter(stored.iter().map(Aliases::from)));
-    stored.retain(|it| errors.is_empty() && it.snapshots > 0 && selection.has_stored(it));
+    let mut stored = named_owners(&step.bucket, step.limits.requests_at_once, |_| true).await?;
+    let aliases = Vec::from_iter(stored.iter().map(|it| Aliases::of(&it.owner, &it.names)));
+    let errors = selection.unmatched_patterns(&aliases);
+    stored.retain(|it| errors.is_empty() && selection.has_owner(&it.owner, &it.names));
     Ok(Assignments { owners: stored.into_iter().filter_map(assignment).collect(), errors })
 }

@@ -60,7 +60,9 @@ impl OwnerWork for PruneEach {
             let counts =
                 PruneCounts { held, snapshots_kept: stored.snapshots, ..Default::default() };
             let action = if held { None } else { Some(action.clone()) };
-            covered.has_stored(&stored).then(|| Assignment::new(stored, counts, action))
+            covered
+                .has_owner(&stored.owner, &stored.names)
+                .then(|| Assignment::new(stored, counts, action))
         })
         .await
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 use wildmatch::WildMatch;
 
-use super::{DirectorySite, DirectoryUser, StoredOwner, Workload};
+use super::{DirectorySite, DirectoryUser, Owner, Workload};
 use crate::error::{Error, Result};
 use crate::pasted::{self, SiteLink};
 
@@ -43,10 +43,9 @@ impl Selection {
         self.has(&Aliases::from(site))
     }
 
-    /// Whether an owner is selected by the names that its backups have recorded.
-    pub(crate) fn has_stored(&self, stored: &StoredOwner) -> bool {
-        let workload = stored.owner.workload();
-        self.covers(workload) && self.has_in(&Aliases::from(stored), workload)
+    /// Whether an owner is selected by the `names` that it had at its last backup.
+    pub(crate) fn has_owner(&self, owner: &Owner, names: &[String]) -> bool {
+        self.covers(owner.workload()) && self.has_in(&Aliases::of(owner, names), owner.workload())
     }
 
     /// Whether a user's data of one workload is selected.
@@ -254,15 +253,14 @@ impl From<&DirectorySite> for Aliases {
     }
 }
 
-impl From<&StoredOwner> for Aliases {
-    fn from(stored: &StoredOwner) -> Self {
-        let (id, names) = (stored.owner.id(), stored.name.iter().chain(&stored.other_names));
-        if stored.owner.workload() != Workload::Site {
-            let names = names.map(|name| fold(name)).chain([fold(id)]);
-            return Self(&[Workload::Drive, Workload::Mail], names.collect());
+impl Aliases {
+    /// Returns those of an owner that has these addresses, or this URL.
+    pub(crate) fn of(owner: &Owner, names: &[String]) -> Self {
+        if owner.workload() == Workload::Site {
+            return Self::from(&DirectorySite::unlisted(owner.id(), names.first().cloned()));
         }
-        let of_url = |url: &String| Self::from(&DirectorySite::unlisted(id, Some(url.clone()))).1;
-        Self(&[Workload::Site], names.flat_map(of_url).chain([fold(id)]).collect())
+        let names = names.iter().map(|name| fold(name)).chain([fold(owner.id())]);
+        Self(&[Workload::Drive, Workload::Mail], names.collect())
     }
 }
 

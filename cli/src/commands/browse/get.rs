@@ -48,9 +48,7 @@ async fn to_standard_output(files: Files<'_>, owner: &str, options: GetOptions) 
     for (mark, line) in text::fetch_notes(&result) {
         terminal::note(mark, line);
     }
-    let mut outcome = Outcome::default().exiting_with(partial_unless(result.is_complete()));
-    outcome.names_tenant = true;
-    Ok(outcome)
+    Ok(Outcome::silent().exiting_with(partial_unless(result.is_complete())))
 }
 
 /// Returns standard output as a file, whose writes are not buffered by line and do not hold up

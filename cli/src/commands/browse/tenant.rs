@@ -5,6 +5,7 @@ use svc_shared::{FindAllOptions, FindAllResult, OwnerMatches, Result, Svc};
 
 use super::partial_unless;
 use crate::args::FindAll;
+use crate::commands::config::named_file;
 use crate::commands::connect;
 use crate::outcome::{Format, Outcome};
 use crate::progress::Meter;
@@ -14,7 +15,7 @@ use crate::text::{self, NextSteps, Text, tenant_flags};
 /// Searches the whole tenant. It exits with 2 if anything that was asked for was not searched.
 pub async fn find_all(args: FindAll, format: Format) -> Result<Outcome> {
     let (options, tenant) = args.into_parts();
-    let context = tenant_flags(tenant.id.as_ref());
+    let context = tenant_flags(tenant.id.as_ref(), named_file());
     let svc = connect(tenant).await?;
     let _meter = Meter::spinner("Searching");
     match format {

@@ -1,5 +1,7 @@
 //! The commands that bring back what `svc find` has found.
 
+use std::path::Path;
+
 use svc_shared::{ItemFate, ItemKind, Owner, Sighting, SnapshotItem, TenantId, Workload};
 
 use crate::text::{escape, flag_with, shell_word};
@@ -9,8 +11,9 @@ const PATH_FLAG: &str = "file-filter";
 
 /// Returns the flags by which a suggested command reaches the same backups as this one, each after
 /// a space.
-pub fn tenant_flags(tenant: Option<&TenantId>) -> String {
-    tenant.map(|id| flag_with("tenant", id.as_str())).unwrap_or_default()
+pub fn tenant_flags(tenant: Option<&TenantId>, config: Option<&Path>) -> String {
+    let config = config.map(|file| flag_with("config", &file.to_string_lossy()));
+    config.into_iter().chain(tenant.map(|id| flag_with("tenant", id.as_str()))).collect()
 }
 
 /// Two ways to get a match back. They name the owner by id: an address may have been given to

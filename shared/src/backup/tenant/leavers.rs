@@ -6,11 +6,10 @@ use std::collections::{HashSet, VecDeque};
 use super::children::{free_slots, next_stage};
 use super::state::{Lane, OwnerJob, SelectedOwner, TenantBackupState, TenantPhase};
 use crate::error::Result;
-use crate::health::describe_owner;
+use crate::health::named_owners;
 use crate::jobs::JobStep;
-use crate::model::{Action, Selection};
+use crate::model::{Action, Owner, Selection};
 use crate::source::DirectoryListing;
-use crate::util::in_parallel;
 
 /// Whether leavers get this part of the upkeep.
 pub fn get(action: &Action) -> bool {
@@ -25,18 +24,11 @@ pub async fn find(
 ) -> Result<VecDeque<SelectedOwner>> {
     let users = listing.users().into_iter().flat_map(|user| [user.owner(), user.mailbox()]);
     let listed: HashSet<_> = users.chain(listing.sites().iter().map(|site| site.owner())).collect();
-    let mut stored = step.bucket.owner_summaries().await?;
-    stored.retain(|owner, summary| {
-        summary.snapshots > 0 && selection.covers(owner.workload()) && !listed.contains(owner)
-    });
-    let described = stored.into_iter().map(|(owner, summary)| async move {
-        describe_owner(&step.bucket.repository(owner), &summary).await
-    });
-    let mut leavers = in_parallel(step.limits.requests_at_once, described).await?;
-    leavers.retain(|it| selection.has_stored(it));
-    leavers.sort_by_cached_key(|it| it.owner.to_string());
+    let has_left = |owner: &Owner| selection.covers(owner.workload()) && !listed.contains(owner);
+    let mut leavers = named_owners(&step.bucket, step.limits.requests_at_once, has_left).await?;
+    leavers.retain(|it| selection.has_owner(&it.owner, &it.names));
     let selected = leavers.into_iter().map(|it| SelectedOwner {
-        name: it.name.unwrap_or_else(|| it.owner.id().to_owned()),
+        name: it.label().to_owned(),
         owner: it.owner,
         is_guest: false,
         has_left: true,
