@@ -299,6 +299,7 @@ Resources:
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/drive/_meta/*/verified.json
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/site/_meta/*/verified.json
                   - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/mail/_meta/*/verified.json
+                  - !Sub arn:${AWS::Partition}:s3:::${BucketPrefix}${BucketPattern}/_meta/drills.json
 
   MaintainFunction:
     Type: AWS::Serverless::Function

@@ -59,6 +59,7 @@ async fn run(command: Command, format: Format) -> Result<Outcome> {
         Command::Find(args) => signals.or_stop(commands::browse::find_all(args, format)).await,
         Command::Backup(args) => commands::tenants::back_up_all(args, signals).await,
         Command::Verify(args) => commands::each_owner::verify(args, signals).await,
+        Command::Drill(args) => commands::each_owner::drill(args, signals).await,
         Command::Prune(args) => commands::each_owner::prune(args, signals).await,
         Command::Rollback(args) => commands::each_owner::roll_back(args, signals).await,
         Command::Hold(args) => signals.or_stop(commands::holds::run(args)).await,

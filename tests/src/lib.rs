@@ -12,6 +12,7 @@ pub mod foreign;
 pub mod mail_state;
 pub mod parsers;
 pub mod protection;
+pub mod receiver;
 pub mod s3_proxy;
 pub mod scripted_aws;
 pub mod simulation;

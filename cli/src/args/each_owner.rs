@@ -1,4 +1,5 @@
-//! The arguments of `svc verify --all`, `svc prune --all` and `svc rollback --incidents`.
+//! The arguments of `svc verify --all`, `svc prune --all`, `svc rollback --incidents` and
+//! `svc drill`.
 
 use clap::Args;
 use svc_shared::{Percent, Selection};
@@ -73,6 +74,21 @@ pub struct RollbackIncidents {
     /// Do not ask first; needed when there is no terminal
     #[arg(short, long)]
     pub yes: bool,
+    #[command(flatten)]
+    pub owners: Owners,
+}
+
+#[derive(Args)]
+pub struct Drill {
+    /// The test account whose OneDrive and mailbox receive the sample [default: the policy's]
+    #[arg(long, value_name = "USER")]
+    pub target_owner: Option<String>,
+    /// How many OneDrives, mailboxes and sites to sample [default: 10]
+    #[arg(long = "owners", value_name = "N")]
+    pub sampled_owners: Option<u32>,
+    /// How many files or messages to take from each [default: 10]
+    #[arg(long, value_name = "N")]
+    pub items: Option<u32>,
     #[command(flatten)]
     pub owners: Owners,
 }

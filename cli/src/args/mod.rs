@@ -34,7 +34,7 @@ pub use self::backup::BackupCommand;
 pub use self::browse::*;
 pub use self::config::{Config, ConfigCommand};
 pub use self::directory::{ListUsers, Patterns};
-pub use self::each_owner::{PruneAll, RollbackIncidents, VerifyAll};
+pub use self::each_owner::{Drill, PruneAll, RollbackIncidents, VerifyAll};
 pub use self::files::{Files, FilesCommand};
 pub use self::health::{ListOwners, Report};
 pub use self::holds::{Acknowledge, HoldCommand, Holds, ReplicaFiles};
@@ -104,6 +104,9 @@ pub enum Command {
     /// Undo every open incident: roll the files back, and restore the missing mail
     #[command(after_help = example("rollback --incidents --exclude bob@example.com"))]
     Rollback(RollbackIncidents),
+    /// Prove that the backups restore: put a sample into a test account, compare it, and remove it
+    #[command(after_help = example("drill --target-owner restore-test@example.com"))]
+    Drill(Drill),
     /// Keep the backups of a user or a site from every prune, erasure and purge
     #[command(after_help = example("hold add -o ada@example.com --reason 'Case 2026-114'"))]
     Hold(Holds),

@@ -1,11 +1,12 @@
-//! Runs `verify --all`, `prune --all` and `rollback --incidents`.
+//! Runs `verify --all`, `prune --all`, `rollback --incidents` and `drill`.
 
 use svc_shared::{
-    Action, Job, PruneAllOptions, Result, RollbackIncidentsOptions, Selection, VerifyAllOptions,
+    Action, DrillOptions, Job, PruneAllOptions, Result, RollbackIncidentsOptions, Selection,
+    VerifyAllOptions,
 };
 
 use super::Session;
-use crate::args::{PruneAll, RollbackIncidents, Runner, Tenant, VerifyAll};
+use crate::args::{Drill, PruneAll, RollbackIncidents, Runner, Tenant, VerifyAll};
 use crate::outcome::Outcome;
 use crate::signals::Signals;
 
@@ -41,6 +42,16 @@ pub async fn roll_back(args: RollbackIncidents, signals: &mut Signals) -> Result
     options.dry_run = args.dry_run;
     let is_confirmed = args.yes || args.dry_run;
     run(Action::RollbackIncidents(options), is_confirmed, (runner, tenant), signals).await
+}
+
+/// Runs a drill. It changes nothing but a folder of its own, and so does not ask.
+pub async fn drill(args: Drill, signals: &mut Signals) -> Result<Outcome> {
+    let (Selection { include, exclude, workloads, .. }, runner, tenant) = args.owners.into_parts();
+    let mut options = DrillOptions::default();
+    (options.include, options.exclude, options.workloads) = (include, exclude, workloads);
+    (options.owners, options.items) = (args.sampled_owners, args.items);
+    options.target_owner = args.target_owner;
+    run(Action::Drill(options), true, (runner, tenant), signals).await
 }
 
 async fn run(

@@ -39,6 +39,7 @@ impl Serialize for BareResult<'_> {
             JobReport::Delete(result) => self.with_health(result).serialize(serializer),
             JobReport::VerifyAll(result) => self.with_health(result).serialize(serializer),
             JobReport::PruneAll(result) => self.with_health(result).serialize(serializer),
+            JobReport::Drill(result) => self.with_health(result).serialize(serializer),
             JobReport::RollbackIncidents(result) => self.with_health(result).serialize(serializer),
             JobReport::Replicate(result) | JobReport::Rehydrate(result) => {
                 self.with_health(result).serialize(serializer)

@@ -127,6 +127,10 @@ fn progress_text(kind: JobKind) -> (&'static str, &'static str) {
             "What was done so far stays. Run the same command again to do the rest.",
         ),
         JobKind::Verify | JobKind::VerifyAll => ("Verifying", START_OVER),
+        JobKind::Drill => (
+            "Drilling",
+            "Run the same command again: it starts over, and removes what this one has restored.",
+        ),
         JobKind::Prune | JobKind::PruneAll => (
             "Pruning",
             "Every snapshot that is left is whole. Run the same command again to go on.",

@@ -1,8 +1,11 @@
-//! Formats the results of verifying, pruning and rolling back a whole tenant.
+//! Formats the results of verifying, pruning, rolling back and drilling a whole tenant.
 
 use std::time::Duration;
 
-use svc_shared::{OwnerResult, PruneCounts, RollbackCounts, TenantResult, VerifyCounts};
+use svc_shared::{
+    DrillCounts, DrillResult, DrillSummary, OwnerResult, PruneCounts, RollbackCounts, TenantResult,
+    VerifyCounts,
+};
 
 use super::coverage::marked;
 use super::tenants::rules;
@@ -137,15 +140,58 @@ pub(super) fn rollback_summary(result: &TenantResult<RollbackCounts>) -> String 
     )
 }
 
+/// Adds who was sampled, how it came back, and how fast.
+pub(super) fn drill(text: &mut Text, DrillResult { summary, sample, .. }: &DrillResult) {
+    if is_empty(text, sample, "") {
+        return;
+    }
+    let row = |it: &OwnerResult<DrillCounts>| {
+        let DrillCounts { items, items_identical, bytes_restored, .. } = it.counts;
+        let verdict = if it.problem.is_none() { "passed" } else { "FAILED" }.to_owned();
+        [name(it), grouped(items), grouped(items_identical), size(bytes_restored), verdict]
+    };
+    text.table(["Owner or site", "Items", "Identical", "Size", ""], sample.owners.iter().map(row));
+    let DrillSummary { items, items_identical, items_rewritten, bytes_restored, .. } = *summary;
+    let came_back = format!(
+        "{} of {} from {} came back identical",
+        grouped(items_identical),
+        count(items, "item"),
+        count(summary.owners, "owner")
+    );
+    if summary.passed {
+        text.success(format!("The drill passed: {came_back}. The sample is removed again."));
+    } else {
+        text.line(Mark::Failure, format!("The drill did not pass: {came_back}."));
+    }
+    if items_rewritten > 0 {
+        let files = count(items_rewritten, "file");
+        text.warning(format!("SharePoint rewrote {files}, of which only the size was checked."));
+    }
+    let seconds = summary.restore_seconds;
+    if seconds > 0.0 {
+        text.plain(format!(
+            "Restored {} in {seconds:.1} s: {} and {:.1} items a second.",
+            size(bytes_restored),
+            size((bytes_restored as f64 / seconds) as u64),
+            (items_identical + items_rewritten) as f64 / seconds
+        ));
+    }
+    text.list(Mark::Failure, &sample.errors);
+    problems(text, sample);
+}
+
 /// Returns whether the result has no owner, and if so says why.
 fn is_empty<T>(text: &mut Text, result: &TenantResult<T>, usual_reason: &str) -> bool {
-    if !result.errors.is_empty() {
+    if !result.owners.is_empty() {
+        return false;
+    }
+    if result.errors.is_empty() {
+        text.success(usual_reason);
+    } else {
         text.list(Mark::Failure, &result.errors);
         text.plain("Nothing was done.");
-    } else if result.owners.is_empty() {
-        text.success(usual_reason);
     }
-    result.owners.is_empty()
+    true
 }
 
 fn problems<T>(text: &mut Text, result: &TenantResult<T>) {

@@ -49,6 +49,7 @@ pub(super) fn describe(text: &mut Text, report: &JobReport) {
         JobReport::Delete(result) => super::protection::deletion(text, result),
         JobReport::VerifyAll(result) => super::each_owner::verify(text, result),
         JobReport::PruneAll(result) => super::each_owner::prune(text, result),
+        JobReport::Drill(result) => super::each_owner::drill(text, result),
         JobReport::RollbackIncidents(result) => super::each_owner::rollback(text, result),
         JobReport::Replicate(result) | JobReport::Rehydrate(result) => {
             super::replica::copy(text, result)

@@ -182,6 +182,9 @@ fn describe(text: &mut Text, tenant: &RegisteredTenant) {
     let verify = |sample: Percent| {
         format!("{sample} of the files, all in {}", count(sample.runs_to_read_all().into(), "run"))
     };
+    let drill = |it: &svc_shared::DrillPolicy| {
+        format!("into {}, every {}", it.target_owner, count(it.days().into(), "day"))
+    };
     let rows = [
         ("Bucket", tenant.bucket.clone()),
         ("Budget", tenant.graph_ru_per_minute.map(budget)),
@@ -194,6 +197,7 @@ fn describe(text: &mut Text, tenant: &RegisteredTenant) {
         ("Keep", policy.prune.as_ref().and_then(rules).or(Some("every snapshot".to_owned()))),
         ("Replicas", joined(&policy.replicate_to)),
         ("Verify", policy.verify_sample.map(verify)),
+        ("Drill", policy.drill.as_ref().map(drill)),
         ("Webhook", policy.webhook.as_ref().map(|webhook| webhook.url.to_string())),
         ("Ping", policy.ping_url.as_ref().map(ToString::to_string)),
     ];

@@ -29,3 +29,4 @@ mod tenants;
 mod transfer_hosts;
 mod upkeep;
 mod usage;
+mod whole_tenant;

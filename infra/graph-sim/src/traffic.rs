@@ -55,6 +55,7 @@ pub enum Kind {
     MailFolder,
     MailFolders,
     CreateMailFolder,
+    DeleteMailFolder,
     MessageDelta,
     /// A list of messages, with or without a filter.
     Messages,

@@ -1,9 +1,10 @@
-//! The jobs that do one thing for each owner in the store: `verify`, `prune`, and `incidents`,
-//! which rolls back.
+//! The jobs that do one thing for each owner in the store: `verify`, `prune`, `drill`, and
+//! `incidents`, which rolls back.
 //!
 //! Each lists its owners once, keeps a few child jobs under way, and makes one row of its result
-//! from each that ends. It may import `health`, `jobs` and the modules below them.
+//! from each that ends. It may import `restore`, `health`, `jobs` and what is below those.
 
+mod drill;
 mod incidents;
 mod listing;
 mod prune;
@@ -19,3 +20,5 @@ pub const VERIFY_ALL: &dyn Workflow = &EachOwner(verify::VerifyEach);
 pub const PRUNE_ALL: &dyn Workflow = &EachOwner(prune::PruneEach);
 /// Undoes every open incident.
 pub const ROLLBACK_INCIDENTS: &dyn Workflow = &EachOwner(incidents::UndoEach);
+/// Restores a sample into a test account, compares it, and removes it.
+pub const DRILL: &dyn Workflow = &EachOwner(drill::Drill);

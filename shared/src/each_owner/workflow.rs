@@ -45,6 +45,25 @@ pub trait OwnerWork: Send + Sync {
         report: JobReport,
     ) -> Result<()>;
 
+    /// Checks what an owner's job has done. After a halt it is called again, with the row as it
+    /// has left it.
+    async fn inspect(
+        &self,
+        _step: &JobStep<'_>,
+        _job: (&Action, &JobRecord),
+        _row: &mut OwnerResult<Self::Counts>,
+    ) -> StepResult<()> {
+        Ok(())
+    }
+
+    /// Cleans up once every owner is done, and returns what has failed. It must be safe to repeat.
+    async fn conclude(&self, _: &JobStep<'_>, _: &Self::Request) -> StepResult<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// Cleans up, as far as it can, after a job that has ended early.
+    async fn release(&self, _step: &JobStep<'_>) {}
+
     /// Returns how many files and bytes a row stands for.
     fn volume(&self, counts: &Self::Counts) -> (u64, u64);
 
@@ -71,6 +90,9 @@ struct EachOwnerState<W: OwnerWork> {
     running: Vec<usize>,
     /// The rows of those that are done, by their places.
     rows: BTreeMap<usize, OwnerResult<W::Counts>>,
+    /// The rows of running ones whose inspection has halted.
+    halted: BTreeMap<usize, OwnerResult<W::Counts>>,
+    errors: Vec<String>,
     usage: JobUsage,
     is_done: bool,
 }
@@ -84,6 +106,8 @@ impl<W: OwnerWork> PhasedJob for EachOwner<W> {
             taken: 0,
             running: Vec::new(),
             rows: BTreeMap::new(),
+            halted: BTreeMap::new(),
+            errors: Vec::new(),
             usage: JobUsage::default(),
             is_done: false,
         };
@@ -102,7 +126,7 @@ impl<W: OwnerWork> PhasedJob for EachOwner<W> {
             return Ok(None);
         }
         let mut result = TenantResult {
-            errors: self.assignments(step, &run.request).await?.errors,
+            errors: [self.assignments(step, &run.request).await?.errors, run.errors].concat(),
             owners: run.rows.into_values().collect(),
             usage: run.usage,
             ..TenantResult::new(step.job.status.tenant_id.clone(), false)
@@ -124,6 +148,7 @@ impl<W: OwnerWork> PhasedJob for EachOwner<W> {
                     jobs::request_stop(step, &child, why.clone()).await?;
                 }
             }
+            self.0.release(step).await;
         }
         step.objects.remove_all().await
     }
@@ -190,58 +215,78 @@ impl<W: OwnerWork> StateMachine for Dispatcher<'_, W> {
             }
         }
         run.taken = next.end;
-        run.is_done = run.rows.len() == self.assignments.len();
         step.report_owners(self.progress(step, run)).await?;
+        if run.rows.len() == self.assignments.len() {
+            run.errors = self.work.conclude(step, &run.request).await?;
+            run.is_done = true;
+        }
         if run.is_done || has_room { Ok(()) } else { Err(Halt::Poll(None)) }
     }
 }
 
 impl<W: OwnerWork> Dispatcher<'_, W> {
-    /// Makes the rows of the jobs that have ended.
-    async fn gather(&self, step: &JobStep<'_>, run: &mut EachOwnerState<W>) -> Result<()> {
+    /// Makes the rows of the jobs that have ended. If one of them halts, the others are kept.
+    async fn gather(&self, step: &JobStep<'_>, run: &mut EachOwnerState<W>) -> StepResult<()> {
         let state = &*run;
         let checks = run.running.iter().map(|&place| async move {
             let job = JobRecord::load(step, &child_id(step, place)).await?;
             if job.status.state.has_ended() {
-                return Ok(Some((place, self.row_of(step, place, &job).await?, job.status.usage)));
+                let row = state.halted.get(&place).unwrap_or(&self.assignments[place].row);
+                let mut row = row.clone();
+                let filled = self.fill_in(step, place, &job, &mut row).await;
+                return Ok(Some((place, row, filled.map(|()| job.status.usage))));
             }
             if job.is_overdue(step) {
                 self.start(step, state, place).await?;
             }
             Ok::<_, Error>(None)
         });
-        for (place, row, usage) in
+        let mut outcome = Ok(());
+        for (place, row, filled) in
             in_parallel(step.limits.requests_at_once, checks).await?.into_iter().flatten()
         {
-            run.rows.insert(place, row);
-            run.usage.add(usage);
+            match filled {
+                Ok(usage) => {
+                    run.halted.remove(&place);
+                    run.rows.insert(place, row);
+                    run.usage.add(usage);
+                }
+                Err(halt) => {
+                    run.halted.insert(place, row);
+                    outcome = Err(halt);
+                }
+            }
         }
         run.running.retain(|place| !run.rows.contains_key(place));
-        Ok(())
+        outcome
     }
 
-    async fn row_of(
+    async fn fill_in(
         &self,
         step: &JobStep<'_>,
         place: usize,
         job: &JobRecord,
-    ) -> Result<OwnerResult<W::Counts>> {
-        let mut row = self.assignments[place].row.clone();
+        row: &mut OwnerResult<W::Counts>,
+    ) -> StepResult<()> {
         row.job_id = Some(job.id().to_owned());
-        let counted = async {
-            if let Some(error) = &job.status.error {
-                return Err(error.clone());
-            }
+        if let Some(error) = &job.status.error {
+            row.problem = Some(error.to_string());
+            return Ok(());
+        }
+        let filled = async {
             let report = jobs::report_of_child(step, job).await?;
             let report = report.ok_or_else(|| Error::corrupt("The job's result is gone."))?;
-            self.work.count(step, &mut row, report).await
+            self.work.count(step, row, report).await?;
+            let action = self.assignments[place].action.as_ref().ok_or_else(wrong_kind)?;
+            self.work.inspect(step, (action, job), row).await
         };
-        match counted.await {
-            Err(error) if error.is_transient() && job.status.error.is_none() => return Err(error),
-            Err(error) => row.problem = Some(error.to_string()),
-            Ok(()) => {}
+        match filled.await {
+            Err(Halt::Failed(error)) if !error.is_transient() => {
+                row.problem.get_or_insert(error.to_string());
+                Ok(())
+            }
+            outcome => outcome,
         }
-        Ok(row)
     }
 
     /// Queues an owner's job, if it has one. A repeat only sends its message again.

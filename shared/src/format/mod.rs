@@ -4,6 +4,7 @@
 //! released format. It may import `model`, `crypto`, the base modules and `store::ObjectLock`.
 
 mod cursor;
+mod drill;
 mod drive;
 mod evidence;
 mod form;
@@ -23,6 +24,7 @@ mod timeline;
 mod tombstones;
 
 pub use cursor::{Cursor, DriveCursor, LastSnapshot, SharingFeed};
+pub use drill::{DrillFolderRecord, DrillLog};
 pub use drive::{DriveInfo, DriveTree, Totals};
 pub use evidence::{DriveEvidence, Evidence, Renames, Suspicion, Suspicions};
 pub use form::Form;

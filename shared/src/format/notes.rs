@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::RunFailure;
-use crate::model::{Acknowledgement, Verification};
+use crate::model::{Acknowledgement, OwnerDrill, Verification};
 
 /// How far the verifications of an owner's newest snapshots have got.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -20,13 +20,16 @@ pub struct VerificationRecord {
     pub next_slot: u32,
     /// The samples since every slot was last read.
     pub round: Option<SampleRound>,
+    /// The last drill that has sampled the owner.
+    pub drill: Option<OwnerDrill>,
 }
 
 /// Samples that follow each other, until they have been through every slot.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct SampleRound {
     pub began_at: Timestamp,
-    pub slots_read: u32,
+    pub samples: u32,
+    pub slots_read: u64,
 }
 
 /// An acknowledgement, and the failure that it is of.

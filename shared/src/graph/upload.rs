@@ -236,6 +236,17 @@ impl Graph {
         }
     }
 
+    /// Deletes an item past the recycle bin. It is no failure if the item is gone.
+    pub async fn delete_for_good(&self, drive: &str, item: &str) -> SourceResult<()> {
+        let url = self.url(&format!("{}/permanentDelete", item_path(drive, item)));
+        // Graph wants a length with every POST.
+        match self.command(Method::POST, &url, |request| request.header("content-length", 0)).await
+        {
+            Err(error) if error.is_not_found() => Ok(()),
+            outcome => outcome,
+        }
+    }
+
     /// Makes a write whose reply has no body.
     pub(super) async fn command(
         &self,

@@ -104,7 +104,7 @@ pub(super) async fn begin(bucket: &Bucket, record: &JobRecord, job: &Job) -> Res
     request.remove("type");
     // These may hold addresses, which no erasure would look for in a record of the whole tenant.
     if record.status.kind.polls_children() {
-        request.retain(|_, value| !value.is_array());
+        request.retain(|name, value| !value.is_array() && name != "target_owner");
     }
     // An erasure's own record names the owner only by id, since a bucket may lock it.
     if let Some(subject) = &job.subject

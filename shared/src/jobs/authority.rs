@@ -117,9 +117,12 @@ pub fn check_retention(retention: Option<Retention>, max_days: u32) -> Result<()
 /// Refuses to restore one owner's files to another. Both are ids, so it does not matter how they
 /// were named.
 pub fn check_restore_target(services: &Services, source: &Owner, target: &Owner) -> Result<()> {
-    if source != target
-        && services.authority.is_some_and(|authority| !authority.allow_restore_to_others)
-    {
+    if source == target { Ok(()) } else { check_restore_to_others(services) }
+}
+
+/// Refuses a job that restores to others than whom the files are from.
+pub fn check_restore_to_others(services: &Services) -> Result<()> {
+    if services.authority.is_some_and(|authority| !authority.allow_restore_to_others) {
         return Err(switched_off("restore files to another user or site", "AllowRestoreToOthers"));
     }
     Ok(())

@@ -125,6 +125,7 @@ pub fn function_for(kind: JobKind, task: TaskId) -> Function {
             | JobKind::RestoreVersion
             | JobKind::Rollback
             | JobKind::RollbackIncidents
+            | JobKind::Drill
             | JobKind::Verify
             | JobKind::VerifyAll,
             _,

@@ -78,6 +78,7 @@ impl AuditRecord {
         "acknowledge",
         "remove_acknowledgement",
         "rollback_incidents",
+        "drill",
         "backup",
         "backup_all",
         "verify",

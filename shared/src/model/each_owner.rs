@@ -85,7 +85,8 @@ pub struct TenantResult<T> {
     pub dry_run: bool,
     /// The OneDrives, the mailboxes and the sites, each sorted by name.
     pub owners: Vec<OwnerResult<T>>,
-    /// Why nothing was done: a pattern matches nobody who has backups.
+    /// What has failed that is no owner's. If a pattern matches nobody who has backups, nothing is
+    /// done.
     pub errors: Vec<String>,
     /// Of a prune: the rules that it went by.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     BackupAllOptions, BackupAllResult, BackupOptions, BackupResult, DeleteOptions, DeleteResult,
-    JobUsage, Owner, PruneAllOptions, PruneCounts, PruneOptions, PruneResult, PurgeOptions,
-    ReplicaOptions, ReplicaResult, RestoreOptions, RestoreResult, RestoreVersionOptions,
-    RestoreVersionResult, RollbackCounts, RollbackIncidentsOptions, RollbackOptions,
-    RollbackResult, TenantId, TenantProgress, TenantResult, VerifyAllOptions, VerifyCounts,
-    VerifyOptions, VerifyResult, Workload,
+    DrillOptions, DrillResult, JobUsage, Owner, PruneAllOptions, PruneCounts, PruneOptions,
+    PruneResult, PurgeOptions, ReplicaOptions, ReplicaResult, RestoreOptions, RestoreResult,
+    RestoreVersionOptions, RestoreVersionResult, RollbackCounts, RollbackIncidentsOptions,
+    RollbackOptions, RollbackResult, TenantId, TenantProgress, TenantResult, VerifyAllOptions,
+    VerifyCounts, VerifyOptions, VerifyResult, Workload,
 };
 use crate::error::{Error, NAME, TARGET};
 
@@ -119,6 +119,8 @@ pub enum Action {
     PruneAll(PruneAllOptions),
     /// Undoes every open incident.
     RollbackIncidents(RollbackIncidentsOptions),
+    /// Restores a sample of the backups into a test account, compares it, and removes it.
+    Drill(DrillOptions),
 }
 
 impl Action {
@@ -139,6 +141,7 @@ impl Action {
             Self::VerifyAll(_) => JobKind::VerifyAll,
             Self::PruneAll(_) => JobKind::PruneAll,
             Self::RollbackIncidents(_) => JobKind::RollbackIncidents,
+            Self::Drill(_) => JobKind::Drill,
         }
     }
 
@@ -194,6 +197,8 @@ pub enum JobKind {
     PruneAll,
     /// See [`Action::RollbackIncidents`].
     RollbackIncidents,
+    /// See [`Action::Drill`].
+    Drill,
 }
 
 impl JobKind {
@@ -212,13 +217,24 @@ impl JobKind {
     pub(crate) fn writes_to_drives(self) -> bool {
         matches!(
             self,
-            Self::Restore | Self::RestoreVersion | Self::Rollback | Self::RollbackIncidents
+            Self::Restore
+                | Self::RestoreVersion
+                | Self::Rollback
+                | Self::RollbackIncidents
+                | Self::Drill
         )
     }
 
     /// Whether the job starts one for each owner, and waits for them.
     pub(crate) fn polls_children(self) -> bool {
-        matches!(self, Self::BackupAll | Self::VerifyAll | Self::PruneAll | Self::RollbackIncidents)
+        matches!(
+            self,
+            Self::BackupAll
+                | Self::VerifyAll
+                | Self::PruneAll
+                | Self::RollbackIncidents
+                | Self::Drill
+        )
     }
 }
 
@@ -357,10 +373,12 @@ pub enum JobReport {
     PruneAll(TenantResult<PruneCounts>),
     /// The result of undoing the open incidents.
     RollbackIncidents(TenantResult<RollbackCounts>),
+    /// A drill's result.
+    Drill(DrillResult),
 }
 
 impl JobReport {
-    /// 0 for success, 2 for a partial result, 1 for a snapshot that failed verification.
+    /// 0 for success, 2 for a partial result, 1 for a verification or a drill that has failed.
     pub fn exit_code(&self) -> u8 {
         match self {
             Self::Backup(results) if results.iter().any(|result| !result.healthy) => 2,
@@ -371,6 +389,7 @@ impl JobReport {
             Self::Delete(result) if !result.is_complete() => 2,
             Self::Verify(result) if !result.is_intact() => 1,
             Self::VerifyAll(result) if !result.is_complete() => 1,
+            Self::Drill(result) if !result.summary.passed => 1,
             Self::PruneAll(result) if !result.is_complete() => 2,
             Self::RollbackIncidents(result) if !result.is_complete() => 2,
             Self::Replicate(result) | Self::Rehydrate(result) if !result.is_complete() => 2,
@@ -396,6 +415,7 @@ impl JobReport {
             Self::VerifyAll(result) => &mut result.usage,
             Self::PruneAll(result) => &mut result.usage,
             Self::RollbackIncidents(result) => &mut result.usage,
+            Self::Drill(result) => &mut result.sample.usage,
         };
         usage.add(more);
     }

@@ -164,6 +164,9 @@ impl Job {
             }
             (Action::Restore(options), Some(workload)) => options.validate(workload),
             (Action::RestoreVersion(options), Some(_)) => options.validate(),
+            (Action::Drill(_), Some(_)) => Err(Error::invalid(
+                "A drill samples the whole tenant. To choose among the owners, give include.",
+            )),
             (action, Some(_)) if action.kind().polls_children() => {
                 let kind = action.kind().name();
                 let (single, _) = kind.split_once('_').unwrap_or_default();
@@ -172,7 +175,9 @@ impl Job {
                 )))
             }
             (action, None) if action.kind().polls_children() => {
-                if self.job_id.as_ref().is_some_and(|id| id.len() > MAX_TENANT_JOB_ID_CHARS) {
+                // The drill that follows a backup has that one's id, and an ending.
+                let id = self.job_id.as_deref().unwrap_or_default();
+                if id.strip_suffix(".drill").unwrap_or(id).len() > MAX_TENANT_JOB_ID_CHARS {
                     return Err(Error::invalid(format!(
                         "The job id of a {} is up to {MAX_TENANT_JOB_ID_CHARS} characters.",
                         action.kind()
@@ -227,6 +232,7 @@ fn action(mut fields: Map<String, Value>) -> Result<Action> {
         JobKind::PruneAll => Action::PruneAll(options_with_rules(fields)?),
         JobKind::VerifyAll => Action::VerifyAll(options(fields)?),
         JobKind::RollbackIncidents => Action::RollbackIncidents(options(fields)?),
+        JobKind::Drill => Action::Drill(options(fields)?),
         JobKind::Delete => Action::Delete(options(fields)?),
         JobKind::Purge => Action::Purge(options(fields)?),
     })

@@ -10,6 +10,7 @@ mod checkup;
 mod cloud;
 mod cost;
 mod directory;
+mod drill;
 mod each_owner;
 mod erasure;
 mod health;
@@ -56,6 +57,7 @@ pub use checkup::{Check, CheckState, Checkup};
 pub use cloud::Cloud;
 pub use cost::{GraphCost, JobUsage, PoolCost};
 pub use directory::{DirectorySite, DirectoryUser};
+pub use drill::{DrillCounts, DrillOptions, DrillPolicy, DrillResult, DrillSummary, OwnerDrill};
 pub use each_owner::{
     OwnerResult, PruneAllOptions, PruneCounts, RollbackCounts, RollbackIncidentsOptions,
     TenantResult, VerifyAllOptions, VerifyCounts,

@@ -28,6 +28,9 @@ pub struct RestoreOptions {
         skip_serializing_if = "Option::is_none"
     )]
     pub target: Option<String>,
+    /// Of a site: whether `target` is a user, whose OneDrive receives the files.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) into_onedrive: bool,
     /// The folder to restore into, made if need be. The default is a new `/Restore-<time>`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub destination: Option<String>,
@@ -60,6 +63,7 @@ impl RestoreOptions {
         Self {
             snapshot_id: snapshot_id.into(),
             target: None,
+            into_onedrive: false,
             destination: None,
             in_place: false,
             file_filter: Vec::new(),

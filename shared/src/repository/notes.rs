@@ -1,13 +1,14 @@
-//! Reading and writing the notes beside an owner's backups. No backup needs them, so one that
-//! cannot be read counts as absent.
+//! Reading and writing the notes beside the backups. No backup needs them, so one that cannot be
+//! read counts as absent.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Repository;
 use super::update::Replacement;
+use super::{Bucket, Repository};
 use crate::error::Result;
-use crate::format::{AcknowledgementRecord, VerificationRecord};
+use crate::format::layout::DRILLS;
+use crate::format::{AcknowledgementRecord, DrillLog, VerificationRecord};
 
 impl Repository {
     /// Returns how far the owner's verifications have got.
@@ -32,6 +33,23 @@ impl Repository {
     /// Records an acknowledgement, in place of any earlier one.
     pub async fn acknowledge(&self, record: &AcknowledgementRecord) -> Result<()> {
         self.update_note(&self.layout.acknowledgement(), |_| record.clone()).await.map(drop)
+    }
+}
+
+impl Bucket {
+    /// Returns the record of the tenant's drills.
+    pub async fn drill_log(&self) -> Result<DrillLog> {
+        Ok(self.note(DRILLS).await?.unwrap_or_default())
+    }
+
+    /// Changes that record. `change` must be safe to repeat.
+    pub async fn update_drill_log(&self, change: impl Fn(&mut DrillLog)) -> Result<()> {
+        let changed = |log: Option<DrillLog>| {
+            let mut log = log.unwrap_or_default();
+            change(&mut log);
+            log
+        };
+        self.update_note(DRILLS, changed).await.map(drop)
     }
 
     pub(super) async fn note<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {

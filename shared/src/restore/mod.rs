@@ -46,6 +46,8 @@ mod verify;
 mod versions;
 
 use self::job::SnapshotWorkflow;
+pub use self::mail::read_mail_item;
+pub use self::recognition::{is_rewritten, may_be_upload_of};
 pub use self::unreported::{RESUMABLE_FOR, makes_copies, mark_reported, mark_unreported};
 use crate::jobs::Workflow;
 

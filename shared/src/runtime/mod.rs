@@ -72,6 +72,7 @@ pub fn workflow(kind: JobKind) -> &'static dyn Workflow {
         JobKind::VerifyAll => each_owner::VERIFY_ALL,
         JobKind::PruneAll => each_owner::PRUNE_ALL,
         JobKind::RollbackIncidents => each_owner::ROLLBACK_INCIDENTS,
+        JobKind::Drill => each_owner::DRILL,
         JobKind::Delete | JobKind::Purge => &maintain::Erase,
     }
 }

@@ -25,9 +25,9 @@ impl Embedded {
                 continue;
             }
             let rolls_back = |kind| matches!(kind, JobKind::Rollback | JobKind::RollbackIncidents);
-            if rolls_back(orphan.status.kind)
-                && rolls_back(job.action.kind())
-                && !job.action.is_read_only()
+            let kinds = [orphan.status.kind, job.action.kind()];
+            if (kinds.into_iter().all(rolls_back) && !job.action.is_read_only())
+                || kinds == [JobKind::Drill; 2]
             {
                 self.cancel_orphan(&orphan).await?;
             }

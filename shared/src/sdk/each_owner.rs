@@ -1,11 +1,11 @@
-//! Verifying, pruning and rolling back a whole tenant.
+//! Verifying, pruning, rolling back and drilling a whole tenant.
 
 use super::Svc;
 use super::files::wrong_report;
 use crate::error::Result;
 use crate::model::{
-    Action, Job, JobReport, PruneAllOptions, PruneCounts, RollbackCounts, RollbackIncidentsOptions,
-    TenantResult, VerifyAllOptions, VerifyCounts,
+    Action, DrillOptions, DrillResult, Job, JobReport, PruneAllOptions, PruneCounts,
+    RollbackCounts, RollbackIncidentsOptions, TenantResult, VerifyAllOptions, VerifyCounts,
 };
 
 impl Svc {
@@ -38,6 +38,15 @@ impl Svc {
     ) -> Result<TenantResult<RollbackCounts>> {
         match self.run_for_tenant(Action::RollbackIncidents(options)).await? {
             JobReport::RollbackIncidents(result) => Ok(result),
+            _ => Err(wrong_report()),
+        }
+    }
+
+    /// Restores a random sample of the backups into a test account, reads it back, compares it,
+    /// removes it, and records the result.
+    pub async fn drill(&self, options: DrillOptions) -> Result<DrillResult> {
+        match self.run_for_tenant(Action::Drill(options)).await? {
+            JobReport::Drill(result) => Ok(result),
             _ => Err(wrong_report()),
         }
     }

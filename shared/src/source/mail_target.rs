@@ -62,6 +62,20 @@ pub trait MailTarget: Send + Sync {
         content: Bytes,
         progress: &mut MailProgress,
     ) -> SourceResult<MailOutcome>;
+
+    /// Reads a restored message back. Returns how it differs from the stored one, as a clause, if
+    /// it does.
+    async fn difference(
+        &self,
+        copy: &RestoredCopy,
+        message: &Message,
+        format: PayloadFormat,
+        content: Bytes,
+    ) -> SourceResult<Option<String>>;
+
+    /// Deletes a mail folder and all that it holds, past Deleted Items. It is no failure if the
+    /// folder is gone.
+    async fn delete_folder_for_good(&self, id: &str) -> SourceResult<()>;
 }
 
 /// A folder to find or to make.

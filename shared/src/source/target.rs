@@ -72,6 +72,9 @@ pub trait Target: Source {
     /// it no longer has the given `etag`.
     async fn delete(&self, drive: &str, id: &str, etag: Option<&str>) -> SourceResult<()>;
 
+    /// Deletes an item past the recycle bin. It is no failure if the item is gone.
+    async fn delete_for_good(&self, drive: &str, id: &str) -> SourceResult<()>;
+
     /// Whether an upload to this name may arrive under another.
     fn is_unsafe_in_path(&self, name: &str) -> bool;
 

@@ -31,6 +31,7 @@ fn every_sample_event_loads_and_every_job_type_has_one() {
             "backup",
             "backup_all",
             "delete",
+            "drill",
             "prune",
             "prune_all",
             "purge",

@@ -90,4 +90,5 @@ mod unfinished_backups;
 mod uploads;
 mod verify;
 mod versions;
+mod whole_tenant;
 mod write_access;

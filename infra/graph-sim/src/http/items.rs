@@ -65,6 +65,12 @@ pub fn handle(
         Action::CheckIn => set_checked_out(world, drive, key?, false),
         Action::Update => update(world, drive, key?, call),
         Action::Delete => delete(world, drive, key?, call),
+        Action::DeleteForGood => {
+            let key = key?;
+            let reply = delete(world, drive, key, call)?;
+            world.drives[drive].purge(key);
+            Ok(reply)
+        }
         Action::Permissions => permissions::list(world, drive, key?, call),
         Action::Permission(id) => permissions::get(world, drive, key?, id),
         Action::UpdatePermission(id) => permissions::update(world, drive, key?, id, call),

@@ -320,6 +320,11 @@ impl DriveState {
         Ok(())
     }
 
+    /// Takes a deleted item out of the recycle bin.
+    pub fn purge(&mut self, key: Key) {
+        self.recycle_bin.retain(|_, deleted| *deleted != key);
+    }
+
     /// Brings back what was last deleted at `folders`/`name`, under its old ids.
     pub fn restore(
         &mut self,

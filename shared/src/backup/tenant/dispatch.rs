@@ -3,8 +3,8 @@
 
 use jiff::Timestamp;
 
-use super::state::{Lane, TenantBackupState, TenantPhase};
-use super::{children, files, leavers, mailboxes, turns};
+use super::state::{Lane, TenantBackupState};
+use super::{children, drill, files, leavers, mailboxes, turns};
 use crate::jobs::{Halt, JobStep, StepResult};
 use crate::model::WaitReason;
 use crate::source::everyone_refused;
@@ -48,11 +48,12 @@ pub async fn dispatch(step: &JobStep<'_>, run: &mut TenantBackupState) -> StepRe
             Err(Halt::Wait { until, reason })
         }
         (Round::Finished, Round::Finished) => {
+            let next = drill::next_phase(step, run).await?;
             if run.has_refused_user && !run.has_other_user {
                 run.result.errors.push(everyone_refused().to_string());
             }
             mailboxes::conclude(run);
-            run.phase = TenantPhase::Done;
+            run.phase = next;
             Ok(())
         }
     }

@@ -1,6 +1,6 @@
 //! Backs up a whole tenant: lists its users and sites, and starts a backup for each OneDrive,
 //! mailbox and site, followed by its upkeep. The history that first backups have left for
-//! afterwards comes last.
+//! afterwards comes last, and then the policy's drill.
 //!
 //! The job outlives those that it starts, and keeps in its checkpoint only those that are under
 //! way.
@@ -10,6 +10,7 @@
 mod children;
 mod discover;
 mod dispatch;
+mod drill;
 mod files;
 mod leavers;
 mod mailboxes;
@@ -52,7 +53,11 @@ impl PhasedJob for BackupAll {
         let key = provision(admission, &backup, key).await?;
         let mut run = TenantBackupState::new(job, policy, options, listing);
         run.result.warnings = warnings;
-        if options.upkeep && job.scheduled_time.is_none() && run.upkeep().count() == 0 {
+        if options.upkeep
+            && job.scheduled_time.is_none()
+            && run.upkeep().count() == 0
+            && run.policy.drill.is_none()
+        {
             let why = "the tenant has no policy to prune, replicate or verify. Add \"policy\" to \
                 svc.config.json or, with a stack, run `svc tenant add`";
             run.result.warnings.push(format!("There is no upkeep to do: {why}."));
@@ -87,15 +92,14 @@ impl PhasedJob for BackupAll {
             && let Some(run) =
                 Checkpoint::<TenantBackupState>::find(&step.objects, Slot::State).await?
         {
-            for child in &run.state.children {
+            let children = run.state.children.iter().map(|child| child.job_id(step.job.id()));
+            for id in Vec::from_iter(children.chain([drill::job_id(step.job.id())])) {
                 // What a dead runner had started is left for whoever comes to that owner next, who
                 // resumes it.
                 let is_ours = |job: &JobRecord| {
                     !job.status.state.has_ended() && job.runner == step.job.runner
                 };
-                if let Some(job) =
-                    JobRecord::find(step, &child.job_id(step.job.id())).await?.filter(is_ours)
-                {
+                if let Some(job) = JobRecord::find(step, &id).await?.filter(is_ours) {
                     jobs::request_stop(step, &job, why.clone()).await?;
                 }
             }
@@ -127,6 +131,7 @@ impl StateMachine for BackupAll {
             }
             TenantPhase::Listed(_) => discover::write_queue(step, run).await,
             TenantPhase::Dispatching(_) => dispatch::dispatch(step, run).await,
+            TenantPhase::Drilling => drill::advance(step, run).await,
             TenantPhase::Done => Ok(()),
         }
     }

@@ -91,6 +91,8 @@ pub enum TenantPhase {
     Listed(DirectoryListing),
     /// With the queue of drives and sites.
     Dispatching(OwnerQueue),
+    /// Waiting for the policy's drill.
+    Drilling,
     Done,
 }
 
@@ -195,6 +197,7 @@ impl TenantBackupState {
             failures: Vec::new(),
             acknowledged: Vec::new(),
             incidents: Vec::new(),
+            drill_passed: None,
             errors: Vec::new(),
             warnings: Vec::new(),
             graph_cost: Default::default(),
@@ -231,7 +234,7 @@ impl TenantBackupState {
             TenantPhase::Dispatching(queue) => {
                 queue.next == queue.length && self.mailboxes.queue.next >= self.mailboxes.first_new
             }
-            TenantPhase::Done => true,
+            TenantPhase::Drilling | TenantPhase::Done => true,
             _ => false,
         }
     }

@@ -16,6 +16,7 @@ pub const AUDIT: &str = "_meta/audit/";
 /// Inside the audit trail, because a purge deletes that last and every function may write there.
 pub const ERASURES: &str = "_meta/audit/erasures/";
 pub const HOLDS: &str = "_meta/holds/";
+pub const DRILLS: &str = "_meta/drills.json";
 pub const TENANT_REPORTS: &str = "_meta/reports/";
 pub const DATA_KEY: &str = "_meta/dek.enc";
 pub const REPLICA_MARKER: &str = "_meta/replica.marker";

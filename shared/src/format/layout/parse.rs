@@ -1,7 +1,7 @@
 //! Telling from a key what an object is, whose it is, and whether svc wrote it.
 
 use super::{
-    ACKNOWLEDGEMENT, AUDIT, CURSOR, DAMAGE, DATA, DATA_KEY, FAILURES, FILES, GAPS, HOLDS,
+    ACKNOWLEDGEMENT, AUDIT, CURSOR, DAMAGE, DATA, DATA_KEY, DRILLS, FAILURES, FILES, GAPS, HOLDS,
     INCIDENTS, INDEX, INDEX_MARK, LEASE, MANIFESTS, META, NAMES, REPLICATION, REPORTS, RUNS,
     SNAPSHOT_MARK, TENANT_REPORTS, TENANT_RUNS, TREE, VERIFICATION, decode_segment, segment,
 };
@@ -124,6 +124,9 @@ fn parse_tenants_key(key: &str) -> (ObjectKind, &str) {
     }
     if key == DATA_KEY {
         return (ObjectKind::DataKey, key);
+    }
+    if key == DRILLS {
+        return (ObjectKind::Verification, key);
     }
     let directories = [
         (AUDIT, ObjectKind::Audit),

@@ -47,14 +47,15 @@ pub async fn job_has_stopped(services: &Services, job: &Job, error: &Error) {
 fn is_watched(kind: JobKind, is_read_only: bool) -> bool {
     use JobKind::*;
     match kind {
-        Backup | BackupAll | Verify | VerifyAll | Replicate => true,
+        Backup | BackupAll | Verify | VerifyAll | Replicate | Drill => true,
         Prune | PruneAll => !is_read_only,
         _ => false,
     }
 }
 
 async fn tell(context: &Context<'_>, job: &JobRecord, status: &JobStatus) -> Result<()> {
-    let is_mistyped = status.workload.is_some()
+    // Whoever has typed the command sees that.
+    let is_mistyped = job.runner.is_some()
         && status.error.as_ref().is_some_and(|error| error.kind() == ErrorKind::InvalidInput);
     if !is_watched(status.kind, job.is_read_only)
         || status.state == JobState::Cancelled

@@ -78,6 +78,7 @@ impl Notice {
             Some(JobReport::BackupAll(result)) => notice.add_backups(result),
             Some(JobReport::VerifyAll(result)) => notice.add_problems(result),
             Some(JobReport::PruneAll(result)) => notice.add_problems(result),
+            Some(JobReport::Drill(result)) => notice.add_problems(&result.sample),
             Some(JobReport::Backup(results)) => {
                 let incidents = results.iter().filter_map(|it| it.summary.incident.as_ref());
                 notice.incidents = incidents.map(Named::of_incident).collect();
@@ -125,8 +126,11 @@ impl Notice {
             let (good, bad) = (it.upkeep_succeeded, it.upkeep_failed);
             self.lines.push(format!("Upkeep: {good} job(s) succeeded, {bad} did not."));
         }
-        if !result.errors.is_empty() {
-            let count = result.errors.len();
+        if let Some(passed) = result.drill_passed {
+            self.lines.push(format!("Drill: {}.", if passed { "passed" } else { "did not pass" }));
+        }
+        let count = result.errors.len().saturating_sub((result.drill_passed == Some(false)).into());
+        if count > 0 {
             self.lines
                 .push(format!("{count} error(s) of the run itself may have left someone out."));
         }

@@ -74,6 +74,10 @@ impl Target for GraphDrives {
         self.graph.delete(drive, id, etag).await
     }
 
+    async fn delete_for_good(&self, drive: &str, id: &str) -> SourceResult<()> {
+        self.graph.delete_for_good(drive, id).await
+    }
+
     fn is_unsafe_in_path(&self, name: &str) -> bool {
         is_unsafe_in_path(name)
     }

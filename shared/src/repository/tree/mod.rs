@@ -5,6 +5,7 @@ mod compare;
 mod page;
 mod page_walk;
 mod paths;
+mod random;
 mod run_map;
 mod salvage;
 #[cfg(test)]

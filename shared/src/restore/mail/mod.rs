@@ -14,6 +14,7 @@ use tokio::sync::OnceCell;
 
 use self::contents::{Found, Lookup};
 use self::folders::{FolderChain, Layout};
+pub use self::worker::read_mail_item;
 use self::worker::{MailTask, MailWorker};
 use super::destination::RestoreDestination;
 use super::item_failure::{ItemFailure, mail_failure_of};

@@ -7,11 +7,12 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::crypto::Checksum;
 use crate::error::Result;
 use crate::format::BlobId;
 use crate::jobs::{Checkpointer, Halt, Step, StepResult, WorkItem, Worker};
 use crate::model::WaitReason;
-use crate::repository::{BlobReader, ReadPosition};
+use crate::repository::{BlobReader, ReadPosition, Repository};
 use crate::restore::item_failure::{ItemFailure, mail_failure_of};
 use crate::restore::stats::{Count, Receipt, RestoreStats, UploadedItem};
 use crate::source::{MailItem, MailOutcome, MailProgress, RestoredCopy, SourceError};
@@ -85,21 +86,23 @@ impl<'a> MailWorker<'a> {
     pub fn new(step: &'a Step<'a>) -> Self {
         Self { step, throttled_until: Mutex::default() }
     }
+}
 
-    /// Returns a blob once all of it is authenticated and hashed.
-    async fn read(&self, BlobId { checksum, size }: BlobId) -> Result<Bytes> {
-        let repository = &self.step.repository;
-        let mut blob =
-            BlobReader::open(repository, checksum, size, ReadPosition::default()).await?;
-        if !blob.has_more_to_fetch() {
-            return Ok(blob.next(size as usize).await?.unwrap_or_default());
-        }
-        let mut content = file_buffer(size as usize);
-        while let Some(piece) = blob.next(READ_PIECE).await? {
-            content.extend_from_slice(&piece);
-        }
-        Ok(content.into())
+/// Returns an item's blob once all of it is authenticated and hashed.
+pub async fn read_mail_item(
+    repository: &Repository,
+    checksum: Checksum,
+    size: u64,
+) -> Result<Bytes> {
+    let mut blob = BlobReader::open(repository, checksum, size, ReadPosition::default()).await?;
+    if !blob.has_more_to_fetch() {
+        return Ok(blob.next(size as usize).await?.unwrap_or_default());
     }
+    let mut content = file_buffer(size as usize);
+    while let Some(piece) = blob.next(READ_PIECE).await? {
+        content.extend_from_slice(&piece);
+    }
+    Ok(content.into())
 }
 
 #[async_trait]
@@ -120,12 +123,13 @@ impl Worker for MailWorker<'_> {
         if step.now() < until {
             return Err(Halt::Wait { until, reason: WaitReason::Throttled });
         }
-        let content = match self.read(task.blob).await {
-            Err(damage) if damage.is_unreadable_content() => {
-                return Ok(task.missed(ItemFailure::error(damage)));
-            }
-            content => content?,
-        };
+        let content =
+            match read_mail_item(&step.repository, task.blob.checksum, task.blob.size).await {
+                Err(damage) if damage.is_unreadable_content() => {
+                    return Ok(task.missed(ItemFailure::error(damage)));
+                }
+                content => content?,
+            };
         progress.copy = progress.copy.take().or_else(|| task.copy.clone());
         progress.may_exist |=
             checkpointer.may_have_a_duplicate() || task.planned_by != step.job.runner;

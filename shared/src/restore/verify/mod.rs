@@ -37,9 +37,6 @@ pub struct Verify {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct VerifyPosition {
     walker: SnapshotWalker<()>,
-    has_sampled: bool,
-    /// The file that a sample takes if it comes to no other, after its distance from the sample.
-    nearest: Option<(u32, Inspection)>,
     pages: PageCheck,
 }
 
@@ -146,11 +143,12 @@ impl SnapshotVisitor for Verify {
         let manifest = read_manifest(repository, &options.snapshot_id).await?;
         let is_newest = options.snapshot_id == "latest"
             || repository.snapshot_ids().await?.iter().max() == Some(&manifest.snapshot_id);
+        let now = admission.services.now();
         let sample = match options.sample {
-            Some(share) if is_newest => {
-                Some(Sample::next(repository, share, admission.services.now()).await?)
+            Some(share) => {
+                Some(Sample::choose(repository, &manifest, share, is_newest, now).await?)
             }
-            share => share.map(Sample::anywhere).transpose()?,
+            None => None,
         };
         let selections = manifest.selections();
         let caveats = manifest.caveats(&options.snapshot_id);
@@ -175,7 +173,7 @@ impl SnapshotVisitor for Verify {
         builder: &mut PageBuilder<'_, Inspection>,
         position: &mut VerifyPosition,
     ) -> StepResult<bool> {
-        let VerifyPosition { walker, has_sampled, nearest, pages } = position;
+        let VerifyPosition { walker, pages } = position;
         let entry = walker.next_readable(&builder.step.repository, &self.selections, |folder| {
             builder.stats.note_error(folder)
         });
@@ -185,10 +183,7 @@ impl SnapshotVisitor for Verify {
                 walker.begin(selection, ());
                 return Ok(true);
             }
-            WalkEntry::End => {
-                builder.work.extend(nearest.take().map(|(_, file)| file));
-                return Ok(self.check_pages(builder, pages).await?);
-            }
+            WalkEntry::End => return Ok(self.check_pages(builder, pages).await?),
         };
         let Some(record) = visit.file.take() else {
             walker.enter(*visit, ());
@@ -203,19 +198,13 @@ impl SnapshotVisitor for Verify {
                 .push(format!("{path} {}.", never_stored.reason.trim_start_matches("it ")));
             return Ok(true);
         }
-        let (snapshot_id, drive_id) = (self.snapshot_id.clone(), selection.tree.drive.id.clone());
-        let file = Inspection { snapshot_id, drive_id, path, record };
-        let distance = self.sample.map_or(0, |sample| sample.distance(&file.record.id));
-        let is_passed_over = if self.sample.is_none_or(|sample| sample.takes(distance)) {
-            builder.work.push(file);
-            *has_sampled = true;
-            nearest.take().is_some()
-        } else if !*has_sampled && nearest.as_ref().is_none_or(|(least, _)| distance < *least) {
-            nearest.replace((distance, file)).is_some()
+        if self.sample.is_none_or(|sample| sample.takes(&record.id)) {
+            let (snapshot_id, drive_id) =
+                (self.snapshot_id.clone(), selection.tree.drive.id.clone());
+            builder.work.push(Inspection { snapshot_id, drive_id, path, record });
         } else {
-            true
-        };
-        builder.stats.count(Count::PassedOver, is_passed_over.into());
+            builder.stats.count(Count::PassedOver, 1);
+        }
         Ok(true)
     }
 

@@ -148,6 +148,7 @@ impl Visit<'_> {
             Action::Folder => self.folder(parent),
             Action::Folders => self.child_folders(parent),
             Action::CreateFolder => self.create_folder(parent),
+            Action::DeleteFolderForGood => self.delete_folder_for_good(parent),
             Action::Delta => self.delta(parent),
             Action::List => self.list(folder),
             Action::Create => self.create(folder),

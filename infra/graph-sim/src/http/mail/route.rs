@@ -19,6 +19,7 @@ pub enum Action {
     Folder,
     Folders,
     CreateFolder,
+    DeleteFolderForGood,
     Delta,
     List,
     Create,
@@ -62,6 +63,9 @@ impl MailRoute {
             ("GET", []) => (None, Action::Folder),
             ("GET", _) if lists_folders => (None, Action::Folders),
             ("POST", _) if lists_folders => (None, Action::CreateFolder),
+            ("POST", ["permanentDelete"]) if folder.is_some() && class == Class::Mail => {
+                (None, Action::DeleteFolderForGood)
+            }
             (_, [first, ..]) if *first != items => return None,
             ("GET", [_]) => (None, Action::List),
             ("POST", [_]) => (None, Action::Create),
@@ -85,6 +89,7 @@ impl MailRoute {
             Action::CreateFolder => {
                 by_class([CreateMailFolder, CreateCalendar, CreateContactFolder])
             }
+            Action::DeleteFolderForGood => DeleteMailFolder,
             Action::Delta => by_class([MessageDelta, Events, ContactDelta]),
             Action::List => by_class([Messages, Events, Contacts]),
             Action::Create => by_class([CreateMessage, CreateEvent, CreateContact]),

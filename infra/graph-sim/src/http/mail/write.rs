@@ -131,6 +131,12 @@ impl Visit<'_> {
         Ok(Reply::empty(204))
     }
 
+    pub(super) fn delete_folder_for_good(&mut self, key: usize) -> Outcome {
+        self.check_writable(key)?;
+        self.mailbox.remove_folder(key);
+        Ok(Reply::empty(204))
+    }
+
     pub(super) fn set_photo(&mut self, at: Address) -> Outcome {
         let is_image =
             self.call.header("content-type").is_some_and(|kind| kind.starts_with("image/"));

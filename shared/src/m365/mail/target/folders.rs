@@ -65,6 +65,17 @@ pub async fn make(
     }
 }
 
+/// Deletes a mail folder past Deleted Items. It is no failure if the folder is gone.
+pub async fn delete_for_good(mailbox: &Mailbox, id: &str) -> SourceResult<()> {
+    let url = mailbox.url(&format!("/mailFolders/{}/permanentDelete", encode_id(id)));
+    // Graph wants a length with every POST.
+    let attempt = || mailbox.send(Method::POST, &url, "", Some(("application/json", "{}".into())));
+    match mailbox.retrying(&format!("POST {url}"), attempt).await {
+        Err(error) if error.is_not_found() => Ok(()),
+        outcome => outcome.map(drop),
+    }
+}
+
 fn allowed_name(wanted: &WantedMailFolder<'_>) -> String {
     wanted.name.chars().take(MAX_NAME_CHARS).collect()
 }

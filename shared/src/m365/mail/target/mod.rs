@@ -11,6 +11,7 @@ mod folders;
 mod message;
 mod mime;
 mod new_item;
+mod read_back;
 mod series;
 mod stamp;
 
@@ -19,7 +20,7 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use super::items::{id_of, text};
-use crate::format::{Envelope, MailTree};
+use crate::format::{Envelope, MailTree, Message, PayloadFormat};
 use crate::graph::{Mailbox, encode_id};
 use crate::source::{
     FolderOrigin, LiveMailFolder, LiveMailItem, MailItem, MailListPosition, MailOutcome,
@@ -105,6 +106,20 @@ impl MailTarget for GraphMailTarget {
         progress: &mut MailProgress,
     ) -> SourceResult<MailOutcome> {
         delivery::deliver(&self.0, item, content, progress).await
+    }
+
+    async fn difference(
+        &self,
+        copy: &RestoredCopy,
+        message: &Message,
+        format: PayloadFormat,
+        content: Bytes,
+    ) -> SourceResult<Option<String>> {
+        read_back::difference(&self.0, copy, message, format, &content).await
+    }
+
+    async fn delete_folder_for_good(&self, id: &str) -> SourceResult<()> {
+        folders::delete_for_good(&self.0, id).await
     }
 }
 
