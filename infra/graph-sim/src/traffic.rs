@@ -29,6 +29,8 @@ pub enum Kind {
     /// The redirect from a version's `/content`.
     VersionContent,
     VersionDownload,
+    /// A new list or library of a site.
+    CreateList,
     CreateFolder,
     /// A simple PUT.
     Upload,

@@ -76,7 +76,7 @@ pub use owner::{Owner, TenantId, Workload};
 pub use progress::{Progress, TenantProgress, WaitReason};
 pub use prune::{Age, KeepPolicy, KeepReason, KeptSnapshot, PruneOptions, PruneResult, Volume};
 pub use replica::{CopyCounts, OwnerCopy, ReplicaOptions, ReplicaResult};
-pub use restore::{Conflict, DriveAction, DriveChange, FileProblem, RestoreOptions, RestoreResult};
+pub use restore::*;
 pub use retention::{LockMode, Retention, StorageCheck};
 pub use rewrap::RewrapResult;
 pub use rollback::{RollbackOptions, RollbackResult};

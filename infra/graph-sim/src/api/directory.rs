@@ -211,6 +211,25 @@ impl Site {
         }
     }
 
+    /// Returns the libraries that have not been removed, the default one first.
+    pub fn libraries(&self) -> Vec<Drive> {
+        let world = self.world.lock();
+        world
+            .libraries(self.index)
+            .map(|index| Drive { world: self.world.clone(), index })
+            .collect()
+    }
+
+    /// Returns the library that has this name.
+    pub fn library(&self, name: &str) -> Option<Drive> {
+        self.libraries().into_iter().find(|library| library.name() == name)
+    }
+
+    /// Adds a list that is no library. All that it does is keep a library from having its title.
+    pub fn add_list(&self, title: &str) {
+        self.world.lock().sites[self.index].plain_lists.push(title.into());
+    }
+
     /// Adds a library that is listed only when `$select` names `system`.
     pub fn add_system_library(&self, name: &str) -> Drive {
         let library = self.add_library(name);

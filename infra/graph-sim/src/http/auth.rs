@@ -14,6 +14,7 @@ use crate::{Kind, Refusal, random};
 const READ_USERS: &[&str] = &["User.Read.All", "User.ReadWrite.All", "Directory.Read.All"];
 const READ_SITES: &[&str] = &["Sites.Read.All", "Sites.ReadWrite.All", "Sites.FullControl.All"];
 const WRITE_SITES: &[&str] = &["Sites.ReadWrite.All", "Sites.FullControl.All"];
+const MANAGE_SITES: &[&str] = &["Sites.Manage.All", "Sites.FullControl.All"];
 const WRITE_FILES: &[&str] =
     &["Files.ReadWrite.All", "Sites.ReadWrite.All", "Sites.FullControl.All"];
 const READ_FILES: &[&str] = &[
@@ -204,6 +205,7 @@ pub fn authorize(world: &World, call: &Call, kind: Kind) -> Result<usize, Refusa
         Kind::User | Kind::Users => READ_USERS,
         Kind::Site | Kind::Sites => READ_SITES,
         Kind::CreateSession if world.options.upload.sessions_need_sites_role => WRITE_SITES,
+        Kind::CreateList => MANAGE_SITES,
         Kind::CheckOut | Kind::CheckIn => WRITE_FILES,
         Kind::CreateFolder | Kind::Upload | Kind::CreateSession | Kind::Update | Kind::Delete => {
             WRITE_FILES

@@ -94,7 +94,8 @@ pub fn drives(world: &World, tenant: usize, owner: &Owner, call: &Call) -> Outco
     paging::list(world, call, drives, |drive| drive_json(world, drive))
 }
 
-fn single(call: &Call, value: Value) -> Outcome {
+/// Replies with one resource, as far as `$select` asks for it.
+pub fn single(call: &Call, value: Value) -> Outcome {
     Ok(Reply::json(200, &Selection::of(call).apply(value)))
 }
 
@@ -105,7 +106,8 @@ fn find_user<'a>(world: &'a World, tenant: usize, key: &str) -> Result<&'a UserS
     world.find_user(tenant, key).map(|user| &world.users[user]).ok_or_else(missing)
 }
 
-fn find_site(world: &World, tenant: usize, owner: &Owner) -> Result<usize, Refusal> {
+/// Returns the tenant's site at an address, or the refusal that Graph would give.
+pub fn find_site(world: &World, tenant: usize, owner: &Owner) -> Result<usize, Refusal> {
     let site = match owner {
         Owner::User(key) => find_user(world, tenant, key)?.site,
         Owner::Site { id_or_host, path: None } if id_or_host == "root" => {
@@ -202,7 +204,8 @@ fn site_json(site: &SiteState) -> Value {
     json
 }
 
-fn drive_json(world: &World, drive: usize) -> Value {
+/// Returns a drive as Graph shows it.
+pub fn drive_json(world: &World, drive: usize) -> Value {
     let drive = &world.drives[drive];
     let site = &world.sites[drive.site];
     let root = &drive.items[ROOT];

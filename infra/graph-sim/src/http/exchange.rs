@@ -7,7 +7,7 @@ use axum::response::Response;
 use super::call::Call;
 use super::reply::{Outcome, Reply, http_date};
 use super::route::{Action, Route};
-use super::{Origin, auth, control, directory, download, items, mail, pace, upload, wire};
+use super::{Origin, auth, control, directory, download, items, lists, mail, pace, upload, wire};
 use crate::faults::RuleEffects;
 use crate::model::mailbox::Slot;
 use crate::model::{Shared, Throttle, World};
@@ -202,6 +202,8 @@ impl Exchange {
             Route::Subsites(site) => directory::subsites(world, caller?, site, call),
             Route::Drives(owner) => directory::drives(world, caller?, owner, call),
             Route::Drive(address) => directory::drive(world, caller?, address, call),
+            Route::CreateList(site) => lists::create(world, caller?, site, call),
+            Route::DriveOfList(site, list) => lists::drive(world, caller?, site, list, call),
             Route::Item(address, action) => items::handle(world, caller?, address, action, call),
         }
     }
@@ -322,6 +324,10 @@ fn describe(
             let drive = world.drives_by_id.get(&claims.drive).map(|&drive| &world.drives[drive]);
             (drive, drive.and_then(|drive| drive.by_id(&claims.item).ok()))
         }
+        Route::CreateList(_) => {
+            request.name = call.json::<lists::ListBody>().ok().and_then(|body| body.display_name);
+            (None, None)
+        }
         Route::Mail(route) => {
             if let Some(mailbox) = user.and_then(|user| world.mailboxes.get(&user)) {
                 mail::describe(mailbox, route, call, &mut request);
@@ -347,7 +353,7 @@ fn units(world: &World, kind: Kind, call: &Call) -> u64 {
         Delta if call.query("token").is_some() => 1,
         Delta | Sites | Drives | Children | Versions | CreateFolder | Upload | CreateSession
         | Update | Delete => 2,
-        CheckOut | CheckIn => 2,
+        CheckOut | CheckIn | CreateList => 2,
         Permissions | Invite | CreateLink | UpdatePermission | DeletePermission => 5,
         Chunk => 2 * u64::from(world.options.charge_transfers),
         Download | VersionDownload | SessionStatus | CommitSession | CancelSession => {

@@ -11,6 +11,7 @@ mod directory;
 mod download;
 mod exchange;
 mod items;
+mod lists;
 mod mail;
 mod pace;
 mod paging;

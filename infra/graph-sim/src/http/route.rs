@@ -20,6 +20,9 @@ pub enum Route {
     Subsites(Owner),
     Drives(Owner),
     Drive(DriveAddress),
+    CreateList(Owner),
+    /// With the list's id.
+    DriveOfList(Owner, String),
     Item(ItemAddress, Action),
     Download(UrlClaims),
     Session(UrlClaims, SessionAction),
@@ -123,7 +126,8 @@ impl Route {
             Self::Site(_) => Kind::Site,
             Self::AllSites | Self::Subsites(_) => Kind::Sites,
             Self::Drives(_) => Kind::Drives,
-            Self::Drive(_) => Kind::Drive,
+            Self::Drive(_) | Self::DriveOfList(..) => Kind::Drive,
+            Self::CreateList(_) => Kind::CreateList,
             Self::Item(_, Action::Get) => Kind::Item,
             Self::Item(_, Action::Children) => Kind::Children,
             Self::Item(_, Action::Delta) => Kind::Delta,
@@ -237,6 +241,10 @@ fn graph_route(method: &str, path: &str) -> Option<Route> {
         ("GET", Owner::User(key), []) => Some(Route::User(key)),
         ("GET", site, []) => Some(Route::Site(site)),
         ("GET", site @ Owner::Site { .. }, [Word("sites")]) => Some(Route::Subsites(site)),
+        ("POST", site @ Owner::Site { .. }, [Word("lists")]) => Some(Route::CreateList(site)),
+        ("GET", site @ Owner::Site { .. }, [Word("lists"), Word(id), Word("drive")]) => {
+            Some(Route::DriveOfList(site, decode(id)))
+        }
         ("GET", owner, [Word("drives")]) => Some(Route::Drives(owner)),
         (_, owner, [Word("drive"), rest @ ..]) => {
             drive_route(method, DriveAddress { owner: Some(owner), id: None }, rest)

@@ -54,6 +54,8 @@ pub(crate) struct SiteState {
     pub owner: Option<usize>,
     /// The default drive comes first.
     pub drives: Vec<usize>,
+    /// The titles of the lists that are not libraries.
+    pub plain_lists: Vec<String>,
     pub blocked: bool,
     pub removed: bool,
     pub no_drive: Option<NoDrive>,
@@ -78,6 +80,14 @@ pub enum NoDrive {
 impl SiteState {
     pub fn url(&self) -> String {
         format!("https://{}{}", self.host, self.path)
+    }
+}
+
+impl DriveState {
+    /// Returns the id of the list that the drive is, which its own id encodes.
+    pub fn list_id(&self) -> String {
+        let encoded = self.id.trim_start_matches("b!");
+        String::from_utf8_lossy(&URL_SAFE_NO_PAD.decode(encoded).unwrap_or_default()).into()
     }
 }
 
@@ -171,6 +181,7 @@ impl World {
             parent: None,
             owner: None,
             drives: Vec::new(),
+            plain_lists: Vec::new(),
             blocked: false,
             removed: false,
             no_drive: None,
@@ -199,6 +210,11 @@ impl World {
         self.drives_by_id.insert(id, index);
         self.sites[site].drives.push(index);
         index
+    }
+
+    /// Returns the drives of a site that have not been removed.
+    pub fn libraries(&self, site: usize) -> impl Iterator<Item = usize> {
+        self.sites[site].drives.iter().copied().filter(|&drive| !self.drives[drive].removed)
     }
 
     /// Finds a user by object id or principal name. A mail alias does not match.

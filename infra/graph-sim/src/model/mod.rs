@@ -138,7 +138,8 @@ impl World {
         self.mailboxes.values_mut().for_each(|mailbox| mailbox.limits.most_at_once = 0);
     }
 
-    fn new_uuid(&mut self) -> String {
+    /// Returns an id that nothing has yet.
+    pub fn new_uuid(&mut self) -> String {
         random::uuid(self.id_rng.u64(..))
     }
 }

@@ -113,3 +113,37 @@ async fn a_page_token_expires_and_a_new_listing_works() {
     );
     assert_eq!(f.pages("/users").await.pages.len(), 2);
 }
+
+#[tokio::test]
+async fn a_library_takes_the_right_to_manage_and_a_title_that_no_list_has() {
+    let f = Fixture::start().await;
+    let site = f.tenant.add_site("team");
+    let lists = format!("/sites/{}/lists", site.id());
+    let library =
+        |title: &str| json!({"displayName": title, "list": {"template": "documentLibrary"}});
+    assert_eq!(f.post(&lists, library("R&D")).await.refusal(), (403, "accessDenied"));
+
+    f.tenant.set_roles(&["Sites.Read.All", "Sites.Manage.All"]);
+    for (title, url_name) in [("R&D", "RD"), ("R/D", "RD1")] {
+        let made = f.post(&lists, library(title)).await;
+        assert_eq!((made.status, text(&made.json["name"])), (201, url_name));
+        let drive = f.get(&format!("{lists}/{}/drive", text(&made.json["id"]))).await.json;
+        let library = site.library(title).unwrap();
+        assert_eq!((text(&drive["id"]), text(&drive["name"])), (&*library.id(), title));
+        assert_eq!(library.readers("/").unwrap(), site.drive().readers("/").unwrap());
+    }
+
+    let plain = f.post(&lists, json!({"displayName": "Tasks"})).await;
+    assert_eq!(f.get(&format!("{lists}/{}/drive", text(&plain.json["id"]))).await.status, 404);
+    for title in ["r&d", "Documents", "TASKS"] {
+        assert_eq!(f.post(&lists, library(title)).await.refusal(), (409, "nameAlreadyExists"));
+    }
+    for body in [
+        library(" "),
+        json!({"displayName": "New", "name": "New"}),
+        json!({"displayName": "New", "list": {"template": "ours"}}),
+    ] {
+        assert_eq!(f.post(&lists, body).await.status, 400);
+    }
+    assert_eq!(site.libraries().len(), 3);
+}
