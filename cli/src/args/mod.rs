@@ -48,7 +48,7 @@ pub use self::snapshot::Which;
 pub use self::store::{Store, StoreCommand};
 pub use self::tenants::{AddTenant, BackupAll, Coverage, TenantCommand};
 pub use self::upkeep::{PruneCommand, Stats};
-pub use self::workload::{Drive, Site, WorkloadFlags};
+pub use self::workload::{Drive, RestoreTarget, Site, WorkloadFlags};
 
 const OVERVIEW: &str = "\
 Examples:

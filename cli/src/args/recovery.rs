@@ -9,7 +9,7 @@ use super::{Moment, Runner, Which, WorkloadFlags};
 #[derive(Subcommand)]
 pub enum RecoveryCommand<W: WorkloadFlags> {
     /// Put a snapshot's files back, by default into a new folder
-    #[command(after_help = example::<W>("restore", " --at 2026-12-22 --file-filter /Projects/2026"))]
+    #[command(after_help = example::<W>("restore", " --at 2026-12-22 -f /Projects/2026"))]
     Restore {
         #[command(flatten)]
         owner: W,
@@ -31,8 +31,8 @@ pub enum RecoveryCommand<W: WorkloadFlags> {
         #[command(flatten)]
         owner: W,
         /// The file's path or id. It may have been deleted since
-        #[arg(short, long, value_name = "PATH|ID")]
-        file: String,
+        #[arg(short = 'f', long, alias = "file")]
+        path: String,
     },
     /// Put older versions of files back, by default as copies beside them
     #[command(after_help = example::<W>("restore-version", " -f /Projects/plan.docx --version 3.0"))]
@@ -51,8 +51,8 @@ pub enum RecoveryCommand<W: WorkloadFlags> {
         owner: W,
         #[command(flatten)]
         snapshot: Which,
-        /// Only this folder or file, named as the snapshot has it
-        #[arg(long)]
+        /// Only this file or folder, by its path in the snapshot or its id
+        #[arg(short = 'f', long)]
         path: Option<String>,
         #[command(flatten)]
         sharing: SharingFlag,
@@ -88,9 +88,9 @@ pub struct RestoreFlags {
     /// Restore to the original paths instead
     #[arg(long, conflicts_with = "destination")]
     pub in_place: bool,
-    /// Only these files and folders
-    #[arg(long, value_name = "PATH|ID", num_args = 1..)]
-    pub file_filter: Vec<String>,
+    /// Only this file or folder, by its path or id. May be repeated
+    #[arg(short = 'f', long = "path", alias = "file-filter", value_name = "PATH", num_args = 1..)]
+    pub paths: Vec<String>,
     /// Another name for the file, where exactly one is restored
     #[arg(long, value_name = "FILENAME")]
     pub name: Option<String>,
@@ -107,18 +107,18 @@ pub struct RestoreFlags {
 #[derive(Args)]
 #[command(group = ArgGroup::new("choice").required(true).args(["version", "before"]))]
 pub struct VersionFlags {
-    /// A file's path or id
-    #[arg(short, long, value_name = "PATH|ID")]
+    /// The file's path or id. With --before, a file or a folder
+    #[arg(short = 'f', long, group = "selected")]
+    pub path: Option<String>,
+    /// As --path, but only ever one file: the last that had the path
+    #[arg(long, value_name = "PATH", group = "selected", hide = true)]
     pub file: Option<String>,
     /// The version of that file, as list-versions shows it
-    #[arg(long, value_name = "ID", requires = "file")]
+    #[arg(long, value_name = "ID", requires = "selected")]
     pub version: Option<String>,
     /// Of each file, the last version saved by this time. A date alone means the start of that day
     #[arg(long, value_name = "TIME", value_parser = Moment::parse)]
     pub before: Option<Moment>,
-    /// With --before, only this folder
-    #[arg(long, conflicts_with_all = ["file", "version"])]
-    pub path: Option<String>,
     /// Upload over each file, as a new version of it
     #[arg(long)]
     pub in_place: bool,

@@ -16,12 +16,21 @@ pub trait WorkloadFlags: Args {
     /// What a backup covers.
     type Scope: Args + Into<BackupOptions>;
     /// Who else may receive a restore.
-    type Target: Args + Into<Option<String>>;
+    type Target: Args + Into<RestoreTarget>;
     /// The command that lists them, if it is in this group. Users have `svc list-users`.
     type List: Subcommand + Into<Patterns>;
 
     /// Returns the address, URL or id as it was typed.
     fn into_owner(self) -> String;
+}
+
+/// Where the flags of any workload say that a restore goes.
+#[derive(Default)]
+pub struct RestoreTarget {
+    /// The user, site or mailbox, as it was typed.
+    pub owner: Option<String>,
+    /// Each library of the snapshot that is mapped, and the name of the one that it goes into.
+    pub libraries: Vec<(String, String)>,
 }
 
 #[derive(Args)]
@@ -65,9 +74,9 @@ impl From<DriveScope> for BackupOptions {
     }
 }
 
-impl From<DriveTarget> for Option<String> {
+impl From<DriveTarget> for RestoreTarget {
     fn from(target: DriveTarget) -> Self {
-        target.target_owner
+        Self { owner: target.target_owner, ..Self::default() }
     }
 }
 
@@ -87,9 +96,18 @@ pub struct SiteScope {
 
 #[derive(Args)]
 pub struct SiteTarget {
-    /// Restore into this site's libraries instead, matched by name
+    /// Restore into this site instead. Libraries that it lacks are made, if the app may
     #[arg(long, value_name = "SITE")]
     target_site: Option<String>,
+    /// Restore the snapshot's library OLD into the library NEW. May be repeated
+    #[arg(long, value_name = "OLD=NEW", value_parser = parse_mapping)]
+    library: Vec<(String, String)>,
+}
+
+fn parse_mapping(text: &str) -> Result<(String, String), &'static str> {
+    let (old, new) =
+        text.split_once('=').ok_or("give two libraries' names, as in Plans=Archive")?;
+    Ok((old.to_owned(), new.to_owned()))
 }
 
 #[derive(Subcommand)]
@@ -119,9 +137,9 @@ impl From<SiteScope> for BackupOptions {
     }
 }
 
-impl From<SiteTarget> for Option<String> {
+impl From<SiteTarget> for RestoreTarget {
     fn from(target: SiteTarget) -> Self {
-        target.target_site
+        Self { owner: target.target_site, libraries: target.library }
     }
 }
 
@@ -169,6 +187,12 @@ impl From<MailboxScope> for BackupOptions {
         let mut options = Self::default();
         options.include_recoverable_items = scope.include_recoverable_items;
         options
+    }
+}
+
+impl From<MailboxTarget> for RestoreTarget {
+    fn from(target: MailboxTarget) -> Self {
+        Self { owner: target.target_owner, ..Self::default() }
     }
 }
 

@@ -34,7 +34,7 @@ pub async fn require_site(svc: &Svc, link: &str, flag: Option<&str>) -> Result<(
 /// The flag that limits the command to a path, if it has one and that is not in use.
 fn limiting_flag(action: &Action) -> Option<&'static str> {
     match action {
-        Action::Restore(options) if options.file_filter.is_empty() => Some("--file-filter"),
+        Action::Restore(options) if options.file_filter.is_empty() => Some("--path"),
         Action::Rollback(options) if options.path.is_none() => Some("--path"),
         Action::RestoreVersion(options) if options.file.is_none() && options.path.is_none() => {
             Some("--path")

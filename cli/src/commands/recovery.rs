@@ -1,12 +1,14 @@
 //! `restore`, `list-versions`, `restore-version`, `rollback` and `verify`.
 
 use svc_shared::{
-    Action, Conflict, Job, Percent, RestoreOptions, RestoreVersionOptions, Result, RollbackOptions,
-    Svc, VerifyOptions,
+    Action, Conflict, Error, ErrorKind, Job, Percent, RestoreOptions, RestoreVersionOptions,
+    Result, RollbackOptions, Svc, VerifyOptions,
 };
 
 use super::Session;
-use crate::args::{RecoveryCommand, RestoreFlags, VersionFlags, Which, WorkloadFlags};
+use crate::args::{
+    RecoveryCommand, RestoreFlags, RestoreTarget, VersionFlags, Which, WorkloadFlags,
+};
 use crate::outcome::Outcome;
 use crate::{terminal, text};
 
@@ -16,7 +18,8 @@ pub async fn run<W: WorkloadFlags>(
 ) -> Result<Outcome> {
     match command {
         RecoveryCommand::Restore { owner, snapshot, target, flags, yes, runner } => {
-            let options = restore_options(snapshot.or_latest(), target.into(), flags);
+            let mut options = restore_options(snapshot.or_latest(), flags);
+            aim(&mut options, target.into())?;
             let job = session.job(owner, Action::Restore(options))?;
             // Without a terminal this goes ahead, as scripts expect.
             let must_ask = !yes
@@ -27,9 +30,9 @@ pub async fn run<W: WorkloadFlags>(
                     .await?;
             session.run_if_confirmed(job, runner, !must_ask).await
         }
-        RecoveryCommand::ListVersions { owner, file } => {
+        RecoveryCommand::ListVersions { owner, path } => {
             let (files, owner) = (session.svc.files(W::WORKLOAD), owner.into_owner());
-            let versions = session.signals.or_stop(files.list_versions(&owner, &file)).await?;
+            let versions = session.signals.or_stop(files.list_versions(&owner, &path)).await?;
             Outcome::new(&versions, text::versions(&versions))
         }
         RecoveryCommand::RestoreVersion { owner, flags, runner } => {
@@ -63,15 +66,22 @@ pub fn verification(snapshot: Which, sample: Option<Percent>) -> Action {
     Action::Verify(options)
 }
 
-fn restore_options(
-    snapshot: String,
-    target: Option<String>,
-    flags: RestoreFlags,
-) -> RestoreOptions {
+/// Puts into the options where a restore goes.
+fn aim(options: &mut RestoreOptions, target: RestoreTarget) -> Result<()> {
+    options.target = target.owner;
+    for (old, new) in target.libraries {
+        if options.libraries.insert(old.clone(), new).is_some() {
+            let message = format!("The library \"{old}\" is mapped twice. Keep one.");
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
+    }
+    Ok(())
+}
+
+fn restore_options(snapshot: String, flags: RestoreFlags) -> RestoreOptions {
     let mut options = RestoreOptions::new(snapshot);
-    (options.target, options.destination, options.in_place) =
-        (target, flags.destination, flags.in_place);
-    (options.file_filter, options.name) = (flags.file_filter, flags.name);
+    (options.destination, options.in_place) = (flags.destination, flags.in_place);
+    (options.file_filter, options.name) = (flags.paths, flags.name);
     (options.conflict_behavior, options.dry_run) = (flags.conflict.into(), flags.dry_run);
     options.sharing = flags.sharing.into();
     options
@@ -82,7 +92,10 @@ fn version_options(flags: VersionFlags) -> RestoreVersionOptions {
         Some(moment) => RestoreVersionOptions::before(moment.cutoff()),
         None => RestoreVersionOptions::version("", flags.version.unwrap_or_default()),
     };
-    (options.file, options.path) = (flags.file, flags.path);
+    (options.file, options.path) = match options.version_id {
+        Some(_) => (flags.file.or(flags.path), None),
+        None => (flags.file, flags.path),
+    };
     (options.in_place, options.dry_run) = (flags.in_place, flags.dry_run);
     options.sharing = flags.sharing.into();
     options

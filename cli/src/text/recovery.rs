@@ -48,6 +48,8 @@ pub(super) fn restore(text: &mut Text, result: &RestoreResult) {
         _ => "in the drive of owner",
     };
     text.success(format!("Destination: {} {place} {}.", result.destination, result.target_id));
+    let created = |name| format!("{} the library {name}.", tense.of("Created", "Would create"));
+    text.list(Mark::Success, result.libraries_created.iter().map(created));
     text.success(format!(
         "{} {}.",
         tense.of("Created", "Would create"),

@@ -325,6 +325,6 @@ fn a_link_to_one_file_is_refused_with_the_command_that_was_meant() {
     assert!(bench.stored() == before);
 
     let (_, meant) = refusal.stderr.split_once("run: svc ").unwrap();
-    assert!(meant.ends_with("--file-filter /Documents/Minutes/January.txt\n"), "{meant}");
+    assert!(meant.ends_with("--path /Documents/Minutes/January.txt\n"), "{meant}");
     assert_eq!(bench.json(meant, 0)["files_restored"], 1);
 }

@@ -201,3 +201,68 @@ fn a_restore_into_a_shared_folder_says_what_is_closed_and_how_to_open_it() {
     assert_eq!(result["sharing"]["mode"], "inherit");
     assert!(drive.readers("Shared/Open/Finance").unwrap().contains(&Reader::Anyone));
 }
+
+#[test]
+fn every_command_selects_files_with_one_flag_and_keeps_its_older_ones() {
+    let bench = Bench::backed_up();
+    let drive = bench.sample.ada.drive();
+    let (ada, id) = ("-o ada@example.com", drive.entry("Welcome.txt").unwrap().id);
+    for flags in [
+        format!("-f {id} --path /Documents/Plan.md"),
+        "--file-filter Welcome.txt /Documents/Plan.md".to_owned(),
+    ] {
+        assert_eq!(bench.json(&format!("{RESTORE} --dry-run {flags}"), 0)["files_restored"], 2);
+    }
+    let versions = bench.json(&format!("drive list-versions {ada} -f Welcome.txt"), 0);
+    let version = versions[0]["version_id"].as_str().unwrap();
+    for path in ["Welcome.txt", "Documents/Plan.md"] {
+        drive.edit(path, "spoilt").unwrap();
+    }
+    let restore_version = format!("drive restore-version {ada} --dry-run");
+    let before = format!("{restore_version} --before 2100-01-01");
+    for flag in ["-f", "--path", "--file"] {
+        assert_eq!(bench.json(&format!("drive list-versions {ada} {flag} {id}"), 0), versions);
+        for command in [&format!("{restore_version} --version {version}"), &before] {
+            let result = bench.json(&format!("{command} {flag} /Welcome.txt"), 0);
+            assert_eq!(result["files_restored"], 1, "{command} {flag}");
+        }
+    }
+    for flag in ["-f", "--path"] {
+        assert_eq!(bench.json(&format!("{before} {flag} /Documents"), 0)["files_restored"], 1);
+        let rollback = format!("drive rollback {ada} -s latest --dry-run {flag} {id}");
+        assert_eq!(bench.json(&rollback, 0)["files_reverted"], 1);
+    }
+    bench.svc(&format!("{before} --file /Documents")).exits(1).notes("That is a folder");
+    bench.svc(&format!("{before} --file a --path b")).exits(1).notes("cannot be used with");
+    bench.svc(&format!("{restore_version} --version 1.0")).exits(1).notes("--path");
+}
+
+#[test]
+fn a_deleted_site_comes_back_into_a_new_one_at_the_same_url() {
+    let bench = Bench::new();
+    let tenant = &bench.sample.tenant;
+    bench.svc("site backup --site").arg(SITE_URL).exits(0);
+    bench.sample.site.remove();
+    let new = tenant.add_site("engineering");
+    let restore = format!("site restore --site {SITE_URL} -s latest --in-place");
+    bench.svc(&restore).exits(1).only_complains("name the new one with --target-site");
+
+    let restore = format!("{restore} --target-site {SITE_URL}");
+    let refused = bench.svc(&restore).exits(2);
+    refused.says("Sites.Manage.All").says("--library 'Designs=NAME'").notes("which had it before");
+    for (flags, words) in [
+        ("--library Designs", "as in Plans=Archive"),
+        ("--library Designs=A --library Designs=B", "\"Designs\" is mapped twice"),
+    ] {
+        bench.svc(&format!("{restore} {flags}")).exits(1).notes(words);
+    }
+    let mapped = bench.json(&format!("{restore} --library Designs=Documents"), 0);
+    assert!(mapped["libraries_created"].is_null() && new.drive().exists("Designs"));
+
+    tenant.set_roles(&["Sites.ReadWrite.All", "Sites.Manage.All"]);
+    bench.svc(&restore).arg("--dry-run").exits(0).says("Would create the library Designs.");
+    assert!(new.library("Designs").is_none());
+    bench.svc(&restore).exits(0).says("Created the library Designs.").ends_with_status("HEALTHY");
+    let contents = |site: &svc_graph_sim::Site| site.library("Designs").unwrap().contents("/");
+    assert_eq!(contents(&new).unwrap(), contents(&bench.sample.site).unwrap());
+}

@@ -11,7 +11,7 @@ use crate::model::Owner;
 use crate::source::{Discovery, ErrorResponse, SourceError, SourceResult};
 
 /// Naming `system` is what makes Graph list hidden libraries at all.
-const DRIVE_FIELDS: &str = "id,name,driveType,webUrl,system";
+pub(super) const DRIVE_FIELDS: &str = "id,name,driveType,webUrl,system";
 
 /// Libraries that SharePoint fills by itself, by the last part of their URL.
 const MACHINE_LIBRARIES: [&str; 2] = ["PersonalCacheLibrary", "PreservationHoldLibrary"];
@@ -24,9 +24,10 @@ pub enum PrimaryDrive {
     Refused,
 }
 
+/// A drive as Graph describes it.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct ListedDrive {
+pub(super) struct ListedDrive {
     id: String,
     name: Option<String>,
     drive_type: Option<String>,
@@ -42,7 +43,8 @@ impl ListedDrive {
         percent_decode_str(last_part).decode_utf8_lossy().into_owned()
     }
 
-    fn into_drive(self, is_primary: bool) -> DriveInfo {
+    /// Returns what a snapshot records of it.
+    pub(super) fn into_drive(self, is_primary: bool) -> DriveInfo {
         let url_name = self.url_name();
         let name = self.name.unwrap_or_else(|| url_name.clone());
         DriveInfo { id: self.id, name, url_name, is_primary }

@@ -20,6 +20,7 @@ mod endpoints;
 mod error;
 mod headers;
 mod item;
+mod libraries;
 mod mailbox;
 mod paging;
 mod parallel_download;

@@ -1,16 +1,21 @@
 //! The options and the result of a restore.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::item_name::{LENGTH_RULE, NAME_RULE, is_allowed_name, is_short_enough};
 use super::{
     GraphCost, JobUsage, MailSearch, Owner, PoolCost, RestoredSharing, SharingMode, Workload,
 };
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, TARGET};
 use crate::util::is_default;
 
 /// Exchange's limit on the name of a folder.
 const MAX_MAIL_FOLDER_CHARS: usize = 255;
+
+/// SharePoint's limit on the name of a library.
+const MAX_LIBRARY_CHARS: usize = 255;
 
 /// What to restore, and where to.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,6 +36,10 @@ pub struct RestoreOptions {
     /// Of a site: whether `target` is a user, whose OneDrive receives the files.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) into_onedrive: bool,
+    /// For a library of the snapshot, the name of the target site's library that it goes into. That
+    /// is made if need be. A library that is not listed goes into the one of its own name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub libraries: BTreeMap<String, String>,
     /// The folder to restore into, made if need be. The default is a new `/Restore-<time>`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub destination: Option<String>,
@@ -64,6 +73,7 @@ impl RestoreOptions {
             snapshot_id: snapshot_id.into(),
             target: None,
             into_onedrive: false,
+            libraries: BTreeMap::new(),
             destination: None,
             in_place: false,
             file_filter: Vec::new(),
@@ -87,11 +97,41 @@ impl RestoreOptions {
                 "The destination is empty. Name a folder, or ask for a restore in place.",
             ));
         }
+        self.validate_libraries(workload)?;
         if workload == Workload::Mail {
             self.validate_for_mail()
         } else {
             self.validate_for_files()
         }
+    }
+
+    /// Fills what was asked for into the placeholders of an error, on the way back to the caller.
+    pub(crate) fn explain(&self, mut error: Error) -> Error {
+        if let Some(target) = &self.target {
+            error = error.filling(TARGET, target);
+        }
+        for (number, old) in (1..).zip(self.libraries.keys()) {
+            error = error.filling(&mapped_library(number), &format!("\"{old}\""));
+        }
+        error
+    }
+
+    fn validate_libraries(&self, workload: Workload) -> Result<()> {
+        if workload != Workload::Site && !self.libraries.is_empty() {
+            return Err(Error::invalid("Only a site has libraries to map. Leave out libraries."));
+        }
+        let is_unusable = |name: &String| {
+            name.trim().is_empty()
+                || name.chars().count() > MAX_LIBRARY_CHARS
+                || name.contains(char::is_control)
+        };
+        if self.libraries.iter().any(|(old, new)| is_unusable(old) || is_unusable(new)) {
+            return Err(Error::invalid(format!(
+                "A library is mapped from one name to another, as in Plans=Archive. Each has 1 to \
+                 {MAX_LIBRARY_CHARS} characters, and no control character."
+            )));
+        }
+        Ok(())
     }
 
     /// Returns the names on the destination's path, from the top down.
@@ -169,12 +209,30 @@ impl Error {
         ))
     }
 
+    /// The error for an entry of [`RestoreOptions::libraries`] that fits no library.
+    pub(crate) fn unmatched_library(number: usize, snapshot_id: &str) -> Self {
+        Self::not_found(format!(
+            "Snapshot {snapshot_id} has no library {}. `svc site ls` shows those that it has.",
+            mapped_library(number)
+        ))
+    }
+
+    /// The error for an entry that means the same library as an earlier one.
+    pub(crate) fn library_mapped_twice(number: usize) -> Self {
+        Self::invalid(format!("The library {} is mapped twice. Keep one.", mapped_library(number)))
+    }
+
     /// Quotes the filter that matched nothing, on the way back to the caller who gave it.
     pub(crate) fn naming_filter(self, filters: &[String]) -> Self {
         (1..).zip(filters).fold(self, |error, (number, filter)| {
             error.filling(&no_match(number, filters), &format!("\"{filter}\" matches nothing"))
         })
     }
+}
+
+/// Stands for a library's name, which must not reach the ledger or a log.
+fn mapped_library(number: usize) -> String {
+    format!("<library {number}>")
 }
 
 fn no_match(number: usize, filters: &[String]) -> String {
@@ -276,6 +334,9 @@ pub struct RestoreResult {
     pub messages_with_original: u64,
     /// Folders that were made, the destination included.
     pub folders_created: u64,
+    /// The names of the libraries that the target site lacked, and that were made.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub libraries_created: Vec<String>,
     /// In a dry run, the whole plan. Otherwise only the files that were renamed.
     pub changes: Vec<DriveChange>,
     /// Files that could not be restored.

@@ -52,7 +52,7 @@ pub struct RestoreVersionOptions {
     /// Takes of each file the last version that was saved at or before this time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub before: Option<Timestamp>,
-    /// Limits `before` to one folder.
+    /// Limits `before` to one file or folder, named by its path or id.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
     /// Uploads over each file, instead of putting a copy beside it.

@@ -152,5 +152,5 @@ fn give_way(file: &mut UploadTask, name: String, stats: &mut RestoreStats) {
 
 fn key(target: &DriveTarget, path_in_drive: &str) -> String {
     let subfolder = target.subfolder.as_ref().map(|name| format!("/{name}")).unwrap_or_default();
-    format!("{}{}", target.drive_id, fold_name(&format!("{subfolder}{path_in_drive}")))
+    format!("{}{}", target.key(), fold_name(&format!("{subfolder}{path_in_drive}")))
 }

@@ -298,9 +298,9 @@ impl Restore {
             Ok(target) => target,
             Err(reason) => return Ok(Err(ItemFailure::error(reason))),
         };
-        let mut folder = match writer.step.target().root_id(&target.drive_id).await {
-            Ok(id) => LiveFolder::existing(&target.drive_id, &id, target.root_path.clone()),
-            Err(error) => return failure_of(error).map(Err),
+        let mut folder = match target.root(writer, &self.destination.target).await? {
+            Ok(root) => root,
+            failed => return Ok(failed),
         };
         let selection = &self.selections[index];
         let root = Original::folder(selection, &selection.tree.root_id);

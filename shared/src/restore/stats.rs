@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::item_failure::{ItemFailure, MAIL_SCOPE, WRITE_GRANTS};
 use crate::error::{Error, ErrorKind};
+use crate::format::fold_name;
 use crate::jobs::StepResult;
 use crate::model::{
     ClosedItem, DriveAction, DriveChange, FileProblem, GRAPH_SERVICE_LIMITS, MAX_LISTED, PoolCost,
@@ -80,6 +81,9 @@ pub struct RestoreStats {
     pub closed: Vec<ClosedItem>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     differences: Vec<SharingDifference>,
+    /// The names of the libraries that the job has made.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub new_libraries: Vec<String>,
     /// Only in the stats of one file that has arrived.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub receipt: Option<Receipt>,
@@ -172,6 +176,14 @@ impl RestoreStats {
         extend_listed(&mut self.warnings, more.warnings);
         extend_listed(&mut self.closed, more.closed);
         extend_listed(&mut self.differences, more.differences);
+        more.new_libraries.iter().for_each(|name| self.note_new_library(name));
+    }
+
+    /// Lists a library as made, once, however many of the snapshot's go into it.
+    pub fn note_new_library(&mut self, name: &str) {
+        if !self.new_libraries.iter().any(|known| fold_name(known) == fold_name(name)) {
+            self.new_libraries.push(name.to_owned());
+        }
     }
 
     /// Lists grants that differ from the snapshot's, and counts them.

@@ -26,11 +26,11 @@ impl Files<'_> {
 
     /// Uploads a snapshot's files and folders.
     pub async fn restore(&self, owner: &str, options: RestoreOptions) -> Result<RestoreResult> {
-        let filters = options.file_filter.clone();
+        let asked = options.clone();
         match self
             .run(owner, Action::Restore(options))
             .await
-            .map_err(|error| error.naming_filter(&filters))?
+            .map_err(|error| asked.explain(error.naming_filter(&asked.file_filter)))?
         {
             JobReport::Restore(result) => Ok(result),
             _ => Err(wrong_report()),

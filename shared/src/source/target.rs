@@ -1,4 +1,4 @@
-//! What a restore writes to: folders, moves, uploads, check-ins and grants.
+//! What a restore writes to: libraries, folders, moves, uploads, check-ins and grants.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use super::write::{
     UploadBody,
 };
 use crate::format::{DriveInfo, FileSystemInfo};
-use crate::model::Grant;
+use crate::model::{Grant, Owner};
 
 /// Write access to one workload's data.
 ///
@@ -24,6 +24,17 @@ pub trait Target: Source {
     /// Returns a user's main drive. Fails with [`SourceError::Fatal`](super::SourceError::Fatal) if
     /// they have none.
     async fn primary_drive(&self, user: &str) -> SourceResult<DriveInfo>;
+
+    /// Returns whether the application may make libraries, or `None` if only an attempt can tell.
+    async fn may_make_libraries(&self) -> Option<bool>;
+
+    /// Returns the site's library of that name, or `None` if something else has the name. One that
+    /// has to be made inherits the site's permissions. It is safe to repeat.
+    async fn ensure_library(
+        &self,
+        site: &Owner,
+        name: &str,
+    ) -> SourceResult<Option<(DriveInfo, FolderOrigin)>>;
 
     /// Returns an item that is known to have existed, or `None` if it is marked as deleted. A 404
     /// is waited out, and is an error if it lasts.

@@ -1,5 +1,9 @@
 //! Where a restore puts files, and what it reports about those that it cannot restore.
 
+mod deleted_sites;
+mod libraries;
+mod selecting;
+
 use jiff::Timestamp;
 use svc_graph_sim::{Content, Fault, Kind, Quirks, Site, When};
 use svc_shared::{

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::GraphDrives;
 use crate::format::{DriveInfo, FileSystemInfo};
 use crate::graph::{MAX_SIMPLE_UPLOAD, SHAREPOINT_ACCESS, UPLOAD_CHUNK, is_unsafe_in_path};
-use crate::model::Grant;
+use crate::model::{Grant, Owner};
 use crate::source::{
     CheckIn, CheckOutState, ChunkReply, FolderOrigin, Inherited, NewSession, PermissionEntry,
     Placement, SourceItem, SourceResult, Target, UploadBody,
@@ -18,6 +18,18 @@ use crate::source::{
 impl Target for GraphDrives {
     async fn primary_drive(&self, user: &str) -> SourceResult<DriveInfo> {
         self.graph.primary_drive(user).await
+    }
+
+    async fn may_make_libraries(&self) -> Option<bool> {
+        self.graph.may_make_libraries().await
+    }
+
+    async fn ensure_library(
+        &self,
+        site: &Owner,
+        name: &str,
+    ) -> SourceResult<Option<(DriveInfo, FolderOrigin)>> {
+        self.graph.ensure_library(site, name).await
     }
 
     async fn listed_item(&self, drive: &str, id: &str) -> SourceResult<Option<SourceItem>> {

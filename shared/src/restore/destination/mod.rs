@@ -1,23 +1,31 @@
 //! Choosing where each drive of a snapshot is restored to.
 
+mod libraries;
+mod new_library;
+
 use std::collections::HashSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use self::libraries::TargetSite;
+use self::new_library::NewLibrary;
+use super::drive_writer::DriveWriter;
+use super::item_failure::outcome_of;
 use super::job::JobEnding;
+use super::live_folder::{FolderOrFailure, LiveFolder};
 use super::reservations::{TargetFolder, reserve_unused};
 use super::stats::{Count, RestoreStats};
 use crate::clock::TimeExt;
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 use crate::format::{DriveInfo, Manifest, Scope, fold_name};
 use crate::jobs::{Admission, Step, StepResult, authority, lookup};
 use crate::model::{
     JobReport, Owner, RestoreOptions, RestoreResult, RestoredSharing, allowed_name,
 };
 use crate::repository::{Bucket, DriveSelection};
-use crate::source::Presence;
+use crate::source::{Presence, SourceError, Target};
 
 /// The owner, the folder and the drives that a restore writes to.
 #[derive(Serialize, Deserialize)]
@@ -34,16 +42,57 @@ pub struct RestoreDestination {
 /// Where one drive of the snapshot goes.
 #[derive(Serialize, Deserialize)]
 pub struct DriveTarget {
-    pub drive_id: String,
+    /// Empty for a library that has to be made.
+    drive_id: String,
     /// What the paths in that drive are shown under.
-    pub root_path: String,
+    root_path: String,
     /// A folder of its own, where several drives are restored into one.
     pub subfolder: Option<String>,
+    new_library: Option<NewLibrary>,
+    /// What the user is told if anything is restored to it.
+    warning: Option<String>,
 }
 
 impl DriveTarget {
     fn named(drive: &DriveInfo) -> Self {
-        Self { drive_id: drive.id.clone(), root_path: format!("/{}", drive.name), subfolder: None }
+        let (drive_id, root_path) = (drive.id.clone(), format!("/{}", drive.name));
+        Self { drive_id, root_path, subfolder: None, new_library: None, warning: None }
+    }
+
+    /// Returns the target's only library, in place of one that it lacks.
+    fn instead_of(missing: &str, only: &DriveInfo) -> Self {
+        let warning = format!(
+            "The target site has no library called {missing}, so its only one, {}, takes those \
+             files. With Sites.Manage.All, svc makes missing libraries.",
+            only.name
+        );
+        Self { warning: Some(warning), ..Self::named(only) }
+    }
+
+    /// Returns what tells the live drive from the job's others, even before it is made.
+    pub fn key(&self) -> String {
+        match &self.new_library {
+            Some(library) => fold_name(&library.name) + "\n",
+            None => self.drive_id.clone(),
+        }
+    }
+
+    /// Returns the root of the live drive, which is made if `owner` lacks it. Safe to repeat.
+    pub async fn root(
+        &self,
+        writer: &mut DriveWriter<'_>,
+        owner: &Owner,
+    ) -> StepResult<FolderOrFailure> {
+        match &self.new_library {
+            Some(library) => Box::pin(library.root(writer, owner)).await,
+            None => self.existing_root(writer).await,
+        }
+    }
+
+    async fn existing_root(&self, writer: &mut DriveWriter<'_>) -> StepResult<FolderOrFailure> {
+        let id = outcome_of(writer.step.target().root_id(&self.drive_id).await)?;
+        writer.stats.warnings.extend(self.warning.clone());
+        Ok(id.map(|id| LiveFolder::existing(&self.drive_id, &id, self.root_path.clone())))
     }
 }
 
@@ -67,7 +116,7 @@ impl RestoreDestination {
         };
         let target = match &options.target {
             Some(target) => {
-                lookup::target_owner(bucket, admission.graph, manifest.owner.workload(), target)
+                lookup::restore_target(bucket, admission.graph, manifest.owner.workload(), target)
                     .await?
             }
             None => manifest.owner.clone(),
@@ -95,22 +144,10 @@ impl RestoreDestination {
                     .collect()
             }
             Owner::Site(_) => {
-                let libraries = workload.drives(&target).await?.covered;
-                if libraries.iter().all(DriveInfo::is_site_assets) {
-                    let message =
-                        format!("Nothing can be restored to {target}: it has no document library.");
-                    return Err(Error::not_found(message).into());
-                }
-                let filled = manifest
-                    .drives
-                    .iter()
-                    .filter(|tree| tree.totals.files > 0 && !tree.drive.is_site_assets());
-                let is_only_source = filled.count() <= 1;
-                let matches: Vec<_> =
-                    sources.map(|source| library_for(source, &libraries, is_only_source)).collect();
-                (0..matches.len())
-                    .map(|source| unless_outranked(source, &matches, selections))
-                    .collect()
+                let libraries = &libraries_of(&*workload, &target).await?;
+                let may_make_libraries = workload.may_make_libraries().await;
+                TargetSite { libraries, may_make_libraries }
+                    .targets(options, manifest, selections)?
             }
         };
         Ok(Self { target, folder, named_after, drives })
@@ -135,8 +172,7 @@ impl RestoreDestination {
 
     /// Whether more than one live drive is written to.
     pub fn has_several_drives(&self) -> bool {
-        self.drives.iter().flatten().map(|target| &target.drive_id).collect::<HashSet<_>>().len()
-            > 1
+        self.drives.iter().flatten().map(DriveTarget::key).collect::<HashSet<_>>().len() > 1
     }
 
     /// Returns the report of a restore to here.
@@ -164,6 +200,7 @@ impl RestoreDestination {
             files_not_restored: stats.get(Count::Missed),
             files_stale: stats.get(Count::Stale),
             files_never_stored: stats.get(Count::NeverStored),
+            libraries_created: stats.new_libraries,
             changes: stats.changes,
             errors: stats.errors,
             skipped: stats.skipped,
@@ -200,6 +237,21 @@ async fn check_mailbox(admission: &Admission<'_>, mailbox: &Owner) -> StepResult
     Ok(())
 }
 
+/// Returns a site's libraries. Fails if the site is gone, or has none.
+async fn libraries_of(workload: &dyn Target, site: &Owner) -> StepResult<Vec<DriveInfo>> {
+    let why = match workload.drives(site).await {
+        Ok(found) if found.covered.iter().all(DriveInfo::is_site_assets) => {
+            "it has no document library."
+        }
+        Err(SourceError::Fatal(error)) if error.kind() == ErrorKind::NotFound => {
+            "Microsoft 365 does not have it. If it has been deleted, make a new site, and name \
+             that with --target-site."
+        }
+        found => return Ok(found?.covered),
+    };
+    Err(Error::not_found(format!("Nothing can be restored to {site}: {why}")).into())
+}
+
 fn new_folder(time: Timestamp) -> String {
     time.strftime("/Restore-%Y-%m-%dT%H-%M-%S").to_string()
 }
@@ -215,81 +267,17 @@ fn drive_for(
     match own.iter().find(|drive| drive.id == source.id && !source.is_primary) {
         Some(drive) => DriveTarget::named(drive),
         None => {
-            let name = allowed_name(&source.name);
-            let mut names = (0u32..)
-                .map(|number| if number == 0 { name.clone() } else { format!("{name} {number}") });
-            let subfolder = if source.is_primary {
-                None
-            } else {
-                names.find(|name| subfolders.insert(fold_name(name)))
-            };
-            DriveTarget { drive_id: primary.id.clone(), root_path: String::new(), subfolder }
+            let subfolder =
+                if source.is_primary { None } else { free_subfolder(&source.name, subfolders) };
+            DriveTarget { root_path: String::new(), subfolder, ..DriveTarget::named(primary) }
         }
     }
 }
 
-/// A library, after the rank of the rule that has chosen it.
-type LibraryMatch<'a> = (usize, &'a DriveInfo);
-
-/// The files of two libraries would be mixed up in one, and could overwrite each other. The surer
-/// match gets it.
-fn unless_outranked(
-    source: usize,
-    matches: &[Result<LibraryMatch<'_>, String>],
-    selections: &[DriveSelection],
-) -> Result<DriveTarget, String> {
-    let (rank, library) = matches[source].clone()?;
-    let has_files = |source: usize| selections[source].tree.totals.files > 0;
-    let outranks = |other: &usize| {
-        let is_surer = |(its_rank, its): &LibraryMatch<'_>| {
-            its.id == library.id && (*its_rank, *other) < (rank, source)
-        };
-        has_files(source) && has_files(*other) && matches[*other].as_ref().is_ok_and(is_surer)
-    };
-    match (0..matches.len()).find(outranks) {
-        None => Ok(DriveTarget::named(library)),
-        Some(other) => Err(format!(
-            "the snapshot's library {} goes into {}; restore this one by itself, with a file \
-             filter",
-            selections[other].tree.drive.name, library.name
-        )),
-    }
-}
-
-/// Returns the library itself, or else the one of its name, or else the only one there is. Names
-/// are translated, and URLs are not.
-fn library_for<'a>(
-    source: &DriveInfo,
-    libraries: &'a [DriveInfo],
-    is_only_source: bool,
-) -> Result<LibraryMatch<'a>, String> {
-    let is_same =
-        |ours: &str, theirs: &str| !ours.is_empty() && fold_name(ours) == fold_name(theirs);
-    // Nobody counts Site Assets among a site's libraries, and its files belong in no other.
-    let visible = libraries.iter().filter(|library| !library.is_site_assets()).count();
-    let has_one_choice = is_only_source && visible == 1 && !source.is_site_assets();
-    let rules: [&dyn Fn(&DriveInfo) -> bool; 4] = [
-        &|library| library.id == source.id,
-        &|library| is_same(&library.name, &source.name),
-        &|library| is_same(&library.url_name, &source.url_name),
-        &|library| has_one_choice && !library.is_site_assets(),
-    ];
-    for (rank, rule) in rules.into_iter().enumerate() {
-        match libraries.iter().filter(|library| rule(library)).collect::<Vec<_>>()[..] {
-            [] => {}
-            [library] => return Ok((rank, library)),
-            _ => {
-                return Err(format!(
-                    "the target site has several libraries called {}",
-                    source.name
-                ));
-            }
-        }
-    }
-    let names: Vec<&str> = libraries.iter().map(|library| library.name.as_str()).collect();
-    Err(format!(
-        "the target site has no library called {}; it has {}",
-        source.name,
-        names.join(", ")
-    ))
+/// Returns a folder's name for a drive that shares its target with others, and marks it as taken.
+fn free_subfolder(drive_name: &str, taken: &mut HashSet<String>) -> Option<String> {
+    let name = allowed_name(drive_name);
+    let mut names =
+        (0u32..).map(|number| if number == 0 { name.clone() } else { format!("{name} {number}") });
+    names.find(|name| taken.insert(fold_name(name)))
 }

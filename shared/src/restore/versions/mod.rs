@@ -54,17 +54,19 @@ impl SnapshotVisitor for VersionRestore {
             (Some(label), _) => VersionChoice::Labelled(label.trim().to_owned()),
             (None, cutoff) => VersionChoice::LastBy(cutoff.ok_or_else(wrong_action)?),
         };
-        let VersionSources { snapshot_ids, selections, mut caveats, unreadable } =
-            match (&options.file, &choice) {
-                (Some(file), _) => {
-                    VersionSources::of_file(repository, file, &choice, &*admission.services.clock)
-                        .await?
-                }
-                (None, VersionChoice::LastBy(cutoff)) => {
-                    VersionSources::around(repository, *cutoff, options.path.as_slice()).await?
-                }
-                (None, VersionChoice::Labelled(_)) => return Err(wrong_action()),
-            };
+        let clock = &*admission.services.clock;
+        let sources = match (&options.file, &options.path, &choice) {
+            (Some(file), ..) => VersionSources::of_file(repository, file, &choice, clock).await?,
+            (None, Some(path), VersionChoice::LastBy(cutoff)) => {
+                VersionSources::of_path(repository, path, *cutoff, clock).await?
+            }
+            (None, None, VersionChoice::LastBy(cutoff)) => {
+                VersionSources::around(repository, *cutoff, &[]).await?
+            }
+            (None, _, VersionChoice::Labelled(_)) => return Err(wrong_action()),
+        };
+        let VersionSources { snapshot_ids, selections, mut caveats, unreadable, is_one_file } =
+            sources;
         caveats.extend(repository.history_caveat().await?);
         let first_run_at =
             repeated_run(admission, repository).await?.map(|(run, _)| run.status.created_at);
@@ -83,7 +85,7 @@ impl SnapshotVisitor for VersionRestore {
                 snapshot_ids,
                 selections,
                 choice,
-                is_one_file: options.file.is_some(),
+                is_one_file,
                 in_place: options.in_place,
                 sharing: SharingPolicy::new(options.sharing, repository.owner().clone(), began_at),
                 copy_suffix,

@@ -45,6 +45,8 @@ pub struct VersionSources {
     pub caveats: Vec<String>,
     /// The path, for each snapshot in which damage hides it.
     pub unreadable: Vec<FileProblem>,
+    /// Whether all that is selected is one file, so that its drive need not be listed.
+    pub is_one_file: bool,
 }
 
 impl VersionSources {
@@ -77,8 +79,47 @@ impl VersionSources {
             snapshot_ids: vec![found.snapshot_id],
             selections: vec![found.selection],
             caveats,
+            is_one_file: true,
             ..Self::default()
         })
+    }
+
+    /// Selects a file or folder in the snapshots around a time. A file that those lack is looked
+    /// for in the others.
+    pub async fn of_path(
+        repository: &Repository,
+        reference: &str,
+        cutoff: Timestamp,
+        clock: &dyn Clock,
+    ) -> Result<Self> {
+        let miss = match Self::around(repository, cutoff, &[reference.to_owned()]).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => error,
+            Err(error) => return Err(error),
+            Ok(mut sources) => {
+                sources.is_one_file = sources.selects_one_file(repository).await?;
+                return Ok(sources);
+            }
+        };
+        match Self::of_file(repository, reference, &VersionChoice::LastBy(cutoff), clock).await {
+            // A folder is only looked for around the time.
+            Err(error) if error.kind() == ErrorKind::InvalidInput => Err(miss),
+            found => found,
+        }
+    }
+
+    async fn selects_one_file(&self, repository: &Repository) -> Result<bool> {
+        let Some(first) = self.selections.first() else { return Ok(false) };
+        let [id] = first.chosen_ids()[..] else { return Ok(false) };
+        let is_same = |it: &DriveSelection| {
+            it.tree.drive.id == first.tree.drive.id && it.chosen_ids() == [id]
+        };
+        if !self.selections.iter().all(is_same) {
+            return Ok(false);
+        }
+        match repository.tree(first.tree.root_page).get(id).await {
+            Err(damage) if damage.is_unreadable() => Ok(false),
+            record => Ok(record?.is_some_and(|record| record.is_file())),
+        }
     }
 
     /// Selects `path` in the snapshots around a time. Whatever existed at the cutoff is in the
