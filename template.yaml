@@ -24,6 +24,11 @@ Parameters:
     Type: String
     Default: "false"
     AllowedValues: ["false", "true"]
+  AllowRestoreToOtherTenants:
+    Description: Whether a message may restore the backups of one registered tenant into another
+    Type: String
+    Default: "false"
+    AllowedValues: ["false", "true"]
   MaxRetentionDays:
     Description: The longest Object Lock that the functions may set. A lock outlasts its retention by up to 31 days
     Type: String
@@ -72,6 +77,7 @@ Globals:
         SVC_LOGIN_URL: !Ref LoginUrl
         SVC_ALLOW_ERASE: !Ref AllowErase
         SVC_ALLOW_RESTORE_TO_OTHERS: !Ref AllowRestoreToOthers
+        SVC_ALLOW_RESTORE_TO_OTHER_TENANTS: !Ref AllowRestoreToOtherTenants
         SVC_MAX_RETENTION_DAYS: !Ref MaxRetentionDays
 
 Resources:

@@ -54,7 +54,8 @@ pub use settings::Settings;
 pub mod internals {
     pub use crate::input::decode_text;
     pub use crate::runtime::{
-        ConfiguredTenant, METRICS, Wiring, handle, handle_in_time, run_function, workflow,
+        ConfiguredTenant, METRICS, RegisteredTenants, Wiring, handle, handle_in_time, run_function,
+        workflow,
     };
     pub use crate::sdk::Overrides;
     pub use crate::settings::{InForce, Key, Keyring, LocalStore};

@@ -1,9 +1,10 @@
 //! The few flags in which `svc drive`, `svc site` and `svc mail` differ.
 
 use std::convert::Infallible;
+use std::path::PathBuf;
 
 use clap::{Arg, Args, Subcommand};
-use svc_shared::{BackupOptions, Workload};
+use svc_shared::{BackupOptions, TenantId, Workload};
 
 use super::Patterns;
 
@@ -25,12 +26,25 @@ pub trait WorkloadFlags: Args {
 }
 
 /// Where the flags of any workload say that a restore goes.
-#[derive(Default)]
 pub struct RestoreTarget {
     /// The user, site or mailbox, as it was typed.
     pub owner: Option<String>,
     /// Each library of the snapshot that is mapped, and the name of the one that it goes into.
     pub libraries: Vec<(String, String)>,
+    /// The tenant that it is in.
+    pub tenant: TargetTenant,
+}
+
+/// The flags that name another tenant as the one that a restore goes to.
+#[derive(Args)]
+pub struct TargetTenant {
+    /// Restore into another tenant, whose tenant_id, client_id and secret are in this file like
+    /// svc.config.json. The tenant that was backed up is not contacted
+    #[arg(long, value_name = "FILE")]
+    pub target_config: Option<PathBuf>,
+    /// With --queue: restore into this other tenant, which is registered in the stack
+    #[arg(long, value_name = "ID", value_parser = TenantId::new, conflicts_with = "target_config")]
+    pub target_tenant: Option<TenantId>,
 }
 
 #[derive(Args)]
@@ -52,6 +66,8 @@ pub struct DriveTarget {
     /// Restore into this user's drive instead
     #[arg(long, value_name = "USER")]
     target_owner: Option<String>,
+    #[command(flatten)]
+    other_tenant: TargetTenant,
 }
 
 impl WorkloadFlags for Drive {
@@ -76,7 +92,7 @@ impl From<DriveScope> for BackupOptions {
 
 impl From<DriveTarget> for RestoreTarget {
     fn from(target: DriveTarget) -> Self {
-        Self { owner: target.target_owner, ..Self::default() }
+        Self { owner: target.target_owner, libraries: Vec::new(), tenant: target.other_tenant }
     }
 }
 
@@ -102,6 +118,8 @@ pub struct SiteTarget {
     /// Restore the snapshot's library OLD into the library NEW. May be repeated
     #[arg(long, value_name = "OLD=NEW", value_parser = parse_mapping)]
     library: Vec<(String, String)>,
+    #[command(flatten)]
+    other_tenant: TargetTenant,
 }
 
 fn parse_mapping(text: &str) -> Result<(String, String), &'static str> {
@@ -139,7 +157,7 @@ impl From<SiteScope> for BackupOptions {
 
 impl From<SiteTarget> for RestoreTarget {
     fn from(target: SiteTarget) -> Self {
-        Self { owner: target.target_site, libraries: target.library }
+        Self { owner: target.target_site, libraries: target.library, tenant: target.other_tenant }
     }
 }
 
@@ -168,6 +186,8 @@ pub struct MailboxTarget {
     /// Restore into this mailbox instead
     #[arg(long, value_name = "USER")]
     target_owner: Option<String>,
+    #[command(flatten)]
+    other_tenant: TargetTenant,
 }
 
 impl WorkloadFlags for Mailbox {
@@ -192,13 +212,7 @@ impl From<MailboxScope> for BackupOptions {
 
 impl From<MailboxTarget> for RestoreTarget {
     fn from(target: MailboxTarget) -> Self {
-        Self { owner: target.target_owner, ..Self::default() }
-    }
-}
-
-impl From<MailboxTarget> for Option<String> {
-    fn from(target: MailboxTarget) -> Self {
-        target.target_owner
+        Self { owner: target.target_owner, libraries: Vec::new(), tenant: target.other_tenant }
     }
 }
 

@@ -13,6 +13,10 @@ pub async fn refuse_inner_links(svc: &Svc, job: &Job) -> Result<()> {
     else {
         return Ok(());
     };
+    // The tenant that was backed up may be gone, so only the job looks at these links.
+    if job.target_tenant().is_some() {
+        return Ok(());
+    }
     require_site(svc, &subject.owner, limiting_flag(&job.action)).await?;
     if let Action::Restore(options) = &job.action
         && let Some(target) = &options.target

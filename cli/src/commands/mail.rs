@@ -59,7 +59,8 @@ pub async fn run(args: Mail, signals: &mut Signals) -> Result<Outcome> {
             ..
         } => {
             let mut options = RestoreOptions::new(snapshot.or_latest());
-            (options.target, options.destination) = (target.into(), destination);
+            session.aim(&mut options, target.into(), runner)?;
+            options.destination = destination;
             (options.in_place, options.dry_run) = (in_place, dry_run);
             options.search = (*search).into();
             session.run(session.job(owner, Action::Restore(options))?, runner).await

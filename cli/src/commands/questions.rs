@@ -34,6 +34,9 @@ pub async fn confirm(
     if plan.as_ref().is_some_and(is_for_nobody) {
         return Ok(plan);
     }
+    if let Some((target, tenant)) = facts.target.as_mut().zip(job.target_tenant()) {
+        target.push_str(&format!(", in tenant {tenant}"));
+    }
     terminal::aside(&facts.text().to_string());
     ask(session, job, &facts).await.map(|()| None)
 }
@@ -135,7 +138,11 @@ async fn gather(
     facts: &mut Facts,
 ) -> Result<()> {
     let _meter = Meter::spinner("Looking");
-    add_place(svc, facts).await?;
+    match job.target_tenant() {
+        // Asking for the tenant's name would be a request to it, and it may be gone.
+        Some(_) => facts.store = Some(svc.store_address().await?),
+        None => add_place(svc, facts).await?,
+    }
     if let Some(plan) = plan {
         facts.affects = text::plan_summary(plan);
         limit_to_plan(&mut job.action, plan);
@@ -148,13 +155,15 @@ async fn gather(
         return if plan.is_some() { Ok(()) } else { add_totals(svc, facts).await };
     };
     let files = svc.files(subject.workload);
-    let owner = files.describe(&subject.owner).await?;
+    let owner = match &job.action {
+        Action::Restore(options) => {
+            let parties = files.describe_restore(&subject.owner, options).await?;
+            facts.target = parties.target.as_ref().map(text::owner_name);
+            parties.source
+        }
+        _ => files.describe(&subject.owner).await?,
+    };
     facts.owner = Some(text::owner_name(&owner));
-    if let Action::Restore(options) = &job.action
-        && let Some(target) = &options.target
-    {
-        facts.target = Some(text::owner_name(&files.describe(target).await?));
-    }
 
     let id = owner.owner.id();
     match &mut job.action {

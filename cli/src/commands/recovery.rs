@@ -2,12 +2,12 @@
 
 use svc_shared::{
     Action, Conflict, Error, ErrorKind, Job, Percent, RestoreOptions, RestoreVersionOptions,
-    Result, RollbackOptions, Svc, VerifyOptions,
+    Result, RollbackOptions, Settings, Svc, VerifyOptions,
 };
 
 use super::Session;
 use crate::args::{
-    RecoveryCommand, RestoreFlags, RestoreTarget, VersionFlags, Which, WorkloadFlags,
+    RecoveryCommand, RestoreFlags, RestoreTarget, Runner, VersionFlags, Which, WorkloadFlags,
 };
 use crate::outcome::Outcome;
 use crate::{terminal, text};
@@ -19,7 +19,7 @@ pub async fn run<W: WorkloadFlags>(
     match command {
         RecoveryCommand::Restore { owner, snapshot, target, flags, yes, runner } => {
             let mut options = restore_options(snapshot.or_latest(), flags);
-            aim(&mut options, target.into())?;
+            session.aim(&mut options, target.into(), runner)?;
             let job = session.job(owner, Action::Restore(options))?;
             // Without a terminal this goes ahead, as scripts expect.
             let must_ask = !yes
@@ -66,16 +66,39 @@ pub fn verification(snapshot: Which, sample: Option<Percent>) -> Action {
     Action::Verify(options)
 }
 
-/// Puts into the options where a restore goes.
-fn aim(options: &mut RestoreOptions, target: RestoreTarget) -> Result<()> {
-    options.target = target.owner;
-    for (old, new) in target.libraries {
-        if options.libraries.insert(old.clone(), new).is_some() {
-            let message = format!("The library \"{old}\" is mapped twice. Keep one.");
-            return Err(Error::new(ErrorKind::InvalidInput, message));
+impl Session<'_> {
+    /// Puts into the options where a restore goes. A job that runs here names another tenant by a
+    /// settings file, and a queued one by its id.
+    pub fn aim(
+        &mut self,
+        options: &mut RestoreOptions,
+        target: RestoreTarget,
+        runner: Runner,
+    ) -> Result<()> {
+        let invalid = |message: &str| Error::new(ErrorKind::InvalidInput, message);
+        options.target = target.owner;
+        for (old, new) in target.libraries {
+            if options.libraries.insert(old.clone(), new).is_some() {
+                return Err(invalid(&format!("The library \"{old}\" is mapped twice. Keep one.")));
+            }
         }
+        match (target.tenant.target_config, target.tenant.target_tenant, runner.queue) {
+            (None, None, _) => {}
+            (None, id, true) => options.target_tenant = id,
+            (Some(file), _, false) => {
+                let (svc, id) = self.svc.with_target_tenant(Settings::from_file(&file)?)?;
+                (self.svc, options.target_tenant) = (svc, Some(id));
+            }
+            _ => {
+                return Err(invalid(
+                    "A restore that runs here takes --target-config FILE. One with --queue takes \
+                     --target-tenant ID, a tenant that is registered in the stack, because \
+                     credentials never travel in a message.",
+                ));
+            }
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 fn restore_options(snapshot: String, flags: RestoreFlags) -> RestoreOptions {
@@ -106,13 +129,15 @@ async fn may_overwrite_anothers_files(svc: &Svc, job: &Job) -> bool {
     let (Action::Restore(options), Some(subject)) = (&job.action, &job.subject) else {
         return false;
     };
-    let Some(target) = &options.target else { return false };
-    if options.dry_run || options.conflict_behavior != Conflict::Replace {
+    if options.target.is_none() || options.dry_run || options.conflict_behavior != Conflict::Replace
+    {
         return false;
     }
-    let files = svc.files(subject.workload);
-    match tokio::try_join!(files.describe(&subject.owner), files.describe(target)) {
-        Ok((source, target)) => source.owner != target.owner,
+    if options.target_tenant.is_some() {
+        return true;
+    }
+    match svc.files(subject.workload).describe_restore(&subject.owner, options).await {
+        Ok(parties) => parties.target.is_none_or(|target| target.owner != parties.source.owner),
         Err(_) => true,
     }
 }

@@ -47,7 +47,9 @@ pub(super) fn restore(text: &mut Text, result: &RestoreResult) {
         Workload::Mail => "in mailbox",
         _ => "in the drive of owner",
     };
-    text.success(format!("Destination: {} {place} {}.", result.destination, result.target_id));
+    let tenant = result.target_tenant_id.as_ref().map(|id| format!(", in tenant {id}"));
+    let (folder, target) = (&result.destination, &result.target_id);
+    text.success(format!("Destination: {folder} {place} {target}{}.", tenant.unwrap_or_default()));
     let created = |name| format!("{} the library {name}.", tense.of("Created", "Would create"));
     text.list(Mark::Success, result.libraries_created.iter().map(created));
     text.success(format!(

@@ -1,9 +1,10 @@
 //! `restore`, `list-versions`, `restore-version`, `rollback` and `verify`.
 
+use std::collections::BTreeMap;
 use std::fs;
 
 use svc_graph_sim::sample::SITE_URL;
-use svc_graph_sim::{Link, LinkScope, Reader};
+use svc_graph_sim::{Link, LinkScope, Options, Reader, Simulator, Tenant, User};
 
 use crate::harness::{BACKUP, Bench, RESTORE, Run, VERIFY, length};
 
@@ -265,4 +266,78 @@ fn a_deleted_site_comes_back_into_a_new_one_at_the_same_url() {
     bench.svc(&restore).exits(0).says("Created the library Designs.").ends_with_status("HEALTHY");
     let contents = |site: &svc_graph_sim::Site| site.library("Designs").unwrap().contents("/");
     assert_eq!(contents(&new).unwrap(), contents(&bench.sample.site).unwrap());
+}
+
+/// Starts another tenant with a user, and writes its settings to `new.json`.
+#[allow(clippy::unwrap_used, reason = "a failure here is a failed test")]
+fn other_tenant(bench: &Bench) -> (Simulator, Tenant, User) {
+    let simulator = Simulator::start(Options { seed: 77, ..Options::default() }).unwrap();
+    let tenant = simulator.add_tenant("fabrikam");
+    let key = |variable: &str| variable.trim_start_matches("SVC_").to_lowercase();
+    let mut settings = BTreeMap::from(tenant.settings().map(|(name, value)| (key(name), value)));
+    settings.insert("graph_ru_per_minute".into(), "0".into());
+    // The tenant's own file would have these too.
+    settings.insert("store_endpoint".into(), format!("file://{}", bench.path("theirs").display()));
+    settings.insert("encryption_passphrase".into(), "the other tenant's passphrase".into());
+    fs::write(bench.path("new.json"), serde_json::to_string(&settings).unwrap()).unwrap();
+    let user = tenant.add_user("ada@fabrikam.example");
+    (simulator, tenant, user)
+}
+
+#[test]
+fn files_and_mail_come_back_in_another_tenant_without_a_request_to_the_first() {
+    let bench = Bench::new();
+    bench.sample.add_mail().unwrap();
+    bench.sample.ada.drive().delete("Videos").unwrap();
+    bench.svc(BACKUP).exits(0);
+    bench.svc("mail backup -o ada@example.com").exits(0);
+    bench.svc("site backup --include-subsites --site").arg(SITE_URL).exits(0);
+    let (_simulator, tenant, ada) = other_tenant(&bench);
+    let (site, mailbox) = (tenant.add_site("lab"), ada.mailbox());
+    bench.sample.simulator.reset_traffic();
+    let to_ada = "--in-place --target-config new.json --target-owner ada@fabrikam.example";
+
+    let mut drive = bench.svc(&format!("{RESTORE} {to_ada} -vv"));
+    let output = drive.env_remove("SVC_CLIENT_ID").env_remove("SVC_CLIENT_SECRET").exits(0);
+    output.says(&format!("{}, in tenant {}.", ada.id(), tenant.id())).ends_with_status("HEALTHY");
+    assert!(!format!("{output:?}").contains(&tenant.client_secret()));
+    assert_eq!(ada.drive().contents("/").unwrap(), bench.sample.ada.drive().contents("/").unwrap());
+
+    let mail = bench.json(&format!("mail restore -o ada@example.com -s latest {to_ada}"), 0);
+    assert_eq!(mail["target_tenant_id"], tenant.id());
+    assert_eq!(mailbox.messages().len(), bench.sample.ada.mailbox().messages().len());
+
+    // A subsite's URL looks like a link into its site, and overwriting is asked about.
+    let restore = format!(
+        "site restore --site {} -s latest -c replace --target-config new.json --target-site {}",
+        bench.sample.subsite.url(),
+        site.url()
+    );
+    let mut asking = bench.at_terminal(&restore).start();
+    let shown = asking.wait_for_prompt("[y/N] ");
+    assert!(shown.contains(&format!("({}), in tenant {}", site.url(), tenant.id())), "{shown}");
+    asking.answer("y").exits(0).notes("No sharing carries over to another tenant");
+    assert!(!site.drive().listing().is_empty() && !bench.path("theirs").exists());
+    assert_eq!(bench.sample.simulator.counters().total.requests, 0);
+}
+
+#[test]
+fn a_restore_into_another_tenant_says_what_it_lacks() {
+    let bench = Bench::backed_up();
+    let (_simulator, _, ada) = other_tenant(&bench);
+    fs::write(bench.path("bare.json"), r#"{"client_id": "a"}"#).unwrap();
+    bench.sample.simulator.reset_traffic();
+    let to_ada = format!("{RESTORE} --target-owner ada@fabrikam.example");
+    for (command, words) in [
+        (format!("{RESTORE} --target-config new.json"), "Name it with --target-owner"),
+        (format!("{to_ada} --target-config new.json --sharing restore"), "Sharing cannot be"),
+        (format!("{to_ada} --target-config absent.json"), "absent.json is not a file"),
+        (format!("{to_ada} --target-config bare.json"), "have no tenant_id"),
+        (format!("{to_ada} --target-config new.json --queue"), "takes --target-tenant ID"),
+        (format!("{to_ada} --target-tenant other"), "takes --target-config FILE"),
+        (format!("{to_ada} --target-tenant other --queue"), "SVC_STACK is not set"),
+    ] {
+        bench.svc(&command).exits(1).notes(words);
+    }
+    assert_eq!((ada.drive().listing().len(), bench.sample.simulator.requests().len()), (0, 0));
 }

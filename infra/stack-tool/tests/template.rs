@@ -116,6 +116,7 @@ fn the_environment_holds_settings_and_no_secret() {
         "SVC_LOGIN_URL": "https://login.microsoftonline.com",
         "SVC_ALLOW_ERASE": "false",
         "SVC_ALLOW_RESTORE_TO_OTHERS": "false",
+        "SVC_ALLOW_RESTORE_TO_OTHER_TENANTS": "false",
         "SVC_MAX_RETENTION_DAYS": "400",
     });
     for function in template().functions().unwrap() {
@@ -514,9 +515,10 @@ fn every_grant_is_of_named_actions_on_named_resources() {
 #[test]
 fn the_parameters_reach_each_function_as_its_authority() {
     for (parameters, expected) in [
-        (&[][..], (false, false, 400)),
-        (&[("AllowErase", "true"), ("MaxRetentionDays", "0")], (true, false, 0)),
-        (&[("AllowRestoreToOthers", "true")], (false, true, 400)),
+        (&[][..], (false, false, false, 400)),
+        (&[("AllowErase", "true"), ("MaxRetentionDays", "0")], (true, false, false, 0)),
+        (&[("AllowRestoreToOthers", "true")], (false, true, false, 400)),
+        (&[("AllowRestoreToOtherTenants", "true")], (false, false, true, 400)),
     ] {
         for function in template_with(parameters).functions().unwrap() {
             let it = Authority::from_variables(Function::Plan, |name| {
@@ -524,7 +526,12 @@ fn the_parameters_reach_each_function_as_its_authority() {
             })
             .unwrap();
             assert_eq!(
-                (it.allow_erase, it.allow_restore_to_others, it.max_retention_days),
+                (
+                    it.allow_erase,
+                    it.allow_restore_to_others,
+                    it.allow_restore_to_other_tenants,
+                    it.max_retention_days
+                ),
                 expected
             );
         }

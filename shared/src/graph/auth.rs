@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::cache::{AccessToken, Tokens};
 use super::client::{Graph, RESPONSE_TIMEOUT, read_body};
-use super::credentials::{Credentials, Proof};
+use super::credentials::{Credentials, Proof, about_target_tenant};
 use super::headers;
 use super::retry::Policy;
 use crate::clock::TimeExt;
@@ -79,14 +79,19 @@ impl Graph {
             let login = self.client.endpoints.login_origin();
             let message =
                 format!("Cannot sign in at {login}: {error}. Check the network and SVC_LOGIN_URL.");
-            return Err(Error::unavailable(message).into());
+            return Err(self.naming_tenant(Error::unavailable(message)));
         };
         let code = code_of(refusal);
         if self.client.endpoints.is_graph(origin) {
-            Err(sign_in_error(&code).into())
+            Err(self.naming_tenant(sign_in_error(&code)))
         } else {
             Err(SourceError::refused(401, format!("no token is issued for SharePoint ({code})")))
         }
+    }
+
+    fn naming_tenant(&self, error: Error) -> SourceError {
+        let client = &self.client;
+        if client.is_target { about_target_tenant(&client.tenant, &error) } else { error }.into()
     }
 
     async fn request_token(

@@ -31,6 +31,8 @@ pub struct GraphClient {
     pub(super) tenant: TenantId,
     pub(super) endpoints: Endpoints,
     pub(super) credentials: Result<Credentials>,
+    /// Whether it serves restores from another tenant, whose errors must say which one is meant.
+    pub(super) is_target: bool,
     pub(super) tokens: tokio::sync::Mutex<Tokens>,
     pub(super) routes: Mutex<KnownRoutes>,
     pub(super) url_access: Mutex<UrlAccess>,
@@ -63,11 +65,35 @@ impl GraphClient {
             .map_err(|error| {
                 Error::config(format!("Cannot set up HTTPS: {}.", SourceError::from(error)))
             })?;
-        Ok(Self {
+        Ok(Self::over(http, tenant, endpoints, credentials, pacer, clock))
+    }
+
+    /// Marks it as the client of a tenant that another's backups are restored into.
+    pub fn for_target(self) -> Self {
+        Self { is_target: true, ..self }
+    }
+
+    /// Returns a client that never signs in, and fails each call with `error`.
+    pub fn refusing(&self, error: Error) -> Self {
+        let Self { http, tenant, endpoints, pacer, clock, .. } = self;
+        let (tenant, endpoints) = (tenant.clone(), endpoints.clone());
+        Self::over(http.clone(), tenant, endpoints, Err(error), pacer.clone(), clock.clone())
+    }
+
+    fn over(
+        http: reqwest::Client,
+        tenant: TenantId,
+        endpoints: Endpoints,
+        credentials: Result<Credentials>,
+        pacer: Arc<dyn Pacer>,
+        clock: Arc<dyn Clock>,
+    ) -> Self {
+        Self {
             http,
             tenant,
             endpoints,
             credentials,
+            is_target: false,
             tokens: Default::default(),
             routes: Mutex::default(),
             url_access: Mutex::default(),
@@ -75,7 +101,7 @@ impl GraphClient {
             archives: Default::default(),
             clock,
             pacer,
-        })
+        }
     }
 }
 
@@ -132,6 +158,16 @@ impl Graph {
             mailboxes: Arc::default(),
             requests_at_once: usize::MAX,
         }
+    }
+
+    /// Returns a handle in the background, with no deadline.
+    pub fn unhurried(client: Arc<GraphClient>) -> Self {
+        Self::new(client, Priority::Background, None, Attempts::default())
+    }
+
+    /// Returns the client that it uses.
+    pub fn client(&self) -> Arc<GraphClient> {
+        self.client.clone()
     }
 
     /// Limits how many requests a listing sends side by side.

@@ -38,7 +38,7 @@ mod upload;
 pub use cache::DownloadRoute;
 pub use certificate::Certificate;
 pub use client::{Graph, GraphClient};
-pub use credentials::{Credentials, Proof};
+pub use credentials::{Credentials, Proof, about_target_tenant};
 pub use discovery::PrimaryDrive;
 pub use download::Download;
 pub use drive::ItemPage;

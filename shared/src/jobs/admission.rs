@@ -24,7 +24,9 @@ use crate::crypto::{Checksum, DataKey};
 use crate::error::{Error, ErrorKind, Result};
 use crate::graph::Graph;
 use crate::meter;
-use crate::model::{GraphCost, Job, JobKind, JobReport, JobState, Owner, Progress, Subject};
+use crate::model::{
+    Action, GraphCost, Job, JobKind, JobReport, JobState, Owner, Progress, Subject,
+};
 use crate::repository::{Bucket, Repository};
 
 /// What a workflow needs to check a request.
@@ -32,6 +34,7 @@ pub struct Admission<'a> {
     pub services: &'a Services,
     pub job: &'a Job,
     pub tenant: &'a Tenant,
+    /// That of the target's tenant, for a restore into another.
     pub graph: &'a Graph,
     /// Whether the store had backups and has none now. Only a rehydration of the whole tenant is
     /// admitted then.
@@ -52,12 +55,16 @@ impl Admission<'_> {
     /// Returns the user or site whose backups in `bucket` the job names.
     pub async fn owner(&self, bucket: &Bucket) -> StepResult<Owner> {
         let subject = self.subject()?;
-        if self.job.needs_exact_link() {
-            return Ok(
-                lookup::exact_owner(bucket, self.graph, subject.workload, &subject.owner).await?
-            );
-        }
-        Ok(lookup::stored_owner(bucket, self.graph, subject.workload, &subject.owner).await?)
+        let (graph, workload, name) = (self.graph, subject.workload, &subject.owner);
+        Ok(match &self.job.action {
+            Action::Restore(options) => {
+                lookup::restore_source(bucket, graph, workload, name, options).await?
+            }
+            _ if self.job.needs_exact_link() => {
+                lookup::exact_owner(bucket, graph, workload, name).await?
+            }
+            _ => lookup::stored_owner(bucket, graph, workload, name).await?,
+        })
     }
 
     /// Returns the tenant's store, opened with `key`.
@@ -205,6 +212,7 @@ async fn bind(services: &Services, mut record: JobRecord, job: &Job) -> Result<J
     }
     let is_alike = record.status.kind == job.action.kind()
         && record.status.tenant_id == job.tenant_id
+        && record.status.target_tenant_id.as_ref() == job.target_tenant()
         && record.is_read_only == job.action.is_read_only()
         && record.runner.is_none();
     // The row may come from another release's command line, which spells a request differently.
@@ -278,7 +286,8 @@ async fn try_to_start(
     let outcome = async {
         authority::check_job(context, &record, job).await?;
         let tenant = context.tenants.get(&job.tenant_id).await?;
-        tenant.check_clock(&*context.clock).await?;
+        let client = context.tenants.graph_for(&job.tenant_id, job.target_tenant()).await?;
+        tenant.check_clock_by(client.clone(), &*context.clock).await?;
         // This comes first, since a backup could otherwise create a new key.
         erasure_block::check(context, &record, &*tenant.store, None).await?;
         let known =
@@ -291,13 +300,9 @@ async fn try_to_start(
             return Err(error.into());
         }
         let deadline = Some(context.deadline.clone());
-        let graph = Graph::new(
-            tenant.graph.clone(),
-            priority(record.status.kind),
-            deadline,
-            progress.attempts.clone(),
-        )
-        .with_requests_at_once(context.limits.requests_at_once);
+        let graph =
+            Graph::new(client, priority(record.status.kind), deadline, progress.attempts.clone())
+                .with_requests_at_once(context.limits.requests_at_once);
         let is_store_lost = known.had_backups() && matches!(key, Ok(None));
         let admission = Admission {
             services: context,

@@ -149,14 +149,19 @@ async fn write_refusal(context: &Context<'_>, record: &JobRecord, job: &Job) -> 
     if let Some(subject) = &job.subject
         && entry.owner.is_none()
     {
-        entry.owner =
-            lookup::stored_owner(&step.bucket, &step.graph, subject.workload, &subject.owner)
-                .await
-                .ok();
+        let (bucket, graph, name) = (&step.bucket, &step.graph, &subject.owner);
+        entry.owner = match &job.action {
+            Action::Restore(options) if options.target_tenant.is_some() => {
+                lookup::restore_source(bucket, graph, subject.workload, name, options).await.ok()
+            }
+            _ => lookup::stored_owner(bucket, graph, subject.workload, name).await.ok(),
+        };
     }
     // No address or path is kept: if the owner is not known here, no erasure would find them.
     entry.request = fields_of(json!(job.action));
-    entry.request.retain(|_, value| value.is_number() || value.is_boolean());
+    entry
+        .request
+        .retain(|name, value| value.is_number() || value.is_boolean() || name == "target_tenant");
     step.bucket.audit_beginning(&key, &entry).await?;
     let outcome = AuditOutcome::new(
         status.ended_at.unwrap_or(status.created_at),

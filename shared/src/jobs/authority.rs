@@ -6,7 +6,7 @@
 use super::message::function_for;
 use super::{JobRecord, Services, TaskId};
 use crate::error::{Error, ErrorKind, Result};
-use crate::model::{Action, Job, JobKind, JobState, Owner, Retention};
+use crate::model::{Action, Job, JobKind, JobState, Owner, Retention, TenantId};
 use crate::queue::Function;
 use crate::util::is_default;
 
@@ -17,6 +17,7 @@ pub struct Authority {
     pub function: Function,
     pub allow_erase: bool,
     pub allow_restore_to_others: bool,
+    pub allow_restore_to_other_tenants: bool,
     pub max_retention_days: u32,
 }
 
@@ -36,6 +37,7 @@ impl Authority {
             function,
             allow_erase: is_on("SVC_ALLOW_ERASE"),
             allow_restore_to_others: is_on("SVC_ALLOW_RESTORE_TO_OTHERS"),
+            allow_restore_to_other_tenants: is_on("SVC_ALLOW_RESTORE_TO_OTHER_TENANTS"),
             max_retention_days: days.map_err(not_whole)?,
         })
     }
@@ -63,6 +65,7 @@ pub(super) async fn check_job(services: &Services, record: &JobRecord, job: &Job
     let Some(authority) = services.authority else { return Ok(()) };
     let kind = job.action.kind();
     check_queue(services, &format!("{kind} job"), function_for(kind, TaskId::Plan))?;
+    check_target_tenant(services, job.target_tenant())?;
     if let Some(what) = erasure_in(services, job).await? {
         if let Some(events) = &services.events {
             events.erasure_was_requested(&record.status);
@@ -128,6 +131,16 @@ pub fn check_restore_to_others(services: &Services) -> Result<()> {
     Ok(())
 }
 
+/// Refuses a restore into the tenant `target`. Every step is checked, since it finds the tenant in
+/// a ledger row that whoever queues jobs can write.
+pub(super) fn check_target_tenant(services: &Services, target: Option<&TenantId>) -> Result<()> {
+    let is_off = services.authority.is_some_and(|it| !it.allow_restore_to_other_tenants);
+    if target.is_some() && is_off {
+        return Err(switched_off("restore into another tenant", "AllowRestoreToOtherTenants"));
+    }
+    Ok(())
+}
+
 /// Refuses a step that belongs to another function. A backup that has begun to commit is finished
 /// by whoever gets its message, but no message can continue any other job of the command line.
 pub(super) fn check_step(services: &Services, job: &JobRecord, task: TaskId) -> Result<()> {
@@ -177,6 +190,7 @@ mod tests {
         assert!(
             !authority.allow_erase
                 && !authority.allow_restore_to_others
+                && !authority.allow_restore_to_other_tenants
                 && authority.max_retention_days == 0
         );
         assert!(read(Some("1.5")).unwrap_err().to_string().contains("MaxRetentionDays"));

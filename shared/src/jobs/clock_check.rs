@@ -1,13 +1,14 @@
 //! Checks the machine's clock. No job runs by a wrong one, since jobs date snapshots, set locks and
 //! decide what has expired.
 
+use std::sync::Arc;
+
 use jiff::SignedDuration;
 
 use super::Tenant;
 use crate::clock::{Clock, MAX_SKEW, clock_lead};
 use crate::error::{Error, Result};
-use crate::graph::Graph;
-use crate::source::{Attempts, Priority};
+use crate::graph::{Graph, GraphClient};
 
 /// What is known of a clock that has not been found wrong.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,8 +23,15 @@ impl Tenant {
     /// Returns how far `clock` is ahead of the services, or `None` if none tells its time.
     /// Microsoft's time is preferred, since the store may run on this machine.
     pub async fn clock_lead(&self, clock: &dyn Clock) -> Result<Option<SignedDuration>> {
-        let graph = Graph::new(self.graph.clone(), Priority::Background, None, Attempts::default());
-        if let Some(lead) = graph.clock_lead().await {
+        self.lead_by(self.graph.clone(), clock).await
+    }
+
+    async fn lead_by(
+        &self,
+        graph: Arc<GraphClient>,
+        clock: &dyn Clock,
+    ) -> Result<Option<SignedDuration>> {
+        if let Some(lead) = Graph::unhurried(graph).clock_lead().await {
             return Ok(Some(lead));
         }
         let sent = clock.now();
@@ -33,7 +41,18 @@ impl Tenant {
 
     /// Fails with `Config` if `clock` is wrong.
     pub async fn check_clock(&self, clock: &dyn Clock) -> Result<ClockCheck> {
-        let Some(lead) = self.clock_lead(clock).await? else { return Ok(ClockCheck::Unconfirmed) };
+        self.check_clock_by(self.graph.clone(), clock).await
+    }
+
+    /// As [`Self::check_clock`], for a job whose Graph may be another tenant's.
+    pub async fn check_clock_by(
+        &self,
+        graph: Arc<GraphClient>,
+        clock: &dyn Clock,
+    ) -> Result<ClockCheck> {
+        let Some(lead) = self.lead_by(graph, clock).await? else {
+            return Ok(ClockCheck::Unconfirmed);
+        };
         if lead.unsigned_abs() <= MAX_SKEW {
             return Ok(ClockCheck::Confirmed);
         }

@@ -140,6 +140,12 @@ pub trait Tenants: Send + Sync {
         Err(Error::config(format!("Tenant {id} has no replica {name}.")))
     }
 
+    /// Returns the Graph client of a tenant that another's backups are restored into, paced by its
+    /// own budget. Fails with `Config` if the tenant is unknown.
+    async fn target_graph(&self, id: &TenantId) -> Result<Arc<GraphClient>> {
+        Err(Error::config(format!("There are no settings for the target tenant {id}.")))
+    }
+
     /// Returns the tenant's current policy, or the default if it has none.
     async fn policy(&self, _id: &TenantId) -> Result<TenantPolicy> {
         Ok(TenantPolicy::default())

@@ -119,6 +119,7 @@ impl JobRecord {
             job_id: job_id.to_owned(),
             kind: job.action.kind(),
             tenant_id: job.tenant_id.clone(),
+            target_tenant_id: job.target_tenant().cloned(),
             workload: job.subject.as_ref().map(|subject| subject.workload),
             owner,
             sender: job.sender.clone(),

@@ -130,6 +130,7 @@ impl Claimed<'_> {
             return Err(Error::new(ErrorKind::Internal, message).into());
         }
         authority::check_erasure_step(self.context, self.job.status.kind)?;
+        authority::check_target_tenant(self.context, self.job.status.target_tenant_id.as_ref())?;
         let step = JobStep::for_task(self.context, self.job, &self.row).await?;
         step.check_clock().await?;
         lock::renew(&step).await?;

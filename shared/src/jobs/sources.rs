@@ -1,9 +1,32 @@
 //! How a job gets at the source and the target of its workload, and at the tenant's directory.
 
-use super::{Admission, JobStep, Step};
+use std::sync::Arc;
+
+use super::{Admission, JobStep, Step, Tenants};
+use crate::error::{Error, Result};
+use crate::graph::GraphClient;
 use crate::m365::{drive_target, mail_target, source_for};
-use crate::model::{BackupOptions, Workload};
+use crate::model::{BackupOptions, TenantId, Workload};
 use crate::source::{Directory, MailTarget, Source, Target};
+
+impl dyn Tenants {
+    /// Returns the only Graph client that a job of a tenant may use: that of its `target`, if it
+    /// restores into another tenant, and otherwise the tenant's own.
+    pub async fn graph_for(
+        &self,
+        id: &TenantId,
+        target: Option<&TenantId>,
+    ) -> Result<Arc<GraphClient>> {
+        match target {
+            None => Ok(self.get(id).await?.graph.clone()),
+            Some(target) if target == id => Err(Error::invalid(format!(
+                "The target tenant {id} is the one that was backed up. Name the other tenant, or \
+                 none to restore within this one."
+            ))),
+            Some(target) => self.target_graph(target).await,
+        }
+    }
+}
 
 impl Admission<'_> {
     /// Returns the source of a workload. Its calls count against this admission.

@@ -1,6 +1,7 @@
 //! The steps that make up a kind of job, and the context that each step is given.
 
 use std::ops::Deref;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use async_trait::async_trait;
@@ -8,14 +9,14 @@ use async_trait::async_trait;
 use super::tasks::{CLAIM_MARGIN, TaskRow};
 use super::{
     Admission, Admitted, BatchId, ClockCheck, Context, Halt, JobRecord, Limits, Services,
-    StepResult, Tasks,
+    StepResult, Tasks, Tenant, authority,
 };
 use crate::clock::{TimeExt, only_until};
 use crate::error::{Error, Result};
-use crate::graph::Graph;
+use crate::graph::{Graph, GraphClient};
 use crate::model::{JobKind, JobReport, Owner};
 use crate::repository::{Bucket, Repository, RunObjects};
-use crate::source::{Attempts, Priority};
+use crate::source::Priority;
 
 /// A step that ends in order resets the count of crashes. So after this many, a step does only one
 /// piece of work, and a job that is getting on is not ended for its bad luck.
@@ -112,7 +113,7 @@ impl<'a> JobStep<'a> {
             objects: run_objects(context, job, &bucket).await?,
             bucket,
             graph: Graph::new(
-                tenant.graph.clone(),
+                graph_client(context, &tenant, job).await?,
                 priority(job.status.kind),
                 deadline,
                 task.attempts.clone(),
@@ -144,9 +145,7 @@ impl<'a> JobStep<'a> {
     /// Returns the step as a lock in another bucket sees it: whoever held that lock before has left
     /// its objects there.
     pub async fn in_bucket(&self, bucket: Bucket) -> Result<Self> {
-        let tenant = self.tenants.get(&self.job.status.tenant_id).await?;
-        let graph =
-            Graph::new(tenant.graph.clone(), Priority::Background, None, Attempts::default());
+        let graph = Graph::unhurried(self.graph.client());
         Ok(Self {
             bucket,
             objects: self.objects.clone(),
@@ -168,7 +167,8 @@ impl<'a> JobStep<'a> {
 
     /// Fails if this machine's clock is wrong. It can have been changed since the job began.
     pub async fn check_clock(&self) -> Result<ClockCheck> {
-        self.tenants.get(&self.job.status.tenant_id).await?.check_clock(&*self.clock).await
+        let tenant = self.tenants.get(&self.job.status.tenant_id).await?;
+        tenant.check_clock_by(self.graph.client(), &*self.clock).await
     }
 
     pub fn tasks(&self) -> Tasks<'a> {
@@ -222,6 +222,24 @@ impl<'a> Deref for Step<'a> {
 
     fn deref(&self) -> &JobStep<'a> {
         self.base
+    }
+}
+
+/// Returns the client of the tenant that a job talks to. A restore into another tenant can be read,
+/// cancelled and cleaned up without that one's settings: only its calls to Graph fail then.
+async fn graph_client(
+    services: &Services,
+    tenant: &Tenant,
+    job: &JobRecord,
+) -> Result<Arc<GraphClient>> {
+    let Some(target) = &job.status.target_tenant_id else { return Ok(tenant.graph.clone()) };
+    let client = async {
+        authority::check_target_tenant(services, Some(target))?;
+        services.tenants.graph_for(&job.status.tenant_id, Some(target)).await
+    };
+    match client.await {
+        Err(error) if !error.is_transient() => Ok(Arc::new(tenant.graph.refusing(error))),
+        client => client,
     }
 }
 

@@ -11,7 +11,7 @@ use super::{
     RollbackOptions, RollbackResult, TenantId, TenantProgress, TenantResult, VerifyAllOptions,
     VerifyCounts, VerifyOptions, VerifyResult, Workload,
 };
-use crate::error::{Error, NAME, TARGET};
+use crate::error::{Error, NAME};
 
 /// A request to do something with the files of one owner or site, or with a whole tenant. It
 /// travels as a flat JSON message.
@@ -68,10 +68,16 @@ impl Job {
             error = error.filling(NAME, &subject.owner);
         }
         match &self.action {
-            Action::Restore(RestoreOptions { target: Some(target), .. }) => {
-                error.filling(TARGET, target)
-            }
+            Action::Restore(options) => options.explain(error),
             _ => error,
+        }
+    }
+
+    /// Returns the tenant that the job restores into, if that is not its own.
+    pub fn target_tenant(&self) -> Option<&TenantId> {
+        match &self.action {
+            Action::Restore(options) => options.target_tenant.as_ref(),
+            _ => None,
         }
     }
 }
@@ -281,6 +287,9 @@ pub struct JobStatus {
     pub kind: JobKind,
     /// The tenant.
     pub tenant_id: TenantId,
+    /// The tenant that it restores into, if that is another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target_tenant_id: Option<TenantId>,
     /// Drive or site, unless it is about the whole tenant.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workload: Option<Workload>,

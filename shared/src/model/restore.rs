@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::item_name::{LENGTH_RULE, NAME_RULE, is_allowed_name, is_short_enough};
 use super::{
-    GraphCost, JobUsage, MailSearch, Owner, PoolCost, RestoredSharing, SharingMode, Workload,
+    GraphCost, JobUsage, MailSearch, Owner, PoolCost, RestoredSharing, SharingMode, StoredOwner,
+    TenantId, Workload,
 };
 use crate::error::{Error, Result, TARGET};
 use crate::util::is_default;
@@ -36,6 +37,12 @@ pub struct RestoreOptions {
     /// Of a site: whether `target` is a user, whose OneDrive receives the files.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) into_onedrive: bool,
+    /// The tenant that `target` is in, if not the one that was backed up, which is then sent no
+    /// request. A job in this process finds it in
+    /// [`Settings::target_tenants`](crate::Settings::target_tenants), and a queued one among the
+    /// stack's registered tenants.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target_tenant: Option<TenantId>,
     /// For a library of the snapshot, the name of the target site's library that it goes into. That
     /// is made if need be. A library that is not listed goes into the one of its own name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -73,6 +80,7 @@ impl RestoreOptions {
             snapshot_id: snapshot_id.into(),
             target: None,
             into_onedrive: false,
+            target_tenant: None,
             libraries: BTreeMap::new(),
             destination: None,
             in_place: false,
@@ -98,6 +106,9 @@ impl RestoreOptions {
             ));
         }
         self.validate_libraries(workload)?;
+        if self.target_tenant.is_some() {
+            self.validate_for_another_tenant(workload)?;
+        }
         if workload == Workload::Mail {
             self.validate_for_mail()
         } else {
@@ -114,6 +125,24 @@ impl RestoreOptions {
             error = error.filling(&mapped_library(number), &format!("\"{old}\""));
         }
         error
+    }
+
+    fn validate_for_another_tenant(&self, workload: Workload) -> Result<()> {
+        if self.target.as_deref().is_none_or(|target| target.trim().is_empty()) {
+            return Err(Error::invalid(format!(
+                "A restore into another tenant needs a target there, since the same name may be \
+                 someone else's. Name it with --target-{}.",
+                if workload == Workload::Site { "site" } else { "owner" }
+            )));
+        }
+        if self.sharing == SharingMode::Restore {
+            return Err(Error::invalid(
+                "Sharing cannot be restored into another tenant, where the snapshot's people and \
+                 groups do not exist. Leave out `--sharing restore`, and share what comes back in \
+                 Microsoft 365.",
+            ));
+        }
+        Ok(())
     }
 
     fn validate_libraries(&self, workload: Workload) -> Result<()> {
@@ -304,6 +333,16 @@ pub enum DriveAction {
     SetAside,
 }
 
+/// Whose backups a restore reads, and whom it writes to.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct RestoreParties {
+    /// The owner of the backups.
+    pub source: StoredOwner,
+    /// `None` if the options name no target. One in another tenant has no snapshots here.
+    pub target: Option<StoredOwner>,
+}
+
 /// What a restore did or, in a dry run, would do. Messages, events and contacts count as files.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -317,6 +356,9 @@ pub struct RestoreResult {
     pub snapshot_id: String,
     /// The id of the user or site that received the files.
     pub target_id: String,
+    /// Their tenant, if it is not the one that was backed up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target_tenant_id: Option<TenantId>,
     /// The folder that they are in.
     pub destination: String,
     /// Files that were uploaded.

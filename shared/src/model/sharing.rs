@@ -256,6 +256,8 @@ pub enum ClosedReason {
     NotRecorded,
     /// The live permissions of its folder, or of the original, cannot be read.
     NotReadable,
+    /// It is restored into another tenant, where nobody is known to have been able to read it.
+    OtherTenant,
 }
 
 /// One grant that a restored item and its snapshot do not have in common.

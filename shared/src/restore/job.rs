@@ -151,7 +151,7 @@ impl<V> SnapshotWorkflow<V> {
 #[async_trait]
 impl<V: SnapshotVisitor> Workflow for SnapshotWorkflow<V> {
     async fn admit(&self, admission: &Admission<'_>) -> StepResult<Admitted> {
-        let repository = admission.open_source().await?;
+        let repository = admission.open().await?;
         let (visitor, warnings) = V::choose(admission, &repository).await?;
         let mut job = SnapshotJob {
             reading: SnapshotsInUse { snapshot_ids: visitor.snapshots().to_vec() },

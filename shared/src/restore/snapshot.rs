@@ -30,6 +30,9 @@ use crate::source::SourceResult;
 /// So many items can be listed in the time that it takes to make sure that one is deleted.
 const LISTED_FOR_ONE_LOOK_UP: u64 = 5000;
 
+const NO_SHARING_ELSEWHERE: &str = "No sharing carries over to another tenant, so whatever its \
+    folder would show to others is closed. `--sharing inherit` leaves it open to them.";
+
 /// A restore, as it was settled at admission.
 #[derive(Serialize, Deserialize)]
 pub struct Restore {
@@ -88,12 +91,11 @@ impl SnapshotVisitor for Restore {
         let few = (stored / LISTED_FOR_ONE_LOOK_UP) as usize;
         let has_few_files = few > 0
             && first_files(repository, &selections, few + 1).await.is_ok_and(|it| it.len() <= few);
+        let mut sharing =
+            SharingPolicy::new(options.sharing, destination.target.clone(), manifest.created_at);
+        sharing.is_other_tenant = destination.tenant.is_some();
         let restore = Self {
-            sharing: SharingPolicy::new(
-                options.sharing,
-                destination.target.clone(),
-                manifest.created_at,
-            ),
+            sharing,
             has_few_files,
             snapshot_id: manifest.snapshot_id,
             selections,
@@ -214,6 +216,9 @@ impl SnapshotVisitor for Restore {
     }
 
     fn report(&self, mut stats: RestoreStats, ending: JobEnding) -> JobReport {
+        if self.sharing.is_other_tenant && stats.get(Count::Closed) > 0 {
+            stats.warnings.insert(0, NO_SHARING_ELSEWHERE.to_owned());
+        }
         let sharing = stats.take_sharing(self.sharing.mode);
         self.destination.report(&self.snapshot_id, stats, sharing, ending)
     }
@@ -272,7 +277,10 @@ impl Restore {
         selection: &DriveSelection,
         folder: &LiveFolder,
     ) -> SourceResult<bool> {
-        if self.has_few_files || self.sharing.mode == SharingMode::Inherit {
+        if self.has_few_files
+            || self.sharing.is_other_tenant
+            || self.sharing.mode == SharingMode::Inherit
+        {
             return Ok(false);
         }
         let is_recorded = selection.tree.sharing.is_some();

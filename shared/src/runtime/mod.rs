@@ -25,6 +25,8 @@ pub use events::METRICS;
 pub use lambda::{handle_in_time, run_function};
 pub use registry::{Registration, Registry, RoleLimits};
 pub use runner_lock::RunnerLock;
+#[cfg(feature = "internals")]
+pub use secrets::RegisteredTenants;
 pub use wiring::{ConfiguredTenant, Wiring};
 
 use crate::backup::{Backup, BackupAll};

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use super::{Registration, Registry, Wiring};
 use crate::clock::TimeExt;
 use crate::error::Result;
+use crate::graph::GraphClient;
 use crate::jobs::{Replica, Tenant, Tenants};
 use crate::model::{TenantId, TenantPolicy};
 use crate::settings::{Layer, Settings};
@@ -24,6 +25,8 @@ pub struct RegisteredTenants {
     settings: Settings,
     wiring: Wiring,
     cache: Mutex<HashMap<TenantId, CachedTenant>>,
+    /// The clients of the tenants that have been restored into, each with its expiry.
+    targets: Mutex<HashMap<TenantId, (Arc<GraphClient>, Timestamp)>>,
 }
 
 struct CachedTenant {
@@ -36,7 +39,7 @@ struct CachedTenant {
 impl RegisteredTenants {
     /// `settings` are the function's own, which each tenant's secret overrides.
     pub fn new(stack: String, settings: Settings, wiring: Wiring) -> Self {
-        Self { stack, settings, wiring, cache: Mutex::default() }
+        Self { stack, settings, wiring, cache: Mutex::default(), targets: Mutex::default() }
     }
 
     async fn registry(&self) -> Result<Registry<'_>> {
@@ -77,6 +80,18 @@ impl Tenants for RegisteredTenants {
         self.wiring.replica(name, &self.read(id).await?.replica(name)?, id).await
     }
 
+    async fn target_graph(&self, id: &TenantId) -> Result<Arc<GraphClient>> {
+        let now = self.wiring.clock.now();
+        lock(&self.targets).retain(|_, (_, expires_at)| now < *expires_at);
+        if let Some((client, _)) = lock(&self.targets).get(id) {
+            return Ok(client.clone());
+        }
+        let settings = self.read(id).await?.settings_over(&Layer::of(&self.settings))?;
+        let client = self.wiring.target_graph(&settings, id)?;
+        lock(&self.targets).insert(id.clone(), (client.clone(), now.after(CACHED_FOR)));
+        Ok(client)
+    }
+
     async fn policy(&self, id: &TenantId) -> Result<TenantPolicy> {
         self.read(id).await?.policy()
     }
@@ -91,5 +106,7 @@ impl Tenants for RegisteredTenants {
 
     fn forget(&self, id: &TenantId) {
         lock(&self.cache).remove(id);
+        // It may be the tenant that its job restored into that has refused.
+        lock(&self.targets).clear();
     }
 }

@@ -1,16 +1,17 @@
 //! Builds a tenant's store, key cache and Graph client from settings.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
 use super::{Registration, Registry};
 use crate::aws::{self, SdkConfig};
 use crate::clock::Clock;
 use crate::crypto::KeyCost;
 use crate::error::{Error, Result};
-use crate::graph::GraphClient;
+use crate::graph::{GraphClient, about_target_tenant};
 use crate::jobs::{Budget, Replica, Tenant, Tenants};
 use crate::ledger::Ledger;
 use crate::model::{GraphBudget, TenantId, TenantPolicy};
@@ -52,16 +53,26 @@ impl Wiring {
 
     /// Builds a tenant's Graph client, paced by its budget in the ledger.
     pub fn graph(&self, settings: &Settings, id: &TenantId) -> Result<Arc<GraphClient>> {
+        self.client(settings, id).map(Arc::new)
+    }
+
+    /// Builds the Graph client of a tenant that is restored into, from its own settings alone.
+    /// Fails with `Config` if it could not sign in with them.
+    pub fn target_graph(&self, settings: &Settings, id: &TenantId) -> Result<Arc<GraphClient>> {
+        let client = settings.check_as_target(id).and_then(|()| self.client(settings, id));
+        client.map(|it| Arc::new(it.for_target())).map_err(|error| about_target_tenant(id, &error))
+    }
+
+    fn client(&self, settings: &Settings, id: &TenantId) -> Result<GraphClient> {
         let per_minute = settings.graph_ru_per_minute.unwrap_or(GraphBudget::DEFAULT_PER_MINUTE);
         let budget = Arc::new(Budget::new(self.ledger.clone(), self.clock.clone(), id, per_minute));
-        let graph = GraphClient::new(
+        GraphClient::new(
             id.clone(),
             settings.endpoints()?,
             settings.credentials(),
             budget,
             self.clock.clone(),
-        )?;
-        Ok(Arc::new(graph))
+        )
     }
 
     /// Builds a tenant without reading its key. Fails with `Config` if the settings are wrong.
@@ -129,17 +140,36 @@ pub struct ConfiguredTenant {
     pub settings: Settings,
     pub wiring: Wiring,
     tenant: OnceCell<Arc<Tenant>>,
+    /// The clients of the other tenants that have been restored into.
+    targets: Mutex<HashMap<TenantId, Arc<GraphClient>>>,
 }
 
 impl ConfiguredTenant {
     pub fn new(settings: Settings, wiring: Wiring) -> Self {
-        Self { settings, wiring, tenant: OnceCell::new() }
+        Self { settings, wiring, tenant: OnceCell::new(), targets: Mutex::default() }
     }
 
     /// Returns the tenant's secret, if there is a stack and it has one.
     async fn registration(&self, id: &TenantId) -> Result<Option<Registration>> {
         let Some(stack) = &self.settings.stack else { return Ok(None) };
         Registry { aws: self.wiring.aws().await?, stack }.find(id).await
+    }
+
+    /// Returns the settings of a tenant that is restored into: those that were given, or else the
+    /// stack's.
+    async fn target_settings(&self, id: &TenantId) -> Result<Settings> {
+        if let Some(settings) = self.settings.target_tenants.get(id) {
+            return Ok(settings.clone());
+        }
+        let Some(stack) = &self.settings.stack else {
+            return Err(Error::config(format!(
+                "There are no settings for the target tenant {id}. Give them to `restore` with \
+                 --target-config FILE."
+            )));
+        };
+        let registry = Registry { aws: self.wiring.aws().await?, stack };
+        let shared = registry.stack_settings().await?.ok_or_else(|| registry.absent())?;
+        registry.get(id).await?.settings_over(&shared)
     }
 }
 
@@ -177,6 +207,16 @@ impl Tenants for ConfiguredTenant {
             None => self.registration(id).await?.ok_or_else(unknown)?.replica(name)?,
         };
         self.wiring.replica(name, &settings, id).await
+    }
+
+    async fn target_graph(&self, id: &TenantId) -> Result<Arc<GraphClient>> {
+        let mut targets = self.targets.lock().await;
+        if let Some(client) = targets.get(id) {
+            return Ok(client.clone());
+        }
+        let client = self.wiring.target_graph(&self.target_settings(id).await?, id)?;
+        targets.insert(id.clone(), client.clone());
+        Ok(client)
     }
 
     async fn policy(&self, id: &TenantId) -> Result<TenantPolicy> {

@@ -149,8 +149,10 @@ impl Svc {
         let job = audit::with_requester(job);
         // The clock is checked before the ledger is written to. The job reports any other fault of
         // the settings.
-        if let Ok(tenant) = self.0.configured.get(&job.tenant_id).await {
-            tenant.check_clock(&*self.0.configured.wiring.clock).await?;
+        if let Ok(tenant) = self.0.configured.get(&job.tenant_id).await
+            && let Ok(graph) = self.graph_for(job.target_tenant()).await
+        {
+            tenant.check_clock_by(graph, &*self.0.configured.wiring.clock).await?;
         }
         let runner_lock = RunnerLock::acquire(&self.settings().state_directory()?)?;
         let embedded = self.embedded(Some(&runner_lock))?;

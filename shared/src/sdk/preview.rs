@@ -1,11 +1,14 @@
 //! Looks up the readable names of what a job would touch, for a confirmation prompt.
 
+use super::files::naming;
 use super::{Files, Site, Svc};
 use crate::error::Result;
 use crate::format::{OwnerNames, Profile};
+use crate::graph::Graph;
 use crate::jobs::lookup;
-use crate::model::{Snapshot, StoredOwner, Workload};
+use crate::model::{Owner, RestoreOptions, RestoreParties, Snapshot, StoredOwner, Workload};
 use crate::pasted::{self, SiteLink};
+use crate::repository::Repository;
 
 /// A link that leads to something inside a site.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -39,28 +42,31 @@ impl Files<'_> {
     /// Returns the names of a user or site, and how many snapshots it has. If no backup has
     /// recorded a name, Graph is asked.
     pub async fn describe(&self, owner: &str) -> Result<StoredOwner> {
-        let repository = self.open(owner).await?;
-        let mut names = match repository.names().await {
-            Err(error) if error.is_unreadable() => OwnerNames::default(),
-            names => names?.unwrap_or_default(),
+        describe(&self.open(owner).await?, Some(&self.svc.graph()?)).await
+    }
+
+    /// Returns whose backups a restore with these options would read, and whom it would write to.
+    /// For a restore into another tenant, only that one's Graph is asked.
+    pub async fn describe_restore(
+        &self,
+        owner: &str,
+        options: &RestoreOptions,
+    ) -> Result<RestoreParties> {
+        let (bucket, workload) = (self.svc.bucket().await?, self.workload);
+        let graph = Graph::unhurried(self.svc.graph_for(options.target_tenant.as_ref()).await?);
+        let source = lookup::restore_source(&bucket, &graph, workload, owner, options).await;
+        let source = source.map_err(|error| options.explain(naming(owner)(error)))?;
+        let target = lookup::restore_target(&bucket, &graph, workload, options).await;
+        let is_same_tenant = options.target_tenant.is_none();
+        let target = match target.map_err(|error| options.explain(error.into()))? {
+            None => None,
+            Some(target) if is_same_tenant => {
+                Some(describe(&bucket.repository(target), Some(&graph)).await?)
+            }
+            Some(target) => Some(named(&target, OwnerNames::default(), Some(&graph)).await),
         };
-        if names.profile == Profile::default() {
-            let graph = self.svc.graph()?;
-            let owner = repository.owner();
-            let profile =
-                lookup::briefly(&graph, |graph| async move { graph.profile(owner).await }).await;
-            names.profile = profile.unwrap_or_default();
-        }
-        let snapshots = repository.timeline().await?.0;
-        let mut all = names.all().cloned();
-        Ok(StoredOwner {
-            owner: repository.owner().clone(),
-            name: all.next(),
-            other_names: all.collect(),
-            display_name: names.profile.display_name.clone(),
-            snapshots: snapshots.len() as u64,
-            latest_snapshot_at: snapshots.last().map(|latest| latest.taken_at),
-        })
+        let source = describe(&bucket.repository(source), is_same_tenant.then_some(&graph)).await?;
+        Ok(RestoreParties { source, target })
     }
 
     /// Returns the snapshot that an id, `latest` or an instant refers to now, or fails with
@@ -99,5 +105,35 @@ impl Site<'_> {
             Some(rest.iter().fold(format!("/{}", library.name), |path, name| path + "/" + name))
         });
         Some(InnerLink { site_url, path })
+    }
+}
+
+async fn describe(repository: &Repository, graph: Option<&Graph>) -> Result<StoredOwner> {
+    let names = match repository.names().await {
+        Err(error) if error.is_unreadable() => OwnerNames::default(),
+        names => names?.unwrap_or_default(),
+    };
+    let snapshots = repository.timeline().await?.0;
+    Ok(StoredOwner {
+        snapshots: snapshots.len() as u64,
+        latest_snapshot_at: snapshots.last().map(|latest| latest.taken_at),
+        ..named(repository.owner(), names, graph).await
+    })
+}
+
+/// Describes an owner without its snapshots. If there are no `names`, Graph is asked.
+async fn named(owner: &Owner, mut names: OwnerNames, graph: Option<&Graph>) -> StoredOwner {
+    if let Some(graph) = graph.filter(|_| names.profile == Profile::default()) {
+        let profile = lookup::briefly(graph, |graph| async move { graph.profile(owner).await });
+        names.profile = profile.await.unwrap_or_default();
+    }
+    let mut all = names.all().cloned();
+    StoredOwner {
+        owner: owner.clone(),
+        name: all.next(),
+        other_names: all.collect(),
+        display_name: names.profile.display_name.clone(),
+        snapshots: 0,
+        latest_snapshot_at: None,
     }
 }

@@ -94,7 +94,8 @@ impl Svc {
         })
     }
 
-    fn with_settings(&self, settings: Settings) -> Self {
+    /// Returns the same ledger, limits and observer under other settings.
+    pub(super) fn with_settings(&self, settings: Settings) -> Self {
         Self(Arc::new(Inner {
             configured: Arc::new(ConfiguredTenant::new(settings, self.0.configured.wiring.clone())),
             limits: self.0.limits.clone(),

@@ -38,6 +38,7 @@ impl Layer {
             state_dir: _,
             stack: _,
             replicas: _,
+            target_tenants: _,
             policy: _,
             mistakes: _,
             withheld: _,
@@ -122,14 +123,24 @@ impl Layer {
     /// Turns the layer into settings. Those that no layer holds, such as the tenant, come from
     /// `rest`.
     pub fn settings(&self, rest: &Settings) -> Result<Settings> {
-        let Settings { tenant_id, state_dir, stack, replicas, policy, mistakes, withheld, .. } =
-            rest.clone();
+        let Settings {
+            tenant_id,
+            state_dir,
+            stack,
+            replicas,
+            target_tenants,
+            policy,
+            mistakes,
+            withheld,
+            ..
+        } = rest.clone();
         let layered = Settings::from_json(&self.to_json().to_string(), "the settings")?;
         Ok(Settings {
             tenant_id,
             state_dir,
             stack,
             replicas,
+            target_tenants,
             policy,
             mistakes,
             withheld,

@@ -19,7 +19,7 @@ mod sources;
 mod tests;
 mod upkeep;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -94,6 +94,10 @@ pub struct Settings {
     /// `replicas` in a file: the replicas that jobs in this process may name. Of each, the `store_`
     /// settings count, and a passphrase if it has its own.
     pub replicas: BTreeMap<String, Settings>,
+    /// The other tenants that restores in this process may name, by their ids. Of each, the
+    /// application, the cloud, the endpoints and the budget count, and none of them is taken from
+    /// these settings. No variable or file sets this; see [`Self::from_file`].
+    pub target_tenants: HashMap<TenantId, Settings>,
     /// `policy` in a file: how the whole tenant is backed up. Without it, the tenant's policy in
     /// the stack applies.
     pub policy: Option<TenantPolicy>,

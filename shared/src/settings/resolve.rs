@@ -120,6 +120,21 @@ impl Settings {
         Ok(())
     }
 
+    /// Checks that these are the settings of the tenant `id`, and that they can sign in to it.
+    pub(crate) fn check_as_target(&self, id: &TenantId) -> Result<()> {
+        let problem = match &self.tenant_id {
+            Some(other) if other != id => format!("its settings' tenant_id is {other}."),
+            _ if self.client_id.is_none() => {
+                "client_id is not set. Give it that of an application in this tenant.".to_owned()
+            }
+            _ if self.client_secret.is_none() && self.client_certificate.is_none() => {
+                "client_secret or client_certificate is not set. Give it one of them.".to_owned()
+            }
+            _ => return self.credentials().map(drop),
+        };
+        Err(Error::config(problem))
+    }
+
     /// Returns the URLs of Graph and of the sign-in service, or fails if one is unusable.
     pub(crate) fn endpoints(&self) -> Result<Endpoints> {
         Endpoints::new(

@@ -141,6 +141,7 @@ impl Simulation {
                 function: Function::Plan,
                 allow_erase: true,
                 allow_restore_to_others: true,
+                allow_restore_to_other_tenants: true,
                 max_retention_days: u32::MAX,
             },
             sweeps: true,

@@ -2,6 +2,8 @@
 
 mod deleted_sites;
 mod libraries;
+mod other_tenants;
+mod queued_elsewhere;
 mod selecting;
 
 use jiff::Timestamp;

@@ -2,16 +2,18 @@
 //! both: a new site may have the URL of the deleted one.
 
 use super::{
-    briefly, inner_link, is_unknown, leads_inside, other_owners, reconcile_exactly, settle,
+    ambiguous, briefly, inner_link, is_unknown, leads_inside, other_owners, owners_recorded_as,
+    reconcile_exactly, settle,
 };
 use crate::error::{Error, ErrorKind, NAME, Result, TARGET};
 use crate::graph::Graph;
 use crate::model::{Owner, RestoreOptions, Workload};
+use crate::pasted;
 use crate::repository::Bucket;
-use crate::source::{SourceError, SourceResult, is_name};
+use crate::source::{SourceError, SourceResult, is_name, owner_by_id};
 
 /// Returns the owner whose backups are restored. Fails if the name is unknown, or has changed hands
-/// and the options do not show which owner is meant.
+/// and the options do not show which owner is meant. `graph` is that of the target's tenant.
 pub async fn restore_source(
     bucket: &Bucket,
     graph: &Graph,
@@ -19,6 +21,9 @@ pub async fn restore_source(
     reference: &str,
     options: &RestoreOptions,
 ) -> SourceResult<Owner> {
+    if options.target_tenant.is_some() {
+        return Ok(recorded_source(bucket, workload, reference, options).await?);
+    }
     let lookup =
         briefly(graph, |graph| async move { graph.resolve(workload, reference).await }).await;
     let is_site_url = workload == Workload::Site && is_name(workload, reference);
@@ -30,31 +35,56 @@ pub async fn restore_source(
     if others.len() + usize::from(holder.is_some()) < 2 {
         return settle(bucket, lookup, &others).await;
     }
-    let target = match &options.target {
-        Some(target) => Some(restore_target(bucket, graph, workload, target).await?),
-        None => None,
-    };
+    let target = restore_target(bucket, graph, workload, options).await?;
     let is_into_holder = target.is_some() && target.as_ref() == holder;
     Ok(SitesAtUrl { bucket, holder, former: &others }.choose(options, is_into_holder).await?)
 }
 
-/// Returns the owner to restore to. It fails if Graph cannot be asked.
+/// Goes by the backups alone, since their tenant may be gone.
+async fn recorded_source(
+    bucket: &Bucket,
+    workload: Workload,
+    reference: &str,
+    options: &RestoreOptions,
+) -> Result<Owner> {
+    let reference = pasted::unwrap(reference);
+    if !is_name(workload, reference) {
+        return owner_by_id(workload, reference);
+    }
+    let owners = owners_recorded_as(bucket, workload, reference).await?;
+    match &owners[..] {
+        [] => Err(Error::not_found(format!(
+            "No backups are recorded under {NAME}: `svc list-owners` shows who has some."
+        ))),
+        [owner] => Ok(owner.clone()),
+        former if workload == Workload::Site => {
+            SitesAtUrl { bucket, holder: None, former }.choose(options, false).await
+        }
+        _ => Err(ambiguous(bucket, None, &owners).await?),
+    }
+}
+
+/// Returns the owner that the options name as the target, if they name one. `graph` is that of the
+/// target's tenant, and has to answer.
 pub async fn restore_target(
     bucket: &Bucket,
     graph: &Graph,
     workload: Workload,
-    reference: &str,
-) -> SourceResult<Owner> {
+    options: &RestoreOptions,
+) -> SourceResult<Option<Owner>> {
+    let Some(reference) = &options.target else { return Ok(None) };
     let lookup = graph.resolve(workload, reference).await;
     let is_inner = leads_inside(workload, reference, &lookup);
     let owner = match lookup {
         Ok(live) if is_inner => Err(inner_link(&live.owner).into()),
+        // The names in the backups say nothing of another tenant.
+        lookup if options.target_tenant.is_some() => lookup.map(|live| live.owner),
         // A site's URL means what a browser shows there, whichever site had it before.
         Ok(live) if workload == Workload::Site => Ok(live.owner),
         Err(error) if !is_unknown(&error) => Err(error),
         lookup => reconcile_exactly(bucket, workload, reference, lookup).await,
     };
-    owner.map_err(|error| match error {
+    owner.map(Some).map_err(|error| match error {
         SourceError::Fatal(error) => error.filling(NAME, TARGET).into(),
         error => error,
     })
@@ -121,20 +151,5 @@ impl SitesAtUrl<'_> {
              id. For a site that has been deleted, also name the new one with --target-site.",
             sites.join(", and ")
         )))
-    }
-}
-
-impl crate::jobs::Admission<'_> {
-    /// As [`Self::open`], and finds a restore's owner by its options too.
-    pub async fn open_source(&self) -> crate::jobs::StepResult<crate::repository::Repository> {
-        let (crate::model::Action::Restore(options), Ok(Some(key))) = (&self.job.action, &self.key)
-        else {
-            return self.open().await;
-        };
-        let (bucket, subject) = (self.bucket(key.clone()), self.subject()?);
-        let owner =
-            super::restore_source(&bucket, self.graph, subject.workload, &subject.owner, options)
-                .await?;
-        Ok(bucket.repository(owner))
     }
 }

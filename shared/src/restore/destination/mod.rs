@@ -22,7 +22,7 @@ use crate::error::{Error, ErrorKind};
 use crate::format::{DriveInfo, Manifest, Scope, fold_name};
 use crate::jobs::{Admission, Step, StepResult, authority, lookup};
 use crate::model::{
-    JobReport, Owner, RestoreOptions, RestoreResult, RestoredSharing, allowed_name,
+    JobReport, Owner, RestoreOptions, RestoreResult, RestoredSharing, TenantId, allowed_name,
 };
 use crate::repository::{Bucket, DriveSelection};
 use crate::source::{Presence, SourceError, Target};
@@ -31,6 +31,8 @@ use crate::source::{Presence, SourceError, Target};
 #[derive(Serialize, Deserialize)]
 pub struct RestoreDestination {
     pub target: Owner,
+    /// The target's tenant, if it is not the one that was backed up.
+    pub tenant: Option<TenantId>,
     /// The path of the folder that is restored into. Empty for the root.
     pub folder: String,
     /// The time that a new folder is named after, until that name is known to be this job's alone.
@@ -114,14 +116,14 @@ impl RestoreDestination {
             None if options.in_place => (String::new(), None),
             None => (new_folder(now), Some(now)),
         };
-        let target = match &options.target {
-            Some(target) => {
-                lookup::restore_target(bucket, admission.graph, manifest.owner.workload(), target)
-                    .await?
-            }
-            None => manifest.owner.clone(),
-        };
-        authority::check_restore_target(admission.services, &manifest.owner, &target)?;
+        let source = &manifest.owner;
+        let target = lookup::restore_target(bucket, admission.graph, source.workload(), options);
+        let target = target.await?.unwrap_or_else(|| source.clone());
+        let tenant = options.target_tenant.clone();
+        // A restore into another tenant has a switch of its own, which admission has checked.
+        if tenant.is_none() {
+            authority::check_restore_target(admission.services, source, &target)?;
+        }
         let sources = selections.iter().map(|selection| &selection.tree.drive);
         let workload = admission.target();
         let drives = match &target {
@@ -131,8 +133,9 @@ impl RestoreDestination {
             }
             Owner::User(user) => {
                 let primary = workload.primary_drive(user).await?;
-                let needs_other_drives =
-                    options.in_place && sources.clone().any(|source| !source.is_primary);
+                let needs_other_drives = options.in_place
+                    && tenant.is_none()
+                    && sources.clone().any(|source| !source.is_primary);
                 let own = if needs_other_drives {
                     workload.drives(&target).await?.covered
                 } else {
@@ -150,7 +153,7 @@ impl RestoreDestination {
                     .targets(options, manifest, selections)?
             }
         };
-        Ok(Self { target, folder, named_after, drives })
+        Ok(Self { target, tenant, folder, named_after, drives })
     }
 
     /// Returns the folder that the job reserves.
@@ -183,12 +186,13 @@ impl RestoreDestination {
         sharing: RestoredSharing,
         ending: JobEnding,
     ) -> JobReport {
-        let Self { target, folder, .. } = self;
+        let Self { target, tenant, folder, .. } = self;
         JobReport::Restore(RestoreResult {
             owner: ending.owner,
             dry_run: ending.estimated_cost.is_some(),
             snapshot_id: snapshot_id.to_owned(),
             target_id: target.id().to_owned(),
+            target_tenant_id: tenant.clone(),
             sharing,
             destination: if folder.is_empty() { "/".to_owned() } else { folder.clone() },
             files_restored: stats.get(Count::Files),

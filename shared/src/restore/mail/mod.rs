@@ -179,8 +179,8 @@ impl MailRestore {
     }
 
     fn layout(&self, planner: &Planner<'_>, selection: &DriveSelection) -> Layout<'_> {
-        let RestoreDestination { target, folder, .. } = &self.destination;
-        let is_own_mailbox = target == planner.step.repository.owner();
+        let RestoreDestination { target, tenant, folder, .. } = &self.destination;
+        let is_own_mailbox = tenant.is_none() && target == planner.step.repository.owner();
         Layout { tree: tree_of(selection), destination: folder, is_own_mailbox }
     }
 

@@ -30,6 +30,10 @@ pub struct SharingPolicy {
     target: Owner,
     /// When the snapshot was taken, or the last of them.
     taken_at: Timestamp,
+    /// Whether the target is in another tenant. Nobody on the snapshot's lists exists there, and
+    /// the originals' live lists are out of reach.
+    #[serde(default)]
+    pub is_other_tenant: bool,
 }
 
 /// An item of a snapshot, or the root of one of its drives.
@@ -65,7 +69,7 @@ impl<'a> Original<'a> {
 
 impl SharingPolicy {
     pub fn new(mode: SharingMode, target: Owner, taken_at: Timestamp) -> Self {
-        Self { mode, target, taken_at }
+        Self { mode, target, taken_at, is_other_tenant: false }
     }
 
     /// Whether the items that go into a folder have to be held against their live lists.
@@ -146,6 +150,11 @@ impl SharingPolicy {
             return Ok((ItemProtection::default(), None));
         }
         let (chosen, drive) = (Audience::owner_of(&self.target), &folder.drive_id);
+        if self.is_other_tenant {
+            let (list, reason) = (destination.as_ref(), ClosedReason::OtherTenant);
+            let protection = self.protect(writer, drive, list, chosen, reason).await?;
+            return Ok((protection, None));
+        }
         let can_overwrite_itself = may_overwrite && *drive == original.selection.tree.drive.id;
         let Some(recorded) = Box::pin(recorded_list(writer, original)).await? else {
             let (list, reason) = (destination.as_ref(), ClosedReason::NotRecorded);
