@@ -248,7 +248,8 @@ fn a_deleted_site_comes_back_into_a_new_one_at_the_same_url() {
     let restore = format!("site restore --site {SITE_URL} -s latest --in-place");
     bench.svc(&restore).exits(1).only_complains("name the new one with --target-site");
 
-    let restore = format!("{restore} --target-site {SITE_URL}");
+    // Any other mode takes seconds to make sure that the old libraries are gone.
+    let restore = format!("{restore} --target-site {SITE_URL} --sharing inherit");
     let refused = bench.svc(&restore).exits(2);
     refused.says("Sites.Manage.All").says("--library 'Designs=NAME'").notes("which had it before");
     for (flags, words) in [

@@ -17,7 +17,7 @@ pub(super) fn read_named(path: &Path) -> Result<Vec<SettingEntry>> {
     if path.is_dir() || path.try_exists().is_ok_and(|exists| !exists) {
         return Err(refuse(
             &name,
-            r#"is not a file. Name one with JSON such as {"store_endpoint": "https://HOST"}"#,
+            "is not a file. Name one with JSON in the form of svc.config.json",
         ));
     }
     file::read(path, |text| parse(text, &name))
