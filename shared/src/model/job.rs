@@ -11,7 +11,7 @@ use super::{
     RollbackOptions, RollbackResult, TenantId, TenantProgress, TenantResult, VerifyAllOptions,
     VerifyCounts, VerifyOptions, VerifyResult, Workload,
 };
-use crate::error::{Error, NAME};
+use crate::error::{Error, NAME, TARGET};
 
 /// A request to do something with the files of one owner or site, or with a whole tenant. It
 /// travels as a flat JSON message.
@@ -69,6 +69,9 @@ impl Job {
         }
         match &self.action {
             Action::Restore(options) => options.explain(error),
+            Action::Drill(options) => {
+                error.filling(TARGET, options.target_owner.as_deref().unwrap_or("the test account"))
+            }
             _ => error,
         }
     }

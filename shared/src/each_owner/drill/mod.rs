@@ -17,7 +17,7 @@ use crate::format::VerificationRecord;
 use crate::jobs::{Admission, JobRecord, JobStep, StepResult, authority, lookup};
 use crate::model::{
     Action, DrillCounts, DrillOptions, DrillResult, DrillSummary, FileProblem, JobReport,
-    OwnerDrill, OwnerResult, TenantResult, Workload,
+    OwnerDrill, OwnerResult, RestoreOptions, TenantResult, Workload,
 };
 use crate::util::in_parallel;
 
@@ -42,10 +42,11 @@ impl OwnerWork for Drill {
         let options = options.clone().or(services.tenants.policy(&job.tenant_id).await?.drill);
         options.validate()?;
         authority::check_restore_to_others(services)?;
-        let (bucket, name) = (admission.existing_bucket()?, options.target_owner.as_deref());
-        let name = name.unwrap_or_default();
-        let user = lookup::target_owner(&bucket, graph, Workload::Drive, name).await;
-        Ok(DrillRequest { user_id: user?.id().to_owned(), options })
+        let restore =
+            RestoreOptions { target: options.target_owner.clone(), ..RestoreOptions::new("latest") };
+        let bucket = admission.existing_bucket()?;
+        let user = lookup::restore_target(&bucket, graph, Workload::Drive, &restore).await?;
+        Ok(DrillRequest { user_id: user.ok_or_else(wrong_kind)?.id().to_owned(), options })
     }
 
     async fn assign(

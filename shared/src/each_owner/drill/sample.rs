@@ -1,6 +1,6 @@
 //! Draws the owners of a drill, and the files or messages of each.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use super::folder::DrillFolder;
 use crate::each_owner::listing::{Assignment, Assignments, assign};
@@ -23,7 +23,8 @@ pub async fn choose(
     folder: &DrillFolder,
 ) -> Result<Assignments<DrillCounts>> {
     let DrillOptions { include, exclude, workloads, .. } = options.clone();
-    let everyone = assign(step, &Selection { include, exclude, workloads }, |stored| {
+    let selection = Selection { include, exclude, workloads };
+    let everyone = assign(step, &selection, |stored| {
         Some(Assignment::new(stored, DrillCounts::default(), None))
     });
     let Assignments { owners: everyone, mut errors } = everyone.await?;
@@ -62,7 +63,7 @@ pub async fn choose(
 fn in_random_order(owners: Vec<Assignment<DrillCounts>>) -> Vec<(usize, Assignment<DrillCounts>)> {
     let mut owners = Vec::from_iter(owners.into_iter().enumerate());
     fastrand::shuffle(&mut owners);
-    let mut seen = BTreeMap::<_, usize>::new();
+    let mut seen = HashMap::<_, usize>::new();
     let mut by_turn = Vec::from_iter(owners.into_iter().map(|owner| {
         let turn = seen.entry(owner.1.row.owner.workload()).or_default();
         *turn += 1;

@@ -73,6 +73,7 @@ pub async fn restore_target(
     options: &RestoreOptions,
 ) -> SourceResult<Option<Owner>> {
     let Some(reference) = &options.target else { return Ok(None) };
+    let workload = if options.into_onedrive { Workload::Drive } else { workload };
     let lookup = graph.resolve(workload, reference).await;
     let is_inner = leads_inside(workload, reference, &lookup);
     let owner = match lookup {

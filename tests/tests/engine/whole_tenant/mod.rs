@@ -1,6 +1,7 @@
 //! What an administrator does for a whole tenant at once, and what a policy does each night.
 
 mod acknowledgements;
+mod drills;
 mod holds;
 mod incidents;
 mod queued;

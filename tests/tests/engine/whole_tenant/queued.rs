@@ -90,3 +90,33 @@ async fn a_stack_that_may_not_erase_prunes_everyone_only_by_the_registered_polic
     let routine = run(&mut stack, "two", Action::PruneAll(Default::default())).await;
     assert_eq!(routine.exit_code, Some(0));
 }
+
+#[tokio::test]
+async fn a_drill_on_a_stack_survives_crashes_and_needs_leave_to_restore_to_others() {
+    for seed in 0..3 {
+        let mut stack = Simulation::new(seed, Trace::default()).await;
+        stack.accounts.iter().for_each(|account| write_notes(&account.drive));
+        run(&mut stack, "night", Action::BackupAll(Default::default())).await;
+        let target = stack.accounts[0].owner().id().to_owned();
+        let drill = Action::Drill(parsed(json!({"target_owner": target, "items": 5})));
+        let before = stack.accounts[0].drive.contents("/").unwrap();
+
+        stack.authority.allow_restore_to_others = false;
+        let refused = run(&mut stack, "refused", drill.clone()).await.error.unwrap();
+        assert!(refused.to_string().contains("AllowRestoreToOthers"), "{refused}");
+
+        stack.authority.allow_restore_to_others = true;
+        let mut calls = Rng::with_seed(seed);
+        stack.on_call = Box::new(move |_| match calls.u32(..100) {
+            0 => Fault::Die,
+            1 => Fault::Reply(Reply::Lost),
+            _ => Fault::None,
+        });
+        run(&mut stack, "drill", drill).await;
+
+        let Some(JobReport::Drill(result)) = stack.report("drill").await else { panic!() };
+        assert!(result.summary.passed, "{seed}: {result:#?}");
+        assert_eq!((result.summary.items, result.summary.items_identical), (15, 15));
+        assert_eq!(stack.accounts[0].drive.contents("/").unwrap(), before);
+    }
+}
