@@ -38,8 +38,15 @@ fn assert_still_there(name: &str, lines: &BTreeSet<String>) {
 
 #[test]
 fn this_release_has_every_command_and_flag() {
-    let mut lines = BTreeSet::new();
-    for (command, help) in Bench::new().helps() {
+    let (bench, mut lines) = (Bench::new(), BTreeSet::new());
+    for (command, help) in bench.helps() {
+        // The help does not show the older spellings of --path, so the parser is asked.
+        for alias in ["--file", "--file-filter"].iter().filter(|_| help.contains("--path")) {
+            let mut asking = bench.bare(command.trim_start_matches("svc"));
+            if asking.args([alias, "a", "--help"]).output().unwrap().status.success() {
+                lines.insert(format!("{command} {alias} VALUE"));
+            }
+        }
         let options = help.lines().map(str::trim).filter(|line| line.starts_with('-'));
         for option in options.map(|line| line.split("  ").next().unwrap()) {
             let takes_a_value = if option.contains('<') { " VALUE" } else { "" };
