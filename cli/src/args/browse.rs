@@ -77,12 +77,9 @@ pub enum BrowseCommand<W: WorkloadFlags> {
         #[command(flatten)]
         snapshot: Which,
         /// Save only these files and folders, by path or id; may be repeated
-        #[arg(short = 'f', long = "path", aliases = ["file", "folder"])]
+        #[arg(short = 'f', long = "path", aliases = PATH_ALIASES)]
         #[arg(value_name = "PATH", num_args = 1..)]
         paths: Vec<String>,
-        /// The same as --path
-        #[arg(long, value_name = "PATH", num_args = 1..)]
-        file_filter: Vec<String>,
         #[command(flatten)]
         archive: ArchiveFlags,
     },

@@ -48,9 +48,9 @@ pub async fn run<W: WorkloadFlags>(
         BrowseCommand::Get { owner, flags } => {
             get::get(owner, flags, Session { svc, signals }).await
         }
-        BrowseCommand::Save { owner, snapshot, paths, file_filter, archive } => {
+        BrowseCommand::Save { owner, snapshot, paths, archive } => {
             let mut options = archive.options(snapshot);
-            options.file_filter = [paths, file_filter].concat();
+            options.file_filter = paths;
             save(owner, options, Session { svc, signals }).await
         }
     }

@@ -62,6 +62,7 @@ fn closed(lead: &str, item: &ClosedItem) -> String {
         ClosedReason::WiderThanThen => "its folder admits people who could not read it then",
         ClosedReason::WiderThanNow => "its folder admits people who cannot read the original now",
         ClosedReason::NotRecorded => "the snapshot does not say who could read it",
+        ClosedReason::OtherTenant => "no sharing carries over to another tenant",
         _ => "the live permissions cannot be read",
     };
     let slash = if item.kind == ItemKind::Folder { "/" } else { "" };

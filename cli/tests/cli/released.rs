@@ -8,7 +8,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 use svc_graph_sim::sample::SITE_URL;
-use svc_graph_sim::{Fault, Kind, When};
+use svc_graph_sim::{Content, Fault, Kind, When};
 
 use crate::harness::{Bench, Run};
 
@@ -157,6 +157,49 @@ impl Shapes {
         self.run("rollback", &format!("drive rollback ADA -s {first} --yes"), 0);
     }
 
+    /// Has a tenant of its own, so that the other commands print what they did in the first release.
+    fn run_the_whole_tenant(&mut self) {
+        let sample = &self.bench.sample;
+        let (drive, simulator) = (sample.ada.drive(), sample.simulator.clone());
+        sample.add_mail().unwrap();
+        sample.bob.mailbox();
+        drive.delete("Videos").unwrap();
+        drive.delete("Photos").unwrap();
+        let notes = Vec::from_iter((0..6).map(|number| format!("Notes/{number}.txt")));
+        notes.iter().for_each(|note| _ = drive.write(note, note.clone()).unwrap());
+        self.run("backup --all --dry-run", "backup --all --dry-run", 0);
+        self.run("mail backup", "mail backup ADA", 0);
+        self.run("backup --all", "backup --all", 0);
+        self.run("mail find", "mail find ADA e", 0);
+        self.run("mail restore", "mail restore ADA -s latest", 0);
+        self.run("sharing", "drive sharing ADA", 0);
+        self.run("get", "drive get ADA -f /Welcome.txt", 0);
+
+        drive.delete("Welcome.txt").unwrap();
+        for (seed, note) in (0..).zip(&notes) {
+            drive.edit(note, Content::generated(500, seed)).unwrap();
+        }
+        self.run("backup --all", "backup --all", 2);
+        self.run("find in all", "find welcome", 0);
+        self.run("incidents", "incidents", 0);
+        self.run("rollback --incidents", "rollback --incidents --dry-run", 0);
+        self.run("rollback --incidents", "rollback --incidents --yes", 0);
+        self.run("verify --all", "verify --all --sample 50", 0);
+        self.run("drill", "drill --target-owner bob@example.com --items 2", 0);
+        self.run("hold add", "hold add ADA --reason Case", 0);
+        self.run("hold list", "hold list", 0);
+        self.run("prune --all", "prune --all --keep-last 1 --yes", 0);
+        self.run("error", "drive delete ADA --yes", 1);
+
+        drive.write("Refused.txt", "Never stored").unwrap();
+        simulator.inject(When::kind(Kind::Download).name("Refused.txt"), Fault::status(501));
+        self.run("backup", "drive backup ADA", 2);
+        self.run("acknowledge", "acknowledge ADA --reason Known --until 30d", 0);
+        self.run("backup --all", "backup --all", 0);
+        self.run("report", "report", 0);
+        self.run("hold remove", "hold remove ADA --yes", 0);
+    }
+
     fn look_after_the_tenant(&mut self) {
         for command in [
             "list-users",
@@ -202,5 +245,7 @@ fn this_release_prints_all_the_json() {
     let mut shapes = Shapes { bench: Bench::empty(), lines: BTreeSet::new() };
     shapes.back_up_and_look();
     shapes.look_after_the_tenant();
+    shapes.bench = Bench::new();
+    shapes.run_the_whole_tenant();
     assert_still_there("json.txt", &shapes.lines);
 }

@@ -91,7 +91,7 @@ fn mistakes_are_named_and_write_nothing() {
         ("replicate --all --target-config empty.json", "store_endpoint is not set"),
         ("replicate --all --target-config stranger.json", "its tenant_id is other"),
         ("replicate --all --target-config offsite.json --queue", "credentials never travel"),
-        ("rehydrate --all --source offsite", "--source-config FILE"),
+        ("rehydrate --all --source offsite", "svc.config.json"),
         ("rehydrate --all --source-config offsite.json", "No backups found"),
     ] {
         bench.svc(arguments).exits(1).notes(complaint);

@@ -1,11 +1,12 @@
 //! Where requests may go, and how names get into their URLs.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use url::{Host, Url};
+use url::Url;
 
 use crate::error::{Error, Result};
 use crate::model::Cloud;
 use crate::source::{SourceError, SourceResult};
+use crate::util::{is_loopback, is_protected};
 
 const ALL_BUT_UNRESERVED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -123,19 +124,6 @@ fn hosts(cloud: Cloud) -> (&'static str, &'static str, &'static str) {
         Cloud::China => {
             ("microsoftgraph.chinacloudapi.cn", "login.chinacloudapi.cn", ".sharepoint.cn")
         }
-    }
-}
-
-fn is_protected(url: &Url) -> bool {
-    url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url))
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
     }
 }
 

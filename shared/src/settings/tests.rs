@@ -58,7 +58,8 @@ fn every_key_fills_a_field_and_every_field_has_a_key() {
     let lines: Vec<_> =
         Key::all().map(|key| format!("{}={}", key.variable(), value(key))).collect();
     let shown = format!("{:?}", load(&[], lines.join("\n"), "").unwrap());
-    assert!(!shown.replace("policy: None", "").contains("None"), "{shown}");
+    let of_keys = shown.replace("policy: None", "").replace("replicas: None", "");
+    assert!(!of_keys.contains("None"), "{shown}");
     assert_eq!(shown.matches("Some").count(), lines.len());
 }
 

@@ -18,7 +18,7 @@ pub struct Arguments {
     /// Leave out the runs of rclone, and the targets that depend on them
     #[arg(long)]
     pub no_rclone: bool,
-    /// Stop a command of the cases commands, queued and cost after this long, times the scale if
+    /// Stop a command of the cases commands, owners, queued and cost after this long, times the scale if
     /// that is above 1
     #[arg(long, value_name = "SECONDS", default_value_t = 300)]
     time_limit: u64,
@@ -55,6 +55,8 @@ pub enum Case {
     Storage,
     /// The requests and round trips of every command
     Commands,
+    /// The commands for a whole tenant, with 50 and 500 owners
+    Owners,
     /// Mailboxes of 300, 2,000 and 20,000 messages, 16 at once, and one message of 150 MB
     Mail,
     /// The requests and round trips of the commands that can be queued, on the local stack
@@ -101,7 +103,7 @@ impl Case {
             Self::Small | Self::Large | Self::Capped | Self::Single => &["minio-on-disk"],
             Self::Growth | Self::Quota | Self::Functions => &[],
             Self::Storage => &["restic", "writers"],
-            Self::Commands | Self::Mail => &["minio-in-memory"],
+            Self::Commands | Self::Owners | Self::Mail => &["minio-in-memory"],
             Self::Queued | Self::Cost => &["minio-in-memory", "stack"],
         }
     }
@@ -109,7 +111,7 @@ impl Case {
     /// Returns the stage in which the case runs.
     pub fn stage(self) -> Stage {
         match self {
-            Self::Commands | Self::Mail => Stage::InMemory,
+            Self::Commands | Self::Owners | Self::Mail => Stage::InMemory,
             Self::Queued | Self::Cost => Stage::OnStack,
             _ => Stage::Alone,
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use svc_graph_sim::{Fault, NoDrive, Options, Simulator, Tenant, When};
+use svc_graph_sim::{Content, Fault, NoDrive, Options, Simulator, Tenant, When};
 use svc_shared::internals::aws;
 use svc_shared::internals::aws::S3Store;
 use svc_shared::internals::repository::{KeyCache, Repository};
@@ -181,6 +181,39 @@ async fn one_scheduled_event_protects_every_tenant() {
     ] {
         assert!(!in_the_open.contains(private), "{private}");
     }
+}
+
+#[tokio::test]
+async fn a_whole_tenant_is_rolled_back_verified_and_pruned_around_a_hold() {
+    let (graph, stack) = (simulator(), &setting("SVC_STACK"));
+    let tenant = populate(&graph, "office", 2, 1);
+    let drive = tenant.user("user0@office.example").unwrap().drive();
+    let notes = ["1.txt", "2.txt", "3.txt", "4.txt"];
+    fill(&drive, &notes);
+    assert_eq!(add(stack, &tenant, &passphrase(&tenant), "--workloads drive").await.0, 0);
+    let run = async |line: &str, exit_code| {
+        let (code, result) = svc(stack, &format!("{line} -t {}", tenant.id())).await;
+        assert_eq!(code, exit_code, "{line}: {result:#}");
+        result
+    };
+    run("backup --all --queue --wait", 0).await;
+    for (seed, note) in (0..).zip(notes) {
+        drive.edit(note, Content::generated(500, seed)).unwrap();
+    }
+    run("backup --all --queue --wait", 2).await;
+
+    let undone = run("rollback --incidents --yes --queue --wait", 0).await;
+    assert_eq!(names(&undone["owners"], |it| it["incident_closed"] == true).len(), 1, "{undone:#}");
+    assert_eq!(drive.read("1.txt").unwrap().bytes().unwrap(), "1.txt");
+    let verified = run("verify --all --sample 50 --queue --wait", 0).await;
+    let verification = verified["owners"][0]["job_id"].as_str().unwrap();
+    // It says so only if its role may note where the next sample starts.
+    assert_eq!(run(&format!("jobs show {verification}"), 0).await["result"]["runs_to_read_all"], 2);
+    run("hold add -o user0@office.example --reason Case", 0).await;
+    let pruned = run("prune --all --keep-last 1 --yes --queue --wait", 0).await;
+    assert_eq!(names(&pruned["owners"], |it| it["held"] == true), ["user0@office.example"]);
+    let refused = run("drive delete -o user0@office.example --yes --queue --wait", 1).await;
+    assert!(refused.to_string().contains("SVC_HELD"), "{refused:#}");
 }
 
 async fn assert_keys_are_apart([a, b]: [&Tenant; 2]) {

@@ -6,9 +6,6 @@ use svc_shared::{ItemFate, ItemKind, Owner, Sighting, SnapshotItem, TenantId, Wo
 
 use crate::text::{escape, flag_with, shell_word};
 
-/// The long flag by which `get`, `save` and `restore` select a file or a folder.
-const PATH_FLAG: &str = "file-filter";
-
 /// Returns the flags by which a suggested command reaches the same backups as this one, each after
 /// a space.
 pub fn tenant_flags(tenant: Option<&TenantId>, config: Option<&Path>) -> String {
@@ -40,7 +37,7 @@ impl NextSteps {
         };
         let picks = match workload {
             Workload::Mail => flag_with("id", &item.file_id),
-            _ => flag_with(PATH_FLAG, path_or_id(item)),
+            _ => flag_with("path", path_or_id(item)),
         };
         let is_plain_file = workload != Workload::Mail && item.kind == ItemKind::File;
         let place = if found.fate == ItemFate::Deleted { " --in-place" } else { "" };

@@ -42,8 +42,10 @@ impl OwnerWork for Drill {
         let options = options.clone().or(services.tenants.policy(&job.tenant_id).await?.drill);
         options.validate()?;
         authority::check_restore_to_others(services)?;
-        let restore =
-            RestoreOptions { target: options.target_owner.clone(), ..RestoreOptions::new("latest") };
+        let restore = RestoreOptions {
+            target: options.target_owner.clone(),
+            ..RestoreOptions::new("latest")
+        };
         let bucket = admission.existing_bucket()?;
         let user = lookup::restore_target(&bucket, graph, Workload::Drive, &restore).await?;
         Ok(DrillRequest { user_id: user.ok_or_else(wrong_kind)?.id().to_owned(), options })

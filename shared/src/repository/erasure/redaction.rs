@@ -18,11 +18,13 @@ use crate::util::in_parallel;
 
 /// Numbers and flags stay too. Any other field goes, so that a new option is left out until it is
 /// listed here.
-const KEPT_FIELDS: [&str; 14] = [
+const KEPT_FIELDS: [&str; 16] = [
     "owner_id",
     "site_id",
     "mailbox_id",
     "target_id",
+    "target_tenant",
+    "target_tenant_id",
     "snapshot_id",
     "incident_id",
     "hold_id",

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::browse::{MergedVersion, find_file, passed_over, versions_of};
+use crate::browse::{MergedVersion, find_file, labelled_version, passed_over};
 use crate::clock::{Clock, TimeExt};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::Manifest;
@@ -61,19 +61,8 @@ impl VersionSources {
         let give_up_at = clock.now().after(SEARCH_TIME);
         let (found, caveats) =
             find_file(repository, reference, || clock.now() >= give_up_at).await?;
-        if let VersionChoice::Labelled(_) = choice {
-            let index = repository.index(&found.record.id).await?;
-            if choice
-                .among(versions_of(&index, &found.selection.tree.drive.id, &found.record))
-                .is_none()
-            {
-                let message = "That version of the file is not stored, or has been pruned. \
-                    list-versions shows those that are stored.";
-                return Err(match repository.history_caveat().await? {
-                    Some(caveat) => Error::not_found(format!("{message} {caveat}")),
-                    None => Error::not_found(message),
-                });
-            }
+        if let VersionChoice::Labelled(label) = choice {
+            labelled_version(repository, &found, label).await?;
         }
         Ok(Self {
             snapshot_ids: vec![found.snapshot_id],

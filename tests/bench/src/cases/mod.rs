@@ -34,6 +34,7 @@ pub fn run(case: Case, arguments: &Arguments) -> Result<Vec<Pair>> {
         Case::Functions => functions::run(arguments)?,
         Case::Storage => storage::run(arguments)?,
         Case::Commands => commands::embedded(arguments)?,
+        Case::Owners => commands::owners(arguments)?,
         Case::Mail => mail::run(arguments)?,
         Case::Queued => commands::queued(arguments)?,
         Case::Cost => cost::run(arguments)?,

@@ -1,5 +1,6 @@
 //! What each release has stored and accepted still works. `tests/released/README.md` says how those files are made.
 
+mod format_2;
 mod interrupted;
 mod messages;
 mod sdk;

@@ -10,14 +10,14 @@ use svc_shared::{
     DiffOptions, Freshness, JobState, ListOptions, ReplicaOptions, RestoreVersionOptions,
     Selection, Settings, SharingOptions, Standing, Timestamp,
 };
-use svc_tests::world::{ADA, keep_last, within_a_day};
+use svc_tests::world::{ADA, World, keep_last, within_a_day};
 use walkdir::WalkDir;
 
 use super::story::{BOB, FAILING, PLACE, PLAN, SITE_FOLDERS, Story, checksums};
 use super::{freezing_into, releases};
 
 /// Copies the objects, and not a directory store's own locks and drafts.
-fn copy_objects(from: &Path, to: &Path) {
+pub fn copy_objects(from: &Path, to: &Path) {
     for entry in WalkDir::new(from).into_iter().filter_entry(|entry| entry.file_name() != ".svc") {
         let entry = entry.unwrap();
         let copy = to.join(entry.path().strip_prefix(from).unwrap());
@@ -31,22 +31,25 @@ fn copy_objects(from: &Path, to: &Path) {
 /// The tenant, a day or more after a release has written its store.
 pub async fn thaw(release: &Path) -> (Story, Value) {
     let story = Story::without_backups().await;
-    let facts: Value =
-        serde_json::from_slice(&fs::read(release.join("store.json")).unwrap()).unwrap();
+    let facts = thaw_into(&story.world, &release.join("store"), &release.join("store.json")).await;
+    (story, facts)
+}
+
+/// Gives the world a frozen store, and a clock that is past its writing. Returns the facts.
+pub async fn thaw_into(world: &World, store: &Path, facts: &Path) -> Value {
+    let facts: Value = serde_json::from_slice(&fs::read(facts).unwrap()).unwrap();
     assert_eq!(
         facts["tenant_id"],
-        story.world.tenant.id(),
+        world.tenant.id(),
         "the simulator no longer gives the ids that it gave"
     );
-    story.world.store().provision().await.unwrap();
-    copy_objects(&release.join("store"), &story.world.bucket());
+    world.store().provision().await.unwrap();
+    copy_objects(store, &world.bucket());
     let written_at: Timestamp = facts["written_at"].as_str().unwrap().parse().unwrap();
-    story
-        .world
-        .clock
-        .skip(Duration::try_from(Timestamp::now().duration_until(written_at)).unwrap_or_default());
-    story.world.skip_days(1);
-    (story, facts)
+    let ahead = Duration::try_from(Timestamp::now().duration_until(written_at));
+    world.clock.skip(ahead.unwrap_or_default());
+    world.skip_days(1);
+    facts
 }
 
 pub async fn assert_snapshots_restore(story: &Story, facts: &Value) {
@@ -152,8 +155,8 @@ async fn a_backup_builds_on_it_and_it_is_copied_and_pruned() {
 }
 
 #[tokio::test]
-async fn its_sharing_is_unknown_until_a_backup_that_downloads_nothing() {
-    for release in releases() {
+async fn the_sharing_of_the_first_is_unknown_until_a_backup_that_downloads_nothing() {
+    for release in releases().into_iter().filter(|release| release.ends_with("0.1")) {
         let (story, _) = thaw(&release).await;
         let (world, site) = (&story.world, story.site.url());
         let sharing = async |id: &str| {

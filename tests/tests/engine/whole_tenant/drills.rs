@@ -33,7 +33,7 @@ fn assert_is_as_before(tester: &User) {
 async fn a_sample_of_each_workload_comes_back_and_nothing_is_left_of_it() {
     let (office, tester) = with_tester().await;
     let before = (office.drive.listing(), office.ada.mailbox().messages().len());
-    office.sim.reset_traffic();
+    office.graph.reset_traffic();
 
     let result = drill(&office.svc, json!({"owners": 3, "items": 5})).await;
 
@@ -42,7 +42,7 @@ async fn a_sample_of_each_workload_comes_back_and_nothing_is_left_of_it() {
     assert_eq!(Vec::from_iter(kinds), [Workload::Drive, Workload::Mail, Workload::Site]);
     assert_eq!((result.summary.items, result.summary.items_identical), (15, 15));
     assert!(result.summary.restore_seconds > 0.0 && result.summary.bytes_restored > 0);
-    let sent = |kind| office.sim.requests().iter().filter(|it| it.kind == kind).count();
+    let sent = |kind| office.graph.requests().iter().filter(|it| it.kind == kind).count();
     assert_eq!([Kind::Download, Kind::CreateMessage].map(sent), [10, 5]);
     assert_is_as_before(&tester);
     assert_eq!((office.drive.listing(), office.ada.mailbox().messages().len()), before);
@@ -80,11 +80,11 @@ async fn deep_paths_other_libraries_and_attachments_are_compared_in_the_smallest
 async fn a_copy_that_differs_fails_the_drill_and_is_removed_all_the_same() {
     let (office, tester) = with_tester().await;
     let (drive, mailbox) = (tester.drive(), tester.mailbox());
-    office.sim.before(When::kind(Kind::Download).once(), move |_| {
+    office.graph.before(When::kind(Kind::Download).once(), move |_| {
         let copies = drive.contents("/").unwrap().into_keys().filter(|it| it.contains("secret"));
         copies.for_each(|path| drive.edit(&path, "Note ?").unwrap());
     });
-    office.sim.before(When::kind(Kind::Message).once(), move |_| {
+    office.graph.before(When::kind(Kind::Message).once(), move |_| {
         for copy in mailbox.messages().iter().filter(|it| it.subject.starts_with("No. ")) {
             mailbox.edit(&copy.id, NewMessage::new("Another")).unwrap();
         }
@@ -116,18 +116,24 @@ async fn what_sharepoint_rewrites_passes_and_is_not_called_identical() {
     let (office, _) = with_tester().await;
     office.drive.write("plan.docx", Content::generated(5000, 1)).unwrap();
     back_up(&office.svc).await;
-    office.sim.configure(|options| options.upload.rewrite_office_files = true);
+    office.graph.configure(|options| options.upload.rewrite_office_files = true);
     let options = json!({"include": [ADA], "workloads": ["drive"], "items": 50});
     let summary = drill(&office.svc, options).await.summary;
-    assert_eq!((summary.passed, summary.items_identical, summary.items_rewritten), (true, NOTES, 1));
+    assert_eq!(
+        (summary.passed, summary.items_identical, summary.items_rewritten),
+        (true, NOTES, 1)
+    );
 }
 
 #[tokio::test]
 async fn a_folder_that_cannot_be_removed_fails_the_drill_and_goes_with_the_next() {
     let (office, tester) = with_tester().await;
-    let refusal = office.sim.inject(When::kind(Kind::Delete), Fault::status(423));
+    let refusal = office.graph.inject(When::kind(Kind::Delete), Fault::status(423));
     let result = drill(&office.svc, json!({"workloads": ["drive"]})).await;
-    assert!(!result.summary.passed && result.sample.errors[0].contains("svc-drill-"), "{result:#?}");
+    assert!(
+        !result.summary.passed && result.sample.errors[0].contains("svc-drill-"),
+        "{result:#?}"
+    );
     assert!(tester.drive().listing().len() > 1);
 
     refusal.remove();

@@ -16,16 +16,6 @@ pub enum Mode {
     Queued,
 }
 
-impl Mode {
-    /// Returns the name of the case.
-    pub fn case(self) -> &'static str {
-        match self {
-            Self::Embedded => "commands",
-            Self::Queued => "queued",
-        }
-    }
-}
-
 /// The target of a row. It holds for an embedded command at the usual size.
 #[derive(Clone, Copy)]
 pub enum Limit {
