@@ -3,6 +3,7 @@
 //! It may import only the SDK's types, and prints nothing itself.
 
 mod audit;
+mod backup_plan;
 mod browse;
 mod coverage;
 mod directory;
@@ -30,6 +31,7 @@ use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
 pub use svc_shared::internals::{escape, shell_word};
 
 pub use self::audit::audit;
+pub use self::backup_plan::backup_all_plan;
 pub use self::browse::*;
 pub use self::coverage::{
     ago, discovery_warnings, health_report, item_noun, label, status_counts, stored_owners,
@@ -51,7 +53,7 @@ pub use self::recovery::versions;
 pub use self::reports::report;
 pub use self::setup::{checkup, settings};
 pub use self::sharing::sharing;
-pub use self::tenants::{added_tenant, backup_all_plan, removed_tenant, tenants};
+pub use self::tenants::{added_tenant, removed_tenant, tenants};
 pub use self::upkeep::{owner_stats, stats};
 
 /// Longer lists would scroll the verdict's context off the screen.

@@ -3,8 +3,8 @@
 use std::fmt::Display;
 
 use svc_shared::{
-    AddedTenant, BackupAllPlan, BackupAllResult, KeepPolicy, OwnerFailure, Percent,
-    RegisteredTenant, TenantId, VersionPolicy, Workload,
+    AddedTenant, BackupAllResult, KeepPolicy, OwnerFailure, Percent, RegisteredTenant, TenantId,
+    VersionPolicy,
 };
 
 use super::coverage::marked;
@@ -90,30 +90,6 @@ pub(super) fn backup_all(text: &mut Text, result: &BackupAllResult) {
 /// Returns `lead` and the count, or nothing for zero, so that a tenant without mail reads of none.
 pub(super) fn if_any(lead: &str, number: u64, noun: &str) -> String {
     if number == 0 { String::new() } else { format!("{lead}{}", count(number, noun)) }
-}
-
-/// Formats the result of `backup --all --dry-run`.
-pub fn backup_all_plan(plan: &BackupAllPlan) -> Text {
-    let mut text = Text::default();
-    if !plan.owners.is_empty() {
-        let rows = plan.owners.iter().map(|it| {
-            let kind = if it.is_first { "first" } else { "changes" };
-            [it.owner.workload().to_string(), it.name.clone(), kind.to_owned()]
-        });
-        text.whole_table(["Workload", "Address or URL", "Backup"], rows);
-    }
-    let number_of = |workload, noun| {
-        count(plan.owners.iter().filter(|it| it.owner.workload() == workload).count() as u64, noun)
-    };
-    text.success(format!(
-        "Would back up {}, {} and {}.",
-        number_of(Workload::Drive, "OneDrive"),
-        number_of(Workload::Mail, "mailbox"),
-        number_of(Workload::Site, "site")
-    ));
-    text.list(Mark::Warning, &plan.warnings);
-    text.list(Mark::Failure, &plan.errors);
-    text
 }
 
 /// Formats the result of `tenant list`.

@@ -4,6 +4,7 @@
 mod audit;
 mod backup;
 mod backup_all;
+mod backup_plan;
 mod browse;
 mod budget;
 mod checkup;
@@ -47,9 +48,10 @@ pub use backup::{
     Snapshot, VersionPolicy,
 };
 pub use backup_all::{
-    AcknowledgedFailure, AddedTenant, BackupAllOptions, BackupAllPlan, BackupAllResult,
-    BackupAllSummary, OwnerFailure, PlannedOwner, RegisteredTenant, TenantPolicy,
+    AcknowledgedFailure, AddedTenant, BackupAllOptions, BackupAllResult, BackupAllSummary,
+    OwnerFailure, RegisteredTenant, TenantPolicy,
 };
+pub use backup_plan::*;
 pub use browse::*;
 pub use budget::GraphBudget;
 pub(crate) use budget::time_in_mailbox;
