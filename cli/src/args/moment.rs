@@ -18,7 +18,7 @@ pub struct Moment {
     typed: String,
     /// The date or the instant that an age or the name of a day stood for.
     resolved: Option<String>,
-    cutoff: Zoned,
+    pub(super) cutoff: Zoned,
     end: Zoned,
     has_zone: bool,
 }

@@ -16,6 +16,8 @@ pub async fn report(args: Report) -> Result<Outcome> {
     let mut options = ReportOptions::new(args.max_age);
     options.patterns = args.patterns.into();
     options.patterns.workloads = args.kinds.workloads;
+    (options.since, options.until) = (args.since, args.until);
+    options.organisation = args.organisation;
     let report = svc.report(options).await?;
     let text = if args.csv {
         // CSV has no place for these warnings.

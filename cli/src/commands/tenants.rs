@@ -2,8 +2,7 @@
 
 use serde_json::json;
 use svc_shared::{
-    Action, BackupAllOptions, Job, KeepPolicy, Result, Selection, Settings, Stack, TenantId,
-    TenantPolicy,
+    Action, BackupAllOptions, Job, KeepPolicy, Result, Settings, Stack, TenantId, TenantPolicy,
 };
 
 use super::replica::name_of;
@@ -18,11 +17,6 @@ use crate::text::{self, Facts, Mark};
 /// Backs up every OneDrive, mailbox and site that the flags and the tenant's policy select.
 pub async fn back_up_all(args: BackupAll, signals: &mut Signals) -> Result<Outcome> {
     let Coverage { patterns, kinds, include_recoverable_items, versions, lock } = args.coverage;
-    if args.dry_run {
-        let mut selection = Selection::from(patterns);
-        selection.workloads = kinds.workloads;
-        return signals.or_stop(preview(selection, args.tenant)).await;
-    }
     let mut options = BackupAllOptions::default();
     options.include = patterns.include;
     options.exclude = patterns.exclude;
@@ -33,6 +27,9 @@ pub async fn back_up_all(args: BackupAll, signals: &mut Signals) -> Result<Outco
     options.lock_mode = lock.mode();
     options.force_full = args.full;
     options.upkeep = args.upkeep;
+    if args.dry_run {
+        return signals.or_stop(preview(options, args.tenant)).await;
+    }
     let mut session = Session::connect(args.tenant, signals).await?;
     session
         .run(
@@ -42,11 +39,12 @@ pub async fn back_up_all(args: BackupAll, signals: &mut Signals) -> Result<Outco
         .await
 }
 
-/// Lists what a backup of the whole tenant would cover. Exits with 2 if the list may not be whole.
-async fn preview(selection: Selection, tenant: Tenant) -> Result<Outcome> {
+/// Lists what a backup of the whole tenant would cover, with an estimate. Exits with 2 if the list
+/// may not be whole.
+async fn preview(options: BackupAllOptions, tenant: Tenant) -> Result<Outcome> {
     let svc = connect(tenant).await?;
     let _meter = Meter::spinner("Looking at every owner");
-    let plan = svc.plan_backup_all(selection).await?;
+    let plan = svc.plan_backup_all(options).await?;
     let exit_code = if plan.errors.is_empty() { 0 } else { 2 };
     Ok(Outcome::new(&plan, text::backup_all_plan(&plan))?.exiting_with(exit_code))
 }

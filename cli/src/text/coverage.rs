@@ -1,8 +1,13 @@
 //! Formats the list of owners and the health report.
 
-use jiff::Timestamp;
+pub mod days;
+pub mod facts;
+pub mod summary;
+
 use svc_shared::{HealthReport, Owner, OwnerHealth, Standing, StoredOwner, Workload};
 
+use self::days::Days;
+use self::facts::{FACTS, Fact};
 use super::{Mark, Text, count, grouped, health, size, time};
 
 /// Formats the result of `list-owners`.
@@ -29,29 +34,27 @@ pub fn stored_owners(owners: &[StoredOwner]) -> Text {
     text
 }
 
-/// Formats the report: a table, the first problem of each owner that needs attention, and the
-/// totals.
+/// Formats the report: two tables, the holds, acknowledgements and incidents, a summary, and the first
+/// problem of each owner that needs attention.
 pub fn health_report(report: &HealthReport) -> Text {
     let mut text = Text::default();
+    text.heading(format!("Backups of {}, {}", organisation(report), period(report)));
+    text.plain(format!("As of {}. Days and times are in UTC.", time(report.created_at)));
+    text.plain("");
     if !report.owners.is_empty() {
-        let rows = report.owners.iter().map(|it| {
-            let scope =
-                it.scope.as_ref().map(|scope| format!(" (only {scope})")).unwrap_or_default();
-            let status = it.status.to_string();
-            [
-                if it.status.needs_attention() { status.to_uppercase() } else { status },
-                format!("{}{scope}", label(it)),
-                or_dash(it.last_good_run_at.map(|at| ago(at, report.created_at))),
-                grouped(it.files),
-                size(it.bytes),
-                grouped(it.failure_count),
-            ]
-        });
-        text.whole_table(
-            ["Status", "Owner or site", "Last good run", "Files", "Size", "Failures"],
-            rows,
-        );
-        text.plain("");
+        add_statuses(&mut text, report);
+        add_safeguards(&mut text, report);
+    }
+    for owner in &report.owners {
+        facts::notes(owner)
+            .iter()
+            .for_each(|note| text.warning(format!("{}: {note}", label(owner))));
+    }
+    for summary::Finding { topic, mark, words } in summary::findings(report) {
+        match mark {
+            Some(mark) => text.line(mark, format!("{topic}: {words}")),
+            None => text.plain(format!("    {topic}: {words}")),
+        }
     }
     let troubled = report.owners.iter().filter(|it| it.status.needs_attention());
     let problems =
@@ -73,6 +76,59 @@ pub fn health_report(report: &HealthReport) -> Text {
         health(report.healthy)
     });
     text
+}
+
+fn add_statuses(text: &mut Text, report: &HealthReport) {
+    let [(heading, recovery_point), ..] = FACTS;
+    let rows = report.owners.iter().map(|it| {
+        let scope = it.scope.as_ref().map(|scope| format!(" (only {scope})")).unwrap_or_default();
+        let status = it.status.to_string();
+        [
+            if it.status.needs_attention() { status.to_uppercase() } else { status },
+            label(it) + &scope,
+            recovery_point(it).into_iter().map(|fact| fact.brief).collect(),
+            Days::of(it, report).tally(),
+            grouped(it.files),
+            size(it.bytes),
+            grouped(it.failure_count),
+        ]
+    });
+    let header = ["Status", "Owner or site", heading, "Backed up on", "Files", "Size", "Failures"];
+    text.whole_table(header, rows);
+    text.plain("");
+}
+
+/// Adds the other facts, of those who have any. The owner takes the recovery point's column.
+fn add_safeguards(text: &mut Text, report: &HealthReport) {
+    let mut header = FACTS.map(|(heading, _)| heading);
+    header[0] = "Owner or site";
+    let row = |owner: &OwnerHealth| {
+        let mut cells = FACTS.map(|(_, describe)| {
+            let facts = Vec::from_iter(describe(owner).iter().map(Fact::in_full));
+            or_dash((!facts.is_empty()).then(|| facts.join(", ")))
+        });
+        cells[0] = label(owner);
+        cells
+    };
+    let has_more = |it: &&OwnerHealth| {
+        it.verification.is_some() || it.lock.is_some() || !it.replicas.is_empty()
+    };
+    if report.owners.iter().any(|it| has_more(&it)) {
+        text.whole_table(header, report.owners.iter().filter(has_more).map(row));
+        text.plain("");
+    }
+}
+
+/// Returns whose report it is: the organisation's name, or else the tenant's id.
+pub fn organisation(report: &HealthReport) -> String {
+    report.organisation.clone().unwrap_or_else(|| format!("tenant {}", report.tenant_id))
+}
+
+/// Formats the period as `1 October 2026 to 31 December 2026`.
+pub fn period(report: &HealthReport) -> String {
+    let [since, until] =
+        [report.period.since, report.period.until].map(|it| it.strftime("%-d %B %Y"));
+    format!("{since} to {until}")
 }
 
 /// Returns a warning for each reason why the report may lack owners, and for what is not covered.
@@ -118,17 +174,6 @@ pub fn status_counts(report: &HealthReport) -> impl Iterator<Item = (Standing, u
         .owners
         .chunk_by(|a, b| a.status == b.status)
         .map(|alike| (alike[0].status, alike.len() as u64))
-}
-
-/// Formats an age, such as `3 hours ago`.
-pub fn ago(then: Timestamp, now: Timestamp) -> String {
-    let length = match u64::try_from(now.duration_since(then).as_mins()).unwrap_or(0) {
-        0 => return "just now".to_owned(),
-        minutes @ ..60 => count(minutes, "minute"),
-        minutes @ ..2880 => count(minutes / 60, "hour"),
-        minutes => count(minutes / 1440, "day"),
-    };
-    format!("{length} ago")
 }
 
 fn or_dash(cell: Option<String>) -> String {

@@ -5,7 +5,7 @@
 mod audit;
 mod backup_plan;
 mod browse;
-mod coverage;
+pub mod coverage;
 mod directory;
 mod each_owner;
 mod figures;
@@ -34,7 +34,7 @@ pub use self::audit::audit;
 pub use self::backup_plan::backup_all_plan;
 pub use self::browse::*;
 pub use self::coverage::{
-    ago, discovery_warnings, health_report, item_noun, label, status_counts, stored_owners,
+    discovery_warnings, health_report, item_noun, label, status_counts, stored_owners,
 };
 pub use self::directory::{sites, users};
 pub use self::figures::{cost, count, duration, grouped, size, time};

@@ -16,6 +16,7 @@ mod directory;
 mod discovery;
 mod download;
 mod drive;
+mod drive_size;
 mod endpoints;
 mod error;
 mod headers;

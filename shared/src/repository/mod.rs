@@ -7,6 +7,7 @@ mod audit;
 mod blob;
 mod block_reader;
 mod compression;
+mod copies;
 mod cursor;
 mod damage;
 mod document;
@@ -51,6 +52,7 @@ use tokio::sync::OnceCell;
 
 pub use audit::AuditKey;
 pub use blob::{BlobReader, PutOutcome, ReadPosition, STREAMING_THRESHOLD};
+pub use copies::NewestCopies;
 pub use damage::{Damage, IndexDamage};
 pub use erasure::*;
 pub use hold::HoldKeys;

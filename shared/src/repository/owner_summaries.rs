@@ -2,7 +2,9 @@
 //! and none for each owner.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::{Mutex, PoisonError};
 
+use futures::future::{try_join, try_join_all};
 use jiff::civil::Date;
 
 use super::Bucket;
@@ -13,6 +15,7 @@ use crate::format::layout::{
     self, DAMAGE, FAILURES, MANIFESTS, META, ObjectKind, ParsedKey, workload_directory,
 };
 use crate::model::{Owner, Workload};
+use crate::util::lock;
 
 /// What is stored for one owner.
 #[derive(Debug, Default)]
@@ -58,19 +61,20 @@ impl OwnerSummary {
 impl Bucket {
     /// Returns a summary of every owner that has a cursor, names, a snapshot, a failure or damage.
     pub async fn owner_summaries(&self) -> Result<HashMap<Owner, OwnerSummary>> {
-        let mut summaries = HashMap::<Owner, OwnerSummary>::new();
-        let mut add = |owner: &Owner, object: &ParsedKey| {
-            summaries.entry(owner.clone()).or_default().add(object);
+        let summaries = Mutex::new(HashMap::<Owner, OwnerSummary>::new());
+        let add = |owner: &Owner, object: &ParsedKey| {
+            lock(&summaries).entry(owner.clone()).or_default().add(object);
         };
-        for workload in Workload::ALL {
-            for purpose in [META, FAILURES, DAMAGE] {
-                self.each_key(workload, purpose, &mut add).await?;
-            }
-            each_manifest(&*self.store, &workload_directory(workload, MANIFESTS), |manifest| {
+        let listings = Workload::ALL.map(|workload| async move {
+            let notes = [META, FAILURES, DAMAGE].map(|it| self.each_key(workload, it, add));
+            let (directory, mut add) = (workload_directory(workload, MANIFESTS), add);
+            let manifests = each_manifest(&*self.store, &directory, |manifest| {
                 visit_owned(&manifest.key, &mut add);
-            })
-            .await?;
-        }
+            });
+            try_join(try_join_all(notes), manifests).await
+        });
+        try_join_all(listings).await?;
+        let mut summaries = summaries.into_inner().unwrap_or_else(PoisonError::into_inner);
         // A failure that is dated in the future would hide every run until then.
         let today = self.now().after(MAX_SKEW).utc_date();
         for summary in summaries.values_mut() {

@@ -6,6 +6,7 @@
 //! for each workload. It may import `format`, `crypto`, `model` and the base modules.
 
 mod attempts;
+mod census;
 mod content;
 mod delta;
 mod directory;
@@ -25,6 +26,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 pub use self::attempts::{Attempts, CallFailures, NOT_FOUND_ATTEMPTS, NotFoundWaits};
+pub use self::census::{MailCensus, MailCount};
 pub use self::content::{ContentNotes, ContentRevision, ContentStream, DownloadRequest};
 pub use self::delta::{Delta, DeltaReader, DriveFailure, NextPage};
 pub use self::directory::{Directory, DirectoryListing, DirectoryPage, ListedSite};

@@ -1,5 +1,9 @@
 //! The report on a whole tenant.
 
+mod estimate;
+mod period;
+mod safeguards;
+
 use std::sync::Arc;
 
 use serde_json::{from_value, json};

@@ -21,7 +21,7 @@ pub const TENANT_REPORTS: &str = "_meta/reports/";
 pub const DATA_KEY: &str = "_meta/dek.enc";
 pub const REPLICA_MARKER: &str = "_meta/replica.marker";
 const TENANT_RUNS: &str = "_meta/runs/";
-const REPLICATION: &str = "_meta/replication/";
+pub const REPLICATION: &str = "_meta/replication/";
 
 // The purposes: an owner's keys are `WORKLOAD/PURPOSE/OWNER/NAME`.
 pub const META: &str = "_meta";

@@ -4,6 +4,7 @@
 //! It may import `graph`, `source`, `format`, `model` and the base modules.
 
 mod bundle;
+mod census;
 mod download;
 mod feed;
 mod folder_listing;

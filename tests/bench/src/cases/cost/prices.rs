@@ -1,9 +1,11 @@
 //! What AWS charges, in US dollars in us-east-1, for x86-64 and without the free tier.
 
+use svc_shared::S3_PRICES;
+
 use crate::usage::{Count, Usage};
 
 pub const GIB: f64 = (1 << 30) as f64;
-pub const S3_GB_MONTH: f64 = 0.023;
+pub const S3_GB_MONTH: f64 = S3_PRICES.gib_month;
 pub const DYNAMODB_GB_MONTH: f64 = 0.25;
 pub const SQS_REQUEST: f64 = 0.40 / 1e6;
 pub const SECRET_MONTH: f64 = 0.40;
@@ -27,8 +29,8 @@ pub fn of_work(usage: &Usage, memory_mb: f64) -> f64 {
         (Count::SqsRequests, SQS_REQUEST),
         (Count::DynamodbReads, 0.125 / 1e6),
         (Count::DynamodbWrites, 0.625 / 1e6),
-        (Count::S3Reads, 0.0004 / 1e3),
-        (Count::S3Writes, 0.005 / 1e3),
+        (Count::S3Reads, S3_PRICES.thousand_reads / 1e3),
+        (Count::S3Writes, S3_PRICES.thousand_writes / 1e3),
         (Count::SecretReads, 0.05 / 1e4),
     ];
     prices.iter().map(|&(count, price)| usage.get(count) * price).sum()
