@@ -48,7 +48,7 @@ const COLUMNS: &[(&str, Cell)] = &[
     ("holds", |it, _| list(&it.holds, facts::hold)),
     ("acknowledged_reason", |it, _| optional(it.acknowledgement.as_ref().map(|it| &it.reason))),
     ("acknowledged_until", |it, _| time(it.acknowledgement.as_ref().map(|it| it.until))),
-    ("incidents", |it, _| list(&it.incidents, facts::incident)),
+    ("incidents", |it, _| list(&it.incidents, |one| facts::incident(it, one))),
 ];
 
 /// Writes a header and one row for each owner, with a byte-order mark in front.
@@ -72,7 +72,7 @@ fn time(at: Option<Timestamp>) -> String {
     optional(at.map(|at| format!("{at:.0}")))
 }
 
-fn list<T>(items: &[T], show: fn(&T) -> String) -> String {
+fn list<T>(items: &[T], show: impl Fn(&T) -> String) -> String {
     items.iter().map(show).collect::<Vec<_>>().join(" | ")
 }
 

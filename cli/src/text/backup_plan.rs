@@ -50,10 +50,11 @@ fn add_estimate(text: &mut Text, estimate: &FirstBackupEstimate) {
     }
     let older = amount("about", "version", estimate.older_versions, estimate.older_version_bytes);
     let storage = or_unknown(estimate.storage_bytes, |bytes| format!("{about} {}", size(bytes)));
-    let once = |bill: S3Bill| format!("{about} {}", dollars(bill.first_backup));
+    let once = |bill: S3Bill| format!("{about} {}", dollars(cents(bill.first_backup)));
     let monthly = |bill: S3Bill| {
+        let [storage, requests] = [bill.monthly_storage, bill.monthly_requests].map(cents);
         let [all, storage, requests] =
-            [bill.monthly, bill.monthly_storage, bill.monthly_requests].map(dollars);
+            [storage.saturating_add(requests), storage, requests].map(dollars);
         format!("{about} {all} ({storage} for storage, {requests} for requests)")
     };
     let totals = [
@@ -99,8 +100,11 @@ fn milestone(it: Milestone) -> String {
 }
 
 /// Rounds up, so that nothing that costs money looks free.
-fn dollars(amount: f64) -> String {
-    let cents = (amount * 100.0).ceil() as u64;
+fn cents(dollars: f64) -> u64 {
+    (dollars * 100.0).ceil() as u64
+}
+
+fn dollars(cents: u64) -> String {
     format!("${}.{:02}", grouped(cents / 100), cents % 100)
 }
 

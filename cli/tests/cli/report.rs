@@ -77,7 +77,8 @@ fn every_format_gives_an_auditor_the_same_facts_and_keeps_their_words_as_text() 
     bench.svc(VERIFY).exits(0);
     bench.svc("hold add -o ada@example.com --reason <b>Case-114").exits(0);
     bench.sample.ada.drive().write("/locked.txt", "text").unwrap();
-    bench.sample.simulator.inject(When::content(), Fault::status(403));
+    bench.sample.ada.drive().write("/new.txt", "more").unwrap();
+    bench.sample.simulator.inject(When::content().name("locked.txt"), Fault::status(403));
     bench.svc(BACKUP).exits(2);
     bench.svc("acknowledge -o ada@example.com --reason =Ticket-7 --until 10d").exits(0);
 

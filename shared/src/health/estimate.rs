@@ -11,6 +11,8 @@ use crate::model::{
 
 /// To find a drive, begin its listing and read the permissions of its top folder.
 const UNITS_OF_A_DRIVE: f64 = 12.0;
+/// To find it again, for its history.
+const UNITS_OF_A_HISTORY: f64 = 4.0;
 /// To find a mailbox's folders by their roles, and to list its calendars and contacts.
 const REQUESTS_OF_A_MAILBOX: f64 = 45.0;
 const REQUESTS_OF_A_MAIL_FOLDER: f64 = 2.0;
@@ -54,7 +56,9 @@ impl Estimator<'_> {
         let snapshot_units = drives.parts * UNITS_OF_A_DRIVE + drives.files * REQUESTS_OF_AN_ITEM;
         let with_history = |older: Volume| {
             let listing_cost = f64::from(GRAPH_SERVICE_LIMITS.sharepoint_onedrive.listing_cost);
-            let units = snapshot_units + self.version_lists(drives) * listing_cost + older.files;
+            let lists = self.version_lists(drives);
+            let visits = drives.parts.min(lists) * UNITS_OF_A_HISTORY;
+            let units = snapshot_units + visits + lists * listing_cost + older.files;
             self.milestone(units, drives.bytes + older.bytes)
         };
         let storage = drives.bytes + mail.bytes + older.unwrap_or_default().bytes;

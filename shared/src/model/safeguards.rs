@@ -35,7 +35,7 @@ pub struct SnapshotLock {
 pub struct ReplicaLag {
     /// The replica's name.
     pub replica: String,
-    /// Whether the tenant's policy copies to it.
+    /// Whether the tenant's policy copies this owner to it.
     pub in_policy: bool,
     /// The newest snapshot that it has been given. `None` if no copy is on record.
     #[serde(skip_serializing_if = "Option::is_none")]

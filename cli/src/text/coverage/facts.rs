@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use svc_shared::{Hold, OwnerHealth, ReplicaLag, ReportedIncident};
 
-use crate::text::{acknowledgement, count, duration};
+use crate::text::{acknowledgement, count, duration, item_noun};
 
 /// The heading of each column, and what it says of an owner. The recovery point comes first.
 pub const FACTS: [(&str, Describe); 4] = [
@@ -69,7 +69,7 @@ fn verification(owner: &OwnerHealth) -> Vec<Fact> {
 
 fn replicas(owner: &OwnerHealth) -> Vec<Fact> {
     let fact = |lag: &ReplicaLag| {
-        let detail = if lag.in_policy { "" } else { "not in the policy" };
+        let detail = if lag.in_policy { "" } else { "not required" };
         Fact { is_fault: lag.overdue, ..Fact::new(replica(lag), detail) }
     };
     owner.replicas.iter().map(fact).collect()
@@ -85,7 +85,10 @@ fn lock(owner: &OwnerHealth) -> Vec<Fact> {
 /// Returns a sentence for the acknowledgement, for each hold and for each incident of the period.
 pub fn notes(owner: &OwnerHealth) -> Vec<String> {
     let known = owner.acknowledgement.iter().map(acknowledgement);
-    known.chain(owner.holds.iter().map(hold)).chain(owner.incidents.iter().map(incident)).collect()
+    known
+        .chain(owner.holds.iter().map(hold))
+        .chain(owner.incidents.iter().map(|it| incident(owner, it)))
+        .collect()
 }
 
 /// Returns a phrase such as `offsite: 3 hours behind`.
@@ -109,13 +112,14 @@ pub fn hold(hold: &Hold) -> String {
 }
 
 /// Returns an incident as a sentence or two, which name no file.
-pub fn incident(incident: &ReportedIncident) -> String {
+pub fn incident(owner: &OwnerHealth, incident: &ReportedIncident) -> String {
     let ending = match (incident.closed_at, &incident.rolled_back_to) {
         (None, _) => "It is still open.".to_owned(),
         (Some(at), Some(snapshot)) => format!("Rolled back to {snapshot} on {}.", day(at)),
         (Some(at), None) => format!("Dismissed on {}.", day(at)),
     };
     let ReportedIncident { incident_id, since, evidence, .. } = incident;
+    let evidence = evidence.to_string().replacen("file", item_noun(&owner.owner), 1);
     format!("Incident {incident_id} began on {}: {evidence}. {ending}", day(*since))
 }
 

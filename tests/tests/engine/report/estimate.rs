@@ -72,7 +72,7 @@ async fn a_sample_of_a_tenant_foretells_what_its_first_backup_uses() {
     };
     assert_eq!((items(Workload::Mail), items(Workload::Site)), (180, 60));
     assert_near("files", items(Workload::Drive) + 60, result.summary.files_stored, 10);
-    assert_near("units", end.graph_units, pools["sharepoint_onedrive"].resource_units, 15);
+    assert_near("units", end.graph_units, pools["sharepoint_onedrive"].resource_units, 10);
     assert_near("mailbox requests", end.mailbox_requests, pools["outlook"].requests, 15);
     let stored = world.store().list("", None, 100_000).await.unwrap();
     let content = stored.iter().filter(|it| it.key.contains("/data/")).map(|it| it.size).sum();
