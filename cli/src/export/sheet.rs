@@ -49,6 +49,8 @@ const COLUMNS: &[(&str, Cell)] = &[
     ("acknowledged_reason", |it, _| optional(it.acknowledgement.as_ref().map(|it| &it.reason))),
     ("acknowledged_until", |it, _| time(it.acknowledgement.as_ref().map(|it| it.until))),
     ("incidents", |it, _| list(&it.incidents, |one| facts::incident(it, one))),
+    ("drilled_at", |it, _| time(it.drill.map(|it| it.drilled_at))),
+    ("drill_passed", |it, _| optional(it.drill.map(|it| it.passed))),
 ];
 
 /// Writes a header and one row for each owner, with a byte-order mark in front.

@@ -68,8 +68,9 @@ pub fn health_report(report: &HealthReport) -> Text {
     if !totals.is_empty() {
         text.plain(format!("{}. A run counts as fresh for {}.", totals.join(", "), report.max_age));
     }
-    let is_only_incomplete =
-        !report.healthy && !report.owners.iter().any(|it| it.status.needs_attention());
+    let is_only_incomplete = !report.healthy
+        && !report.has_failed_drill()
+        && !report.owners.iter().any(|it| it.status.needs_attention());
     text.verdict(if is_only_incomplete {
         (Mark::Warning, "INCOMPLETE")
     } else {
@@ -111,7 +112,10 @@ fn add_safeguards(text: &mut Text, report: &HealthReport) {
         cells
     };
     let has_more = |it: &&OwnerHealth| {
-        it.verification.is_some() || it.lock.is_some() || !it.replicas.is_empty()
+        it.verification.is_some()
+            || it.drill.is_some()
+            || it.lock.is_some()
+            || !it.replicas.is_empty()
     };
     if report.owners.iter().any(|it| has_more(&it)) {
         text.whole_table(header, report.owners.iter().filter(has_more).map(row));

@@ -77,7 +77,7 @@ fn a_policy_in_the_file_prunes_replicates_and_verifies_each_night() {
 
     let night = bench.json(NIGHTLY, 0);
 
-    assert_eq!(night["summary"]["upkeep_succeeded"], 9, "{night:#}");
+    assert_eq!(night["summary"]["upkeep_succeeded"], 12, "{night:#}");
     assert_eq!(length(&bench.json(LIST, 0)), 1);
     let copy = bench.json("replicate --all --target offsite", 0);
     assert_eq!(copy["copied"]["snapshots_present"], 3, "{copy:#}");
@@ -175,7 +175,7 @@ fn an_acknowledged_failure_is_still_shown_and_leaves_the_night_healthy() {
     bench.svc(acknowledge).arg("30d").exits(0).says("is acknowledged until");
 
     bench.svc("backup --all").exits(0).says("bad.bin").says("Ticket-4711");
-    bench.svc("report").exits(0).says("ACKNOWLEDGED");
+    bench.svc("report").exits(0).says("1 acknowledged");
     bench.svc("acknowledge -o ada@example.com --remove").exits(0);
     bench.svc("report").exits(2);
 }

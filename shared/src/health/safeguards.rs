@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use futures::future::try_join;
+use futures::future::try_join3;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
@@ -11,7 +11,7 @@ use super::assess::Thresholds;
 use crate::clock::TimeExt;
 use crate::error::Result;
 use crate::format::{IncidentRecord, Timeline};
-use crate::model::{Hold, OwnerHealth, ReplicaLag, ReportedIncident, Verification};
+use crate::model::{DrillSummary, Hold, OwnerHealth, ReplicaLag, ReportedIncident, Verification};
 use crate::repository::{Bucket, NewestCopies, OwnerSummary, Repository};
 
 /// What is read once for all owners.
@@ -19,16 +19,19 @@ use crate::repository::{Bucket, NewestCopies, OwnerSummary, Repository};
 pub struct Safeguards {
     holds: Vec<Hold>,
     copies: NewestCopies,
+    /// Newest first.
+    pub drills: Vec<DrillSummary>,
     /// The policy's replicas.
     replicate_to: Vec<String>,
 }
 
 impl Safeguards {
-    /// Lists the holds and the copies of a store, if there is one.
+    /// Lists the holds, the copies and the drills of a store, if there is one.
     pub async fn read(bucket: Option<&Bucket>, replicate_to: &[String]) -> Result<Self> {
         let Some(bucket) = bucket else { return Ok(Self::default()) };
-        let (holds, copies) = try_join(bucket.holds(None), bucket.newest_copies()).await?;
-        Ok(Self { holds, copies, replicate_to: replicate_to.to_vec() })
+        let (holds, copies, log) =
+            try_join3(bucket.holds(None), bucket.newest_copies(), bucket.drill_log()).await?;
+        Ok(Self { holds, copies, drills: log.drills, replicate_to: replicate_to.to_vec() })
     }
 
     /// Fills in one owner's facts, and leaves its status as it is. Only the policy's replicas are
@@ -46,7 +49,8 @@ impl Safeguards {
         let expected = if is_covered { &self.replicate_to[..] } else { &[] };
         health.replicas = self.lags(repository, expected, thresholds, health).await?;
         if summary.has_verification {
-            health.verification = repository.verification().await?.and_then(|it| it.last);
+            let record = repository.verification().await?.unwrap_or_default();
+            (health.verification, health.drill) = (record.last, record.drill);
         }
         if summary.has_incidents {
             add_incidents(repository, thresholds, health).await?;

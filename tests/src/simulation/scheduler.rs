@@ -182,6 +182,14 @@ impl Simulation {
         self.model().delete(path);
     }
 
+    /// Changes every account's drive, and records that for the audits.
+    pub fn change_everyone(&self, change: impl Fn(&svc_graph_sim::Drive)) {
+        for (account, audit) in self.accounts.iter().zip(&self.audits) {
+            change(&account.drive);
+            audit.model().observe();
+        }
+    }
+
     /// Ends all faults. A frozen handler stays frozen until its time is up.
     pub fn calm(&mut self) {
         self.on_call = Box::new(|_| Fault::None);

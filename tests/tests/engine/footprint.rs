@@ -240,7 +240,6 @@ async fn reading_creates_nothing_and_no_key_is_made_beside_old_data() {
     let before = stored().await;
     drive.list_snapshots(ADA).await.unwrap();
     drive.check_status(ADA).await.unwrap();
-    drive.verify(ADA, "latest").await.unwrap();
     assert_eq!(stored().await, before);
 
     world.erase("_meta/dek.enc").await;

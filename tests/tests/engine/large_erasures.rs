@@ -35,8 +35,8 @@ async fn a_large_directory_is_not_listed_again_for_every_batch() {
     assert!(svc.await.unwrap().drive().delete_data(ADA).await.unwrap().is_complete());
 
     assert_eq!(world.keys("drive/").await, [""; 0]);
-    // The deletes alone are 200.
-    assert!(store.requests() < 350, "{} requests", store.requests());
+    // The deletes alone are 200, and each is preceded by a look for holds.
+    assert!(store.requests() < 550, "{} requests", store.requests());
 }
 
 #[tokio::test]

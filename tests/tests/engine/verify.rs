@@ -144,7 +144,7 @@ async fn headerless_legacy_blobs_verify_and_restore() {
 }
 
 #[tokio::test]
-async fn verify_writes_nothing_to_the_store() {
+async fn verify_writes_nothing_to_the_store_but_its_note() {
     let world = World::new().await;
     world.drive.write("folder/a.txt", "text").unwrap();
     world.backup().await;
@@ -158,7 +158,12 @@ async fn verify_writes_nothing_to_the_store() {
     let before = times();
 
     assert_eq!(world.svc.drive().verify(ADA, "latest").await.unwrap().passed, 1);
-    assert_eq!(times(), before);
+    let mut after = times();
+    // A directory store writes by way of its own folder.
+    after
+        .retain(|path, time| before.get(path) != Some(time) && !path.iter().any(|it| it == ".svc"));
+    let notes = world.bucket().join("drive/_meta").join(world.ada.id());
+    assert_eq!(Vec::from_iter(after.into_keys()), [notes.clone(), notes.join("verified.json")]);
 }
 
 #[tokio::test]

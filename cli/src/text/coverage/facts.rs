@@ -11,7 +11,7 @@ use crate::text::{acknowledgement, count, duration, item_noun};
 /// The heading of each column, and what it says of an owner. The recovery point comes first.
 pub const FACTS: [(&str, Describe); 4] = [
     ("Recovery point", recovery_point),
-    ("Last verified", verification),
+    ("Last verified", checks),
     ("Replicas", replicas),
     ("Locked until", lock),
 ];
@@ -53,6 +53,15 @@ fn recovery_point(owner: &OwnerHealth) -> Vec<Fact> {
     let is_older = day(point.taken_at) != day(point.as_of);
     let detail = is_older.then(|| format!("same since {}", day(point.taken_at)));
     vec![Fact::new(minute(point.as_of), detail.unwrap_or_default())]
+}
+
+fn checks(owner: &OwnerHealth) -> Vec<Fact> {
+    let drill = owner.drill.map(|drill| {
+        let outcome = if drill.passed { "passed" } else { "FAILED" };
+        let brief = format!("drill {}, {outcome}", day(drill.drilled_at));
+        Fact { is_fault: !drill.passed, ..Fact::new(brief, "") }
+    });
+    verification(owner).into_iter().chain(drill).collect()
 }
 
 fn verification(owner: &OwnerHealth) -> Vec<Fact> {
@@ -133,7 +142,7 @@ pub fn more_failures(owner: &OwnerHealth) -> Option<String> {
     })
 }
 
-fn day(at: Timestamp) -> String {
+pub(super) fn day(at: Timestamp) -> String {
     at.strftime("%Y-%m-%d").to_string()
 }
 

@@ -3,8 +3,8 @@
 use svc_shared::{HealthReport, OwnerHealth, Standing};
 
 use super::days::{Day, Days};
-use super::facts::is_empty;
-use crate::text::{Mark, count, duration, grouped};
+use super::facts::{day, is_empty};
+use crate::text::{Mark, count, duration, grouped, size};
 
 /// The answer to one of an auditor's questions.
 pub struct Finding {
@@ -32,6 +32,7 @@ pub fn findings(report: &HealthReport) -> Vec<Finding> {
         ("Recovery", recovery(owners, report)),
         ("Daily backups", regularity(owners, report)),
         ("Verification", verification(stored)),
+        ("Restore drills", drills(report)),
         ("Second copy", replicas(stored, report)),
         ("Locks", locks(stored)),
         ("Holds", holds(report)),
@@ -131,6 +132,30 @@ fn verification(stored: &Owners) -> Answer {
         having(stored.all() - intact - damaged, "never been checked"),
     ];
     (stored.mark(intact, damaged), words.concat())
+}
+
+fn drills(report: &HealthReport) -> Answer {
+    let Some(last) = &report.last_drill else {
+        return (None, "No sample has been restored to a test account.".to_owned());
+    };
+    let passed = report.drills.iter().filter(|it| it.passed).count() as u64;
+    let (mark, outcome) = match (last.passed, passed) {
+        (false, _) => (Mark::Failure, format!("did not pass (job {})", last.job_id)),
+        (true, 0) => (Mark::Warning, "passed".to_owned()),
+        (true, _) => (Mark::Success, "passed".to_owned()),
+    };
+    let words = format!(
+        "{} of {} in the period passed. The last, on {}, {outcome}: {} of {} came back, {} in \
+         {:.1} s.",
+        grouped(passed),
+        count(report.drills.len() as u64, "drill"),
+        day(last.began_at),
+        grouped(last.items_identical + last.items_rewritten),
+        count(last.items, "item"),
+        size(last.bytes_restored),
+        last.restore_seconds
+    );
+    (Some(mark), words)
 }
 
 fn replicas(stored: &Owners, report: &HealthReport) -> Answer {

@@ -133,6 +133,7 @@ impl Copies<'_> {
         let (drive, item) = (self.drive_id.clone(), copy.id.clone());
         let request = DownloadRequest { drive, item, version: None, listed_size, url: None };
         let mut download = target.download(request, None, self.step.limits.stall_budget);
+        download.open().await?;
         let mut hasher = Hasher::default();
         while let Some(piece) = download.next().await? {
             hasher.update(&piece);

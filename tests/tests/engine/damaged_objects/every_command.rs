@@ -291,5 +291,6 @@ async fn the_mark_on_a_blob_that_has_been_put_back() {
         std::fs::write(blob, intact).unwrap();
         it.first_under("drive/damage/").await
     };
-    check(mark, "report!", "").await;
+    // The verification that has failed counts until another passes.
+    check(mark, "report!", "report!").await;
 }

@@ -145,7 +145,8 @@ async fn this_release_writes_all_of_it_and_opens_what_it_would_freeze() {
     store_notes(&world).await;
 
     let blobs = world.keys("drive/data/").await;
-    let envelopes = Vec::from_iter(blobs.iter().map(|key| fs::read(world.bucket().join(key)).unwrap()[4]));
+    let envelopes =
+        Vec::from_iter(blobs.iter().map(|key| fs::read(world.bucket().join(key)).unwrap()[4]));
     assert!(envelopes.contains(&3) && envelopes.contains(&4), "{envelopes:?}");
     let repository = world.repository(&Owner::User(world.ada.id())).await;
     let index = repository.index(&world.drive.entry(DRAFT).unwrap().id).await.unwrap();

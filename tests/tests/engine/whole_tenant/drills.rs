@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use svc_graph_sim::{Content, Fault, Kind, NewMessage, User, When};
 use svc_shared::{DrillResult, ErrorKind, Owner, Svc, Workload};
-use svc_tests::world::{ADA, in_tiny_steps};
+use svc_tests::world::{ADA, in_tiny_steps, within_a_day};
 
 use super::{BOB, NOTES, Office, back_up, names, parsed};
 
@@ -23,7 +23,7 @@ async fn drill(svc: &Svc, mut options: Value) -> DrillResult {
 }
 
 fn assert_is_as_before(tester: &User) {
-    assert_eq!(Vec::from_iter(tester.drive().listing().into_keys()), ["/own.txt"]);
+    assert_eq!(Vec::from_iter(tester.drive().listing().into_keys()), ["own.txt"]);
     assert_eq!(tester.mailbox().messages().len(), 1);
     assert_eq!(tester.mailbox().recoverable_messages().len(), 0);
     assert_eq!(tester.mailbox().sent_mail().len(), 0);
@@ -109,6 +109,12 @@ async fn content_that_is_gone_from_the_store_fails_its_owner_alone() {
     assert_eq!(failed, [format!("site {}", office.site.url())]);
     assert_eq!((result.summary.passed, result.summary.owners), (false, 4));
     assert_is_as_before(&tester);
+
+    tester.remove();
+    let report = office.svc.report(within_a_day(Default::default())).await.unwrap();
+    assert_eq!((report.healthy, report.drills), (false, vec![result.summary]));
+    let drilled = report.owners.iter().filter_map(|it| Some(it.drill?.passed));
+    assert_eq!(Vec::from_iter(drilled), [true, true, true, false]);
 }
 
 #[tokio::test]

@@ -19,7 +19,7 @@ async fn run(stack: &mut Simulation, job_id: &str, action: Action) -> JobStatus 
 async fn attacked(seed: u64) -> Simulation {
     let mut stack = Simulation::new(seed, Trace::default()).await;
     for (job_id, change) in [("clean", write_notes as fn(&_)), ("attacked", encrypt)] {
-        stack.accounts.iter().for_each(|account| change(&account.drive));
+        stack.change_everyone(change);
         run(&mut stack, job_id, Action::BackupAll(Default::default())).await;
     }
     assert_eq!(stack.status("attacked").await.unwrap().open_incidents, 3);
@@ -95,7 +95,7 @@ async fn a_stack_that_may_not_erase_prunes_everyone_only_by_the_registered_polic
 async fn a_drill_on_a_stack_survives_crashes_and_needs_leave_to_restore_to_others() {
     for seed in 0..3 {
         let mut stack = Simulation::new(seed, Trace::default()).await;
-        stack.accounts.iter().for_each(|account| write_notes(&account.drive));
+        stack.change_everyone(write_notes);
         run(&mut stack, "night", Action::BackupAll(Default::default())).await;
         let target = stack.accounts[0].owner().id().to_owned();
         let drill = Action::Drill(parsed(json!({"target_owner": target, "items": 5})));

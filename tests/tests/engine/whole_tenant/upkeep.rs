@@ -111,3 +111,16 @@ async fn a_job_for_the_tenant_tells_how_many_owners_are_done() {
     let (done, owners, files) = *counts.last().unwrap();
     assert!(counts.is_sorted() && counts[0].0 < done && done == owners && files == 1, "{counts:?}");
 }
+
+#[tokio::test]
+async fn a_replica_that_was_filled_under_another_name_is_soon_on_record_as_up_to_date() {
+    let office = Office::new().await;
+    let by_hand =
+        office.with(|settings, _| _ = settings.replicas.insert("old".into(), office.far()));
+    by_hand.await.replicate(svc_shared::ReplicaOptions::new("old")).await.unwrap();
+    let svc = office.with_policy(json!({"replicate_to": ["far"]})).await;
+    office.skip_days(3);
+    assert!(back_up(&svc).await.healthy);
+    let report = svc.report(svc_tests::world::within_a_day(Default::default())).await.unwrap();
+    assert!(report.healthy, "{report:#?}");
+}

@@ -73,35 +73,3 @@ async fn faults_pick_mail_by_kind_mailbox_id_and_subject() {
     assert!(create.json(&json!({ "subject": "lost" })).send().await.is_err());
     assert_eq!(mailbox.messages_in("Drafts").unwrap()[0].subject, "lost");
 }
-
-#[tokio::test]
-async fn zz_speed() {
-    for n in [2_000u64, 20_000] {
-        let (f, mailbox) = start_with(|mail| mail.limits = false).await;
-        let t = std::time::Instant::now();
-        let ids = Vec::from_iter(
-            (0..n).map(|s| mailbox.deliver("Inbox", NewMessage::generated(5000, s))),
-        );
-        println!("{n} deliver {:?}", t.elapsed());
-        let t = std::time::Instant::now();
-        for id in &ids[..500] {
-            f.read(&format!("messages/{id}/$value")).await;
-        }
-        println!("500 mime {:?}", t.elapsed());
-        let t = std::time::Instant::now();
-        for _ in 0..500 {
-            f.create("mailFolders/inbox/messages", json!({"subject":"a"})).await;
-        }
-        println!("500 create {:?}", t.elapsed());
-        let t = std::time::Instant::now();
-        f.read_preferring("mailFolders/inbox/messages/delta", "odata.maxpagesize=500").await;
-        println!("page {:?}", t.elapsed());
-        let t = std::time::Instant::now();
-        let all = mailbox.messages();
-        println!("messages {} {:?}", all.len(), t.elapsed());
-        let id = mailbox.deliver("Inbox", NewMessage::generated(n * 2500, 1));
-        let t = std::time::Instant::now();
-        let len = f.read(&format!("messages/{id}/$value")).await.body.len();
-        println!("{len} bytes {:?}", t.elapsed());
-    }
-}

@@ -25,7 +25,12 @@ pub fn run(owners: u64, table: &Table) -> Result<()> {
     }
     let backup = format!("backup --all {USERS_ONLY}");
     let has_everyone = |run: &Run| expect_length(run, "/owners", owners);
-    table.local("`backup --all --dry-run`", &format!("{backup} --dry-run"), Limit::None, has_everyone);
+    table.local(
+        "`backup --all --dry-run`",
+        &format!("{backup} --dry-run"),
+        Limit::None,
+        has_everyone,
+    );
 
     drives[0].write("Budget.txt", "Too small")?;
     expect(&testbed.set_up(&backup)?, "/summary/snapshots", owners)?;
@@ -45,10 +50,17 @@ pub fn run(owners: u64, table: &Table) -> Result<()> {
     }
     restore_elsewhere(table)?;
     keep_up(table, owners)?;
-    table.local("`report --html`", &format!("report {USERS_ONLY} --html report.html"), Limit::None, |_| {
-        ensure!(fs::read_to_string(testbed.svc.path("report.html"))?.contains("user-0@example.com"));
-        Ok(())
-    });
+    table.local(
+        "`report --html`",
+        &format!("report {USERS_ONLY} --html report.html"),
+        Limit::None,
+        |_| {
+            ensure!(
+                fs::read_to_string(testbed.svc.path("report.html"))?.contains("user-0@example.com")
+            );
+            Ok(())
+        },
+    );
     note_down(table, &drives[0])
 }
 
@@ -73,12 +85,17 @@ fn undo_an_attack(table: &Table, victims: &[Drive]) -> Result<()> {
     }
     let backup = table.testbed.set_up(&format!("backup --all {USERS_ONLY}"));
     ensure!(backup.is_err(), "the attack was not noticed");
-    table.job("`rollback --incidents`, of a tenth", "rollback --incidents --yes", Limit::None, |run| {
-        for drive in victims {
-            ensure!(drive.read(&note(1))?.bytes()? == "Note 1", "a file is not back");
-        }
-        expect_length(run, "/owners", victims.len() as u64)
-    });
+    table.job(
+        "`rollback --incidents`, of a tenth",
+        "rollback --incidents --yes",
+        Limit::None,
+        |run| {
+            for drive in victims {
+                ensure!(drive.read(&note(1))?.bytes()? == "Note 1", "a file is not back");
+            }
+            expect_length(run, "/owners", victims.len() as u64)
+        },
+    );
     Ok(())
 }
 
@@ -102,9 +119,12 @@ fn restore_elsewhere(table: &Table) -> Result<()> {
     let settings = BTreeMap::from_iter(other.settings().map(|(name, value)| (key(name), value)));
     fs::write(testbed.svc.path("other.json"), serde_json::to_vec(&settings)?)?;
     let restore = "-s latest --target-config other.json --target-owner new@example.org";
-    table.local("`restore --target-config`", &format!("drive restore {FIRST} {restore}"), Limit::None, |run| {
-        expect(run, "/files_restored", NOTES)
-    });
+    table.local(
+        "`restore --target-config`",
+        &format!("drive restore {FIRST} {restore}"),
+        Limit::None,
+        |run| expect(run, "/files_restored", NOTES),
+    );
     Ok(())
 }
 
@@ -119,9 +139,12 @@ fn keep_up(table: &Table, owners: u64) -> Result<()> {
     let config = json!({"policy": policy, "replicas": {REPLICA: replica}});
     fs::write(svc.path("svc.config.json"), config.to_string())?;
     table.testbed.set_up("backup --all --upkeep")?;
-    table.local("`backup --all --upkeep`, no change", "backup --all --upkeep", Limit::None, |run| {
-        expect(run, "/summary/upkeep_succeeded", 3 * owners)
-    });
+    table.local(
+        "`backup --all --upkeep`, no change",
+        "backup --all --upkeep",
+        Limit::None,
+        |run| expect(run, "/summary/upkeep_succeeded", 3 * owners),
+    );
     Ok(())
 }
 

@@ -49,7 +49,12 @@ pub fn queued(arguments: &Arguments) -> Result<()> {
     run(arguments, ("queued", Mode::Queued), description, &[&GROUPS[..], &[owners]].concat())
 }
 
-fn run(arguments: &Arguments, (case, mode): (&str, Mode), description: &str, groups: &[(&str, Group)]) -> Result<()> {
+fn run(
+    arguments: &Arguments,
+    (case, mode): (&str, Mode),
+    description: &str,
+    groups: &[(&str, Group)],
+) -> Result<()> {
     let description = format!(
         "{description} A request takes {STORE_LATENCY:?} to MinIO and {GRAPH_LATENCY:?} to Graph. \
          Round trips are the longest chain of requests, to either, of which each arrived after the \
