@@ -80,13 +80,13 @@ fn a_policy_in_the_file_prunes_replicates_and_verifies_each_night() {
     assert_eq!(night["summary"]["upkeep_succeeded"], 12, "{night:#}");
     assert_eq!(length(&bench.json(LIST, 0)), 1);
     let copy = bench.json("replicate --all --target offsite", 0);
-    assert_eq!(copy["copied"]["snapshots_present"], 3, "{copy:#}");
-    bench.svc("verify --all --sample 25").exits(0).says("3 of 3 newest snapshots intact");
+    assert_eq!(copy["snapshots_present"], 4, "{copy:#}");
+    bench.svc("verify --all --sample 25").exits(0).says("4 of 4 newest snapshots intact");
     bench
         .svc("prune --all --dry-run")
         .exits(0)
         .says("Keeping 1 newest")
-        .says("Would remove 0 of 3");
+        .says("Would remove 0 of 4");
     bench.svc("prune --all --keep-last 0 --yes").exits(1).only_complains("would keep nothing");
 }
 
