@@ -107,6 +107,7 @@ struct ProgressStats {
     /// When a log last got the counts.
     logged_at: Timestamp,
     owners: Option<TenantProgress>,
+    has_begun_history: bool,
     graph_units: u64,
     files: Counter,
     bytes: Counter,
@@ -161,6 +162,12 @@ impl ProgressStats {
                 // The job before may have left some of what it had planned.
                 self.files.planned = self.files.done;
                 self.bytes.planned = self.bytes.done;
+                if self.owners.is_some() {
+                    let is_news = !std::mem::replace(&mut self.has_begun_history, true);
+                    return is_news.then(|| {
+                        "Current files are backed up. Storing older versions.".to_owned()
+                    });
+                }
                 return Some(format!(
                     "Current files are backed up. Storing the older versions of {}.",
                     text::count(files, "file")
@@ -173,7 +180,9 @@ impl ProgressStats {
 
     /// Each holder gets one line, however often it is polled.
     fn wait_for_lock(&mut self, holder: &LockHolder) -> Option<String> {
-        if self.is_resumed || self.holder.as_ref() == Some(&holder.job_id) {
+        // The jobs of a tenant's run take turns at an owner's lock, which is no news.
+        let is_sibling = self.owners.is_some() && holder.job_id.contains('.');
+        if self.is_resumed || is_sibling || self.holder.as_ref() == Some(&holder.job_id) {
             return None;
         }
         self.holder = Some(holder.job_id.clone());

@@ -21,7 +21,7 @@ pub fn use_file(file: Option<PathBuf>) {
 }
 
 /// Returns the file of `--config`, if one was given.
-pub(super) fn named_file() -> Option<&'static Path> {
+pub fn named_file() -> Option<&'static Path> {
     NAMED_FILE.get()?.as_deref()
 }
 

@@ -58,7 +58,7 @@ impl Page<'_> {
             ("user and site", "users and sites")
         };
         match self.number_of(Standing::needs_attention) {
-            0 if self.report.has_failed_drill() => "The last restore drill did not pass".to_owned(),
+            0 if self.report.needs_drill() => "No recent restore drill has passed".to_owned(),
             0 if !self.report.healthy => "This report is incomplete".to_owned(),
             0 if active == 0 => "There is nothing to back up".to_owned(),
             0 if known > 0 => {

@@ -69,7 +69,7 @@ pub fn health_report(report: &HealthReport) -> Text {
         text.plain(format!("{}. A run counts as fresh for {}.", totals.join(", "), report.max_age));
     }
     let is_only_incomplete = !report.healthy
-        && !report.has_failed_drill()
+        && !report.needs_drill()
         && !report.owners.iter().any(|it| it.status.needs_attention());
     text.verdict(if is_only_incomplete {
         (Mark::Warning, "INCOMPLETE")

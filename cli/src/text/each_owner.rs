@@ -33,6 +33,10 @@ pub(super) fn verify(text: &mut Text, result: &TenantResult<VerifyCounts>) {
         format!("{}: the snapshot has an older copy, or none, of {items}.", name(it))
     });
     text.list(Mark::Warning, Vec::from_iter(behind));
+    let suspect = result.owners.iter().filter(|it| it.counts.suspect).map(|it| {
+        format!("{}: the snapshot holds data that looks attacked. See `svc incidents`.", name(it))
+    });
+    text.list(Mark::Warning, Vec::from_iter(suspect));
     problems(text, result);
     if result.owners.iter().any(|it| it.counts.passed < it.counts.total_checked) {
         text.warning("Run a backup: it rewrites damaged content that Microsoft 365 still has.");
@@ -141,7 +145,7 @@ pub(super) fn rollback_summary(result: &TenantResult<RollbackCounts>) -> String 
 }
 
 /// Adds who was sampled, how it came back, and how fast.
-pub(super) fn drill(text: &mut Text, DrillResult { summary, sample, .. }: &DrillResult) {
+pub(super) fn drill(text: &mut Text, DrillResult { summary, sample, warnings, .. }: &DrillResult) {
     if is_empty(text, sample, "") {
         return;
     }
@@ -176,6 +180,7 @@ pub(super) fn drill(text: &mut Text, DrillResult { summary, sample, .. }: &Drill
             (items_identical + items_rewritten) as f64 / seconds
         ));
     }
+    text.list(Mark::Warning, warnings);
     text.list(Mark::Failure, &sample.errors);
     problems(text, sample);
 }

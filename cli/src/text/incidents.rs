@@ -19,8 +19,14 @@ pub(super) fn add_incidents(text: &mut Text, incidents: &[Incident]) {
     incidents.iter().for_each(|open| incident(text, open));
     if incidents.len() > 1 {
         let open = incidents.len();
-        text.plain(format!("To undo all {open} at once: svc rollback --incidents"));
+        let command = with_config("svc rollback --incidents");
+        text.plain(format!("To undo all {open} at once: {command}"));
     }
+}
+
+/// Returns a command that reads the same file of settings as this one.
+fn with_config(command: &str) -> String {
+    command.to_owned() + &super::tenant_flags(None, crate::commands::config::named_file())
 }
 
 /// Adds one incident, with its evidence and the commands that undo or dismiss it.
@@ -44,8 +50,8 @@ pub(super) fn incident(text: &mut Text, incident: &Incident) {
         ("Evidence", Some(incident.evidence_in_words())),
         ("For example", (!evidence.examples.is_empty()).then(|| evidence.examples.join(", "))),
         ("Last clean", Some(clean)),
-        ("To undo it", incident.undo_command.clone()),
-        (when_to_close, Some(format!("svc incidents dismiss {id}"))),
+        ("To undo it", incident.undo_command.as_deref().map(with_config)),
+        (when_to_close, Some(with_config(&format!("svc incidents dismiss {id}")))),
     ];
     for (label, value) in rows {
         if let Some(value) = value {

@@ -48,6 +48,9 @@ pub(super) fn backup_all(text: &mut Text, result: &BackupAllResult) {
             count(summary.upkeep_succeeded, "job")
         ));
     }
+    if result.drill_passed == Some(true) {
+        text.success("The drill passed.");
+    }
     if summary.departed > 0 {
         let leavers = count(summary.departed, "owner");
         text.success(format!("The upkeep included {leavers} no longer in the directory."));

@@ -41,6 +41,9 @@ fn an_attack_on_many_is_undone_after_one_plan_and_one_question() {
     bench.svc("rollback --incidents --yes").exits(0).says("Nobody who is selected has an open");
     change_invoices(&bench, |number| Content::generated(500, number));
     bench.svc("backup --all").exits(2).says("To undo all 2 at once: svc rollback --incidents");
+    bench.svc("verify --all").exits(0).says("ada@example.com: the snapshot holds data that looks");
+    configure(&bench, "own.json", &json!({}));
+    bench.svc("incidents --config own.json").says("svc rollback --incidents --config own.json");
     bench.svc("rollback --incidents").exits(1).only_complains("Add --yes");
     bench
         .at_terminal("rollback --incidents --exclude bbo@example.com")
@@ -109,6 +112,7 @@ fn a_mistake_in_the_policy_or_a_replica_is_named_and_stops_no_restore() {
         let refused = bench.svc(command).exits(1);
         assert!(!refused.notes(words).stderr.contains("s3cret"));
         bench.svc(RESTORE).args(["--dry-run"]).exits(0);
+        bench.svc("doctor").exits(1).says("[x] policy");
     }
     configure(&bench, "svc.config.json", &json!({"polcy": {}}));
     bench.svc(NIGHTLY).exits(1).only_complains("Did you mean \"policy\"");

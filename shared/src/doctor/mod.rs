@@ -12,7 +12,7 @@ mod transfers;
 use crate::error::Result;
 use crate::jobs::Tenants;
 use crate::model::CheckState::{Passed, Skipped};
-use crate::model::{Check, Checkup};
+use crate::model::{Check, Checkup, TenantId};
 use crate::runtime::ConfiguredTenant;
 
 pub use self::microsoft::interactive_graph;
@@ -28,6 +28,7 @@ pub async fn run_checks(configured: &ConfiguredTenant) -> Result<Checkup> {
         .clone()
         .unwrap_or_else(|| format!("the {} cloud", settings.cloud.unwrap_or_default()));
     let mut checks = vec![Passed.of("settings", format!("Tenant {id}, in {cloud}."))];
+    checks.extend(check_policy(configured, id).await);
     let client = wiring.graph(settings, id)?;
     let tenant = configured.get(id).await;
     let stored_mailbox = match &tenant {
@@ -49,4 +50,19 @@ pub async fn run_checks(configured: &ConfiguredTenant) -> Result<Checkup> {
         }
     }
     Ok(checks.into())
+}
+
+/// Checks the policy and the replicas of the settings, if they have either.
+async fn check_policy(configured: &ConfiguredTenant, id: &TenantId) -> Option<Check> {
+    let settings = &configured.settings;
+    let checked = async {
+        settings.check_replicas()?;
+        let Some(policy) = settings.checked_policy()? else { return Ok(None) };
+        policy.validate()?;
+        for name in &policy.replicate_to {
+            configured.replica(id, name).await?;
+        }
+        Ok(Some(Passed.of("policy", "It is valid, and each replica that it names is defined.")))
+    };
+    checked.await.unwrap_or_else(|error| Some(Check::failed("policy", &error)))
 }

@@ -8,6 +8,7 @@ mod drill;
 mod incidents;
 mod listing;
 mod prune;
+mod spared;
 mod verify;
 mod workflow;
 

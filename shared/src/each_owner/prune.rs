@@ -4,6 +4,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use super::listing::{Assignment, Assignments, assign};
+use super::spared::Spared;
 use super::workflow::{OwnerWork, wrong_kind};
 use crate::error::{Error, Result};
 use crate::jobs::{Admission, JobStep, StepResult};
@@ -22,6 +23,7 @@ pub struct PruneRequest {
     options: PruneAllOptions,
     /// Whom the rules are for, if they are the tenant's.
     coverage: TenantPolicy,
+    spared: Spared,
 }
 
 #[async_trait]
@@ -32,17 +34,18 @@ impl OwnerWork for PruneEach {
     async fn request(&self, admission: &Admission<'_>) -> StepResult<PruneRequest> {
         let Admission { services, job, .. } = admission;
         let Action::PruneAll(options) = &job.action else { Err(wrong_kind())? };
-        let mut request = PruneRequest { options: options.clone(), coverage: Default::default() };
+        let (mut options, mut coverage) = (options.clone(), TenantPolicy::default());
         if is_default(&options.policy) {
-            request.coverage = services.tenants.policy(&job.tenant_id).await?.without_secrets();
-            request.options.policy = request.coverage.prune.clone().ok_or_else(|| {
+            coverage = services.tenants.policy(&job.tenant_id).await?.without_secrets();
+            options.policy = coverage.prune.clone().ok_or_else(|| {
                 Error::invalid(
                     "Nothing says what to keep. Give a rule such as --keep-daily 30, or add \
                      \"prune\" to the tenant's policy.",
                 )
             })?;
         }
-        Ok(request)
+        let spared = Spared::find(admission, coverage.exclude.clone(), &options.exclude).await?;
+        Ok(PruneRequest { options, coverage, spared })
     }
 
     async fn assign(
@@ -60,8 +63,7 @@ impl OwnerWork for PruneEach {
             let counts =
                 PruneCounts { held, snapshots_kept: stored.snapshots, ..Default::default() };
             let action = if held { None } else { Some(action.clone()) };
-            covered
-                .has_owner(&stored.owner, &stored.names)
+            (covered.has_owner(&stored.owner, &stored.names) && !request.spared.has(&stored))
                 .then(|| Assignment::new(stored, counts, action))
         })
         .await

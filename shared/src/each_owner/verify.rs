@@ -46,6 +46,7 @@ impl OwnerWork for VerifyEach {
         row.problem = result.problem();
         row.counts = VerifyCounts {
             snapshot_id: Some(result.snapshot_id),
+            suspect: false,
             total_checked: result.total_checked,
             passed: result.passed,
             bytes_checked: result.bytes_checked,
@@ -61,10 +62,14 @@ impl OwnerWork for VerifyEach {
 
     async fn report(
         &self,
-        _: &JobStep<'_>,
+        step: &JobStep<'_>,
         _: VerifyAllOptions,
-        result: TenantResult<VerifyCounts>,
+        mut result: TenantResult<VerifyCounts>,
     ) -> Result<JobReport> {
+        let incidents = step.bucket.tenant_incidents().await?;
+        for row in &mut result.owners {
+            row.counts.suspect = incidents.iter().any(|incident| incident.owner == row.owner);
+        }
         Ok(JobReport::VerifyAll(result))
     }
 }

@@ -66,7 +66,7 @@ impl Safeguards {
         health: &OwnerHealth,
     ) -> Result<Vec<ReplicaLag>> {
         let Some(point) = &health.recovery_point else { return Ok(Vec::new()) };
-        let copies = self.copies.of(&health.owner, &point.snapshot_id);
+        let copies = self.copies.of(&health.owner);
         let names: BTreeSet<&String> = expected.iter().chain(copies.keys()).collect();
         let is_behind = |name: &String| copies.get(name) < Some(&point.snapshot_id);
         let timeline = if names.iter().any(|name| is_behind(name)) {

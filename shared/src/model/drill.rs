@@ -1,6 +1,8 @@
 //! The options and the result of a drill, which restores a sample of the backups into a test
 //! account, compares it and removes it.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -46,12 +48,11 @@ impl DrillOptions {
         Self { target_owner: Some(target_owner.into()), ..Self::default() }
     }
 
-    /// Returns the options with what they leave unset taken from a policy.
+    /// Returns the options with what they leave unset taken from a policy, but for its exclusions.
     pub(crate) fn or(mut self, policy: Option<DrillPolicy>) -> Self {
         let Some(policy) = policy else { return self };
         self.target_owner = self.target_owner.or(Some(policy.target_owner));
         (self.owners, self.items) = (self.owners.or(policy.owners), self.items.or(policy.items));
-        self.exclude.extend(policy.exclude);
         if self.workloads.is_empty() {
             self.workloads = policy.workloads;
         }
@@ -105,6 +106,11 @@ impl DrillPolicy {
         self.every_days.unwrap_or(USUAL_DAYS)
     }
 
+    /// Returns the time between two drills.
+    pub(crate) fn interval(&self) -> Duration {
+        Duration::from_secs(u64::from(self.days()) * 24 * 3600)
+    }
+
     pub(crate) fn validate(&self) -> Result<()> {
         check_range("every_days", self.every_days, MAX_DAYS)?;
         DrillOptions::default().or(Some(self.clone())).validate()
@@ -129,6 +135,9 @@ pub struct DrillResult {
     /// The sample of each owner.
     #[serde(flatten)]
     pub sample: TenantResult<DrillCounts>,
+    /// Notes that do not affect the verdict.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub warnings: Vec<String>,
 }
 
 /// The record of a drill. It names nobody.

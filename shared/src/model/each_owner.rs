@@ -145,6 +145,9 @@ pub struct VerifyCounts {
     /// The snapshot, if it could be opened.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot_id: Option<String>,
+    /// Whether the owner has an open incident, so that an intact snapshot may hold attacked data.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suspect: bool,
     /// Files that were read, or should have been.
     pub total_checked: u64,
     /// How many of them are intact.

@@ -45,7 +45,8 @@ pub struct HoldResult {
     pub hold: Hold,
     /// The replicas that have been told.
     pub replicas: Vec<String>,
-    /// Why a replica that has these backups could not be told. The next copy to it does that.
+    /// Why a replica that has these backups could not be told, which the next copy to it does. Or
+    /// that an erasure came before the hold.
     pub errors: Vec<String>,
 }
 

@@ -34,7 +34,17 @@ impl Files<'_> {
             added_by: this_user(),
         };
         let bucket = svc.bucket().await?;
-        svc.change_hold("hold", &bucket, &hold, bucket.add_hold(&hold)).await
+        let mut result = svc.change_hold("hold", &bucket, &hold, bucket.add_hold(&hold)).await?;
+        for owner in with_counterpart(&hold.owner) {
+            if bucket.repository(owner.clone()).erasure_history().await?.erased_since().is_some() {
+                let command = format!("svc {} backup {}", owner.workload(), owner.command_flag());
+                result.errors.push(format!(
+                    "An erasure of the {owner} came before this hold, so the tenant's backups \
+                     leave it out. `{command}` starts its backups again."
+                ));
+            }
+        }
+        Ok(result)
     }
 
     /// Lists the holds of one user or site, newest first. Writes nothing to the store.
@@ -116,8 +126,10 @@ impl Svc {
     async fn replicas_of(&self, bucket: &Bucket, owner: &Owner) -> Result<BTreeSet<String>> {
         let mut names: BTreeSet<String> = self.settings().replicas.keys().cloned().collect();
         names.extend(self.policy().await.map(|it| it.replicate_to).unwrap_or_default());
-        let noted = bucket.repository(owner.clone()).noted_replicas().await?;
-        names.extend(noted.into_iter().map(|note| note.name));
+        for owner in with_counterpart(owner) {
+            let noted = bucket.repository(owner).noted_replicas().await?;
+            names.extend(noted.into_iter().map(|note| note.name));
+        }
         Ok(names)
     }
 
@@ -136,4 +148,9 @@ impl Svc {
             sent => sent,
         }
     }
+}
+
+/// Returns all that a hold on `owner` covers.
+fn with_counterpart(owner: &Owner) -> Vec<Owner> {
+    [owner.clone()].into_iter().chain(owner.counterpart()).collect()
 }

@@ -135,6 +135,14 @@ fn verification(stored: &Owners) -> Answer {
 }
 
 fn drills(report: &HealthReport) -> Answer {
+    let (mark, words) = past_drills(report);
+    if report.drill_overdue {
+        return (Some(Mark::Failure), words + " The policy's drill is overdue.");
+    }
+    (mark, words)
+}
+
+fn past_drills(report: &HealthReport) -> Answer {
     let Some(last) = &report.last_drill else {
         return (None, "No sample has been restored to a test account.".to_owned());
     };

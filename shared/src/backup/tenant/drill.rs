@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::state::{TenantBackupState, TenantPhase};
 use crate::clock::TimeExt;
-use crate::error::Result;
+use crate::error::{Result, TARGET};
 use crate::jobs::{Halt, JobRecord, JobStep, StepResult, publish};
 use crate::model::{Action, DrillOptions, DrillPolicy, Job, JobState};
 
@@ -21,7 +21,7 @@ pub async fn next_phase(step: &JobStep<'_>, run: &TenantBackupState) -> Result<T
 
 /// One that has failed is repeated after each backup, so that the runs stay red until one passes.
 async fn is_due(step: &JobStep<'_>, policy: &DrillPolicy) -> Result<bool> {
-    let interval = Duration::from_secs(u64::from(policy.days()) * 24 * 3600).saturating_sub(LEEWAY);
+    let interval = policy.interval().saturating_sub(LEEWAY);
     let (log, now) = (step.bucket.drill_log().await?, step.now());
     Ok(log.drills.first().is_none_or(|last| {
         !last.passed || last.began_at.after(interval) <= now || last.began_at.lies_ahead_of(now)
@@ -54,8 +54,10 @@ pub async fn advance(step: &JobStep<'_>, run: &mut TenantBackupState) -> StepRes
     result.usage.add(status.usage);
     result.drill_passed = Some(status.state == JobState::Finished && status.exit_code == Some(0));
     if result.drill_passed == Some(false) {
-        let why =
-            status.error.map_or(format!("`svc jobs show {id}` says why."), |it| it.to_string());
+        let target = run.policy.drill.as_ref().map_or(TARGET, |drill| &drill.target_owner);
+        let why = status.error.map_or(format!("`svc jobs show {id}` says why."), |it| {
+            it.filling(TARGET, target).to_string()
+        });
         result.errors.push(format!("The drill did not pass. {why}"));
     }
     run.phase = TenantPhase::Done;

@@ -14,8 +14,10 @@ use crate::jobs::{JobRecord, JobStep, StepResult};
 use crate::model::{Owner, Workload};
 use crate::source::{SourceError, SourceResult, WantedMailFolder};
 
-/// A drill of another machine, which this ledger does not know, has ended by then.
+/// A drill that another machine has left running has ended by then.
 const LONGEST_DRILL: Duration = Duration::from_secs(24 * 3600);
+/// A folder that is out of reach for so long has been reported enough, and may well be gone.
+const GIVE_UP_AFTER: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// The top folder of one drill, in the test account's OneDrive and in its mailbox.
 pub struct DrillFolder(DrillFolderRecord);
@@ -73,12 +75,14 @@ impl DrillFolder {
                 // An account without a OneDrive or a mailbox has no folder there.
                 Err(error) if error.is_not_found() => {}
                 Err(SourceError::Fatal(error)) if error.kind() == ErrorKind::NotFound => {}
-                Err(error) if error.is_local() => errors.push(format!(
-                    "The folder {} may still be in the test account's {place}: {error}. Delete it, \
-                     or leave that to the next drill.",
-                    self.name()
+                Err(SourceError::Fatal(error)) if error.is_transient() => return Err(error.into()),
+                Err(wait @ SourceError::Wait { .. }) => return Err(wait.into()),
+                Err(error) => errors.push(format!(
+                    "The folder {} may still be in the {place} of user {}. Delete it, if the next \
+                     drill cannot. {error}",
+                    self.name(),
+                    self.user_id()
                 )),
-                Err(error) => return Err(error.into()),
             }
         }
         Ok(errors)
@@ -113,16 +117,18 @@ pub async fn remove_finished(step: &JobStep<'_>) -> StepResult<Vec<String>> {
     let mut errors = Vec::new();
     for record in step.bucket.drill_log().await?.folders {
         let is_own = record.job_id == step.job.id();
+        let is_older_than = |age| record.began_at.after(age) < step.now();
+        let (is_old, is_hopeless) = (is_older_than(LONGEST_DRILL), is_older_than(GIVE_UP_AFTER));
         let has_ended = match JobRecord::find(step, &record.job_id).await? {
-            Some(job) => is_own || job.status.state.has_ended(),
-            None => record.began_at.after(LONGEST_DRILL) < step.now(),
+            Some(job) => is_own || job.status.state.has_ended() || (job.runner.is_some() && is_old),
+            None => is_old,
         };
         if !has_ended {
             continue;
         }
         let folder = DrillFolder(record);
         let failures = folder.remove(step).await?;
-        if failures.is_empty() {
+        if failures.is_empty() || is_hopeless {
             step.bucket.update_drill_log(|log| log.folders.retain(|it| *it != folder.0)).await?;
         }
         errors.extend(failures);

@@ -11,14 +11,17 @@ use serde::{Deserialize, Serialize};
 
 use self::folder::DrillFolder;
 use super::listing::Assignments;
+use super::spared::Spared;
 use super::workflow::{OwnerWork, wrong_kind};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::format::VerificationRecord;
 use crate::jobs::{Admission, JobRecord, JobStep, StepResult, authority, lookup};
 use crate::model::{
-    Action, DrillCounts, DrillOptions, DrillResult, DrillSummary, FileProblem, JobReport,
+    Action, DrillCounts, DrillOptions, DrillResult, DrillSummary, FileProblem, JobReport, Owner,
     OwnerDrill, OwnerResult, RestoreOptions, TenantResult, Workload,
 };
+use crate::repository::Bucket;
+use crate::source::Presence;
 use crate::util::in_parallel;
 
 pub struct Drill;
@@ -29,6 +32,8 @@ pub struct DrillRequest {
     options: DrillOptions,
     /// The test account's id.
     user_id: String,
+    spared: Spared,
+    warnings: Vec<String>,
 }
 
 #[async_trait]
@@ -39,7 +44,9 @@ impl OwnerWork for Drill {
     async fn request(&self, admission: &Admission<'_>) -> StepResult<DrillRequest> {
         let Admission { services, job, graph, .. } = admission;
         let Action::Drill(options) = &job.action else { Err(wrong_kind())? };
-        let options = options.clone().or(services.tenants.policy(&job.tenant_id).await?.drill);
+        let policy = services.tenants.policy(&job.tenant_id).await?.drill;
+        let excluded = policy.as_ref().map(|it| it.exclude.clone()).unwrap_or_default();
+        let mut options = options.clone().or(policy);
         options.validate()?;
         authority::check_restore_to_others(services)?;
         let restore = RestoreOptions {
@@ -48,7 +55,11 @@ impl OwnerWork for Drill {
         };
         let bucket = admission.existing_bucket()?;
         let user = lookup::restore_target(&bucket, graph, Workload::Drive, &restore).await?;
-        Ok(DrillRequest { user_id: user.ok_or_else(wrong_kind)?.id().to_owned(), options })
+        let user_id = user.ok_or_else(wrong_kind)?.id().to_owned();
+        let mut warnings = fit_to_account(admission, &bucket, &user_id, &mut options).await?;
+        let mut spared = Spared::find(admission, excluded, &options.exclude).await?;
+        warnings.append(&mut spared.warnings);
+        Ok(DrillRequest { options, user_id, spared, warnings })
     }
 
     async fn assign(
@@ -57,7 +68,7 @@ impl OwnerWork for Drill {
         request: &DrillRequest,
     ) -> Result<Assignments<DrillCounts>> {
         let folder = DrillFolder::of(step, request);
-        let assignments = sample::choose(step, &request.options, &folder).await?;
+        let assignments = sample::choose(step, request, &folder).await?;
         folder.announce(step, assignments.owners.iter().map(|it| &it.row.owner)).await?;
         Ok(assignments)
     }
@@ -104,7 +115,7 @@ impl OwnerWork for Drill {
     async fn report(
         &self,
         step: &JobStep<'_>,
-        _: DrillRequest,
+        request: DrillRequest,
         sample: TenantResult<DrillCounts>,
     ) -> Result<JobReport> {
         let drilled_at = step.job.status.created_at;
@@ -132,7 +143,46 @@ impl OwnerWork for Drill {
         if summary.owners > 0 {
             step.bucket.update_drill_log(|log| log.add(summary.clone())).await?;
         }
-        Ok(JobReport::Drill(DrillResult { summary, sample }))
+        let mut warnings = request.warnings;
+        for incident in step.bucket.tenant_incidents().await? {
+            let rows = sample.owners.iter().filter(|row| row.owner == incident.owner);
+            warnings.extend(rows.map(|row| {
+                format!("The sample of {} may be of attacked data: see `svc incidents`.", row.name)
+            }));
+        }
+        Ok(JobReport::Drill(DrillResult { summary, sample, warnings }))
+    }
+}
+
+/// Fails if the test account cannot take what is asked for, which would say nothing of the backups.
+/// Mail that was not asked for by name is left out instead, with a warning.
+async fn fit_to_account(
+    admission: &Admission<'_>,
+    bucket: &Bucket,
+    user_id: &str,
+    options: &mut DrillOptions,
+) -> StepResult<Vec<String>> {
+    let is_unchosen = options.workloads.is_empty();
+    if is_unchosen || options.workloads.iter().any(|it| *it != Workload::Mail) {
+        admission.target().primary_drive(user_id).await?;
+    }
+    if !(is_unchosen || options.workloads.contains(&Workload::Mail))
+        || bucket.visited(Workload::Mail).await?.is_empty()
+    {
+        return Ok(Vec::new());
+    }
+    let mailbox = Owner::Mailbox(user_id.to_owned());
+    let presence = admission.source_for(Workload::Mail).presence(&mailbox).await;
+    match presence.map_err(|it| it.essential("open the test mailbox", "Mail.ReadWrite"))? {
+        Presence::Missing if is_unchosen => {
+            options.workloads = vec![Workload::Drive, Workload::Site];
+            Ok(vec!["No mail was sampled, since the test account has no mailbox.".to_owned()])
+        }
+        Presence::Missing => {
+            let message = "The test account has no mailbox. Give it a licence, or name another.";
+            Err(Error::not_found(message).into())
+        }
+        _ => Ok(Vec::new()),
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::DrillRequest;
 use super::folder::DrillFolder;
 use crate::each_owner::listing::{Assignment, Assignments, assign};
 use crate::error::{Error, Result};
@@ -19,13 +20,13 @@ const SPARE_DRAWS: usize = 30;
 /// Returns a restore for each owner that is drawn. Owners who have nothing stored are passed over.
 pub async fn choose(
     step: &JobStep<'_>,
-    options: &DrillOptions,
+    DrillRequest { options, spared, .. }: &DrillRequest,
     folder: &DrillFolder,
 ) -> Result<Assignments<DrillCounts>> {
     let DrillOptions { include, exclude, workloads, .. } = options.clone();
     let selection = Selection { include, exclude, workloads };
     let everyone = assign(step, &selection, |stored| {
-        Some(Assignment::new(stored, DrillCounts::default(), None))
+        (!spared.has(&stored)).then(|| Assignment::new(stored, DrillCounts::default(), None))
     });
     let Assignments { owners: everyone, mut errors } = everyone.await?;
     let (wanted, items) = options.size();

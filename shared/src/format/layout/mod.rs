@@ -192,9 +192,11 @@ impl Layout {
         format!("{}{day}.json", self.directory(FAILURES))
     }
 
-    /// Returns the directory of all that is recorded about the owner's copies.
+    /// Returns the directory of all that is recorded about the owner's copies. A user's mailbox
+    /// has the id of their OneDrive, and is copied and erased apart from it.
     pub fn replication(&self) -> String {
-        format!("{REPLICATION}{}/", self.owner)
+        let ending = if self.workload == Workload::Mail { ".mail" } else { "" };
+        format!("{REPLICATION}{}{ending}/", self.owner)
     }
 
     pub fn lease(&self) -> String {

@@ -21,8 +21,8 @@ use crate::model::{
 const PARTITION: &str = "notices";
 /// Less than a day, so that a nightly backup that ends early still has its summary.
 const SUMMARY_EVERY: Duration = Duration::from_secs(16 * 3600);
-/// One attack opens many incidents. The summary at the end of the run names them all.
-const INCIDENT_EVERY: Duration = Duration::from_secs(3600);
+/// One attack opens many incidents, and one fault fails the copy of every owner.
+const ALIKE_EVERY: Duration = Duration::from_secs(3600);
 
 /// Sends what the tenant's policy wants to hear of a job that has ended.
 pub(super) async fn job_has_ended(context: &Context<'_>, job: &JobRecord, status: &JobStatus) {
@@ -63,10 +63,10 @@ async fn tell(context: &Context<'_>, job: &JobRecord, status: &JobStatus) -> Res
     {
         return Ok(());
     }
-    // The job that has started this one speaks for it.
-    let has_failed = status.exit_code != Some(0)
-        && !status.acknowledged
-        && parent_of(context, job.id()).await?.is_none();
+    let mut has_failed = status.exit_code != Some(0) && !status.acknowledged;
+    let parent = if has_failed { parent_of(context, job.id()).await? } else { None };
+    // A job that waits for those that it has started speaks for them.
+    has_failed &= !parent.as_ref().is_some_and(|parent| parent.status.kind.polls_children());
     if !has_failed && status.kind != JobKind::BackupAll && status.open_incidents == 0 {
         return Ok(());
     }
@@ -86,7 +86,10 @@ async fn tell(context: &Context<'_>, job: &JobRecord, status: &JobStatus) -> Res
         return tell_of_tenant(context, &policy, result, &notice).await;
     }
     let is_news = has_new_incident(status, report.as_ref())
-        && is_due(context, &status.tenant_id, Event::Incident, INCIDENT_EVERY).await?;
+        && is_due(context, &status.tenant_id, Event::Incident, ALIKE_EVERY).await?;
+    if has_failed && parent.is_some() {
+        has_failed = is_due(context, &status.tenant_id, Event::Failure, ALIKE_EVERY).await?;
+    }
     if has_failed || is_news {
         send(context, &policy, &notice).await;
     }

@@ -50,11 +50,14 @@ struct Named {
     #[serde(flatten)]
     owner: Owner,
     name: String,
+    /// The job of a tenant's backup that has failed.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    kind: Option<JobKind>,
 }
 
 impl Named {
     fn new(owner: &Owner, name: &str) -> Self {
-        Self { owner: owner.clone(), name: name.to_owned() }
+        Self { owner: owner.clone(), name: name.to_owned(), kind: None }
     }
 
     fn of_incident(incident: &Incident) -> Self {
@@ -135,7 +138,10 @@ impl Notice {
                 .push(format!("{count} error(s) of the run itself may have left someone out."));
         }
         self.summary = Some(it.clone());
-        self.failures = result.failures.iter().map(|it| Named::new(&it.owner, &it.name)).collect();
+        let failures = result.failures.iter();
+        self.failures = failures
+            .map(|it| Named { kind: Some(it.kind), ..Named::new(&it.owner, &it.name) })
+            .collect();
         self.failures.dedup_by(|a, b| a.owner == b.owner);
         self.incidents = result.incidents.iter().map(Named::of_incident).collect();
     }
@@ -199,7 +205,10 @@ impl Notice {
 
 fn names(owners: &[Named]) -> String {
     let named = owners.iter().take(NAMES_IN_TEXT);
-    let named = Vec::from_iter(named.map(|it| format!("{} ({})", it.name, it.owner.workload())));
+    let named = Vec::from_iter(named.map(|it| {
+        let job = it.kind.map(|kind| format!(" {kind}")).unwrap_or_default();
+        format!("{} ({}{job})", it.name, it.owner.workload())
+    }));
     match owners.len() - named.len() {
         0 => named.join(", "),
         more => format!("{} and {more} more", named.join(", ")),

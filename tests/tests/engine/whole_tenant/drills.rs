@@ -148,6 +148,21 @@ async fn a_folder_that_cannot_be_removed_fails_the_drill_and_goes_with_the_next(
 }
 
 #[tokio::test]
+async fn a_folder_in_an_account_that_stays_locked_is_reported_for_a_week() {
+    let (office, tester) = with_tester().await;
+    office.graph.inject(When::kind(Kind::Delete).drive(&tester.drive()), Fault::status(423));
+    drill(&office.svc, json!({"workloads": ["drive"], "items": 1})).await;
+    tester.site().set_blocked(true);
+    let mut passed = Vec::new();
+    for _ in 0..3 {
+        office.skip_days(4);
+        let options = parsed(json!({"target_owner": BOB, "workloads": ["site"], "items": 1}));
+        passed.push(office.svc.drill(options).await.unwrap().summary.passed);
+    }
+    assert_eq!(passed, [false, false, true]);
+}
+
+#[tokio::test]
 async fn a_drill_that_cannot_mean_anything_is_refused_or_fails_and_writes_nothing() {
     let (office, tester) = with_tester().await;
     for (options, kind, said) in [
@@ -166,9 +181,21 @@ async fn a_drill_that_cannot_mean_anything_is_refused_or_fails_and_writes_nothin
 }
 
 #[tokio::test]
+async fn an_account_without_a_mailbox_takes_the_files_and_fails_nobodys_mail() {
+    let office = Office::new().await;
+    office.tenant.add_user(TESTER).drive();
+    let result = drill(&office.svc, json!({})).await;
+    assert_eq!((result.summary.passed, result.summary.owners), (true, 3));
+    assert!(result.warnings[0].contains("no mailbox"));
+
+    let mail = parsed(json!({"target_owner": TESTER, "workloads": ["mail"]}));
+    assert_eq!(office.svc.drill(mail).await.unwrap_err().kind(), ErrorKind::NotFound);
+}
+
+#[tokio::test]
 async fn a_policy_drills_when_one_is_due_and_each_night_until_one_passes() {
     let (office, tester) = with_tester().await;
-    let drill = json!({"target_owner": TESTER, "every_days": 3, "items": 2, "exclude": [BOB]});
+    let drill = json!({"target_owner": TESTER, "every_days": 3, "items": 2, "exclude": [BOB, "gone@example.com"]});
     let svc = office.with_policy(json!({"exclude": [TESTER], "drill": drill})).await;
     let mut nights = Vec::new();
     for night in 0..7 {
@@ -181,6 +208,12 @@ async fn a_policy_drills_when_one_is_due_and_each_night_until_one_passes() {
     assert_eq!(nights, [Some(true), None, None, Some(false), Some(false), Some(true), None]);
     let bob = office.repository(&Owner::User(office.bob.id())).await;
     assert_eq!(bob.verification().await.unwrap(), None);
-    assert_eq!(svc.backup_all(Default::default()).await.unwrap().drill_passed, None);
     assert_is_as_before(&tester);
+
+    for is_overdue in [false, true] {
+        assert_eq!(svc.backup_all(Default::default()).await.unwrap().drill_passed, None);
+        let report = svc.report(within_a_day(Default::default())).await.unwrap();
+        assert_eq!((report.drill_overdue, report.healthy), (is_overdue, !is_overdue));
+        office.skip_days(3);
+    }
 }

@@ -158,3 +158,17 @@ async fn a_hold_stops_a_prune_an_erasure_and_a_purge_that_are_under_way() {
         assert_eq!((error.kind(), office.keys(&blobs).await), (ErrorKind::Held, before), "{job}");
     }
 }
+
+#[tokio::test]
+async fn a_hold_names_a_replica_that_has_only_the_mail_and_an_erasure_that_came_before_it() {
+    let office = Office::new().await;
+    let svc = office.with(|_, _| {}).await;
+    svc.mail().replicate(ADA, ReplicaOptions::new("far")).await.unwrap();
+    office.svc.drive().delete_data(ADA).await.unwrap();
+
+    let errors = office.svc.drive().add_hold(ADA, "Case 114").await.unwrap().errors;
+
+    assert!(errors[0].contains("replica far") && errors[1].contains("drive backup"), "{errors:?}");
+    let report = svc.report(svc_tests::world::within_a_day(Default::default())).await.unwrap();
+    assert!(!report.healthy);
+}

@@ -124,3 +124,18 @@ async fn a_replica_that_was_filled_under_another_name_is_soon_on_record_as_up_to
     let report = svc.report(svc_tests::world::within_a_day(Default::default())).await.unwrap();
     assert!(report.healthy, "{report:#?}");
 }
+
+#[tokio::test]
+async fn a_policys_exclusion_spares_someone_who_has_been_renamed_since_their_last_backup() {
+    let office = Office::new().await;
+    office.work_for_a_day().await;
+    office.ada.rename("ada@legal.example");
+    let svc =
+        office.with_policy(json!({"exclude": ["*@legal.example"], "prune": {"keep_last": 1}}));
+
+    let result = svc.await.prune_all(Default::default()).await.unwrap();
+
+    assert_eq!(result.owners.len(), 2, "{result:#?}");
+    let snapshots = office.svc.drive().list_snapshots(&office.ada.id()).await.unwrap();
+    assert_eq!(snapshots.len(), 2);
+}

@@ -150,3 +150,12 @@ fn an_address_is_https_and_is_never_shown_whole() {
         assert!(error.to_string().contains("https://") && !error.to_string().contains("s3cret"));
     }
 }
+
+#[tokio::test]
+async fn a_copy_of_the_tenant_that_fails_for_several_owners_is_told_once() {
+    let it = Watched::new("json").await;
+    it.office.erase("drive/data/").await;
+    let copy = it.svc.replicate(svc_shared::ReplicaOptions::new("far")).await.unwrap();
+    assert!(!copy.is_complete());
+    assert_eq!(it.events(), (0, vec!["failure".to_owned()]));
+}
