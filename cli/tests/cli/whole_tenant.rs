@@ -43,7 +43,10 @@ fn an_attack_on_many_is_undone_after_one_plan_and_one_question() {
     bench.svc("backup --all").exits(2).says("To undo all 2 at once: svc rollback --incidents");
     bench.svc("verify --all").exits(0).says("ada@example.com: the snapshot holds data that looks");
     configure(&bench, "own.json", &json!({}));
-    bench.svc("incidents --config own.json").says("svc rollback --incidents --config own.json");
+    bench
+        .svc("incidents --config own.json")
+        .exits(0)
+        .says("svc rollback --incidents --config own.json");
     bench.svc("rollback --incidents").exits(1).only_complains("Add --yes");
     bench
         .at_terminal("rollback --incidents --exclude bbo@example.com")

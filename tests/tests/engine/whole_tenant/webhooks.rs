@@ -113,7 +113,7 @@ async fn a_name_is_no_markup_in_slack_or_teams() {
         if format == "slack" {
             let text = message["text"].as_str().unwrap();
             assert!(
-                text.contains("Failed: &lt;!channel&gt;&amp;[x](y)@example.com (drive)"),
+                text.contains("Failed: &lt;!channel&gt;&amp;[x](y)@example.com (drive backup)"),
                 "{text}"
             );
             assert_eq!(message["mrkdwn"], false);
@@ -123,7 +123,7 @@ async fn a_name_is_no_markup_in_slack_or_teams() {
             assert!(
                 blocks
                     .iter()
-                    .any(|it| it["inlines"][0]["text"] == format!("Failed: {NAME} (drive)."))
+                    .any(|it| it["inlines"][0]["text"] == format!("Failed: {NAME} (drive backup)."))
             );
         }
     }
