@@ -50,17 +50,7 @@ pub fn run(owners: u64, table: &Table) -> Result<()> {
     }
     restore_elsewhere(table)?;
     keep_up(table, owners)?;
-    table.local(
-        "`report --html`",
-        &format!("report {USERS_ONLY} --html report.html"),
-        Limit::None,
-        |_| {
-            ensure!(
-                fs::read_to_string(testbed.svc.path("report.html"))?.contains("user-0@example.com")
-            );
-            Ok(())
-        },
-    );
+    table.local("`report`", &format!("report {USERS_ONLY}"), Limit::None, has_everyone);
     note_down(table, &drives[0])
 }
 
