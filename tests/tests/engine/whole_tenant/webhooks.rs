@@ -72,7 +72,10 @@ async fn failures_and_incidents_are_told_without_a_file_name_and_without_a_ping(
     back_up(&it.svc).await;
     let (pings, messages) = it.heard();
     assert_eq!((pings, messages.len(), &messages[0]["event"]), (0, 1, &json!("failure")));
-    assert_eq!(messages[0]["failures"], json!([{"owner_id": it.office.bob.id(), "name": BOB}]));
+    assert_eq!(
+        messages[0]["failures"],
+        json!([{"owner_id": it.office.bob.id(), "name": BOB, "type": "backup"}])
+    );
 
     encrypt(&it.office.drive);
     encrypt(&it.office.site.drive());
