@@ -18,6 +18,8 @@ const MAX_SESSIONS: u32 = 3;
 const MAX_FAILED_ATTEMPTS: u32 = 12;
 /// Longer than the passing 404 of a live file lasts.
 const WAIT_FOR_HOLDER: Duration = Duration::from_secs(5);
+/// How often a locked file is looked for, to check it out.
+const ATTEMPTS_FOR_HIDDEN_FILE: u32 = 5;
 
 impl Uploader<'_> {
     /// Settles the file if an earlier attempt has uploaded it after all, or else prepares the next
@@ -239,13 +241,17 @@ impl Uploader<'_> {
         progress: &mut RestoreProgress,
         checkpointer: &Checkpointer<'_, Self>,
     ) -> Result<(), UploadError> {
-        if let Some(live) = self.live_file(file).await? {
+        let live = self.live_file(file).await?;
+        let mut is_hidden = live.is_none();
+        if let Some(live) = live {
             let may_be_ours_already = progress.leftovers.checked_out.is_some()
                 && live.check_out_state != CheckOutState::CheckedIn;
             // It is checkpointed first, so that a crash does not leave the file checked out.
             progress.leftovers.checked_out = Some(live.id.clone());
             checkpointer.save(progress, 0).await?;
-            match self.step.target().check_out(&file.folder.drive_id, &live.id).await {
+            let outcome = self.step.target().check_out(&file.folder.drive_id, &live.id).await;
+            is_hidden = outcome.as_ref().is_err_and(|error| error.is_not_found());
+            match outcome {
                 Err(error) if !error.is_local() => return Err(error.into()),
                 Err(error) if !error.may_have_taken_effect() && !may_be_ours_already => {
                     progress.leftovers.checked_out = None;
@@ -253,7 +259,12 @@ impl Uploader<'_> {
                 _ => {}
             }
         }
-        progress.findings.has_tried_check_out = true;
+        // A file that is locked exists, so a 404 for it will pass.
+        progress.findings.has_tried_check_out =
+            !is_hidden || progress.failed_attempts >= ATTEMPTS_FOR_HIDDEN_FILE;
+        if !progress.findings.has_tried_check_out {
+            self.step.clock.sleep(WAIT_FOR_HOLDER).await;
+        }
         Ok(())
     }
 }

@@ -229,6 +229,9 @@ impl FailedAttempt {
         };
         let is_over_live_file =
             file.may_overwrite(progress.search.number) && !progress.findings.is_overwrite_refused;
+        // An invocation that has crashed may have checked the file out, and in again.
+        let may_need_check_out = !progress.findings.has_tried_check_out
+            || (may_be_a_repeat && progress.leftovers.checked_out.is_some());
         let cause = match refusal.status {
             _ if refusal.is_name_taken() => AttemptCause::NameTaken,
             401 | 404 if progress.session.is_some() => AttemptCause::UploadGone,
@@ -240,9 +243,7 @@ impl FailedAttempt {
             404 | 423 if progress.staged.is_some() => AttemptCause::UploadGone,
             404 if progress.is_overwriting(file) => AttemptCause::OverwriteRefused,
             404 if is_over_live_file && !progress.is_staging() => AttemptCause::NotFound,
-            423 if is_over_live_file && !progress.findings.has_tried_check_out => {
-                AttemptCause::Locked
-            }
+            423 if is_over_live_file && may_need_check_out => AttemptCause::Locked,
             _ if refusal.has_code("pathIsTooLong") && progress.is_staging() => {
                 AttemptCause::TemporaryNameTooLong
             }

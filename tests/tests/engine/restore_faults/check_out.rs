@@ -40,6 +40,24 @@ async fn new_and_overwritten_files_are_checked_in() {
 }
 
 #[tokio::test]
+async fn a_passing_404_does_not_keep_a_file_from_being_checked_out() {
+    for kind in [Kind::Item, Kind::CheckOut] {
+        let world = strict_world(true).await;
+        world.graph.configure(|options| options.upload.changes_need_check_out = true);
+        let original = back_up_and_attack(&world).await;
+        let graph = world.graph.clone();
+        world.graph.after(When::kind(Kind::Upload).name("small.docx").once(), move |_| {
+            graph.inject(When::kind(kind).name("small.docx").times(2), Fault::status(404));
+        });
+
+        Command::Rollback.run(&world).await;
+
+        assert_eq!((world.live(), world.drive.checked_out()), (original, vec![]), "{kind:?}");
+        assert!(world.graph.requests().iter().any(|it| it.kind == kind && it.status == Some(404)));
+    }
+}
+
+#[tokio::test]
 async fn other_libraries_pay_nothing_for_each_file() {
     for (has_publication, most) in [(true, 0), (false, 1)] {
         let world = World::with(|overrides| overrides.limits.files_at_once = 1).await;
